@@ -1,0 +1,58 @@
+"""Data sets, splits and timing for all benchmarks."""
+
+import math
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+#: OpenML's id for each set, and how many of its first rows make up the official training part.
+_OPENML = {
+    "pendigits": (32, 7494),
+    "letter": (6, 15000),
+    "usps": (41082, 7291),
+    "mnist": (554, 60000),
+    "optdigits": (28, 3823),
+    "banknote": (1462, None),
+    "htru2": (45558, None),
+}
+
+
+def load(name):
+    """The official training part of a set, or all of it where there is no split.
+
+    It comes from ``$VANISHING_SHARED/data/NAME.npz`` if that variable is set, else from OpenML.
+    """
+    if folder := os.environ.get("VANISHING_SHARED"):
+        with np.load(Path(folder) / "data" / f"{name}.npz") as data:
+            part = "_train" if "X_train" in data else ""
+            return data[f"X{part}"], data[f"y{part}"]
+    from sklearn.datasets import fetch_openml
+
+    data_id, n_rows = _OPENML[name]
+    X, y = fetch_openml(data_id=data_id, return_X_y=True, as_frame=False)
+    return X[:n_rows], np.unique(y[:n_rows], return_inverse=True)[1]
+
+
+def split(X, y, seed):
+    """The paper's protocol: a seeded 80% trains and the rest tests."""
+    order = np.random.default_rng(seed).permutation(len(X))
+    train, test = np.split(order, [math.ceil(0.8 * len(X))])
+    return X[train], y[train], X[test], y[test]
+
+
+def seconds(work, repeats=1):
+    """The least wall time of `repeats` calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def print_table(header, rows):
+    """Print a Markdown table."""
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |")

@@ -1,0 +1,168 @@
+"""Rows seen one block at a time, so that memory does not grow with their number.
+
+Fitting functions touch data through `Rows.reduce` alone. Whatever can run a reduction (an array,
+a memory map, a file, a cluster) can therefore be fitted by the same code.
+"""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from vanishing._errors import InputError
+from vanishing._progress import track
+from vanishing._typing import Array, Floats, Matrix
+
+T = TypeVar("T")
+
+_BLOCK_VALUES = 2**20
+_TALL_ROWS = 2048
+
+
+class Block(NamedTuple):
+    """Consecutive rows as a dense float64 matrix, with each row's class or group, if any."""
+
+    X: Floats
+    labels: Array | None = None
+
+
+class Rows(ABC):
+    """A table of numbers that can be read through any number of times."""
+
+    n_columns: int
+    #: The type in which the values were stored. It tells how finely they are rounded.
+    dtype: np.dtype[np.generic]
+
+    @abstractmethod
+    def reduce(
+        self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
+    ) -> T:
+        """Summarise every block, and combine the summaries into one.
+
+        `summarise` must accept an empty block and leave its block unchanged. `combine` must be
+        associative and commutative up to rounding. `width` is the number of values per row that
+        `summarise` works on; blocks are sized by it.
+        """
+
+    def map(self, change: Callable[[Block], Block]) -> "Rows":
+        """These rows with `change` applied to each block. It may drop rows, but no columns."""
+        return _MappedRows(self, change)
+
+    def labelled(self, label: object) -> "Rows":
+        """The rows that carry `label`."""
+        return self.map(lambda block: Block(block.X[block.labels == label]))
+
+
+class ArrayRows(Rows):
+    """The rows of an array, a memory map or a CSR matrix."""
+
+    def __init__(self, X: Matrix, labels: Array | None = None) -> None:
+        self.X, self.labels = X, labels
+        self.n_columns, self.dtype = X.shape[1], X.dtype
+
+    def reduce(
+        self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
+    ) -> T:
+        parts = list(slices(self.X.shape[0], block_rows(max(width, self.n_columns))))
+        blocks = (self._block(part) for part in track(parts, "Reading rows", len(parts)))
+        return functools.reduce(combine, map(summarise, blocks))
+
+    def _block(self, part: slice) -> Block:
+        X = np.asarray(dense(self.X[part]), dtype=np.float64)
+        return Block(X, None if self.labels is None else self.labels[part])
+
+
+class _MappedRows(Rows):
+    def __init__(self, source: Rows, change: Callable[[Block], Block]) -> None:
+        self.source, self.change = source, change
+        self.n_columns, self.dtype = source.n_columns, source.dtype
+
+    def reduce(
+        self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
+    ) -> T:
+        change = self.change  # A closure over `self` would send the whole source to each worker.
+        return self.source.reduce(lambda block: summarise(change(block)), combine, width=width)
+
+
+def block_rows(width: int) -> int:
+    """Rows per block of a pass: few enough for the cache, and enough to keep BLAS busy."""
+    return max(_BLOCK_VALUES // max(width, 1), _TALL_ROWS)
+
+
+def slices(length: int, step: int) -> Iterator[slice]:
+    """Cut ``range(length)`` into pieces of `step`. An empty range gives one empty piece."""
+    return (slice(start, min(start + step, length)) for start in range(0, max(length, 1), step))
+
+
+def dense(X: Matrix) -> Array:
+    """`X` as an array, whether it is sparse or not."""
+    return X.toarray() if hasattr(X, "toarray") else np.asarray(X)
+
+
+def require_finite(X: Array) -> None:
+    """Refuse NaN and infinity, naming the first column that holds one."""
+    finite = np.isfinite(X)
+    if not finite.all():
+        row, column = np.argwhere(~finite)[0]
+        found = "NaN" if np.isnan(X[row, column]) else "infinity"
+        raise InputError(
+            f"Input X contains {found} in column {column + 1} (counted from 1). "
+            "Drop those rows, or fill the gaps in."
+        )
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """Count, range, mean and standard deviation of each column."""
+
+    count: int
+    low: Floats
+    high: Floats
+    mean: Floats
+    std: Floats
+
+    @classmethod
+    def of(cls, rows: Rows) -> "ColumnSummary":
+        """Summarise `rows` in one pass. No raw value is squared, so 1e200 and 1e-200 are safe."""
+        return rows.reduce(cls._of_block, cls._merged)
+
+    @property
+    def magnitude(self) -> Floats:
+        """The largest absolute value in each column."""
+        return np.maximum(np.abs(self.low), np.abs(self.high))
+
+    @classmethod
+    def _of_block(cls, block: Block) -> "ColumnSummary":
+        count, n_columns = block.X.shape
+        if count == 0:
+            return cls(0, *np.zeros((4, n_columns)))
+        columns = np.array(block.X.T, order="C")
+        low, high = columns.min(axis=1), columns.max(axis=1)
+        if not np.isfinite([low, high]).all():
+            require_finite(block.X)
+        middle = low / 2 + high / 2
+        reach = np.where(high > low, high / 2 - low / 2, 1.0)
+        columns -= middle[:, None]
+        columns /= reach[:, None]
+        shift = columns.mean(axis=1)
+        columns -= shift[:, None]
+        variance = np.einsum("ij,ij->i", columns, columns) / count
+        return cls(count, low, high, middle + reach * shift, reach * np.sqrt(variance))
+
+    def _merged(self, other: "ColumnSummary") -> "ColumnSummary":
+        if self.count == 0 or other.count == 0:
+            return self if other.count == 0 else other
+        count = self.count + other.count
+        mine, theirs = self.count / count, other.count / count
+        step = other.mean - self.mean
+        within = np.hypot(np.sqrt(mine) * self.std, np.sqrt(theirs) * other.std)
+        return ColumnSummary(
+            count,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.mean + theirs * step,
+            np.hypot(within, np.sqrt(mine * theirs) * step),
+        )

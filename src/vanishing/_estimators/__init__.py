@@ -1,0 +1,1 @@
+"""Thin scikit-learn shells: validate, call a fitting function, keep its result."""

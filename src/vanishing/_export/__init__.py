@@ -1,0 +1,1 @@
+"""Fitted models in other languages: SymPy, LaTeX, C and ONNX."""

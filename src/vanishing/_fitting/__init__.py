@@ -1,0 +1,1 @@
+"""Plain functions from rows to a fitted model."""

@@ -1,0 +1,73 @@
+"""The coordinates in which a fit is done."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vanishing._blocks import ColumnSummary
+from vanishing._linalg import EPS
+from vanishing._model.circuit import Projection
+from vanishing._typing import Floats
+
+#: "Exact" input may be off by this many roundings of its own type, and of float64 arithmetic.
+_INPUT_ROUNDINGS, _ARITHMETIC_ROUNDINGS = 2, 256
+#: A column is judged by the coarsest column's rounding, unless its own is this many times finer.
+_SHARED_ROUNDING = 100
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Coordinates ``z = (x - center) / scale``, of RMS radius 1, in which errors are isotropic.
+
+    All columns share one scale, which keeps distances and rotations, unless their errors differ.
+    """
+
+    columns: ColumnSummary
+    scale: Floats
+    #: The size of the errors in these coordinates: the tolerance, or rounding if that is larger.
+    resolution: float
+    #: The part of `resolution` that rounding accounts for.
+    rounding: float
+
+    @classmethod
+    def of(
+        cls, columns: ColumnSummary, dtype: np.dtype[np.generic], error: float | Floats = 0.0
+    ) -> "Frame":
+        """The frame for data stored as `dtype`, with this error in all columns or in each."""
+        varies = columns.high > columns.low
+        if not varies.any():
+            return cls(columns, np.ones(len(varies)), EPS, EPS)
+        stored = max(float(np.finfo(dtype.name).eps), EPS) if dtype.kind == "f" else EPS
+        own = _INPUT_ROUNDINGS * stored * columns.magnitude
+        own += _ARITHMETIC_ROUNDINGS * EPS * (columns.high / 2 - columns.low / 2)
+        rounding = np.where(varies, np.minimum(own.max(), _SHARED_ROUNDING * own), 0.0)
+        rounding = np.minimum(rounding, own[varies].max())
+        errors = np.maximum(error, np.where(varies, rounding, rounding.max()))
+        radius = float(np.hypot.reduce(columns.std / errors))
+        scale = errors * radius
+        return cls(columns, scale, 1 / radius, float((rounding / scale).max()))
+
+    @property
+    def unit(self) -> float:
+        """A distance of 1 in the data's units: those of the widest column, if scales differ."""
+        return float(self.scale[np.argmax(self.columns.std)])
+
+    def projection(self, weights: Floats, bias: Floats) -> Projection:
+        """The linear polynomials ``weights @ z + bias``."""
+        n_columns = len(self.scale)
+        return Projection(
+            n_columns, np.arange(n_columns), weights / self.scale, bias, self.columns.mean
+        )
+
+    def probes(self, count: int) -> Floats:
+        """Generic points around the data that do not depend on the order of rows or columns.
+
+        Columns draw their coordinates in an order set by their own statistics.
+        """
+        columns = self.columns
+        span = np.where(columns.std > 0, columns.high / 2 - columns.low / 2, 1.0)
+        shape = np.round([columns.std / span, (columns.mean / 2 - columns.low / 2) / span], 8)
+        order = np.lexsort([*shape, columns.high, columns.low])
+        draws = np.empty((count, len(order)))
+        draws[:, order] = np.random.default_rng(0).uniform(-1, 1, draws.shape)
+        return columns.mean + draws * np.where(columns.std > 0, columns.std, self.scale)

@@ -1,0 +1,90 @@
+"""Vanishing Component Analysis: Figures 1 and 2 of Livni et al. (ICML 2013)."""
+
+from itertools import count
+
+import numpy as np
+
+from vanishing._blocks import Rows
+from vanishing._fitting import limits
+from vanishing._fitting.basis import Basis, Layer
+from vanishing._fitting.candidates import Candidates, project_out_lower_degrees
+from vanishing._fitting.frame import Frame
+from vanishing._fitting.spectrum import Normalization, canonical, decompose, normalized
+from vanishing._fitting.tolerance import Cut
+from vanishing._linalg import EPS
+from vanishing._model.ideal import Ideal, StopReason
+
+#: Polynomials that one rounding of the input moves by more than this are not built upon.
+_MAX_DRIFT = 1e-8
+
+
+def fit_vca(
+    rows: Rows,
+    frame: Frame,
+    cut: Cut,
+    max_degree: int | None = None,
+    normalization: Normalization = "gradient",
+) -> Ideal:
+    """Figure 1: split each degree's candidates, and multiply those that do not vanish."""
+    basis = Basis(frame)
+    for degree in count(1):
+        if reason := _reason_to_stop(basis, degree, max_degree):
+            break
+        candidates = basis.next_candidates()
+        n_candidates = candidates.mix.shape[1]
+        if n_candidates == 0:
+            reason = StopReason.COMPLETE
+            break
+        if not cut.can_judge(frame.columns.count, candidates.n_lower + n_candidates):
+            reason = StopReason.TOO_FEW_ROWS
+            break
+        basis.add(find_range_null(rows, frame, candidates, cut, normalization))
+    assert reason is not None
+    return basis.ideal(reason)
+
+
+def find_range_null(
+    rows: Rows, frame: Frame, candidates: Candidates, cut: Cut, normalization: Normalization
+) -> Layer:
+    """Figure 2: split the candidates into those that vanish and an orthonormal rest."""
+    degree = candidates.degree
+    residuals = project_out_lower_degrees(rows, frame, candidates)
+    components = decompose(residuals, frame, degree, normalization)
+    room = frame.columns.count - candidates.n_lower
+    n_vanishing = max(cut.n_vanishing(components), len(components.levels) - room)
+
+    at_probes = candidates.terms(frame.probes(max(n_vanishing, 1))).T @ residuals.coefficients
+    vanishing = canonical(components, n_vanishing, at_probes)
+    nonvanishing = components.directions[:, n_vanishing:]
+    nonvanishing = nonvanishing / np.linalg.norm(residuals.values @ nonvanishing, axis=0)
+
+    errors = np.linalg.norm(residuals.values @ vanishing, axis=0) / np.linalg.norm(
+        vanishing, axis=0
+    )
+    slopes = np.einsum("ij,ij->j", nonvanishing, residuals.gradients @ nonvanishing)
+    unmix = candidates.mix / np.sum(candidates.mix**2, axis=0)
+    return Layer(
+        nonvanishing=residuals.coefficients @ nonvanishing,
+        vanishing=residuals.coefficients
+        @ normalized(vanishing, residuals, frame, degree, normalization),
+        levels=components.levels,
+        table=unmix @ (residuals.values.T @ (residuals.values @ nonvanishing)),
+        error=float(errors.max(initial=0)),
+        drift=EPS * float(np.sqrt(slopes.max(initial=0))),
+    )
+
+
+def _reason_to_stop(basis: Basis, degree: int, max_degree: int | None) -> StopReason | None:
+    """Why `degree` cannot be examined, if it cannot. Warns where that leaves the result short."""
+    if basis.n_products() == 0:
+        return StopReason.COMPLETE
+    if max_degree is not None and degree > max_degree:
+        return StopReason.MAX_DEGREE
+    if basis.layers and basis.layers[-1].drift > _MAX_DRIFT:
+        limits.warn_of_instability(degree)
+        return StopReason.UNSTABLE
+    n_terms = sum(basis.hilbert_function) + basis.n_products()
+    if n_terms > limits.MAX_TERMS:
+        limits.warn_of_size(degree, n_terms)
+        return StopReason.SIZE_LIMIT
+    return None

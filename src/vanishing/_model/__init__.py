@@ -1,0 +1,1 @@
+"""Immutable fitted polynomials and their evaluation. Needs NumPy alone."""

@@ -1,0 +1,168 @@
+"""Polynomials as a straight-line program: the one structure that every fitted model has.
+
+Evaluation, gradients, the operation count and all exports are derived from it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from vanishing._model.checks import check_floats, check_indices, require
+from vanishing._model.steps import Linear, Step, as_selector
+from vanishing._typing import Array, Floats, Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """A circuit's first values: ``weights @ clip(x[columns] - center, -limit, limit) + bias``.
+
+    The subtraction is done in float64, whatever the type of the weights, so that data far from the
+    origin keep their digits. `center` and `limit` may be None, which skips their part.
+    """
+
+    n_columns: int
+    columns: Indices
+    weights: Floats
+    bias: Floats
+    center: Floats | None = None
+    limit: Floats | None = None
+
+    def __post_init__(self) -> None:
+        check_indices("columns", self.columns, below=self.n_columns)
+        check_floats("bias", self.bias, (None,))
+        check_floats("weights", self.weights, (len(self.bias), len(self.columns)))
+        for name, array in [("center", self.center), ("limit", self.limit)]:
+            if array is not None:
+                check_floats(name, array, (len(self.columns),))
+
+    @property
+    def size(self) -> int:
+        return len(self.bias)
+
+    @property
+    def n_ops(self) -> int:
+        per_column = self.size + (self.center is not None) + 2 * (self.limit is not None)
+        return per_column * len(self.columns)
+
+    @cached_property
+    def _columns(self) -> slice | Indices:
+        return as_selector(self.columns)
+
+    def apply(self, X: Array, out: Floats) -> None:
+        columns = self._columns
+        X = X[:, columns] if isinstance(columns, slice) else X.take(columns, axis=1, mode="clip")
+        if self.center is not None:
+            X = X - self.center
+        X = X.astype(out.dtype, copy=False)
+        if self.limit is not None:
+            X = np.clip(X, -self.limit, self.limit)
+        np.matmul(self.weights, X.T, out=out)
+        out += self.bias[:, None]
+
+    def jacobian(self) -> Floats:
+        """The derivatives of the values within the limits, of shape (n_columns, size)."""
+        jacobian = np.zeros((self.n_columns, self.size))
+        jacobian[self.columns] = self.weights.T
+        return jacobian
+
+    def restricted(self, kept: Array) -> "Projection":
+        """Only the `kept` values, and only the columns that they depend on."""
+        used = self.weights[kept].any(axis=0)
+        return Projection(
+            self.n_columns,
+            self.columns[used],
+            np.ascontiguousarray(self.weights[kept][:, used]),
+            self.bias[kept],
+            None if self.center is None else self.center[used],
+            None if self.limit is None else self.limit[used],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    """A projection, the steps that follow it, and the numbers of the values that are output."""
+
+    projection: Projection
+    steps: tuple[Step, ...]
+    outputs: Indices
+
+    def __post_init__(self) -> None:
+        for step, place in self.placed_steps():
+            check_indices("inputs", step.inputs, below=place.start)
+            if isinstance(step, Linear):
+                require(step.weights.dtype == self.dtype, "its weights differ in precision")
+        check_indices("outputs", self.outputs, below=self.size)
+
+    @classmethod
+    def of(cls, projection: Projection) -> "Circuit":
+        """The circuit that outputs the values of `projection`."""
+        return cls(projection, (), np.arange(projection.size))
+
+    @property
+    def n_columns(self) -> int:
+        return self.projection.n_columns
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        """The precision in which it is evaluated."""
+        return self.projection.weights.dtype
+
+    @cached_property
+    def size(self) -> int:
+        """The number of values on the tape."""
+        return self.projection.size + sum(step.size for step in self.steps)
+
+    @property
+    def n_ops(self) -> int:
+        """Multiply-adds per row. A lone product, subtraction, comparison or `abs` counts as one."""
+        return self.projection.n_ops + sum(step.n_ops for step in self.steps)
+
+    def placed_steps(self) -> Iterator[tuple[Step, slice]]:
+        """Each step, with the part of the tape that it fills."""
+        start = self.projection.size
+        for step in self.steps:
+            yield step, slice(start, start + step.size)
+            start += step.size
+
+    def then(self, step: Step) -> "Circuit":
+        """This circuit with one more step, whose values become the outputs."""
+        return Circuit(self.projection, (*self.steps, step), self.size + np.arange(step.size))
+
+    def with_outputs(self, outputs: Indices) -> "Circuit":
+        return replace(self, outputs=outputs)
+
+    def pruned(self) -> "Circuit":
+        """The same function, without the values and columns that no output depends on."""
+        needed = np.zeros(self.size, dtype=bool)
+        needed[self.outputs] = True
+        placed = list(self.placed_steps())
+        for step, place in reversed(placed):
+            needed[step.reads(needed[place])] = True
+        renumbered = np.cumsum(needed) - 1
+        steps = (step.restricted(needed[place], renumbered) for step, place in placed)
+        return Circuit(
+            self.projection.restricted(needed[: self.projection.size]),
+            tuple(step for step in steps if step.size),
+            renumbered[self.outputs],
+        )
+
+    def tape(self, X: Array, out: Floats | None = None) -> Floats:
+        """Every value at one block of rows, of shape (size, n_rows)."""
+        tape = np.empty((self.size, len(X)), self.dtype) if out is None else out
+        self.projection.apply(X, tape[: self.projection.size])
+        for step, place in self.placed_steps():
+            step.apply(tape, tape[place])
+        return tape
+
+    def tangents(self, tape: Floats, seeds: Floats) -> Floats:
+        """Directional derivatives of every value, of shape (n_directions, size, n_rows).
+
+        Each row of `seeds` holds the derivatives of the projection's values along one direction.
+        """
+        tangents = np.empty((len(seeds), *tape.shape), tape.dtype)
+        tangents[:, : self.projection.size] = seeds[:, :, None]
+        for step, place in self.placed_steps():
+            step.differentiate(tape, tangents, tangents[:, place])
+        return tangents

@@ -1,0 +1,145 @@
+"""The steps of a circuit.
+
+A circuit computes a numbered list of values, held as a *tape* with one row per value and one column
+per point. Each step reads earlier values and appends `size` new ones. Tangents have the same layout
+with a leading axis of directions.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from vanishing._model.checks import check_floats, check_indices
+from vanishing._typing import Array, Floats, Indices
+
+
+def as_selector(indices: Indices) -> slice | Indices:
+    """A slice if the indices are consecutive, since a slice reads the tape without copying it."""
+    if len(indices) and np.array_equal(indices, np.arange(len(indices)) + indices[0]):
+        return slice(int(indices[0]), int(indices[-1]) + 1)
+    return indices
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """``weights @ values[inputs] + bias``."""
+
+    inputs: Indices
+    weights: Floats
+    bias: Floats
+
+    def __post_init__(self) -> None:
+        check_indices("inputs", self.inputs)
+        check_floats("bias", self.bias, (None,))
+        check_floats("weights", self.weights, (len(self.bias), len(self.inputs)))
+
+    @property
+    def size(self) -> int:
+        return len(self.bias)
+
+    @property
+    def n_ops(self) -> int:
+        return self.weights.size
+
+    @cached_property
+    def _inputs(self) -> slice | Indices:
+        return as_selector(self.inputs)
+
+    def apply(self, tape: Floats, out: Floats) -> None:
+        np.matmul(self.weights, tape[self._inputs], out=out)
+        out += self.bias[:, None]
+
+    def differentiate(self, tape: Floats, tangents: Floats, out: Floats) -> None:
+        np.matmul(self.weights, tangents[:, self._inputs], out=out)
+
+    def reads(self, kept: Array) -> Indices:
+        """The values needed to compute the `kept` ones among this step's own."""
+        return self.inputs[self.weights[kept].any(axis=0)]
+
+    def restricted(self, kept: Array, renumbered: Indices) -> "Linear":
+        """This step with only its `kept` values, on a tape whose values are `renumbered`."""
+        used = self.weights[kept].any(axis=0)
+        weights = np.ascontiguousarray(self.weights[kept][:, used])
+        return Linear(renumbered[self.inputs[used]], weights, self.bias[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """``values[left] * values[right]``."""
+
+    left: Indices
+    right: Indices
+
+    def __post_init__(self) -> None:
+        check_indices("left", self.left)
+        check_indices("right", self.right, length=len(self.left))
+
+    @property
+    def size(self) -> int:
+        return len(self.left)
+
+    @property
+    def n_ops(self) -> int:
+        return self.size
+
+    @property
+    def inputs(self) -> Indices:
+        return np.concatenate([self.left, self.right])
+
+    @cached_property
+    def _factors(self) -> tuple[slice | Indices, slice | Indices]:
+        return as_selector(self.left), as_selector(self.right)
+
+    def apply(self, tape: Floats, out: Floats) -> None:
+        left, right = self._factors
+        np.multiply(tape[left], tape[right], out=out)
+
+    def differentiate(self, tape: Floats, tangents: Floats, out: Floats) -> None:
+        left, right = self._factors
+        np.multiply(tangents[:, left], tape[right], out=out)
+        out += tangents[:, right] * tape[left]
+
+    def reads(self, kept: Array) -> Indices:
+        return np.concatenate([self.left[kept], self.right[kept]])
+
+    def restricted(self, kept: Array, renumbered: Indices) -> "Products":
+        return Products(renumbered[self.left[kept]], renumbered[self.right[kept]])
+
+
+@dataclass(frozen=True, eq=False)
+class Absolute:
+    """``abs(values[inputs])``."""
+
+    inputs: Indices
+
+    def __post_init__(self) -> None:
+        check_indices("inputs", self.inputs)
+
+    @property
+    def size(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def n_ops(self) -> int:
+        return self.size
+
+    @cached_property
+    def _inputs(self) -> slice | Indices:
+        return as_selector(self.inputs)
+
+    def apply(self, tape: Floats, out: Floats) -> None:
+        np.abs(tape[self._inputs], out=out)
+
+    def differentiate(self, tape: Floats, tangents: Floats, out: Floats) -> None:
+        np.multiply(tangents[:, self._inputs], np.sign(tape[self._inputs]), out=out)
+
+    def reads(self, kept: Array) -> Indices:
+        return self.inputs[kept]
+
+    def restricted(self, kept: Array, renumbered: Indices) -> "Absolute":
+        return Absolute(renumbered[self.inputs[kept]])
+
+
+Step: TypeAlias = Linear | Products | Absolute

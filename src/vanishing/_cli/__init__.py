@@ -1,1 +1,102 @@
-"""The command line: one module per command, and the only code that prints or exits."""
+"""The command line: one module per command, and the only code that prints or exits.
+
+Every command's module is imported at start-up, so each imports NumPy and the rest on first use.
+"""
+
+import errno
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from vanishing import __version__
+from vanishing._cli import console
+from vanishing._errors import InputError, MissingExtraError
+
+_COMMANDS = ("discover", "train", "predict", "inspect", "export", "demo")
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        console.result(f"vanishing {__version__}")
+        raise typer.Exit
+
+
+def _vanishing(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Find the polynomial equations that points satisfy, and classify with them.
+
+    Start with 'vanishing demo', or with 'vanishing discover FILE' on a table of your own.
+    Results go to standard output; progress, warnings and errors go to standard error.
+    """
+
+
+def _app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_vanishing)
+    for name in _COMMANDS:
+        if find_spec(f"{__name__}.{name}"):
+            app.command()(getattr(import_module(f"{__name__}.{name}"), name))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status. Whatever goes wrong is told in one line."""
+    try:
+        with console.reporting():
+            status = _run(list(sys.argv[1:] if arguments is None else arguments))
+            sys.stdout.flush()
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        hint = f" See '{context.command_path} --help'." if context else ""
+        return _fail(error.format_message().rstrip(".") + "." + hint, error.exit_code)
+    except (InputError, MissingExtraError) as error:
+        return _fail(str(error))
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", _INTERRUPTED)
+    except MemoryError:
+        return _fail("Out of memory. Use fewer columns, or a machine with more memory.")
+    except OSError as error:
+        _give_up_on_broken_stdout()
+        if error.errno == errno.EPIPE:
+            return _fail("The output pipe was closed before all was written.", _PIPE_CLOSED)
+        subject = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{subject}{error.strerror or error}".rstrip(".") + ".")
+    return status
+
+
+def _run(arguments: list[str]) -> int:
+    # The command's own `main` would end silently on Ctrl-C and on a closed pipe.
+    command = typer.main.get_command(_app())
+    try:
+        with command.make_context("vanishing", arguments or ["--help"]) as context:
+            command.invoke(context)
+    except typer.Exit as stop:
+        return stop.exit_code
+    return 0
+
+
+def _fail(message: str, status: int = 1) -> int:
+    console.note(f"Error: {message}")
+    return status
+
+
+def _give_up_on_broken_stdout() -> None:
+    """Python flushes stdout again on exit, which would print the same failure as a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,139 @@
+"""Results on standard output; notes, warnings and progress bars on standard error."""
+
+import io
+import json
+import sys
+import time
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from vanishing._progress import listening
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+#: Work that is over sooner than this gets no bar.
+_PATIENCE_SECONDS = 0.5
+_BIDIRECTIONAL_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def printable(text: str) -> str:
+    """`text` with whatever would steer a terminal, line breaks included, spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(letter)[1:-1] if _steers(letter) else letter for letter in text)
+
+
+def _steers(letter: str) -> bool:
+    return (
+        unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp")
+        or unicodedata.bidirectional(letter) in _BIDIRECTIONAL_CONTROLS
+    )
+
+
+def result(*lines: str) -> None:
+    """Write lines of text to standard output."""
+    sys.stdout.write("".join(printable(line) + "\n" for line in lines))
+
+
+def result_json(value: object) -> None:
+    """Write one JSON document to standard output."""
+    sys.stdout.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def note(line: str) -> None:
+    """Write one line to standard error, above any progress bars."""
+    with suppress(OSError):  # With nowhere to complain to, the exit status must do.
+        sys.stderr.write(printable(line) + "\n")
+        sys.stderr.flush()
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show the warnings and the progress of all work inside this context."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    bars = _Bars()
+    with warnings.catch_warnings(), listening(bars.task):
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = _show_warning
+        try:
+            yield
+        finally:
+            bars.hide()
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    note("Warning: " + " ".join(str(message).split()))
+
+
+@dataclass(eq=False)
+class _Task:
+    description: str
+    total: int | None
+    started: float
+    done: int = 0
+    bar: "TaskID | None" = None
+
+
+class _Bars:
+    """One bar for each open task that has tried the user's patience, if stderr is a terminal."""
+
+    def __init__(self) -> None:
+        self._tasks: list[_Task] = []
+        self._display: Progress | None = None
+        self._on_terminal = sys.stderr.isatty()
+
+    @contextmanager
+    def task(self, description: str, total: int | None) -> Iterator[Callable[[], None]]:
+        task = _Task(printable(description), total, time.monotonic())
+
+        def advance() -> None:
+            task.done += 1
+            if self._on_terminal:
+                self._show()
+
+        self._tasks.append(task)
+        try:
+            yield advance
+        finally:
+            self._tasks.remove(task)
+            if self._display is not None and task.bar is not None:
+                self._display.remove_task(task.bar)
+            if not self._tasks:
+                self.hide()
+
+    def hide(self) -> None:
+        if self._display is not None:
+            self._display.stop()
+            self._display = None
+
+    def _show(self) -> None:
+        for task in self._tasks:
+            if time.monotonic() - task.started < _PATIENCE_SECONDS:
+                continue
+            self._display = self._display or _new_display()
+            if task.bar is None:
+                task.bar = self._display.add_task(task.description, total=task.total)
+            self._display.update(task.bar, completed=task.done)
+
+
+def _new_display() -> "Progress":
+    from rich import progress
+    from rich.console import Console
+
+    display = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(file=sys.stderr),
+        transient=True,
+        redirect_stdout=False,
+    )
+    display.start()
+    return display

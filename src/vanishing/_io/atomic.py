@@ -1,0 +1,49 @@
+"""Output files that replace the old one only when they are whole."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str], *, text: bool = False) -> Iterator[IO[Any]]:
+    """Open a file that takes the place of `path` if the block ends without an error.
+
+    Until then, and after any failure, `path` is as it was. A link is followed, and an existing
+    file's permissions are kept. A pipe or a device cannot be replaced, and is written directly.
+    With `text`, the file takes strings, and stores them as UTF-8 with line endings unchanged.
+    """
+    options: dict[str, Any] = {"mode": "wb"}
+    if text:
+        options = {"mode": "w", "encoding": "utf-8", "newline": ""}
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, **options) as file:
+            yield file
+        return
+
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
+    try:
+        if target.exists():
+            os.close(os.open(path, os.O_WRONLY))  # Renaming would ignore a write protection.
+        with open(draft, opener=_create, **options) as file:
+            with suppress(OSError):  # There is no old file, or its disk has no permissions.
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, draft, str(draft)):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _create(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_EXCL, 0o666)

@@ -1,0 +1,133 @@
+"""Values as JSON beside a list of arrays, and back again, without running any code.
+
+JSON's own scalars stand for themselves. Anything else is ``{"type": name, "value": contents}``.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import fields, is_dataclass
+from enum import StrEnum
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from vanishing._errors import InputError
+from vanishing._typing import Array
+
+#: Booleans, integers, floats, text, bytes, dates and durations: what holds no Python object.
+ARRAY_KINDS = "biufUSMm"
+_MERSENNE_WORDS = 624
+
+
+class Codec:
+    """Converts plain values and the `permitted` dataclasses and enums. Arrays go by number."""
+
+    def __init__(self, permitted: Iterable[type], arrays: Iterable[Array] = ()) -> None:
+        self.arrays = list(arrays)
+        self._permitted = {kind.__name__: kind for kind in permitted}
+        self._unread = dict(enumerate(self.arrays))
+
+    def encode(self, value: Any) -> Any:
+        """`value` as JSON. Its arrays are appended to `arrays`."""
+        kind = type(value)
+        if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
+            return value
+        name, contents = self._named_contents(value)
+        return {"type": name, "value": contents}
+
+    def _named_contents(self, value: Any) -> tuple[str, Any]:
+        name = type(value).__name__
+        if self._permitted.get(name) is type(value):
+            if isinstance(value, StrEnum):
+                return name, value.value
+            stored = (field.name for field in fields(value) if field.init)
+            return name, {field: self.encode(getattr(value, field)) for field in stored}
+        match value:
+            case np.ndarray() | np.generic() if value.dtype.kind in ARRAY_KINDS:
+                self.arrays.append(np.asarray(value))
+                return "array" if isinstance(value, np.ndarray) else "scalar", len(self.arrays) - 1
+            case np.ndarray(ndim=1):
+                return "objects", [self.encode(item) for item in value.tolist()]
+            case float():
+                return "float", str(value)
+            case list() | tuple():
+                name = "list" if isinstance(value, list) else "tuple"
+                return name, [self.encode(item) for item in value]
+            case dict():
+                return "dict", [[self.encode(key), self.encode(value[key])] for key in value]
+            case np.random.RandomState() if isinstance(state := value.get_state(), tuple):
+                return "RandomState", self.encode(state)
+        raise InputError(
+            f"A model file cannot hold {value!r}, of type {name}. "
+            "Use numbers, text, lists, dictionaries or NumPy arrays for settings and labels."
+        )
+
+    def decode(self, node: Any) -> Any:
+        """The value that `encode` was given.
+
+        What it cannot have written raises a ValueError, a TypeError or a LookupError.
+        """
+        match node:
+            case None | bool() | int() | float() | str():
+                return node
+            case {"type": "array", "value": int(number)}:
+                return self._unread.pop(number)  # Once only, or a small file could be a huge model.
+            case {"type": "scalar", "value": int(number)}:
+                return self._unread.pop(number).reshape(())[()]
+            case {"type": "float", "value": str(text)}:
+                return float(text)
+            case {"type": "objects" | "list" | "tuple" as name, "value": list(items)}:
+                return _COLLECTIONS[name](map(self.decode, items))
+            case {"type": "dict", "value": list(pairs)}:
+                return {self.decode(key): self.decode(value) for key, value in pairs}
+            case {"type": "RandomState", "value": state}:
+                return _random_state(*self.decode(state))
+            case {"type": str(name), "value": contents} if name in self._permitted:
+                return self._build(self._permitted[name], contents)
+        raise ValueError("it holds a value of an unknown type")
+
+    def _build(self, kind: type, contents: Any) -> Any:
+        if not is_dataclass(kind):
+            return kind(contents)
+        values = {name: self.decode(node) for name, node in dict(contents).items()}
+        for name, value in values.items():
+            if not _is_instance(value, _hints(kind)[name]):
+                raise TypeError(f"the field '{name}' of a {kind.__name__} has the wrong type")
+        return kind(**values)
+
+
+_COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
+    "list": list,
+    "tuple": tuple,
+    "objects": lambda items: np.fromiter(items, dtype=object),
+}
+_hints = cache(get_type_hints)
+
+
+def _is_instance(value: Any, hint: Any) -> bool:
+    """`isinstance`, for the annotations that fields use."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint is Any:
+        return True
+    if origin in (Union, UnionType):
+        return any(_is_instance(value, option) for option in arguments)
+    if origin is Literal:
+        return isinstance(value, str) and value in arguments
+    if origin is tuple and isinstance(value, tuple):
+        wanted = arguments[:1] * len(value) if arguments[-1] is ... else arguments
+        return len(wanted) == len(value) and all(map(_is_instance, value, wanted))
+    if hint in (bool, int, float):
+        return np.dtype(type(value)).kind in {bool: "b", int: "iu", float: "iuf"}[hint]
+    # NumPy 2.5 made NDArray an alias object, with the class one level further in.
+    kind = get_origin(getattr(origin, "__value__", None)) or origin or hint
+    return isinstance(value, kind)
+
+
+def _random_state(name: str, key: Array, position: int, *gaussian: Any) -> "np.random.RandomState":
+    if not 0 <= position <= _MERSENNE_WORDS:  # NumPy would read outside the key.
+        raise ValueError("a random state is out of range")
+    state = np.random.RandomState(0)
+    state.set_state((name, key, position, *gaussian))
+    return state

@@ -1,0 +1,137 @@
+"""Model files. They need NumPy alone, and reading one runs none of its contents."""
+
+import io
+import os
+import pkgutil
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, is_dataclass
+from enum import StrEnum
+from importlib import import_module
+from typing import IO, Any
+
+from vanishing import _model
+from vanishing._errors import InputError
+from vanishing._fitting.limits import MAX_TERMS
+from vanishing._io.archive import Archive, pack, starts_like_archive
+from vanishing._io.atomic import replacing
+from vanishing._io.codec import Codec
+from vanishing._model.checks import require
+from vanishing._model.circuit import Circuit
+
+FORMAT, VERSION = "vanishing-model", 1
+
+#: What zipfile, json, NumPy and a model's own checks raise on contents that make no sense.
+_NONSENSE = (
+    zipfile.BadZipFile,
+    ArithmeticError,
+    EOFError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An estimator before it is fitted. A parameter that is an estimator is a `Settings` too."""
+
+    #: The name of the estimator's class.
+    kind: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """Everything in a model file."""
+
+    settings: Settings
+    #: The estimator's fitted state: a dataclass from `vanishing._model`.
+    model: Any
+    n_columns: int
+    #: None if the estimator was fitted on columns without names.
+    column_names: tuple[str, ...] | None = None
+    #: The command line's record of how it read the training table.
+    reading: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        require(0 < self.n_columns < MAX_TERMS, "its number of columns is out of range")
+        widths = {circuit.n_columns for circuit in _circuits(self.model)}
+        if self.column_names is not None:
+            widths.add(len(self.column_names))
+        require(widths == {self.n_columns}, "its parts differ in their columns")
+
+    @property
+    def kind(self) -> str:
+        return self.settings.kind
+
+
+def _permitted() -> Iterator[type]:
+    yield from (SavedModel, Settings)
+    for module in pkgutil.iter_modules(_model.__path__, "vanishing._model."):
+        for kind in vars(import_module(module.name)).values():
+            if isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, StrEnum)):
+                yield kind
+
+
+def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
+    """Write a model file. An existing file is replaced only once the new one is whole."""
+    codec = Codec(_permitted())
+    manifest = {"format": FORMAT, "version": VERSION, "contents": codec.encode(saved)}
+    with replacing(path) as file:
+        file.write(pack(manifest, codec.arrays))
+
+
+def read_model(path: str | os.PathLike[str]) -> SavedModel:
+    """Read a model file, refusing one that is foreign, newer, cut short or altered."""
+    with open(path, "rb") as file:
+        source = file if file.seekable() else io.BytesIO(file.read())
+        archive, manifest = _open(source, os.fspath(path))
+        try:
+            saved = Codec(_permitted(), archive.arrays()).decode(manifest["contents"])
+            require(isinstance(saved, SavedModel), "it holds no estimator")
+        except _NONSENSE as error:
+            raise damaged(path, error) from error
+    return saved
+
+
+def damaged(path: str | os.PathLike[str], cause: Exception | str) -> InputError:
+    """The error for a model file that is not as it was written."""
+    detail = repr(str(cause).rstrip(".")[:200])[1:-1]  # It may quote the file's control characters.
+    return InputError(
+        f"{os.fspath(path)} is a damaged or altered model file ({detail}). "
+        "Copy it again from its source, or fit and save the model again."
+    )
+
+
+def _open(file: IO[bytes], path: str) -> tuple[Archive, dict[str, Any]]:
+    try:
+        archive = Archive(file)
+        manifest = archive.manifest()
+    except _NONSENSE as error:
+        if starts_like_archive(file):
+            raise damaged(path, "it is cut short, or its contents cannot be read") from error
+        manifest = None
+    match manifest:
+        case {"format": name, "version": int(version)} if name == FORMAT and version > VERSION:
+            raise InputError(
+                f"{path} has model format {version}, and this release of vanishing reads up to "
+                f"format {VERSION}. Upgrade vanishing."
+            )
+        case {"format": name, "version": version} if (name, version) == (FORMAT, VERSION):
+            return archive, manifest
+    raise InputError(
+        f"{path} is not a vanishing model file. Give a file written by 'vanishing train', "
+        "'vanishing discover -o' or vanishing.save."
+    )
+
+
+def _circuits(part: Any) -> Iterator[Circuit]:
+    if isinstance(part, Circuit):
+        yield part
+    elif isinstance(part, tuple):
+        for item in part:
+            yield from _circuits(item)
+    elif is_dataclass(part):
+        yield from _circuits(tuple(getattr(part, field.name) for field in fields(part)))

@@ -18,11 +18,14 @@ from vanishing._typing import Array, Matrix
 _IN_PLACE = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": False}
 
 
-def training_rows(estimator: BaseEstimator, X: Any) -> Rows:
-    """Validate the `X` given to ``fit``, and record its columns on the estimator."""
+def training_rows(estimator: BaseEstimator, X: Any, groups: Any = None) -> Rows:
+    """Validate the `X` given to ``fit``, and record its columns on the estimator.
+
+    `groups`, one for each row, become the blocks' labels.
+    """
     X = validate_data(estimator, X, **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
-    return ArrayRows(X)
+    return ArrayRows(X, None if groups is None else np.asarray(groups))
 
 
 def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> ArrayRows:

@@ -1,0 +1,131 @@
+"""A bounded, seeded sample that depends on neither the order of the rows nor their blocking.
+
+Each row's values are hashed, and the rows with the smallest hashes are kept. Copies of a row share
+its hash, so they are kept as one row with a count.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vanishing._blocks import Block, ColumnSummary, Rows, require_finite, slices
+from vanishing._typing import Array, Floats, Indices
+
+_HASHED_AT_ONCE = 2**15
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Distinct rows in a random order, with what is needed to stand for all the rows."""
+
+    X: Floats
+    labels: Array | None
+    #: How often each row occurs, in its class if the sample is stratified.
+    repeats: Indices
+    #: How many rows each one stands for. Each class's weights add up to its true count.
+    weights: Floats
+    #: The number of rows sampled from.
+    count: int
+    #: The sorted labels of all the rows, and how many carry each. None unless stratified.
+    classes: Array | None = None
+    class_counts: Indices | None = None
+
+
+def sample(
+    rows: Rows,
+    size: int,
+    seed: int = 0,
+    *,
+    stratified: bool = False,
+    columns: ColumnSummary | None = None,
+) -> Sample:
+    """At most `size` distinct rows, in one pass. NaN and infinity are refused.
+
+    If `stratified`, the classes get equal shares, and what a rare class cannot fill goes to the
+    others. Otherwise labels are dropped. Given the rows' `columns`, the choice does not depend on
+    the order of the columns either, unless two of them agree in range and mean.
+    """
+    salts = np.random.default_rng(seed).integers(2**64, size=rows.n_columns, dtype=np.uint64) | 1
+    if columns is not None:
+        span = np.where(columns.std > 0, columns.high / 2 - columns.low / 2, 1.0)
+        mean = np.round((columns.mean / 2 - columns.low / 2) / span, 8)
+        salts[np.lexsort([mean, columns.high, columns.low])] = salts.copy()
+    pool = rows.reduce(partial(_pool_of_block, salts, size, stratified), partial(_merged, size))
+    kept = _best(pool.parts, size)
+    count = pool.counts.total()
+    if not stratified:
+        weights = kept.repeats * (count / max(kept.repeats.sum(), 1))
+        return Sample(kept.X, None, kept.repeats, weights, count)
+    classes = np.array(sorted(pool.counts), dtype=kept.labels.dtype)
+    counts = np.array([pool.counts[label] for label in sorted(pool.counts)], dtype=np.int64)
+    codes = np.searchsorted(classes, kept.labels)
+    weights = kept.repeats * (counts[codes] / np.bincount(codes, kept.repeats)[codes])
+    return Sample(kept.X, kept.labels, kept.repeats, weights, count, classes, counts)
+
+
+class _Part(NamedTuple):
+    hashes: Array
+    labels: Array
+    repeats: Indices
+    X: Floats
+
+
+class _Pool(NamedTuple):
+    """Rows that may yet be in the sample, and the number of all rows seen in each class."""
+
+    parts: tuple[_Part, ...]
+    counts: Counter[Any]
+
+
+def _pool_of_block(salts: Array, size: int, stratified: bool, block: Block) -> _Pool:
+    require_finite(block.X)
+    labels = block.labels if stratified else np.zeros(len(block.X), np.int8)
+    assert labels is not None
+    part = _Part(_hashes(block.X, salts), labels, np.ones(len(labels), np.int64), block.X)
+    return _Pool((_best((part,), size),), Counter(labels.tolist()))
+
+
+def _merged(size: int, first: _Pool, second: _Pool) -> _Pool:
+    parts = first.parts + second.parts
+    if sum(len(part.X) for part in parts) > 2 * size:  # Not at every block, which would be slow.
+        parts = (_best(parts, size),)
+    return _Pool(parts, first.counts + second.counts)
+
+
+def _best(parts: tuple[_Part, ...], size: int) -> _Part:
+    """The first `size` distinct rows, as the classes take turns to give their smallest hash.
+
+    More rows can only push a row back in that order, so a row that makes the final sample was
+    never dropped on the way, and its count is complete.
+    """
+    parts = tuple(part for part in parts if len(part.X)) or parts[:1]
+    hashes, labels, repeats, X = map(np.concatenate, zip(*parts, strict=True))
+    codes = np.unique(labels, return_inverse=True)[1]
+    order = np.lexsort([hashes, codes])
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (np.diff(hashes[order]) != 0) | (np.diff(codes[order]) != 0)
+    distinct, totals = order[is_new], np.add.reduceat(repeats[order], np.flatnonzero(is_new))
+    turns = np.arange(len(distinct)) - np.searchsorted(codes[distinct], codes[distinct])
+    chosen = np.lexsort([hashes[distinct], turns])[:size]
+    chosen = chosen[np.argsort(hashes[distinct[chosen]], kind="stable")]
+    kept = distinct[chosen]
+    return _Part(hashes[kept], labels[kept], totals[chosen], X[kept])
+
+
+def _hashes(X: Floats, salts: Array) -> Array:
+    hashes = np.empty(len(X), np.uint64)
+    for part in slices(len(X), max(_HASHED_AT_ONCE // len(salts), 1)):
+        bits = (X[part] + 0.0).view(np.uint64)  # The sum is a copy, and turns -0.0 into 0.0.
+        hashes[part] = _scrambled(bits) @ salts
+    return _scrambled(hashes + salts.sum())
+
+
+def _scrambled(bits: Array) -> Array:
+    """Spread each bit over the word, in place. Round numbers differ only in their top bits."""
+    bits ^= bits >> 32
+    bits *= 0x9E3779B97F4A7C15
+    bits ^= bits >> 29
+    return bits

@@ -5,10 +5,11 @@ a memory map, a file, a cluster) can therefore be fitted by the same code.
 """
 
 import functools
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 _BLOCK_VALUES = 2**20
 _TALL_ROWS = 2048
+_FAN_IN = 16
 
 
 class Block(NamedTuple):
@@ -29,12 +31,19 @@ class Block(NamedTuple):
     labels: Array | None = None
 
 
+#: Reads one piece of a table, in blocks of any length and any numeric type.
+Part: TypeAlias = Callable[[], Iterable[Block]]
+
+
 class Rows(ABC):
     """A table of numbers that can be read through any number of times."""
 
     n_columns: int
     #: The type in which the values were stored. It tells how finely they are rounded.
     dtype: np.dtype[np.generic]
+    #: The columns' names, where the source has them.
+    names: Sequence[str] | None = None
+    has_labels: bool = False
 
     @abstractmethod
     def reduce(
@@ -49,42 +58,116 @@ class Rows(ABC):
 
     def map(self, change: Callable[[Block], Block]) -> "Rows":
         """These rows with `change` applied to each block. It may drop rows, but no columns."""
-        return _MappedRows(self, change)
+        return _MappedRows(self, change, keeps_labels=True)
 
     def labelled(self, label: object) -> "Rows":
-        """The rows that carry `label`."""
-        return self.map(lambda block: Block(block.X[block.labels == label]))
+        """The rows that carry `label`, without it."""
+        return _MappedRows(
+            self, lambda block: Block(block.X[block.labels == label]), keeps_labels=False
+        )
 
 
 class ArrayRows(Rows):
     """The rows of an array, a memory map or a CSR matrix."""
 
-    def __init__(self, X: Matrix, labels: Array | None = None) -> None:
-        self.X, self.labels = X, labels
-        self.n_columns, self.dtype = X.shape[1], X.dtype
+    def __init__(
+        self, X: Matrix, labels: Array | None = None, names: Sequence[str] | None = None
+    ) -> None:
+        self.X, self.labels, self.names = X, labels, names
+        self.n_columns, self.dtype, self.has_labels = X.shape[1], X.dtype, labels is not None
 
     def reduce(
         self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
     ) -> T:
-        parts = list(slices(self.X.shape[0], block_rows(max(width, self.n_columns))))
-        blocks = (self._block(part) for part in track(parts, "Reading rows", len(parts)))
-        return functools.reduce(combine, map(summarise, blocks))
+        step = block_rows(max(width, self.n_columns))
+        blocks = _cut(Block(self.X, self.labels), step)
+        total = -(-self.X.shape[0] // step)
+        return _tree_reduce(combine, map(summarise, track(blocks, "Reading rows", total)))
 
-    def _block(self, part: slice) -> Block:
-        X = np.asarray(dense(self.X[part]), dtype=np.float64)
-        return Block(X, None if self.labels is None else self.labels[part])
+
+class PartRows(Rows):
+    """The rows of a table that is read piece by piece, and afresh in each pass."""
+
+    def __init__(
+        self,
+        parts: Iterable[Part],
+        n_columns: int,
+        dtype: np.dtype[np.generic],
+        names: Sequence[str] | None = None,
+        has_labels: bool = False,
+    ) -> None:
+        self.parts = list(parts)
+        self.n_columns, self.dtype = n_columns, np.dtype(dtype)
+        self.names, self.has_labels = names, has_labels
+
+    def reduce(
+        self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
+    ) -> T:
+        reduction = Reduction(summarise, combine, block_rows(max(width, self.n_columns)))
+        summaries = self._run(reduction) if self.parts else []
+        if not summaries:
+            raise InputError("X has no rows. Give at least one.")
+        return summaries[0]
+
+    def _run(self, reduction: "Reduction[T]") -> list[T]:
+        parts = track(self.parts, "Reading rows", len(self.parts))
+        return _tree_reduce(reduction.merged, map(reduction.of_part, parts))
+
+
+@dataclass(frozen=True)
+class Reduction(Generic[T]):
+    """One pass over parts, any of which may be empty. So each result is a list of one or none."""
+
+    summarise: Callable[[Block], T]
+    combine: Callable[[T, T], T]
+    block_rows: int
+
+    def of_part(self, part: Part) -> list[T]:
+        pieces = (piece for piece in part() if piece.X.shape[0])
+        blocks = (block for piece in pieces for block in _cut(piece, self.block_rows))
+        summaries = ([self.summarise(block)] for block in blocks)
+        return _tree_reduce(self.merged, itertools.chain([[]], summaries))
+
+    def merged(self, *results: list[T]) -> list[T]:
+        summaries = [summary for result in results for summary in result]
+        return [functools.reduce(self.combine, summaries)] if summaries else []
 
 
 class _MappedRows(Rows):
-    def __init__(self, source: Rows, change: Callable[[Block], Block]) -> None:
+    def __init__(self, source: Rows, change: Callable[[Block], Block], keeps_labels: bool) -> None:
         self.source, self.change = source, change
         self.n_columns, self.dtype = source.n_columns, source.dtype
+        self.names, self.has_labels = source.names, source.has_labels and keeps_labels
 
     def reduce(
         self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
     ) -> T:
         change = self.change  # A closure over `self` would send the whole source to each worker.
         return self.source.reduce(lambda block: summarise(change(block)), combine, width=width)
+
+
+def _cut(piece: Block, step: int) -> Iterator[Block]:
+    for part in slices(piece.X.shape[0], step):
+        X = np.asarray(dense(piece.X[part]), dtype=np.float64)
+        yield Block(X, None if piece.labels is None else piece.labels[part])
+
+
+def _tree_reduce(combine: Callable[[T, T], T], items: Iterable[T]) -> T:
+    """Like `functools.reduce`, with rounding errors that grow with the logarithm of the length.
+
+    It carries as a counter does, and holds one partial result for each digit.
+    """
+    partial: list[tuple[int, T]] = []  # Each with its level in the tree.
+    for count, item in enumerate(items, 1):
+        level = 0
+        while True:
+            if partial and partial[-1][0] == level:
+                item = combine(partial.pop()[1], item)
+            if count % _FAN_IN ** (level + 1):
+                break
+            level += 1
+        partial.append((level, item))
+    return functools.reduce(combine, (item for _, item in partial))
 
 
 def block_rows(width: int) -> int:

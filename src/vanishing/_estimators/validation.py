@@ -1,44 +1,127 @@
 """Checks of data and settings that all estimators share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from vanishing._blocks import ArrayRows, Rows
+from vanishing._blocks import ArrayRows, Block, Rows, slices
+from vanishing._distributed.collections import (
+    DaskRows,
+    column_count,
+    column_names,
+    is_dask,
+    lazy_map,
+)
 from vanishing._errors import InputError
 from vanishing._fitting.limits import require_few_enough_columns
 from vanishing._typing import Array, Matrix
 
 # Arrays keep their type and are not scanned here: each block is cast and checked as it is read.
 _IN_PLACE = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": False}
+_LABELS_AT_ONCE = 2**20
 
 
 def training_rows(estimator: BaseEstimator, X: Any, groups: Any = None) -> Rows:
     """Validate the `X` given to ``fit``, and record its columns on the estimator.
 
-    `groups`, one for each row, become the blocks' labels.
+    `X` is an array, a sparse matrix, a memory map, a data frame, a Dask array or data frame, or a
+    `Rows`. `groups`, one for each row, become the blocks' labels; a `Rows` brings its own.
     """
+    _forget_fit(estimator)
+    if isinstance(X, Rows) or is_dask(X):
+        return _streamed_rows(estimator, X, groups, _require_present)
     X = validate_data(estimator, X, **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
-    return ArrayRows(X, None if groups is None else np.asarray(groups))
+    if groups is not None:
+        groups = np.asarray(groups)
+        if groups.shape not in [(X.shape[0],), (X.shape[0], 1)]:
+            raise InputError(
+                f"groups has shape {groups.shape}, but X has {X.shape[0]} rows. Give one for each."
+            )
+        groups = groups.reshape(-1)
+        _check_by_block(_require_present, groups)
+    return ArrayRows(X, groups)
 
 
-def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> ArrayRows:
+def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
     """Like `training_rows`, for rows that each belong to a class."""
-    X, y = validate_data(estimator, X, y, **_IN_PLACE)
+    _forget_fit(estimator)
+    if isinstance(X, Rows) or is_dask(X):
+        rows = _streamed_rows(estimator, X, y, _require_classes)
+        if not rows.has_labels:
+            raise InputError(f"{type(estimator).__name__} needs y: the class of each row.")
+        return rows
+    X, y = validate_data(estimator, X, np.asarray(y) if is_dask(y) else y, **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
-    check_classification_targets(y)
+    check_classification_targets(y[:_LABELS_AT_ONCE])  # It copies and sorts what it is given.
+    _check_by_block(_require_classes, y[_LABELS_AT_ONCE:])
     return ArrayRows(X, y)
 
 
 def map_rows(estimator: BaseEstimator, X: Any, function: Callable[[Matrix], Array]) -> Array:
-    """Validate the `X` given to a fitted estimator, and apply a function that works row by row."""
+    """Validate the `X` given to a fitted estimator, and apply a function that works row by row.
+
+    On Dask input the result is a lazy Dask array, and `function` must pickle and accept no rows.
+    """
+    if is_dask(X):
+        validate_data(estimator, _stand_in(column_count(X), column_names(X)), reset=False)
+        return lazy_map(function, X)
     return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
+
+
+def _forget_fit(estimator: BaseEstimator) -> None:
+    """If the new fit fails, the old model must not stay beside the new columns."""
+    for name in ("_model", "_reading"):
+        vars(estimator).pop(name, None)
+
+
+def _streamed_rows(
+    estimator: BaseEstimator, X: Any, labels: Any, check_labels: Callable[[Array], None]
+) -> Rows:
+    """Rows that are not at hand. Their columns are checked now, and their labels when read."""
+    n_columns, names = (column_count(X), column_names(X)) if is_dask(X) else (X.n_columns, X.names)
+    require_few_enough_columns(n_columns)
+    validate_data(estimator, _stand_in(n_columns, names))
+    rows: Rows = DaskRows(X, labels) if is_dask(X) else X
+    if isinstance(rows, ArrayRows) or not rows.has_labels:
+        return rows
+
+    def checked(block: Block) -> Block:
+        if block.labels is not None:
+            check_labels(block.labels)
+        return block
+
+    return rows.map(checked)
+
+
+def _stand_in(n_columns: int, names: Sequence[Any] | None) -> Any:
+    """One row with these columns, for scikit-learn to record or compare."""
+    row = np.zeros((1, n_columns))
+    return row if names is None else pd.DataFrame(row, columns=list(names))
+
+
+def _check_by_block(check: Callable[[Array], None], labels: Array) -> None:
+    for part in slices(len(labels), _LABELS_AT_ONCE):
+        check(labels[part])
+
+
+def _require_present(labels: Array) -> None:
+    if pd.isna(labels).any():
+        raise InputError("Some rows have no label or group. Drop those rows, or fill the gaps in.")
+
+
+def _require_classes(labels: Array) -> None:
+    _require_present(labels)
+    if labels.dtype.kind == "f" and not (np.isfinite(labels) & (labels == labels.round())).all():
+        raise InputError(
+            "Unknown label type: continuous. y must hold classes, as whole numbers or as text."
+        )
 
 
 def is_count(value: object) -> bool:

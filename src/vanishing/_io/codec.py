@@ -38,11 +38,12 @@ class Codec:
         return {"type": name, "value": contents}
 
     def _named_contents(self, value: Any) -> tuple[str, Any]:
-        name = type(value).__name__
-        if self._permitted.get(name) is type(value):
+        kind = type(value)
+        name = kind.__name__
+        if self._permitted.get(name) is kind:
             if isinstance(value, StrEnum):
                 return name, value.value
-            stored = (field.name for field in fields(value) if field.init)
+            stored = (field.name for field in fields(kind) if field.init)
             return name, {field: self.encode(getattr(value, field)) for field in stored}
         match value:
             case np.ndarray() | np.generic() if value.dtype.kind in ARRAY_KINDS:
@@ -83,7 +84,7 @@ class Codec:
             case {"type": "dict", "value": list(pairs)}:
                 return {self.decode(key): self.decode(value) for key, value in pairs}
             case {"type": "RandomState", "value": state}:
-                return _random_state(*self.decode(state))
+                return _random_state(self.decode(state))
             case {"type": str(name), "value": contents} if name in self._permitted:
                 return self._build(self._permitted[name], contents)
         raise ValueError("it holds a value of an unknown type")
@@ -125,9 +126,10 @@ def _is_instance(value: Any, hint: Any) -> bool:
     return isinstance(value, kind)
 
 
-def _random_state(name: str, key: Array, position: int, *gaussian: Any) -> "np.random.RandomState":
+def _random_state(saved: Any) -> "np.random.RandomState":
+    _, _, position, _, _ = saved
     if not 0 <= position <= _MERSENNE_WORDS:  # NumPy would read outside the key.
         raise ValueError("a random state is out of range")
     state = np.random.RandomState(0)
-    state.set_state((name, key, position, *gaussian))
+    state.set_state(saved)
     return state

@@ -1,0 +1,145 @@
+"""Work on an existing Dask cluster. Nothing here starts one, or listens on any port."""
+
+import logging
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from vanishing._blocks import Part, PartRows, Reduction
+from vanishing._distributed.graph import constant, reduction_tree, sending_models
+from vanishing._errors import InputError, import_extra, warn
+from vanishing._progress import track
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_CONNECT_SECONDS = 3
+_ADDRESS = re.compile(r"((tcp|tls|wss?)://)?([\w.-]+|\[[\w:.%]+\]):(?P<port>\d{1,5})")
+_TASKS_PER_THREAD = 2
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """A client of the scheduler at `address`. The cluster's failures become one-line errors."""
+    # Given no address, a client would start a cluster of its own, open to the network.
+    parsed = _ADDRESS.fullmatch(address)
+    if parsed is None or not 0 < int(parsed["port"]) < 2**16:
+        raise InputError(f"{address!r} is not a scheduler's address. Give it as tcp://HOST:PORT.")
+    distributed = import_extra("distributed", "dask")
+    with _without_logs():
+        try:
+            client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, RuntimeError, TypeError) as error:
+            raise InputError(
+                f"Cannot reach a Dask scheduler at {address}. Check the address and that the "
+                "scheduler is running, or leave it out to work on this machine."
+            ) from error
+        with client, _explaining_failures(address):
+            if not client.nthreads():
+                warn(f"The scheduler at {address} has no workers yet. Waiting for one to join.")
+            yield client
+
+
+class ClusterRows(PartRows):
+    """Rows whose parts are read by a cluster's workers. The other arguments are `PartRows`' own."""
+
+    def __init__(self, client: Any, parts: Iterable[Part], *table: Any, **options: Any) -> None:
+        super().__init__(parts, *table, **options)
+        self.client = client
+
+    def _run(self, reduction: Reduction[T]) -> list[T]:
+        from dask import delayed
+        from distributed import as_completed
+
+        leaves, root = reduction_tree(reduction, map(constant, self.parts))
+        # A future keeps its result alive, so progress is told by empty tasks, not by the leaves.
+        signals = [delayed(_nothing)(leaf) for leaf in leaves]
+        with sending_models():
+            result, *signalled = self.client.compute([root, *signals])
+        try:
+            finished = as_completed(signalled, loop=self.client.loop)
+            for signal in track(finished, "Reading rows", len(signalled)):
+                if signal.status != "finished":
+                    signal.result()
+                signal.release()
+            return result.result()
+        finally:
+            for future in (result, *signalled):
+                future.release()
+
+
+def map_in_order(client: Any, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """Like `map`, on a cluster, with only as many results under way as keep it busy."""
+    window = _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
+    with sending_models():
+        shared = client.submit(_unwrapped, _Opaque(function), pure=False)
+    pending: deque[Any] = deque()
+    for item in items:
+        pending.append(client.submit(_call, shared, _Opaque(item), pure=False))
+        if len(pending) > window:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+class _Opaque:
+    """Hides a value from Dask, which would take a tuple that starts with a function for a task."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _unwrapped(wrapped: _Opaque) -> Any:
+    return wrapped.value
+
+
+def _call(function: Callable[[Any], U], item: _Opaque) -> U:
+    return function(item.value)
+
+
+def _nothing(_: object) -> None:
+    return None
+
+
+@contextmanager
+def _without_logs() -> Iterator[None]:
+    """Dask logs a traceback for each failure that it also raises."""
+    before = logging.root.manager.disable
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
+@contextmanager
+def _explaining_failures(address: str) -> Iterator[None]:
+    from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
+
+    try:
+        yield
+    except KilledWorker as error:
+        raise InputError(
+            f"Workers of {address} kept dying on one task. Check that they have enough memory and "
+            "the same version of vanishing; their logs will tell."
+        ) from error
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise InputError(
+            f"Lost the Dask scheduler at {address}. Check that it is running, and try again."
+        ) from error
+    except (RuntimeError, ModuleNotFoundError) as error:
+        if "deserialization of the task graph" not in str(error) and not _lacks_us(error):
+            raise
+        raise InputError(
+            f"The cluster at {address} cannot load the work. Install the same version of vanishing "
+            "on its scheduler and on every worker."
+        ) from error
+
+
+def _lacks_us(error: Exception) -> bool:
+    return isinstance(error, ModuleNotFoundError) and str(error.name).startswith("vanishing")

@@ -1,0 +1,42 @@
+"""One pass over the rows as a tree of tasks. Summaries travel, and rows stay where they are."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from vanishing._blocks import Reduction
+
+#: How many summaries one task combines, and so holds at once.
+_FAN_IN = 4
+
+
+def reduction_tree(reduction: Reduction[Any], parts: Iterable[Any]) -> tuple[list[Any], Any]:
+    """The delayed summary of each delayed part, and that of them all.
+
+    The tree's shape is fixed, so the result does not depend on which task ends first, nor on which
+    are run again after a worker dies.
+    """
+    from dask import delayed
+
+    shared = constant(reduction)
+    level = leaves = [delayed(Reduction.of_part)(shared, part) for part in parts]
+    while len(level) > 1:
+        groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
+        level = [delayed(Reduction.merged)(shared, *group) for group in groups]
+    return leaves, level[0]
+
+
+def constant(value: object) -> Any:
+    """`value` as one node of a graph, which Dask neither looks into nor sends twice to a worker."""
+    from dask import delayed
+
+    return delayed(value, traverse=False, pure=False)
+
+
+@contextmanager
+def sending_models() -> Iterator[None]:
+    """Keep Dask from taking a model of some megabytes for data put into the graph by mistake."""
+    import dask
+
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
+        yield

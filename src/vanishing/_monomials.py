@@ -1,0 +1,42 @@
+"""Monomials, each written as the ascending tuple of its variables: ``x0 * x2**2`` is (0, 2, 2)."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations_with_replacement
+from typing import TypeAlias
+
+Monomial: TypeAlias = tuple[int, ...]
+
+
+def ascending(monomials: Iterable[Monomial]) -> list[Monomial]:
+    """Sorted by DegRevLex with ``x0 > x1 > ...``: by degree, then by how few late variables."""
+    return sorted(monomials, key=lambda monomial: (len(monomial), [-i for i in monomial[::-1]]))
+
+
+def up_to_degree(n_variables: int, degree: int) -> list[Monomial]:
+    """Every monomial of at most `degree`, ascending."""
+    variables = range(n_variables)
+    return ascending(
+        monomial
+        for d in range(degree + 1)
+        for monomial in combinations_with_replacement(variables, d)
+    )
+
+
+def divisors(monomial: Monomial) -> dict[int, Monomial]:
+    """For each variable that occurs in `monomial`, what is left after dividing by it."""
+    return {i: monomial[:place] + monomial[place + 1 :] for place, i in enumerate(monomial)}
+
+
+def border(monomials: Sequence[Monomial], n_variables: int, *, full: bool) -> Iterator[Monomial]:
+    """The products of `monomials` with each variable, once each.
+
+    Unless the `full` border is wanted, only those whose divisors are all among `monomials`.
+    """
+    known = set(monomials)
+    for monomial in monomials:
+        for i in range(n_variables):
+            product = tuple(sorted((*monomial, i)))
+            parents = divisors(product).values()
+            within = [parent for parent in parents if parent in known]
+            if within[0] == monomial and (full or len(within) == len(parents)):
+                yield product

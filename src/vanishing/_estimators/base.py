@@ -1,5 +1,6 @@
 """What the estimators share."""
 
+import html
 from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
@@ -10,9 +11,13 @@ from sklearn.utils import Tags
 
 from vanishing._blocks import Rows
 from vanishing._estimators.validation import map_rows, training_rows
+from vanishing._export.equations import equations
+from vanishing._export.equations_text import as_sympy, column_names, summary
+from vanishing._fitting.scatter import with_scatter
+from vanishing._model import geometry
 from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.ideal import Ideal
-from vanishing._typing import Floats, Indices
+from vanishing._typing import Array, Floats, Indices
 
 Model = TypeVar("Model")
 
@@ -27,6 +32,10 @@ class Estimator(BaseEstimator, Generic[Model]):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._model
+
+    @property
+    def _names(self) -> list[str]:
+        return column_names(getattr(self, "feature_names_in_", None), self.n_features_in_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -57,7 +66,8 @@ class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         y : ignored
         """
         self._check_settings()
-        self._model = self._find_ideal(training_rows(self, X))
+        rows = training_rows(self, X)
+        self._model = with_scatter(self._find_ideal(rows), rows)
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -67,6 +77,46 @@ class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     def gradient(self, X: Any) -> Floats:
         """The gradient of each generator, of shape (n_rows, n_generators, n_columns)."""
         return map_rows(self, X, partial(gradient, self._fitted.circuit))
+
+    def distance(self, X: Any) -> Floats:
+        """The distance from each row to `project`'s point, in the data's units, of shape (n_rows,).
+
+        It is zero if there are no equations, and infinite if no real point satisfies them.
+        """
+        return map_rows(self, X, partial(geometry.distance, self._fitted))
+
+    def project(self, X: Any) -> Floats:
+        """The nearest point that satisfies all equations, of shape (n_rows, n_columns).
+
+        The search is local: it finds the nearest point for rows near the zero set, and a point that
+        is nearer than its neighbours for others. Rows are NaN if no real point is found.
+        """
+        return map_rows(self, X, partial(geometry.project, self._fitted))
+
+    def is_outlier(self, X: Any) -> Array:
+        """Whether each row's `distance` is more than the training noise explains."""
+        return map_rows(self, X, partial(geometry.is_outlier, self._fitted))
+
+    def equations(self, simplify: bool = True) -> list[Any]:
+        """One SymPy expression for each generator, to be read as "= 0", in the columns' names.
+
+        Parameters
+        ----------
+        simplify : bool, default=True
+            Give a sparse echelon basis with only the terms and digits that the data support. If
+            False, multiply out each column of `transform` as it is.
+        """
+        return [as_sympy(each, self._names) for each in equations(self._fitted, simplify)]
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        """In a notebook, show the equations under scikit-learn's own view."""
+        bundle = super()._repr_mimebundle_(**kwargs)
+        if self.__sklearn_is_fitted__():
+            lines = summary(self._model, self._names)
+            bundle["text/plain"] += "".join(f"\n{line}" for line in lines)
+            if "text/html" in bundle:
+                bundle["text/html"] += "<pre>{}</pre>".format(html.escape("\n".join(lines)))
+        return bundle
 
     @property
     def degrees_(self) -> Indices:

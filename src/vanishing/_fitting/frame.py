@@ -15,6 +15,13 @@ _INPUT_ROUNDINGS, _ARITHMETIC_ROUNDINGS = 2, 256
 _SHARED_ROUNDING = 100
 
 
+def rounding_errors(columns: ColumnSummary, dtype: np.dtype[np.generic]) -> Floats:
+    """How far "exact" values of each column may be off, if they were stored as `dtype`."""
+    stored = max(float(np.finfo(dtype.name).eps), EPS) if dtype.kind == "f" else EPS
+    reach = columns.high / 2 - columns.low / 2
+    return _INPUT_ROUNDINGS * stored * columns.magnitude + _ARITHMETIC_ROUNDINGS * EPS * reach
+
+
 @dataclass(frozen=True)
 class Frame:
     """Coordinates ``z = (x - center) / scale``, of RMS radius 1, in which errors are isotropic.
@@ -37,9 +44,7 @@ class Frame:
         varies = columns.high > columns.low
         if not varies.any():
             return cls(columns, np.ones(len(varies)), EPS, EPS)
-        stored = max(float(np.finfo(dtype.name).eps), EPS) if dtype.kind == "f" else EPS
-        own = _INPUT_ROUNDINGS * stored * columns.magnitude
-        own += _ARITHMETIC_ROUNDINGS * EPS * (columns.high / 2 - columns.low / 2)
+        own = rounding_errors(columns, dtype)
         rounding = np.where(varies, np.minimum(own.max(), _SHARED_ROUNDING * own), 0.0)
         rounding = np.minimum(rounding, own[varies].max())
         errors = np.maximum(error, np.where(varies, rounding, rounding.max()))

@@ -8,6 +8,7 @@ import numpy as np
 from vanishing._model.checks import check_floats, check_indices, require
 from vanishing._model.circuit import Circuit
 from vanishing._model.evaluate import evaluate
+from vanishing._model.scatter import Conserved, Scatter
 from vanishing._typing import Array, Floats, Indices, Matrix
 
 
@@ -48,10 +49,33 @@ class Ideal:
     #: One for each degree that was examined, from 1.
     spectra: tuple[Spectrum, ...]
     stop_reason: StopReason
+    #: The step along each column that counts as a distance of 1. None stands for all ones.
+    units: Floats | None = None
+    #: Needed for distances and for readable equations. None if there are no generators.
+    scatter: Scatter | None = None
+    #: None unless the rows came in groups.
+    conserved: Conserved | None = None
 
     def __post_init__(self) -> None:
         check_indices("degrees", self.degrees, length=len(self.circuit.outputs))
         check_indices("hilbert_function", self.hilbert_function)
+        n_columns = self.circuit.n_columns
+        if self.units is not None:
+            check_floats("units", self.units, (n_columns,))
+            require((self.units > 0).all(), "its units are not positive")
+        if self.scatter is not None:
+            check_floats("slopes", self.scatter.slopes, self.degrees.shape)
+        for part in filter(None, [self.scatter, self.conserved]):
+            check_floats("center", part.moments.center, (n_columns,))
+
+    @property
+    def column_units(self) -> Floats:
+        return np.ones(self.circuit.n_columns) if self.units is None else self.units
+
+    @property
+    def max_distance(self) -> float:
+        """A row farther than this from the zero set is an outlier."""
+        return np.inf if self.scatter is None else self.scatter.max_distance
 
 
 @dataclass(frozen=True, eq=False)

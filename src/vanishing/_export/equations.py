@@ -1,0 +1,132 @@
+"""An ideal's generators as equations in the user's columns and units."""
+
+from dataclasses import dataclass
+from decimal import Context, Decimal, localcontext
+from fractions import Fraction
+from math import lcm
+
+import numpy as np
+
+from vanishing._errors import InputError, warn
+from vanishing._export.equations_fit import Measure, Regression, Terms, substituted
+from vanishing._fitting.echelon import echelon
+from vanishing._fitting.expansion import Factors, MonomialBasis, n_monomials
+from vanishing._model.geometry import recentred
+from vanishing._model.ideal import Ideal
+from vanishing._model.scatter import Moments
+from vanishing._typing import Floats, Indices
+
+_MAX_EXPANDED_VALUES = 2 * 10**7
+_MAX_COMMON_DENOMINATOR = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """A polynomial, with its terms in the order in which they are written."""
+
+    terms: Terms
+    #: The RMS first-order distance of the training rows from exactly these terms, if it is known.
+    rms_distance: float | None = None
+    #: The same polynomial, up to a factor, on the monomials of the moments that it was fitted to.
+    centred: Floats | None = None
+
+    @property
+    def degree(self) -> int:
+        return max(map(len, self.terms), default=0)
+
+
+def equations(ideal: Ideal, simplify: bool = True) -> list[Equation]:
+    """One equation for each generator: a sparse echelon basis, or each generator as it is."""
+    if not simplify or ideal.scatter is None:
+        return _expanded(ideal, 0)
+    moments = ideal.scatter.moments
+    form = echelon(ideal, moments)
+    simple = _fitted(moments, moments.factor, form.leading, form.standard)
+    n_simplified = int(np.sum(ideal.degrees <= moments.degree))
+    if n_simplified < len(ideal.degrees):
+        warn(
+            f"Equations above degree {moments.degree} have too many terms to simplify, and are "
+            "given as they are. Fit fewer columns, or pass simplify=False to accept this."
+        )
+    return simple + _expanded(ideal, n_simplified)
+
+
+def conserved(ideal: Ideal) -> list[Equation]:
+    """The polynomials that are constant within each group. They have no constant term."""
+    if (found := ideal.conserved) is None:
+        return []
+    return _fitted(found.moments, found.within, found.leading, found.others)
+
+
+def _fitted(
+    moments: Moments, residuals: Floats, leading: Indices, others: Indices
+) -> list[Equation]:
+    factors = MonomialBasis(len(moments.center), moments.degree).factors
+    result = []
+    for degree in sorted({len(factors[number]) for number in leading}):
+        with localcontext(_precise(degree)):
+            measure = Measure(moments, degree)
+            regression = Regression(measure, residuals, others[others < len(measure.basis)])
+            for number in np.intersect1d(leading, measure.basis.of_degree(degree)):
+                terms = _tidied(regression.equation(int(number)))
+                centred = measure.centred(terms)
+                result.append(Equation(terms, regression.level(centred) * moments.radius, centred))
+    return result
+
+
+def _tidied(terms: Terms) -> Terms:
+    """The same equation in writing order, with a positive first term and no needless fractions."""
+    ordered = sorted(terms, key=_writing_order)
+    multiplier = 1
+    ratios = {each: value for each, value in terms.items() if isinstance(value, Fraction)}
+    if len(ratios) == len(terms):
+        common = lcm(*(value.denominator for each, value in ratios.items() if each))
+        multiplier = common if common <= _MAX_COMMON_DENOMINATOR else 1
+    multiplier *= 1 if terms[ordered[0]] > 0 else -1
+    return {each: terms[each] * multiplier for each in ordered}
+
+
+def _expanded(ideal: Ideal, first: int) -> list[Equation]:
+    """The generators from the `first` on, multiplied out with all their digits."""
+    if first == len(ideal.degrees):
+        return []
+    circuit = ideal.circuit.with_outputs(ideal.circuit.outputs[first:]).pruned()
+    n_columns, degree = circuit.n_columns, int(ideal.degrees.max())
+    if (count := n_monomials(n_columns, degree)) * circuit.size > _MAX_EXPANDED_VALUES:
+        raise InputError(
+            f"These equations have up to {count} terms each, which is too many to write out. "
+            "Use transform to evaluate them, or fit fewer columns or a lower max_degree."
+        )
+    center: Floats = np.zeros(n_columns)
+    scale: Floats = np.ones(n_columns)
+    if ideal.scatter is not None:
+        center, scale = ideal.scatter.moments.center, ideal.scatter.moments.scale
+    basis = MonomialBasis(n_columns, degree)
+    generators = basis.expand(recentred(circuit, center, scale))
+    # Far from the origin the terms cancel, and need that many more digits than a float has.
+    digits = 17 + degree * int(np.log10(np.max(np.abs(center) / scale, initial=1)))
+    with localcontext(_precise(degree)):
+        slope = np.array([1 / Decimal(each) for each in scale])
+        offset = -slope * np.array([Decimal(each) for each in center])
+        totals = np.full(generators.shape, Decimal(0))
+        for factors, column in zip(basis.factors, generators.T, strict=True):
+            if column.any():
+                values = np.array([Decimal(each) for each in column])
+                for lower, weight in substituted(factors, offset, slope):
+                    totals[:, basis.numbers[lower]] += values * weight
+    order = sorted(range(len(basis)), key=lambda number: _writing_order(basis.factors[number]))
+    shorten = Context(prec=digits).normalize
+    return [
+        Equation({basis.factors[each]: shorten(row[each]) for each in order if row[each]})
+        for row in totals
+    ]
+
+
+def _writing_order(factors: Factors) -> tuple[float, ...]:
+    """Lexicographic, as SymPy prints: x^2, xy, x, y^2, y, 1."""
+    return (*factors, np.inf)
+
+
+def _precise(degree: int) -> Context:
+    """Enough digits for the terms of a polynomial as far from the origin as floats allow."""
+    return Context(prec=60 + 17 * degree)

@@ -1,0 +1,218 @@
+"""Fit one equation to stored moments, with as few terms and digits as they allow.
+
+The work is done in the moments' centred coordinates z, where it is well conditioned. The user's
+coefficients are settled one at a time, and each choice is followed by a refit of the others.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from itertools import product
+from math import comb
+
+import numpy as np
+
+from vanishing._export.equations_digits import SIGNIFICANT, Coefficient, as_decimal, simplest
+from vanishing._fitting.expansion import Factors, MonomialBasis
+from vanishing._linalg import EPS, inverse_triangular
+from vanishing._model.scatter import Moments
+from vanishing._typing import Floats, Indices
+
+Terms = dict[Factors, Coefficient]
+
+
+def substituted(
+    factors: Factors, offset: Floats, slope: Floats
+) -> Iterator[tuple[Factors, Decimal]]:
+    """The terms of a monomial in ``offset + slope * t``, as a polynomial in t. Takes Decimals."""
+    powers = Counter(factors)
+    for kept in product(*(range(power + 1) for power in powers.values())):
+        weight, monomial = Decimal(1), ()
+        for (column, power), k in zip(powers.items(), kept, strict=True):
+            weight *= comb(power, k) * slope[column] ** k
+            weight *= offset[column] ** (power - k) if k < power else 1
+            monomial += (column,) * k  # type: ignore[assignment]
+        yield monomial, weight
+
+
+class Measure:
+    """Sizes of polynomials in z, and their translation from and to the user's coordinates x."""
+
+    def __init__(self, moments: Moments, degree: int) -> None:
+        self.moments, self.basis = moments, MonomialBasis(len(moments.center), degree)
+        self.factor = moments.factor[: len(self.basis), : len(self.basis)]
+        self.center, self.scale = (
+            np.array([Decimal(value) for value in each]) for each in (moments.center, moments.scale)
+        )
+
+    @cached_property
+    def gradients(self) -> Floats:
+        """The Gram matrix of the monomials' gradients."""
+        return self.basis.gradient_gram(self.factor, self.moments.stride)
+
+    @cached_property
+    def roundings(self) -> Floats:
+        """The Gram matrix of the errors that rounding the input leaves in the monomials."""
+        return self.basis.gradient_gram(self.factor, self.moments.rounding)
+
+    @cached_property
+    def in_z(self) -> list[dict[int, Decimal]]:
+        """Each monomial in x as coefficients on the monomials in z."""
+        return self._table(self.center, self.scale)
+
+    @cached_property
+    def in_x(self) -> list[dict[int, Decimal]]:
+        """Each monomial in z as coefficients on the monomials in x."""
+        return self._table(-self.center / self.scale, 1 / self.scale)
+
+    def slope(self, polynomial: Floats) -> float:
+        """The RMS change of a polynomial in z over a step of one radius."""
+        return max(float(polynomial @ self.gradients @ polynomial), 1e-300) ** 0.5
+
+    def centred(self, terms: Terms) -> Floats:
+        """A polynomial in x as coefficients in z, scaled so that the largest is 1 in size."""
+        total = np.full(len(self.basis), Decimal(0))
+        for factors, coefficient in terms.items():
+            for number, weight in self.in_z[self.basis.numbers[factors]].items():
+                total[number] += as_decimal(coefficient) * weight
+        return (total / (np.abs(total).max() or 1)).astype(float)
+
+    def _table(self, offset: Floats, slope: Floats) -> list[dict[int, Decimal]]:
+        numbers = self.basis.numbers
+        return [
+            {numbers[lower]: weight for lower, weight in substituted(factors, offset, slope)}
+            for factors in self.basis.factors
+        ]
+
+
+class Regression:
+    """Fits equations that have one leading monomial and any of the `others`.
+
+    `residuals` maps coefficients to a vector whose norm is the RMS value that is to be small.
+    """
+
+    def __init__(self, measure: Measure, residuals: Floats, others: Indices) -> None:
+        self.measure, self.others = measure, others
+        self.residuals = residuals[:, : len(measure.basis)]
+        self._span, triangle = np.linalg.qr(self.residuals[:, others])
+        # In these coordinates both the values and the gradients of the others are orthogonal.
+        whitening = inverse_triangular(triangle)
+        gradients = whitening.T @ measure.gradients[np.ix_(others, others)] @ whitening
+        self._steepness, rotation = np.linalg.eigh(gradients)
+        self._span, self._whitening = self._span @ rotation, whitening @ rotation
+
+    def level(self, polynomial: Floats) -> float:
+        """The RMS value over the RMS gradient, as a share of the radius."""
+        return float(np.linalg.norm(self.residuals @ polynomial)) / self.measure.slope(polynomial)
+
+    def equation(self, leading: int) -> Terms:
+        """The simplest polynomial in x with this leading monomial that fits about as well as any."""
+        fitted = self._nearest(leading)
+        estimate = self._estimate(fitted)
+        allowed = self.level(fitted) + np.sqrt(len(self.others)) * SIGNIFICANT * estimate.error
+        # Where rounding or a poor pivot spoils a bolder attempt, fall back on a more careful one.
+        for attempt in (estimate.sparse(self.measure, self.others), estimate):
+            terms = attempt.rounded(self.measure, leading, self.others)
+            if self.level(self.measure.centred(terms)) <= allowed:
+                return terms
+        unbiased = _Estimate(fitted, estimate.spread / 1000, estimate.error)
+        return unbiased.rounded(self.measure, leading, self.others)
+
+    def _nearest(self, leading: int) -> Floats:
+        """Minimise the level rather than the value, which least squares would shrink instead."""
+        polynomial = np.zeros(len(self.measure.basis))
+        polynomial[leading] = 1
+        values = self._span.T @ self.residuals[:, leading]
+        slopes = self._whitening.T @ self.measure.gradients[self.others, leading]
+        squared_level, ceiling = 0.0, 0.9 / self._steepness.max(initial=EPS)
+        for _ in range(8):
+            solution = (squared_level * slopes - values) / (1 - squared_level * self._steepness)
+            polynomial[self.others] = self._whitening @ solution
+            squared_level = min(self.level(polynomial) ** 2, ceiling)
+        return polynomial
+
+    def _estimate(self, fitted: Floats) -> "_Estimate":
+        measure, moments, level = self.measure, self.measure.moments, self.level(fitted)
+        # Noise of variance v turns g into g - v/2 laplacian(g): a noisy circle looks too large.
+        bias = np.zeros_like(fitted)
+        for column, stride in enumerate(moments.stride):
+            twice = measure.basis.derivative(measure.basis.derivative(fitted, column), column)
+            bias[self.others] += (level * stride) ** 2 / 2 * twice[self.others]
+        # That holds for equal noise in all columns. The second term allows for other kinds.
+        share = np.hypot(1 / np.sqrt(moments.n_rows), min(level, 0.1) / 2)
+        rounding = np.sqrt(abs(fitted @ measure.roundings @ fitted))
+        error = max(share * float(np.linalg.norm(self.residuals @ fitted)), rounding / 4, 8 * EPS)
+        spread = np.zeros((len(fitted), len(self.others)))
+        signal = np.maximum(1 - level**2 * self._steepness, 0.25)
+        spread[self.others] = error * self._whitening / signal
+        slope = measure.slope(fitted)
+        return _Estimate(fitted + bias, spread, (error + abs(bias[0])) / slope)
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    """The coefficients in z are ``mean + spread @ u``, for a standard normal u."""
+
+    mean: Floats
+    spread: Floats
+    #: What one standard error adds to the level.
+    error: float
+    #: Monomials in x whose coefficients are known to be zero.
+    dropped: frozenset[int] = frozenset()
+
+    def sparse(self, measure: Measure, others: Indices) -> "_Estimate":
+        """Drop the terms in x that cannot be told from zero, the least significant first."""
+        to_x = np.zeros((len(self.mean), len(self.mean)))
+        for number, weights in enumerate(measure.in_x):
+            for lower, weight in weights.items():
+                to_x[lower, number] = weight / measure.in_x[lower][lower]
+        state = np.column_stack([self.mean, self.spread])
+        with np.errstate(all="ignore"):
+            in_x = to_x[others] @ state
+            degrees = np.array([len(measure.basis.factors[number]) for number in others])
+            kept = np.ones(len(others), bool)
+            while True:
+                scores = np.abs(in_x[:, 0]) / np.linalg.norm(in_x[:, 1:], axis=1)
+                doubtful = np.flatnonzero(kept & (scores < SIGNIFICANT))
+                if len(doubtful) == 0:
+                    break
+                # Either of two terms may stand in for the other. Then the simpler one should stay.
+                chosen = doubtful[np.argmin(scores[doubtful] - degrees[doubtful])]
+                kept[chosen], constraint = False, in_x[chosen].copy()
+                _impose(state, constraint)
+                _impose(in_x, constraint)
+        return _Estimate(state[:, 0], state[:, 1:], self.error, frozenset(others[~kept].tolist()))
+
+    def rounded(self, measure: Measure, leading: int, others: Indices) -> Terms:
+        """Round the coefficients in x from the top degree down.
+
+        In that order each depends on one coefficient in z and on those already settled, whose
+        share is known exactly. So no digits are lost, however far away the origin is.
+        """
+        state = np.column_stack([self.mean, self.spread])
+        unit = measure.in_z[leading][leading]
+        settled = np.full(len(state), Decimal(0))
+        terms: Terms = {}
+        for number in [leading, *others[::-1].tolist()]:
+            if number in self.dropped:
+                continue
+            own = measure.in_z[number][number]
+            value = (Decimal(state[number, 0]) * unit - settled[number]) / own
+            error = max(np.linalg.norm(state[number, 1:]), 4 * EPS * abs(state[number, 0]), 1e-30)
+            coefficient = simplest(value, Decimal(float(error)) * unit / own)
+            if state[number, 1:].any():
+                miss = float((value - as_decimal(coefficient)) * own / unit)
+                _impose(state, np.concatenate([[miss], state[number, 1:]]))
+            if coefficient:
+                terms[measure.basis.factors[number]] = coefficient
+                for lower, weight in measure.in_z[number].items():
+                    settled[lower] += as_decimal(coefficient) * weight
+        return terms
+
+
+def _impose(state: Floats, constraint: Floats) -> None:
+    """Condition the rows ``[mean, *spread]`` of `state` on one such row being zero, in place."""
+    direction = constraint[1:] / np.linalg.norm(constraint[1:])
+    state -= np.outer(state[:, 1:] @ direction, constraint / np.linalg.norm(constraint[1:]))

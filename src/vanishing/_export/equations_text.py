@@ -1,0 +1,149 @@
+"""Equations as plain text, LaTeX and SymPy. A column's name is only ever text, never code."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from vanishing._export.equations import Equation, conserved, equations
+from vanishing._export.equations_digits import Coefficient
+from vanishing._model.ideal import Ideal
+
+_MAX_SUMMARY_TERMS = 2000
+_LATEX_ESCAPES = {
+    **{letter: "\\" + letter for letter in "#$%&_{}"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+def column_names(names: Iterable[object] | None, n_columns: int) -> list[str]:
+    """The given names, or x1, x2, ..."""
+    return [f"x{i + 1}" for i in range(n_columns)] if names is None else list(map(str, names))
+
+
+def as_text(equation: Equation, names: Sequence[str]) -> str:
+    """Such as ``x^2 + y^2 - 25``. A name that is not one word stands in double quotes."""
+    words = [
+        each if each.isidentifier() else json.dumps(each, ensure_ascii=False) for each in names
+    ]
+    return _written(equation, words, _plain_number, "{}^{}", "*")
+
+
+def as_latex(equation: Equation, names: Sequence[str]) -> str:
+    """The polynomial for LaTeX's math mode."""
+    return _written(equation, list(map(_latex_name, names)), _latex_number, "{}^{{{}}}", r" \, ")
+
+
+def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
+    """The polynomial as an expression in plain symbols that have these names."""
+    import sympy
+
+    def number(value: Coefficient) -> Any:
+        if isinstance(value, Fraction) or _is_whole(value):
+            return sympy.Rational(*value.as_integer_ratio())
+        return sympy.Float(str(value), _float_digits(value))
+
+    symbols = [sympy.Symbol(name) for name in names]
+    return sympy.Add(
+        *(
+            sympy.Mul(number(value), *(symbols[column] for column in factors))
+            for factors, value in equation.terms.items()
+        )
+    )
+
+
+def summary(ideal: Ideal, names: Sequence[str]) -> list[str]:
+    """A few lines that show the equations, or only count them if they would fill pages."""
+    count, n_monomials = len(ideal.degrees), 0
+    if ideal.scatter is not None and ideal.scatter.moments.degree == ideal.degrees.max():
+        n_monomials = len(ideal.scatter.moments.factor)
+    if count and not 0 < count * n_monomials <= _MAX_SUMMARY_TERMS:
+        return [f"{count} equations, too long to show here. Call equations() to get them."]
+    lines = [f"{as_text(each, names)} = 0" for each in equations(ideal)]
+    lines += [f"{as_text(each, names)} is conserved" for each in conserved(ideal)]
+    return lines or ["No equation found."]
+
+
+def latex_source(ideal: Ideal, names: Sequence[str] | None) -> str:
+    """An ``align*`` block of the equations and conserved quantities. It needs amsmath."""
+    names = column_names(names, ideal.circuit.n_columns)
+    lines = [f"{as_latex(each, names)} &= 0" for each in equations(ideal)]
+    lines += [rf"{as_latex(each, names)} &= \text{{const.}}" for each in conserved(ideal)]
+    body = " \\\\\n".join(lines or [r"&\text{no equation}"])
+    return f"\\begin{{align*}}\n{body}\n\\end{{align*}}\n"
+
+
+def sympy_source(ideal: Ideal, names: Sequence[str] | None) -> str:
+    """A Python module that defines ``symbols``, ``equations`` (each = 0) and ``conserved``."""
+    names = column_names(names, ideal.circuit.n_columns)
+    variables = column_names(None, len(names))
+    lines = ["from sympy import Float, Rational, Symbol", ""]
+    lines += [f"{each} = Symbol({name!a})" for each, name in zip(variables, names, strict=True)]
+    lines += [f"symbols = [{', '.join(variables)}]"]
+    for title, found in [("equations", equations(ideal)), ("conserved", conserved(ideal))]:
+        written = (_written(each, variables, _python_number, "{}**{}", "*") for each in found)
+        lines += ["", f"{title} = [", *(f"    {each}," for each in written), "]"]
+    return "\n".join(lines) + "\n"
+
+
+def _written(
+    equation: Equation,
+    names: Sequence[str],
+    number: Callable[[Coefficient], str],
+    power: str,
+    times: str,
+) -> str:
+    text = ""
+    for factors, value in equation.terms.items():
+        size = value.copy_abs() if isinstance(value, Decimal) else abs(value)
+        parts = [] if size == 1 and factors else [number(size)]
+        for column, count in Counter(factors).items():
+            parts.append(names[column] if count == 1 else power.format(names[column], count))
+        signs = (" + ", " - ") if text else ("", "-")
+        text += signs[value < 0] + times.join(parts)
+    return text or "0"
+
+
+def _plain_number(value: Coefficient) -> str:
+    if isinstance(value, Fraction):
+        return str(value)
+    return format(value, "f" if _is_whole(value) or -5 < value.adjusted() < _n_digits(value) else "e")
+
+
+def _latex_number(value: Coefficient) -> str:
+    text = re.sub(r"(\d+)/(\d+)", r"\\frac{\1}{\2}", _plain_number(value))
+    return re.sub(r"e\+?(-?\d+)", r" \\cdot 10^{\1}", text)
+
+
+def _python_number(value: Coefficient) -> str:
+    if isinstance(value, Decimal) and not _is_whole(value):
+        return f'Float("{value}", {_float_digits(value)})'
+    return re.sub(r"(\d+)/(\d+)", r"Rational(\1, \2)", _plain_number(value))
+
+
+def _latex_name(name: str) -> str:
+    if match := re.fullmatch(r"([A-Za-z])([0-9]*)", name):
+        return f"{match[1]}_{{{match[2]}}}" if match[2] else name
+    letters = (_LATEX_ESCAPES.get(each, each) if each.isprintable() else " " for each in name)
+    return rf"\text{{{''.join(letters)}}}"
+
+
+def _is_whole(value: Decimal) -> bool:
+    """Whether it reads well as an integer, with no long run of zeros."""
+    return int(value.as_tuple().exponent) in range(5)
+
+
+def _float_digits(value: Decimal) -> int:
+    return max(_n_digits(value), 15)
+
+
+def _n_digits(value: Decimal) -> int:
+    return len(value.as_tuple().digits)

@@ -1,0 +1,97 @@
+"""Choose the monomials of a canonical basis: one to lead each generator, and those that follow.
+
+Only leading forms, the terms of top degree, are needed for that. They do not change when the origin
+moves, so the choice made about the data's centre holds in the user's coordinates.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vanishing._fitting.expansion import MonomialBasis
+from vanishing._linalg import triangular_factor
+from vanishing._model.geometry import recentred
+from vanishing._model.ideal import Ideal
+from vanishing._model.scatter import Moments
+from vanishing._typing import Array, Floats, Indices
+
+
+@dataclass(frozen=True)
+class Echelon:
+    """Monomials by their numbers, ascending."""
+
+    #: One for each generator.
+    leading: Indices
+    #: A basis for all polynomials modulo the ideal.
+    standard: Indices
+
+
+def echelon(ideal: Ideal, moments: Moments) -> Echelon:
+    """The echelon form of the generators, up to the degree of `moments`."""
+    basis = MonomialBasis(len(moments.center), moments.degree)
+    within = ideal.degrees <= moments.degree
+    circuit = ideal.circuit.with_outputs(ideal.circuit.outputs[within]).pruned()
+    generators: Floats = np.zeros((0, len(basis)))
+    if within.any():
+        generators = basis.expand(recentred(circuit, moments.center, moments.scale))
+    threshold = pivot_threshold(ideal.max_distance / moments.radius if within.any() else 0)
+    leading: list[Indices] = [np.arange(0)]
+    standard, forms = [np.arange(1)], np.zeros((0, 1))
+    for degree in range(1, moments.degree + 1):
+        top = basis.of_degree(degree)
+        new = generators[ideal.degrees[within] == degree][:, top]
+        multiples = _multiples(basis, forms, degree)
+        n_standard = int(ideal.hilbert_function[degree:][:1].sum())
+        n_multiples = len(top) - n_standard - len(new)
+        # The monomial methods give generators that are reduced already, by their own order.
+        absent = ~new.any(axis=0)
+        allowed = absent if len(new) and absent.sum() == n_multiples else np.ones(len(top), bool)
+        taken, reducers = pivots(multiples, n_multiples, threshold, allowed)
+        new = _unit_rows(new)
+        free = ~np.isin(np.arange(len(top)), taken)
+        own, reduced = pivots(new - new[:, taken] @ reducers, len(new), threshold, free)
+        leading.append(top[np.sort(own)])
+        standard.append(np.delete(top, [*taken, *own]))
+        forms = np.vstack([reducers, reduced])
+    return Echelon(np.concatenate(leading), np.concatenate(standard))
+
+
+def pivot_threshold(error: float) -> float:
+    """How small a pivot may be beside the best, if points are off by `error` times their radius."""
+    return float(np.clip(10 * error, 1e-6, 0.3))
+
+
+def pivots(
+    forms: Floats, count: int, threshold: float, allowed: Array | None = None
+) -> tuple[Indices, Floats]:
+    """Gauss-Jordan elimination on the first `count` columns that are not small beside the best.
+
+    Returns those columns, and as many combinations of the rows that have the identity there.
+    """
+    rest, columns, found = forms.copy(), [], []
+    for _ in range(min(count, len(forms))):
+        sizes = np.linalg.norm(rest, axis=0) * (1 if allowed is None else allowed)
+        if not sizes.any():
+            break
+        column = int(np.argmax(sizes >= threshold * sizes.max()))
+        direction = rest[:, column] / sizes[column]
+        found.append(direction @ rest)
+        rest -= np.outer(direction, found[-1])
+        rest[:, column] = 0
+        columns.append(column)
+    rows = np.reshape(found, (len(found), forms.shape[1]))
+    return np.array(columns, dtype=np.intp), np.linalg.solve(rows[:, columns], rows)
+
+
+def _multiples(basis: MonomialBasis, forms: Floats, degree: int) -> Floats:
+    """Each form of the degree below times each column."""
+    top = basis.of_degree(degree)
+    multiples = np.zeros((basis.n_columns, len(forms), len(top)))
+    for column, places in enumerate(basis.raised[basis.of_degree(degree - 1)].T):
+        multiples[column][:, places - top[0]] = _unit_rows(forms)
+    return triangular_factor(multiples.reshape(-1, len(top)))
+
+
+def _unit_rows(forms: Floats) -> Floats:
+    forms = forms / np.abs(forms).max(axis=1, keepdims=True, initial=np.finfo(float).tiny)
+    return forms / np.maximum(np.linalg.norm(forms, axis=1, keepdims=True), 1)

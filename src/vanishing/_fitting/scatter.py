@@ -1,0 +1,88 @@
+"""Measure how the rows lie about an ideal, so that the model can do without them afterwards."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vanishing._blocks import ArrayRows, ColumnSummary, Rows
+from vanishing._fitting.expansion import MonomialBasis, n_monomials
+from vanishing._fitting.frame import rounding_errors
+from vanishing._fitting.sample import Sample, sample
+from vanishing._linalg import cholesky_if_accurate, padded_square, triangular_factor
+from vanishing._model.evaluate import evaluate, gradient
+from vanishing._model.geometry import recentred
+from vanishing._model.ideal import Ideal
+from vanishing._model.scatter import Moments, Scatter
+from vanishing._typing import Floats
+
+#: Equations are simplified up to the degree that has this many monomials.
+MAX_MONOMIALS = 1000
+#: More rows than this would add no digit to an equation, since the noise also biases it.
+SAMPLE_ROWS = 16384
+_MOMENT_OPS, _GRADIENT_OPS = 5e8, 1e8
+#: Noise moves a point more than ``sqrt(codimension)`` plus this many sigma under once in 10,000.
+_TAIL = 3.0
+
+
+def with_scatter(ideal: Ideal, rows: Rows, drawn: Sample | None = None) -> Ideal:
+    """`ideal` with its `scatter`, measured on a bounded sample of the rows, or on one `drawn`."""
+    if len(ideal.degrees) == 0 or ideal.scatter is not None:
+        return ideal
+    drawn = drawn or draw(rows, ColumnSummary.of(rows))
+    columns, units = ColumnSummary.of(ArrayRows(drawn.X)), ideal.column_units
+    radius = _radius(columns, units)
+
+    circuit = recentred(ideal.circuit, columns.mean, radius * units)
+    n_rows = int(np.clip(_GRADIENT_OPS / (circuit.n_ops * circuit.n_columns), 32, 2048))
+    points = (drawn.X[:n_rows] - columns.mean) / (radius * units)
+    jacobians = gradient(circuit, points)
+    largest = np.maximum(np.abs(jacobians).max(axis=(0, 2)), np.finfo(float).tiny)
+    slopes = largest * np.sqrt(np.mean(np.sum((jacobians / largest[:, None]) ** 2, axis=2), axis=0))
+    slopes = np.where(slopes > 0, slopes, 1.0)
+    jacobians /= slopes[:, None]
+    noise = float(np.sqrt(np.mean((evaluate(circuit, points) / slopes) ** 2, axis=0)).max())
+
+    codimension = _codimension(jacobians, noise)
+    rounding = float((rounding_errors(columns, rows.dtype) / units).max())
+    max_distance = (np.sqrt(codimension) + _TAIL) * max(noise * radius, rounding, 1e-10 * radius)
+    degree = max(d for d in (0, *ideal.degrees) if n_monomials(len(units), d) <= MAX_MONOMIALS)
+    moments = measure_moments(drawn, rows.dtype, units, int(degree), noise)
+    return replace(ideal, scatter=Scatter(moments, slopes, codimension, float(max_distance)))
+
+
+def draw(rows: Rows, columns: ColumnSummary) -> Sample:
+    """The bounded sample on which choices are made and equations are simplified."""
+    size = int(np.clip(2**17 // rows.n_columns, 4096, SAMPLE_ROWS))
+    return sample(rows, size, columns=columns)
+
+
+def measure_moments(
+    drawn: Sample, dtype: np.dtype[np.generic], units: Floats, degree: int, noise: float
+) -> Moments:
+    """The moments of a sample whose `noise` is this share of its radius."""
+    columns = ColumnSummary.of(ArrayRows(drawn.X))
+    radius, rounding = _radius(columns, units), rounding_errors(columns, dtype)
+    # A column that holds little but noise must not be stretched to look like one that matters.
+    scale = np.maximum(columns.std, np.maximum(min(20 * noise, 1) * radius * units, 20 * rounding))
+    scale = np.where(columns.std > 0, scale, np.maximum(scale, radius * units))
+
+    basis = MonomialBasis(len(units), degree)
+    n_rows = min(max(int(_MOMENT_OPS / len(basis) ** 2), 4 * len(basis)), len(drawn.X))
+    values = basis.values((drawn.X[:n_rows] - columns.mean) / scale)
+    shares = drawn.repeats[:n_rows] / drawn.repeats[:n_rows].sum()
+    values *= np.sqrt(shares)[:, None]
+    factor = cholesky_if_accurate(values.T @ values, 1e-4)
+    if factor is None:
+        factor = padded_square(triangular_factor(values))
+    stride = np.minimum(radius * units / scale, 1e100)
+    return Moments(columns.mean, scale, degree, factor, stride, radius, rounding / scale, n_rows)
+
+
+def _radius(columns: ColumnSummary, units: Floats) -> float:
+    return float(np.hypot.reduce(columns.std / units)) or 1.0
+
+
+def _codimension(jacobians: Floats, noise: float) -> int:
+    """The usual rank of the Jacobian. Off the zero set, noise lifts the other singular values."""
+    sizes = np.quantile(np.linalg.svd(jacobians[:256], compute_uv=False), 0.75, axis=0)
+    return max(int(np.sum(sizes > np.clip(6 * noise, 1e-6, 0.2) * sizes[0])), 1)

@@ -19,7 +19,7 @@ from vanishing._typing import Array, Floats, Matrix
 
 T = TypeVar("T")
 
-_BLOCK_VALUES = 2**20
+_BLOCK_VALUES = 2**17
 _TALL_ROWS = 2048
 _FAN_IN = 16
 

@@ -53,7 +53,7 @@ def sample(
         span = np.where(columns.std > 0, columns.high / 2 - columns.low / 2, 1.0)
         mean = np.round((columns.mean / 2 - columns.low / 2) / span, 8)
         salts[np.lexsort([mean, columns.high, columns.low])] = salts.copy()
-    pool = rows.reduce(partial(_pool_of_block, salts, size, stratified), partial(_merged, size))
+    pool = rows.reduce(partial(_pool_of_block, salts, stratified), partial(_merged, size))
     kept = _best(pool.parts, size)
     count = pool.counts.total()
     if not stratified:
@@ -80,12 +80,13 @@ class _Pool(NamedTuple):
     counts: Counter[Any]
 
 
-def _pool_of_block(salts: Array, size: int, stratified: bool, block: Block) -> _Pool:
+def _pool_of_block(salts: Array, stratified: bool, block: Block) -> _Pool:
     require_finite(block.X)
     labels = block.labels if stratified else np.zeros(len(block.X), np.int8)
     assert labels is not None
-    part = _Part(_hashes(block.X, salts), labels, np.ones(len(labels), np.int64), block.X)
-    return _Pool((_best((part,), size),), Counter(labels.tolist()))
+    X = block.X.copy()  # A view would keep all of its source in memory.
+    part = _Part(_hashes(X, salts), labels.copy(), np.ones(len(X), np.int64), X)
+    return _Pool((part,), Counter(labels.tolist() if stratified else {0: len(X)}))
 
 
 def _merged(size: int, first: _Pool, second: _Pool) -> _Pool:
@@ -103,16 +104,26 @@ def _best(parts: tuple[_Part, ...], size: int) -> _Part:
     """
     parts = tuple(part for part in parts if len(part.X)) or parts[:1]
     hashes, labels, repeats, X = map(np.concatenate, zip(*parts, strict=True))
-    codes = np.unique(labels, return_inverse=True)[1]
-    order = np.lexsort([hashes, codes])
+    codes = _codes(labels)
+    order = np.argsort(hashes)
+    order = order[np.argsort(codes[order], kind="stable")]
     is_new = np.ones(len(order), bool)
     is_new[1:] = (np.diff(hashes[order]) != 0) | (np.diff(codes[order]) != 0)
     distinct, totals = order[is_new], np.add.reduceat(repeats[order], np.flatnonzero(is_new))
     turns = np.arange(len(distinct)) - np.searchsorted(codes[distinct], codes[distinct])
-    chosen = np.lexsort([hashes[distinct], turns])[:size]
+    chosen = np.argsort(turns, kind="stable")[:size]
     chosen = chosen[np.argsort(hashes[distinct[chosen]], kind="stable")]
     kept = distinct[chosen]
     return _Part(hashes[kept], labels[kept], totals[chosen], X[kept])
+
+
+def _codes(labels: Array) -> Indices:
+    """Each label's rank among the distinct ones, in a type small enough for a radix sort."""
+    if labels.dtype != object:
+        classes = np.unique(labels)
+        return np.searchsorted(classes, labels).astype(np.min_scalar_type(len(classes)))
+    ranks = {label: rank for rank, label in enumerate(sorted(set(labels)))}  # Sorting all is slow.
+    return np.fromiter(map(ranks.get, labels), np.min_scalar_type(len(ranks)))
 
 
 def _hashes(X: Floats, salts: Array) -> Array:

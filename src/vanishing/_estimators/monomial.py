@@ -1,0 +1,166 @@
+"""The `AVI` and `OAVI` estimators."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+from vanishing._blocks import ColumnSummary, Rows
+from vanishing._estimators.base import IdealEstimator
+from vanishing._estimators.vca import VCA
+from vanishing._fitting.avi import split_by_null_space
+from vanishing._fitting.frame import Frame
+from vanishing._fitting.monomial import borrowed_settings, fit_monomials
+from vanishing._fitting.oavi import split_by_regression
+from vanishing._fitting.spectrum import Normalization
+from vanishing._fitting.terms import Tolerance
+from vanishing._model.ideal import Ideal, StopReason
+from vanishing._settings import check_setting, is_size, is_word
+
+
+class _MonomialEstimator(IdealEstimator):
+    """A method whose non-vanishing polynomials are monomials."""
+
+    tol: float | Literal["auto"]
+    max_degree: int | None
+    normalization: Normalization
+
+    @abstractmethod
+    def _fit(self, rows: Rows, tolerance: Tolerance, max_degree: int | None) -> Ideal:
+        """Run the method."""
+
+    def _check_settings(self) -> None:
+        VCA(self.tol, self.max_degree, self.normalization)._check_settings()
+        usable = self.normalization == "gradient" or (self.tol != "auto" and self.tol < 1)
+        check_setting("tol", self.tol, usable, "a number below 1 when normalization is 'paper'")
+
+    def _find_ideal(self, rows: Rows) -> Ideal:
+        if self.tol != "auto":
+            return self._fit(rows, self._tolerance(rows, self.tol), self.max_degree)
+        guide = VCA(max_degree=self.max_degree)._find_ideal(rows)
+        tol, max_degree = borrowed_settings(guide)
+        ideal = self._fit(rows, self._tolerance(rows, tol), max_degree or self.max_degree)
+        if ideal.stop_reason is StopReason.MAX_DEGREE and len(ideal.spectra) == len(guide.spectra):
+            return replace(ideal, stop_reason=guide.stop_reason)
+        return ideal
+
+    def _tolerance(self, rows: Rows, tol: float) -> Tolerance:
+        columns = ColumnSummary.of(rows)
+        if self.normalization == "gradient":
+            return Tolerance(Frame.of(columns, rows.dtype, tol), tol, "gradient")
+        return Tolerance(Frame.of(columns, rows.dtype), tol, "coefficients")
+
+
+class AVI(_MonomialEstimator):
+    """The Approximate Vanishing Ideal algorithm of Heldt et al.: the baseline for VCA.
+
+    It finds a border basis: one generator for each monomial next to those that do not vanish. Many
+    follow from the others. Monomials are ordered by DegRevLex, with the first column the greatest.
+
+    Parameters
+    ----------
+    tol : float or "auto", default="auto"
+        How nearly a polynomial must vanish. With gradient normalisation it is a distance in the
+        data's units, as for `VCA`. 0 means exact up to rounding. "auto" takes the noise level and
+        the highest degree from the equations that `VCA` finds.
+    max_degree : int or None, default=None
+        The highest degree to examine.
+    normalization : {"gradient", "paper"}, default="gradient"
+        With "paper", generators have coefficient vectors of length 1, on data that are centred and
+        scaled to an RMS radius of 1, and `tol` bounds their RMS value.
+    tau : float or None, default=None
+        The pivot threshold: a monomial with a smaller share of a generator does not lead it. None
+        is the square root of the tolerance at radius 1.
+
+    Attributes
+    ----------
+    degrees_, hilbert_function_, stop_reason_
+        As for `VCA`.
+
+    Examples
+    --------
+    >>> from vanishing import AVI
+    >>> AVI(tol=0).fit([[1, 0], [-1, 0], [0, 1], [0, -1]]).degrees_
+    array([2, 2, 3, 3])
+    """
+
+    def __init__(
+        self,
+        tol: float | Literal["auto"] = "auto",
+        max_degree: int | None = None,
+        normalization: Normalization = "gradient",
+        tau: float | None = None,
+    ) -> None:
+        self.tol = tol
+        self.max_degree = max_degree
+        self.normalization = normalization
+        self.tau = tau
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        tau = self.tau
+        check_setting(
+            "tau", tau, tau is None or (is_size(tau) and 0 < tau < 1), "None or in (0, 1)"
+        )
+
+    def _fit(self, rows: Rows, tolerance: Tolerance, max_degree: int | None) -> Ideal:
+        split = partial(split_by_null_space, tau=self.tau)
+        return fit_monomials(rows, tolerance, split, max_degree, full_border=True)
+
+
+class OAVI(_MonomialEstimator):
+    """The Oracle Approximate Vanishing Ideal algorithm of Wirth and Pokutta.
+
+    It regresses each monomial on the smaller ones that do not vanish. On exact data that gives the
+    reduced Groebner basis for DegRevLex, with the first column the greatest.
+
+    Parameters
+    ----------
+    tol : float or "auto", default="auto"
+        How nearly a polynomial must vanish. With gradient normalisation it is a distance in the
+        data's units, as for `VCA`. 0 means exact up to rounding. "auto" takes the noise level and
+        the highest degree from the equations that `VCA` finds.
+    max_degree : int or None, default=None
+        The highest degree to examine.
+    normalization : {"gradient", "paper"}, default="gradient"
+        With "paper", generators have a leading coefficient of 1 (for ABM, coefficient vectors of
+        length 1), on data that are centred and scaled to an RMS radius of 1, and `tol` bounds their
+        RMS value.
+    test : {"regression", "abm"}, default="regression"
+        "abm" is Limbeck's approximate Buchberger-Moeller test. It judges a monomial by the most
+        vanishing polynomial on it and the smaller ones.
+
+    Attributes
+    ----------
+    degrees_, hilbert_function_, stop_reason_
+        As for `VCA`.
+
+    Examples
+    --------
+    >>> from vanishing import OAVI
+    >>> OAVI(tol=0).fit([[1, 0], [-1, 0], [0, 1], [0, -1]]).degrees_
+    array([2, 2, 3])
+    """
+
+    def __init__(
+        self,
+        tol: float | Literal["auto"] = "auto",
+        max_degree: int | None = None,
+        normalization: Normalization = "gradient",
+        test: Literal["regression", "abm"] = "regression",
+    ) -> None:
+        self.tol = tol
+        self.max_degree = max_degree
+        self.normalization = normalization
+        self.test = test
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        known = is_word(self.test, "regression", "abm")
+        check_setting("test", self.test, known, "'regression' or 'abm'")
+
+    def _fit(self, rows: Rows, tolerance: Tolerance, max_degree: int | None) -> Ideal:
+        if self.normalization == "paper" and self.test == "regression":
+            tolerance = replace(tolerance, size="leading")
+        split = partial(split_by_regression, abm=self.test == "abm")
+        return fit_monomials(rows, tolerance, split, max_degree, full_border=False)

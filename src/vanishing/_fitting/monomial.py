@@ -1,0 +1,122 @@
+"""The loop over degrees that AVI, OAVI and ABM share."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import TypeAlias
+
+import numpy as np
+
+from vanishing._blocks import Rows
+from vanishing._fitting import limits
+from vanishing._fitting.order_ideal import OrderIdeal
+from vanishing._fitting.terms import Polynomials, Terms, Tolerance
+from vanishing._linalg import EPS, inverse_triangular
+from vanishing._model.ideal import Ideal, Spectrum, StopReason
+from vanishing._monomials import ascending
+from vanishing._typing import Floats, Indices
+
+#: Finds the generators that border terms lead, given the terms and how many of the first are O.
+Split: TypeAlias = Callable[[Terms, int, Tolerance], Polynomials]
+
+#: O is not built upon once rounding makes up this much of what a monomial adds to those before it.
+_MAX_DRIFT = 1e-6
+_WIDEST_GAP = 25
+
+
+def fit_monomials(
+    rows: Rows, tolerance: Tolerance, split: Split, max_degree: int | None, *, full_border: bool
+) -> Ideal:
+    """Degree by degree, make each border term the leading term of a generator, or add it to O.
+
+    A multiple of a leading term never joins O. With `full_border` it leads a generator all the
+    same, which follows from the earlier ones.
+    """
+    found, terms, drift = OrderIdeal(tolerance.frame), Terms.constant(), 0.0
+    for degree in count(1):
+        if reason := _reason_to_stop(found, degree, max_degree, drift, full_border):
+            break
+        lower, border = found.monomials, ascending(found.border(full=False))
+        multiples = ascending(set(found.border(full=full_border)).difference(border))
+        monomials, n_open = lower + border + multiples, len(lower) + len(border)
+        circuit = found.circuit_of(monomials)
+        terms = terms.followed_by(monomials, circuit, rows, tolerance.frame.columns.count)
+
+        generators = split(terms.first(n_open), len(lower), tolerance)
+        kept = np.delete(np.arange(n_open), generators.leading)
+        remainders, redundant = _regressions(terms, kept, len(lower), n_open)
+        vanishing = tolerance.normalized(terms, _joined(terms, generators, redundant))
+
+        spectrum = _spectrum(terms, vanishing, tolerance.normalized(terms, remainders))
+        found.add(monomials, vanishing, [monomials[k] for k in remainders.leading], spectrum)
+        sizes = np.linalg.norm(terms.values, axis=0)[:, None] * remainders.coefficients
+        drift = EPS * float(np.linalg.norm(sizes, axis=0).max(initial=0))
+    assert reason is not None
+    return found.ideal(reason)
+
+
+def borrowed_settings(guide: Ideal) -> tuple[float, int | None]:
+    """The tolerance and highest degree at which to look for the equations that VCA found.
+
+    The tolerance is midway, in digits, across VCA's gap. That leaves room for a regression, whose
+    residual is larger than that of the best polynomial.
+    """
+    last = int(guide.degrees.max()) if len(guide.degrees) else len(guide.spectra)
+    max_degree = None if guide.stop_reason is StopReason.COMPLETE else last
+    if len(guide.degrees) == 0:
+        return 0.0, max_degree
+    noise = max(each.levels[: each.n_vanishing].max(initial=0) for each in guide.spectra)
+    levels = np.concatenate([each.levels for each in guide.spectra[:last]])
+    signal = levels[levels > noise].min(initial=_WIDEST_GAP * noise)
+    return float(np.sqrt(noise) * np.sqrt(signal)), max_degree
+
+
+def _regressions(
+    terms: Terms, kept: Indices, n_lower: int, n_open: int
+) -> tuple[Polynomials, Polynomials]:
+    """What O's new terms add to those before them, at RMS 1, and the multiples less their fit."""
+    size = len(terms.monomials)
+    orthonormal, triangle = np.linalg.qr(terms.values[:, kept])
+    basis = np.zeros((size, len(kept)))
+    basis[kept] = inverse_triangular(triangle)
+    multiples = np.eye(size, size - n_open, -n_open)
+    # The second round takes up the error of multiplying by an inverse.
+    for _ in range(2):
+        multiples -= basis @ (orthonormal.T @ (terms.values @ multiples))
+    return (
+        Polynomials(kept[n_lower:], basis[:, n_lower:]),
+        Polynomials(np.arange(n_open, size), multiples),
+    )
+
+
+def _joined(terms: Terms, generators: Polynomials, redundant: Polynomials) -> Polynomials:
+    """Both on all the terms, in ascending order of leading term."""
+    missing = len(terms.monomials) - len(generators.coefficients)
+    padded = np.pad(generators.coefficients, ((0, missing), (0, 0)))
+    leading = np.concatenate([generators.leading, redundant.leading])
+    column = {terms.monomials[k]: j for j, k in enumerate(leading)}
+    order = [column[monomial] for monomial in ascending(column)]
+    return Polynomials(leading[order], np.hstack([padded, redundant.coefficients])[:, order])
+
+
+def _spectrum(terms: Terms, vanishing: Floats, others: Floats) -> Spectrum:
+    """The measured levels of the generators, and then those of O's new terms."""
+    levels = [np.sort(np.hypot.reduce(terms.values @ part, axis=0)) for part in (vanishing, others)]
+    return Spectrum(np.abs(np.concatenate(levels)), vanishing.shape[1])
+
+
+def _reason_to_stop(
+    found: OrderIdeal, degree: int, max_degree: int | None, drift: float, full_border: bool
+) -> StopReason | None:
+    """Why `degree` cannot be examined, if it cannot. Warns where that leaves the result short."""
+    if not any(found.border(full=full_border)):
+        return StopReason.COMPLETE
+    if max_degree is not None and degree > max_degree:
+        return StopReason.MAX_DEGREE
+    if drift > _MAX_DRIFT:
+        limits.warn_of_instability(degree)
+        return StopReason.UNSTABLE
+    n_terms = len(found.monomials) + sum(1 for _ in found.border(full=full_border))
+    if n_terms > limits.MAX_TERMS:
+        limits.warn_of_size(degree, n_terms)
+        return StopReason.SIZE_LIMIT
+    return None

@@ -1,43 +1,172 @@
 """Read the tables that a command is given, and say what was decided about them."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from vanishing._blocks import ArrayRows
+from vanishing._blocks import Part, Rows
 from vanishing._cli import console
+from vanishing._errors import InputError
+from vanishing._io.tables.chunks import Missing, Selection
+from vanishing._io.tables.dataset import Census, Dataset, label_subject
+from vanishing._io.tables.formats import open_table
+from vanishing._io.tables.record import Record, filled_names, held_out_label
+from vanishing._io.tables.roles import Roles, example_roles, point_roles
+from vanishing._io.tables.source import Scratch
+from vanishing._io.tables.table import Hints, Piece, Table, counted, listed, quoted
 from vanishing._typing import Floats, Indices
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """The complete rows of a table's chosen columns."""
+class Training:
+    """The complete rows of a table, ready to be fitted."""
 
-    rows: ArrayRows
+    rows: Rows
     n_rows: int
+    #: None if the table has no header.
     names: tuple[str, ...] | None
+    #: For the model file, so that `predict` can find the same columns in another table.
     record: dict[str, Any]
-
-    def numbered(self) -> Iterator[tuple[Indices, Floats]]:
-        """The rows in order, block by block, each with its number in the table, from 1."""
-        yield np.arange(self.n_rows) + 1, self.rows.X
+    #: Yields the rows in order, block by block, with their numbers in the table, from 1.
+    numbered: Callable[[], Iterator[tuple[Indices, Floats]]]
 
 
-class Reader(ExitStack):
-    """Opens tables, and keeps them open until it is closed."""
+class Cluster:
+    """The Dask cluster that ``--scheduler`` names."""
 
-    def __init__(self, **flags: Any) -> None:
+    def __init__(self, client: Any) -> None:
+        self.client = client
+
+    def map(self, function: Callable[[Piece], Any], pieces: Sequence[Piece]) -> Iterator[Any]:
+        from vanishing._distributed.cluster import map_in_order
+
+        return map_in_order(self.client, function, pieces)
+
+    def rows(self, parts: list[Part], *description: Any) -> Rows:
+        from vanishing._distributed.cluster import ClusterRows
+
+        return ClusterRows(self.client, parts, *description)
+
+
+class Reader(Scratch):
+    """Opens tables as the shared flags say. What it returns can be read until it is closed."""
+
+    def __init__(self, scheduler: str | None, missing: list[str] | None, **hints: Any) -> None:
         super().__init__()
+        self._scheduler, self._missing = scheduler, Missing(tuple(missing or ()))
+        self._hints = Hints(**hints)
+        if self._hints.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be . or , and not {self._hints.decimal!r}.")
 
-    def points(self, file: Path, columns: str | None = None, group: str | None = None) -> Dataset:
-        """The numeric columns of `file`, with each row's `group`, if any, as its label."""
-        frame = pd.read_csv(file)
-        groups = None if group is None else frame.pop(group).to_numpy()
-        frame = frame[columns.split(",")] if columns else frame.select_dtypes("number")
-        console.note(f"{file}: {len(frame)} rows, {frame.shape[1]} columns.")
-        return Dataset(ArrayRows(frame.to_numpy(float), groups), len(frame), tuple(frame), {})
+    @cached_property
+    def cluster(self) -> Cluster | None:
+        if self._scheduler is None:
+            return None
+        from vanishing._distributed.cluster import connect
+
+        return Cluster(self.enter_context(connect(self._scheduler)))
+
+    def points(self, file: Path, columns: str | None = None, group: str | None = None) -> Training:
+        """The coordinates in `file`, with each row's `group`, if any, as an integer label."""
+        table = self._open(file, self._hints)
+        roles = point_roles(table, columns, group, self._missing)
+        data = self._survey(table, roles, many_labels=True)
+        groups = None if data.classes is None else np.arange(len(data.classes.values))
+        _tell(data, roles, "column", "group")
+        return self._training(data, groups, Record.of(table, roles))
+
+    def examples(self, file: Path, columns: str | None, label: str | None) -> Training:
+        """The features in `file`, with each row's class."""
+        table = self._open(file, self._hints)
+        roles = example_roles(table, columns, label, self._missing)
+        data = self._survey(table, roles, many_labels=False)
+        assert data.classes is not None
+        assert roles.label is not None
+        data.classes.require_learnable(label_subject(table, roles.label))
+        _tell(data, roles, "feature", "label")
+        record = Record.of(table, roles, data.classes.spellings)
+        return self._training(data, data.classes.values, record)
+
+    def held_out(
+        self, file: Path, record: Record, names: tuple[str, ...] | None, label: str | None
+    ) -> Dataset:
+        """The features and labels in `file`, matched to those of a training table."""
+        table = self._open(file, record.hints(self._hints, by_position=False))
+        roles = record.roles(table, names, None)
+        roles = Roles(roles.features, held_out_label(table, roles, label), {})
+        data = self._survey(table, roles, many_labels=False)
+        _tell(data, roles, "feature", "label")
+        return data
+
+    def queries(
+        self, file: Path, record: Record, names: tuple[str, ...] | None, columns: str | None
+    ) -> tuple[Table, Selection]:
+        """`file`, not yet read, and the columns in it that a model takes."""
+        table = self._open(file, record.hints(self._hints, by_position=columns is not None))
+        features = record.roles(table, names, columns).features
+        return table, Selection(features, None, table.names, self._missing)
+
+    def _open(self, file: Path, hints: Hints) -> Table:
+        _ = self.cluster  # An unreachable scheduler is told before a large file is scanned.
+        return open_table(file, hints, self)
+
+    def _survey(self, table: Table, roles: Roles, *, many_labels: bool) -> Dataset:
+        selection = Selection(roles.features, roles.label, table.names, self._missing)
+        return Dataset.survey(table, selection, self.cluster, many_labels=many_labels)
+
+    def _training(self, data: Dataset, labels: Any, record: Record) -> Training:
+        all_names = filled_names(data.table)
+        names = tuple(all_names[column] for column in record.features) if all_names else None
+        rows = data.rows(names, labels, self.cluster)
+        return Training(rows, data.census.n_complete, names, record.to_json(), data.numbered)
+
+
+def tell_rows(table: Table, features: Sequence[int], n_rows: int, noun: str) -> None:
+    """Say how a table was laid out, and what was taken from it."""
+    console.note(
+        f"Read {table.name} ({', '.join(table.layout)}): {counted(n_rows, 'row')}, "
+        f"{counted(len(features), noun)} ({_columns_in_words(table, features)})."
+    )
+
+
+def tell_omissions(table: Table, census: Census, fate: str) -> None:
+    """Account for every line that gave no complete row."""
+    if census.n_incomplete:
+        total = census.n_complete + census.n_incomplete
+        console.note(
+            f"{fate} {census.n_incomplete:,} of {counted(total, 'row')}, for gaps: "
+            f"{census.where_gaps_are(table)}."
+        )
+    if census.n_skipped:
+        console.note(f"Skipped {counted(census.n_skipped, 'blank or comment line')}.")
+
+
+def _tell(data: Dataset, roles: Roles, noun: str, role: str) -> None:
+    table, classes = data.table, data.classes
+    tell_rows(table, roles.features, data.census.n_complete, noun)
+    if roles.label is not None and classes is not None:
+        sizes = zip(classes.spellings[:13], classes.counts, strict=False)
+        found = [f"{quoted(spelling)} {count:,}" for spelling, count in sizes]
+        console.note(
+            f"The {role} is {table.mention(roles.label)}, with "
+            + counted(len(classes.values), "class" if role == "label" else "group")
+            + (f": {', '.join(found)}." if len(found) <= 12 else ".")
+        )
+        for remark in classes.remarks()[:5]:
+            console.note(remark)
+    if roles.left_out:
+        reasons = [f"{table.mention(column)} ({why})" for column, why in roles.left_out.items()]
+        console.note(f"Left out {listed(reasons)}. Use --columns to choose otherwise.")
+    tell_omissions(table, data.census, "Left out")
+
+
+def _columns_in_words(table: Table, columns: Sequence[int]) -> str:
+    if table.names:
+        return listed([table.mention(column) for column in columns], 6)
+    runs = np.split(np.array(columns) + 1, np.flatnonzero(np.diff(columns) != 1) + 1)
+    spans = [f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs]
+    return ("columns " if len(columns) > 1 else "column ") + listed(spans)

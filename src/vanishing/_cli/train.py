@@ -1,0 +1,120 @@
+"""``vanishing train``."""
+
+import operator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from vanishing._cli import console
+from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_tables
+from vanishing._errors import InputError
+
+if TYPE_CHECKING:
+    from vanishing._blocks import Rows
+    from vanishing._cli.reader import Reader
+    from vanishing._io.tables.dataset import Dataset
+    from vanishing._model.classifier import Classifier
+
+
+@reads_tables
+def train(
+    file: File,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="MODEL", help="Where to save the model.")
+    ],
+    label: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column of classes, by name or number.")
+    ] = None,
+    columns: Columns = None,
+    max_ops: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="The most multiply-adds that a prediction may cost."),
+    ] = None,
+    test: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Other labelled rows to measure error on.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Seeds the training.")
+    ] = 0,
+    as_json: AsJson = False,
+    *,
+    reader: "Reader",
+) -> None:
+    """Train a classifier on labelled rows, and save it.
+
+    Example: vanishing train flowers.csv --label species -o flowers.model
+    """
+    from vanishing._io.tables.record import Record
+
+    protect_inputs(output, [file, test])
+    if str(file) == str(test) == "-":
+        raise InputError("Standard input can be read once. Give --test a file.")
+    data = reader.examples(file, columns, label)
+    record = Record(**data.record)
+    spellings = record.spellings or ()
+    # The test file is read first, so that a fault in it does not cost the user a fit.
+    held_out = None
+    if test is not None:
+        held_out = _with_known_classes(
+            reader.held_out(test, record, data.names, label), reader, spellings
+        )
+
+    from vanishing._estimators.classifier import VCAClassifier
+    from vanishing._estimators.persistence import to_saved
+    from vanishing._io.model_file import write_model
+
+    classifier = VCAClassifier(max_ops=max_ops or "auto", random_state=seed).fit(data.rows, None)
+    summary: dict[str, Any] = {
+        "rows": data.n_rows,
+        "features": data.rows.n_columns,
+        "label": record.label_name or (record.label or 0) + 1,
+        "classes": spellings,
+        "ops": classifier.n_ops_,
+    }
+    lines = [
+        f"Trained on {data.n_rows:,} rows, {data.rows.n_columns:,} features and {len(spellings)} "
+        f"classes. A prediction costs {classifier.n_ops_:,} multiply-adds."
+    ]
+    if held_out is not None:
+        n_wrong, n_rows = _count_errors(classifier._model, held_out)
+        summary["test_error"] = n_wrong / n_rows
+        lines.append(f"Test error: {n_wrong / n_rows:.2%} ({n_wrong:,} of {n_rows:,} rows).")
+    write_model(replace(to_saved(classifier), reading=data.record), output)
+    if as_json:
+        console.result_json(summary)
+    else:
+        console.result(*lines, f"Saved the model to {output}.")
+
+
+def _with_known_classes(data: "Dataset", reader: "Reader", spellings: tuple[str, ...]) -> "Rows":
+    """The test rows, each labelled with the index of its class in training, or -1."""
+    from vanishing._io.tables.table import listed, quoted
+
+    assert data.classes is not None
+    indices = data.classes.indices_among(spellings)
+    unknown = [
+        quoted(name) for name, k in zip(data.classes.spellings, indices, strict=True) if k < 0
+    ]
+    if len(unknown) == len(indices):
+        raise InputError(
+            f"No label in {data.table.name} occurs in training: it has {listed(unknown)}, and "
+            f"training has {listed([quoted(name) for name in spellings])}. Spell them alike."
+        )
+    if unknown:
+        console.note(f"Warning: labels absent from training count as errors: {listed(unknown)}.")
+    return data.rows(None, indices, reader.cluster)
+
+
+def _count_errors(model: "Classifier", rows: "Rows") -> tuple[int, int]:
+    """How many of `rows` are given the wrong class, and how many there are."""
+    import numpy as np
+
+    counts = rows.reduce(
+        lambda block: np.bincount(
+            model.scores(block.X).argmax(axis=1) != block.labels, minlength=2
+        ),
+        operator.add,
+    )
+    return int(counts[1]), int(counts.sum())

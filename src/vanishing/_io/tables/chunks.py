@@ -1,0 +1,169 @@
+"""Turn the cells of chosen columns into numbers and labels, whatever format they came from."""
+
+import math
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from vanishing._errors import InputError
+from vanishing._io.tables.numbers import GAPS, TRUTHS, is_gap, is_number, to_number
+from vanishing._io.tables.table import Cells, Origin, Piece, clean_text, quoted
+from vanishing._typing import Array, Floats, Indices
+
+T = TypeVar("T")
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows of the chosen columns."""
+
+    #: NaN marks a gap.
+    X: Array
+    #: Each row's label as an index into `spellings`, or -1 for a gap. None without a label.
+    codes: Indices | None
+    spellings: list[str]
+    #: Whether each row is free of gaps.
+    complete: Array
+    origin: Origin
+    places: Any
+    n_skipped: int
+
+
+@dataclass(frozen=True)
+class Missing:
+    """What the user has said stands for a gap, beside the usual marks."""
+
+    marks: tuple[str, ...] = ()
+
+    @cached_property
+    def numbers(self) -> list[float]:
+        return [number for mark in self.marks if (number := to_number(mark)) is not None]
+
+    def covers(self, text: str) -> bool:
+        return any(text.lower() == mark.lower() for mark in self.marks)
+
+    def covers_nan(self) -> bool:
+        return any(map(math.isnan, self.numbers))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The columns to read as numbers, in order, and the one to read as labels or groups."""
+
+    features: tuple[int, ...]
+    label: int | None
+    #: The table's column names, for messages.
+    names: tuple[str, ...] | None
+    missing: Missing
+
+    def chunks(self, piece: Piece) -> Iterator[Chunk]:
+        try:
+            for cells in piece.read(self.label):
+                yield self._chunk(cells, piece.origin)
+        except FileNotFoundError as error:
+            raise InputError(
+                f"{piece.origin.name} is no longer at {error.filename}. With --scheduler, every "
+                "worker must see the file at that path."
+            ) from error
+
+    def _chunk(self, cells: Cells, origin: Origin) -> Chunk:
+        frame = cells.frame
+        X = self._numbers(frame, origin)
+        complete: Any = np.ones(len(X), bool)
+        if X.dtype.kind == "f" and not np.isfinite(X).all():
+            self._refuse_non_finite(X, frame.index, origin)
+            complete = ~np.isnan(X).any(axis=1)
+        if self.missing.numbers and (marked := np.isin(X, self.missing.numbers)).any():
+            X, complete = np.where(marked, np.nan, X), complete & ~marked.any(axis=1)
+        codes, spellings = None, list[str]()
+        if self.label is not None:
+            codes, spellings = self._labels(frame[self.label])
+            complete &= codes >= 0
+        return Chunk(X, codes, spellings, complete, origin, frame.index, cells.n_skipped)
+
+    def _numbers(self, frame: pd.DataFrame, origin: Origin) -> Array:
+        chosen = frame.iloc[:, list(self.features)]
+        is_text = [dtype.kind not in "biuf" for dtype in chosen.dtypes]
+        if not any(is_text):
+            dtype = np.result_type(*set(chosen.dtypes), np.uint8)
+            return chosen.to_numpy(dtype)
+        X = np.empty(chosen.shape, order="F")
+        for place, column in enumerate(self.features):
+            cells = frame[column]
+            X[:, place] = self._parsed(cells, column, origin) if is_text[place] else cells
+        return X
+
+    def _parsed(self, cells: pd.Series, column: int, origin: Origin) -> Floats:
+        """The numbers in a column that was left as text, by a gap or a form of its own."""
+        codes, texts = factorized(cells)
+        are_truths = all(text.lower() in TRUTHS or is_gap(text) for text in texts)
+        values = np.full(len(texts) + 1, np.nan)  # The last is for code -1.
+        for code, text in enumerate(texts):
+            value = TRUTHS.get(text.lower()) if are_truths else to_number(text, origin.decimal)
+            if value is not None and math.isfinite(value):
+                values[code] = value
+            elif not (is_gap(text) or self.missing.covers(text)):
+                place = cells.index[np.argmax(codes == code)]
+                raise self._bad_cell(origin, place, column, text)
+        return values[codes]
+
+    def _refuse_non_finite(self, X: Floats, places: pd.Index, origin: Origin) -> None:
+        bad = np.isinf(X) & ~np.isin(X, self.missing.numbers)
+        if not (origin.has_gaps or self.missing.covers_nan()):
+            bad |= np.isnan(X)
+        if bad.any():
+            row, place = np.argwhere(bad)[0]
+            raise self._bad_cell(origin, places[row], self.features[place], str(X[row, place]))
+
+    def _bad_cell(self, origin: Origin, place: int, column: int, text: str) -> InputError:
+        name = f" ({quoted(self.names[column])})" if self.names and self.names[column] else ""
+        where = f"{origin.at(place)}, column {column + 1}{name}"
+        if (value := to_number(text, origin.decimal)) is not None:
+            kind = "NaN" if math.isnan(value) else "infinity"
+            return InputError(
+                f"{where}: {kind} cannot be used. Correct it, or give --missing {text} to treat "
+                "it as a gap."
+            )
+        if is_number(text):
+            return InputError(
+                f"{where}: {quoted(text)} is not written like the other numbers, whose decimal "
+                f"mark is '{origin.decimal or '.'}'. Correct it, or set --decimal."
+            )
+        return InputError(
+            f"{where}: {quoted(text)} is not a number. Correct it, give it to --missing if it "
+            "marks a gap, or choose other --columns."
+            + (" If this is a header or a title, give --header or --skip." if place <= 2 else "")
+        )
+
+    def _labels(self, cells: pd.Series) -> tuple[Indices, list[str]]:
+        codes, texts = factorized(cells)
+        gaps = [
+            text in GAPS or text.lower() == "nan" or self.missing.covers(text) for text in texts
+        ]
+        return np.where(np.array([*gaps, True])[codes], -1, codes), texts
+
+
+def factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
+    """The distinct cells as text, and each row's index among them, or -1 where it is empty."""
+    try:
+        codes, values = pd.factorize(cells)
+    except TypeError:  # Parquet's lists and maps.
+        codes, values = pd.factorize(cells.map(str, na_action="ignore"))
+    if values.dtype.kind == "f":
+        texts = [str(value).removesuffix(".0") for value in values.to_numpy()]
+        return codes, texts
+    return codes, [clean_text(str(value)) for value in values.tolist()]
+
+
+def read_ahead(items: Iterable[T]) -> Iterator[T]:
+    """Yield `items` while a thread makes the next one. Parsing releases the GIL."""
+    remaining, end = iter(items), object()
+    with ThreadPoolExecutor(1) as pool:
+        upcoming: Any = pool.submit(next, remaining, end)
+        while (item := upcoming.result()) is not end:
+            upcoming = pool.submit(next, remaining, end)
+            yield item

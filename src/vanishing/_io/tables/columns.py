@@ -1,0 +1,143 @@
+"""What each column of a table holds, and which columns a user's words refer to."""
+
+import difflib
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from vanishing._errors import InputError
+from vanishing._io.tables.chunks import Missing, factorized
+from vanishing._io.tables.names import folded
+from vanishing._io.tables.numbers import TRUTHS, is_gap, is_number, to_number
+from vanishing._io.tables.table import NoRowsError, Table, clean_text, listed, quoted
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 5000, 2**20
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\d\d?\1\d{1,4}([T ].*)?|\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?"
+    r"|(\d\d?[ -][a-z]{3,9}\.?[ -]|[a-z]{3,9}\.? \d\d?,? )\d{2,4}( .*)?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a sample shows of one column."""
+
+    n_rows: int
+    n_filled: int
+    n_distinct: int
+    #: The share of the filled cells that are numbers.
+    numeric_share: float
+    is_date: bool
+    #: These describe its numbers alone.
+    is_whole: bool
+    low: float
+    high: float
+    counts_rows: bool
+
+    @property
+    def is_text(self) -> bool:
+        """A column with more numbers than this is one of numbers, with bad cells to be told."""
+        return self.numeric_share < 0.2
+
+    @property
+    def is_mostly_empty(self) -> bool:
+        return 2 * self.n_filled < self.n_rows
+
+
+def profiles(table: Table, missing: Missing) -> list[Profile]:
+    """Describe each column from the table's start, middle and end, since rows may be sorted."""
+    places = sorted({0, len(table.pieces) // 2, len(table.pieces) - 1})
+    frames = [next(table.pieces[place].read()).frame for place in places]
+    if not (frames := [frame for frame in frames if len(frame)]):
+        raise NoRowsError(table.name)
+    share = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // table.n_columns) // len(frames), 20)
+    random = np.random.default_rng(0)
+    picks = [np.sort(random.permutation(len(frame))[:share]) for frame in frames]
+    sample = pd.concat([frame.iloc[rows] for frame, rows in zip(frames, picks, strict=True)])
+    decimal = table.pieces[0].origin.decimal
+    return [_profile(cells, picks[0], decimal, missing) for _, cells in sample.items()]
+
+
+def _profile(cells: pd.Series, rows: np.ndarray, decimal: str | None, missing: Missing) -> Profile:
+    """`rows` says where in the first frame each of the first cells stood."""
+    is_date = False
+    if cells.dtype.kind in "biuf":
+        values = cells.to_numpy(float)
+        numbers = values[~np.isnan(values)]
+        n_filled = n_numbers = len(numbers)
+        n_distinct = len(np.unique(numbers))
+    else:
+        codes, texts = factorized(cells)
+        counts = np.bincount(codes[codes >= 0], minlength=len(texts))
+        filled = np.array([not (is_gap(text) or missing.covers(text)) for text in texts], bool)
+        numeric = np.array([is_number(text) or text.lower() in TRUTHS for text in texts], bool)
+        parsed = [TRUTHS.get(text.lower(), to_number(text, decimal)) for text in texts]
+        values = np.array([*parsed, None], float)[codes]
+        n_filled, n_numbers = counts[filled].sum(), counts[filled & numeric].sum()
+        n_distinct = len({text for text, kept in zip(texts, filled, strict=True) if kept})
+        is_date = 2 * sum(bool(_DATE.fullmatch(text)) for text in texts[:50]) > len(texts[:50])
+    numbers = values[np.isfinite(values)]
+    offsets = values[: len(rows)] - rows
+    return Profile(
+        len(cells),
+        int(n_filled),
+        n_distinct,
+        n_numbers / max(n_filled, 1),
+        is_date,
+        is_whole=bool((numbers == numbers.round()).all()),
+        low=float(numbers.min(initial=np.inf)),
+        high=float(numbers.max(initial=-np.inf)),
+        counts_rows=len(rows) >= 10 and bool((offsets == offsets[0].round()).all()),
+    )
+
+
+def named_column(table: Table, name: str) -> int | None:
+    """The column with this name, or else the only one that differs in case or spacing alone."""
+    names = [table.name_of(column) for column in range(table.n_columns)]
+    if name and name in names:
+        return names.index(name)
+    close = [
+        column for column, other in enumerate(names) if other and folded(other) == folded(name)
+    ]
+    return close[0] if len(close) == 1 else None
+
+
+def one_column(table: Table, flag: str, word: str) -> int:
+    """The column that `word` gives by number from 1, or by name."""
+    word = clean_text(word)
+    if re.fullmatch(r"[0-9]{1,9}", word) and 1 <= int(word) <= table.n_columns:
+        return int(word) - 1
+    if (column := named_column(table, word)) is not None:
+        return column
+    known = f"Give a number from 1 to {table.n_columns}"
+    if not table.names:
+        known += ", as its columns have no names"
+    elif close := difflib.get_close_matches(word, table.names, 1):
+        known = f"The nearest name is {quoted(close[0])}. {known}, or a name"
+    else:
+        known += f", or one of {listed([quoted(name) for name in table.names if name])}"
+    raise InputError(f"{flag}: {table.name} has no column {quoted(word)}. {known}.")
+
+
+def column_list(table: Table, words: str) -> list[int]:
+    """The columns of a list such as ``x,y`` or ``2-5,8``, in its order."""
+    columns: list[int] = []
+    for word in [words] if named_column(table, words) is not None else words.split(","):
+        span = re.fullmatch(r"\s*([0-9]+)\s*(?:-|\.\.)\s*([0-9]*)\s*", word)
+        if span is None or named_column(table, word.strip()) is not None:
+            columns.append(one_column(table, "--columns", word))
+            continue
+        first = one_column(table, "--columns", span[1])
+        last = one_column(table, "--columns", span[2]) if span[2] else table.n_columns - 1
+        if last < first:
+            raise InputError(
+                f"--columns: the range {word} runs backwards. Put the lower end first."
+            )
+        columns += range(first, last + 1)
+    if len(set(columns)) < len(columns):
+        repeated = pd.Index(columns)[pd.Index(columns).duplicated()][0]
+        raise InputError(f"--columns gives {table.mention(repeated)} twice. Give each once.")
+    return columns

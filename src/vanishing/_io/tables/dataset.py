@@ -1,0 +1,186 @@
+"""The complete rows of a table, for a fit: in memory if they are few, else read in each pass."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, Protocol
+
+import numpy as np
+
+from vanishing._blocks import ArrayRows, Block, Part, PartRows, Rows
+from vanishing._errors import InputError
+from vanishing._io.tables.chunks import Chunk, Selection, read_ahead
+from vanishing._io.tables.labels import MAX_CLASSES, Classes, require_few_classes
+from vanishing._io.tables.table import NoRowsError, Piece, Table, counted, listed
+from vanishing._progress import track
+from vanishing._typing import Array, Floats, Indices
+
+#: A table whose numbers take more bytes than this is streamed.
+MEMORY_BYTES = 400 * 2**20
+_EXAMPLES = 5
+
+
+class Cluster(Protocol):
+    """Workers that can read pieces in place of this process."""
+
+    def map(self, function: Callable[[Piece], Any], pieces: Sequence[Piece]) -> Iterator[Any]: ...
+
+    def rows(self, parts: list[Part], *description: Any) -> Rows: ...
+
+
+@dataclass
+class Census:
+    """What some rows of a table turned out to hold."""
+
+    n_complete: int = 0
+    n_incomplete: int = 0
+    n_skipped: int = 0
+    #: Where the first rows with gaps are: a file's name, its word for a place, and a number.
+    gaps: list[tuple[str, str, int]] = field(default_factory=list)
+    #: How many complete rows carry each spelling of a label.
+    labels: Counter[str] = field(default_factory=Counter)
+    dtype: np.dtype[Any] = field(default_factory=lambda: np.dtype(np.uint8))
+
+    @classmethod
+    def of(cls, chunk: Chunk) -> "Census":
+        incomplete = np.flatnonzero(~chunk.complete)
+        gaps = [(*chunk.origin[:2], int(chunk.places[row])) for row in incomplete[:_EXAMPLES]]
+        labels = Counter[str]()
+        if chunk.codes is not None:
+            for code, count in enumerate(np.bincount(chunk.codes[chunk.complete]).tolist()):
+                if count:
+                    labels[chunk.spellings[code]] += count
+        n_complete = len(chunk.X) - len(incomplete)
+        return cls(n_complete, len(incomplete), chunk.n_skipped, gaps, labels, chunk.X.dtype)
+
+    def add(self, later: "Census") -> None:
+        self.n_complete += later.n_complete
+        self.n_incomplete += later.n_incomplete
+        self.n_skipped += later.n_skipped
+        self.gaps = (self.gaps + later.gaps)[:_EXAMPLES]
+        self.labels.update(later.labels)
+        self.dtype = np.result_type(self.dtype, later.dtype)
+
+    def where_gaps_are(self, table: Table) -> str:
+        places = [
+            f"{unit} {number}" if name == table.name else f"{name} {unit} {number}"
+            for name, unit, number in self.gaps
+        ]
+        return listed(places) + (" and others" if self.n_incomplete > len(places) else "")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A table's chosen columns, checked from its first row to its last."""
+
+    table: Table
+    selection: Selection
+    census: Census
+    #: The labels or groups, if a column of them was chosen.
+    classes: Classes | None
+    #: The rows, if they fit in memory.
+    kept: list[Chunk] | None
+
+    @classmethod
+    def survey(
+        cls, table: Table, selection: Selection, cluster: Cluster | None, *, many_labels: bool
+    ) -> "Dataset":
+        """Read the whole table once. Unless `many_labels`, stop as soon as there are too many."""
+        census, kept, n_bytes = Census(), list[Chunk](), 0
+        for found, chunk in _first_pass(table, selection, cluster):
+            census.add(found)
+            n_labels = len(census.labels)
+            if selection.label is not None and not many_labels and n_labels > 2 * MAX_CLASSES:
+                subject = label_subject(table, selection.label)
+                require_few_classes(subject, n_labels, census.n_complete, has_fractions=False)
+            if chunk is not None:
+                n_bytes += chunk.X.nbytes + 8 * len(chunk.X) * (chunk.codes is not None)
+                kept.append(chunk._replace(places=None))
+            if n_bytes > MEMORY_BYTES:
+                kept.clear()
+        if not census.n_complete + census.n_incomplete:
+            raise NoRowsError(table.name)
+        if not census.n_complete:
+            raise InputError(
+                f"{table.name} has a gap in every row ({counted(census.n_incomplete, 'row')}). "
+                "Choose --columns that are filled in."
+            )
+        classes = None if selection.label is None else Classes.of(census.labels)
+        return cls(table, selection, census, classes, kept or None)
+
+    def rows(self, names: tuple[str, ...] | None, values: Array | None, on: Cluster | None) -> Rows:
+        """The complete rows. A row of class ``k`` is labelled ``values[k]``."""
+        labels = None
+        if self.classes is not None and values is not None:
+            labels = _Labeller(self.classes.code_of, values)
+        if self.kept is not None:
+            blocks = [_block(chunk, labels) for chunk in self.kept]
+            X = np.empty((self.census.n_complete, len(self.selection.features)), self.census.dtype)
+            np.concatenate([block.X for block in blocks], out=X)
+            y = None if labels is None else np.concatenate([block.labels for block in blocks])
+            return ArrayRows(X, y, names)
+        parts: list[Part] = [
+            partial(_blocks, piece, self.selection, labels) for piece in self.table.pieces
+        ]
+        description = (len(self.selection.features), self.census.dtype, names, labels is not None)
+        return PartRows(parts, *description) if on is None else on.rows(parts, *description)
+
+    def numbered(self) -> Iterator[tuple[Indices, Floats]]:
+        """The complete rows in order, block by block, with their numbers among all rows, from 1."""
+        first = 1
+        for chunk in self.kept or chunks_of(self.table, self.selection):
+            yield first + np.flatnonzero(chunk.complete), _block(chunk, None).X.astype(np.float64)
+            first += len(chunk.X)
+
+
+def label_subject(table: Table, label: int) -> str:
+    return f"{table.name}: the label, {table.mention(label)},"
+
+
+def chunks_of(table: Table, selection: Selection, task: str = "Reading") -> Iterator[Chunk]:
+    """Every row of `table` in order, parsed while the caller works on the rows before."""
+    pieces = enumerate(table.pieces)
+    ahead = read_ahead(
+        (place, chunk) for place, piece in pieces for chunk in selection.chunks(piece)
+    )
+    for _, chunks in track(groupby(ahead, itemgetter(0)), task, len(table.pieces)):
+        yield from map(itemgetter(1), chunks)
+
+
+def _first_pass(
+    table: Table, selection: Selection, cluster: Cluster | None
+) -> Iterator[tuple[Census, Chunk | None]]:
+    if cluster is None:
+        return ((Census.of(chunk), chunk) for chunk in chunks_of(table, selection))
+    counts = cluster.map(partial(_census_of, selection), table.pieces)
+    return ((census, None) for census in track(counts, "Reading", len(table.pieces)))
+
+
+def _census_of(selection: Selection, piece: Piece) -> Census:
+    census = Census()
+    for chunk in selection.chunks(piece):
+        census.add(Census.of(chunk))
+    return census
+
+
+@dataclass(frozen=True)
+class _Labeller:
+    code_of: dict[str, int]
+    values: Array
+
+    def __call__(self, chunk: Chunk) -> Array:
+        # A spelling that only incomplete rows carry has no class, and is never looked up.
+        classes = np.array([self.code_of.get(spelling, 0) for spelling in chunk.spellings], np.intp)
+        return self.values[classes[np.asarray(chunk.codes)[chunk.complete]]]
+
+
+def _block(chunk: Chunk, labels: _Labeller | None) -> Block:
+    X = chunk.X if chunk.complete.all() else chunk.X[chunk.complete]
+    return Block(X, None if labels is None else labels(chunk))
+
+
+def _blocks(piece: Piece, selection: Selection, labels: _Labeller | None) -> Iterator[Block]:
+    return (_block(chunk, labels) for chunk in selection.chunks(piece))

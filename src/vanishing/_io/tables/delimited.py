@@ -1,0 +1,205 @@
+"""CSV, TSV and space-aligned text. The layout is found here, and pandas does the parsing."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from vanishing._errors import InputError
+from vanishing._io.tables.dialect import SPACES, Dialect, Record, detect_dialect, usual_width
+from vanishing._io.tables.header import Heading, find_heading, is_footer
+from vanishing._io.tables.numbers import GAPS, decimal_mark, is_number
+from vanishing._io.tables.source import Source, Span, decode
+from vanishing._io.tables.table import (
+    Cells,
+    Hints,
+    Origin,
+    Piece,
+    Table,
+    counted,
+    distinct_names,
+    quoted,
+)
+
+#: Bytes in one piece. pandas has a fixed cost for each column, so wide tables get larger pieces.
+PIECE_BYTES, _BYTES_PER_COLUMN = 2**22, 2**14
+_COMMENT_LINE = re.compile(rb"^[ \t]*(?:[#%]|//)", re.MULTILINE)
+_NA_VALUES = sorted(GAPS)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the rows of a text file are written."""
+
+    dialect: Dialect
+    n_columns: int
+    #: A row with fewer cells has lost one, and there is no telling which.
+    n_required: int
+    #: Whether the first column holds text, so that a full row may start like a comment.
+    text_first: bool = False
+
+    def is_row(self, comment: Record) -> bool:
+        """Whether a line that starts like a comment is data, with a label or id such as #7."""
+        is_full = self.n_required <= len(comment.cells) and comment.n_filled <= self.n_columns
+        n_numbers = sum(map(is_number, comment.cells[1:]))
+        return self.text_first and is_full and 2 * n_numbers >= comment.n_filled - 1 > 0
+
+
+@dataclass(frozen=True)
+class TextPiece(Piece):
+    span: Span
+    layout: Layout
+
+    def read(self, verbatim: int | None = None) -> Iterator[Cells]:
+        data = self.span.read()
+        frame = self._read_regular(data, verbatim)
+        yield self._read_irregular(data, verbatim) if frame is None else Cells(frame)
+
+    def _read_regular(self, data: bytes, verbatim: int | None) -> pd.DataFrame | None:
+        """The cells, if every line is one full row. pandas would pad a short row silently."""
+        span, layout, dialect = self.span, self.layout, self.layout.dialect
+        may_be_comment = b"#" in data or b"%" in data or b"//" in data
+        if len(dialect.delimiter.encode()) > 1 or (may_be_comment and _COMMENT_LINE.search(data)):
+            return None
+        if b"\0" in data:
+            return None
+        try:
+            frame = self._parse(data, dialect, verbatim)
+        except ValueError:
+            return None
+        if (
+            len(frame) != span.n_lines
+            or frame.shape[1] < layout.n_required
+            or frame[layout.n_required - 1].hasnans
+            or any(frame[spare].notna().any() for spare in frame.columns[layout.n_columns :])
+        ):
+            return None
+        frame.index = pd.RangeIndex(span.first_line, span.first_line + span.n_lines)
+        return frame.reindex(columns=range(layout.n_columns))
+
+    def _read_irregular(self, data: bytes, verbatim: int | None) -> Cells:
+        """Check the lines one by one, and hand pandas a regular copy of those that are rows."""
+        regular, lines, n_skipped = io.StringIO(), [], 0
+        writer = csv.writer(regular, delimiter=";", lineterminator="\n")
+        # pandas ends a cell at NUL, which would turn 1, NUL, 5 into 1.
+        text = re.sub(r"(?<=[\d.,])\0+(?=[\d.,]*\d)", "\ufffd", data.decode()).replace("\0", "")
+        text_lines = text.removesuffix("\x1a").removesuffix("\n").split("\n")
+        for record in self.layout.dialect.records(text_lines, self.span.first_line):
+            if any(record.cells) and (record.comment is None or self.layout.is_row(record)):
+                writer.writerow(self._full_row(record))
+                lines.append(record.line)
+            else:
+                n_skipped += 1
+        if not lines:
+            return Cells(pd.DataFrame(columns=range(self.layout.n_columns)), n_skipped)
+        frame = self._parse(regular.getvalue().encode(), Dialect(";"), verbatim)
+        return Cells(frame.set_axis(lines), n_skipped)
+
+    def _full_row(self, record: Record) -> list[str]:
+        cells, layout, width = record.cells, self.layout, self.layout.n_columns
+        if cells == [layout.dialect.quote]:
+            raise InputError(f"{self.origin.at(record.line)}: a quote is opened and never closed.")
+        if len(cells) == width:
+            return cells
+        if len(cells) >= layout.n_required and record.n_filled <= width:
+            return cells[:width] + [""] * (width - len(cells))
+        if layout.dialect.delimiter == "\t" and sum(map(bool, cells)) == width:
+            return [cell for cell in cells if cell]
+        found = record.n_filled if len(cells) > width else len(cells)
+        raise InputError(
+            f"{self.origin.at(record.line)} has {counted(found, 'cell')} where the table has "
+            f"{width}, separated by {layout.dialect}. It starts with {quoted(cells[0])}. "
+            "Correct that line, or set --delimiter or --skip."
+        )
+
+    def _parse(self, data: bytes, dialect: Dialect, verbatim: int | None) -> pd.DataFrame:
+        return pd.read_csv(
+            io.BytesIO(data),
+            sep=r"\s+" if dialect.delimiter == SPACES else dialect.delimiter,
+            quotechar=dialect.quote,
+            escapechar=dialect.escape,
+            skipinitialspace=True,
+            decimal=self.origin.decimal or ".",
+            header=None,
+            dtype=None if verbatim is None else {verbatim: object},
+            keep_default_na=False,
+            na_values=_NA_VALUES,
+            low_memory=False,
+        )
+
+
+def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
+    """Find the layout of a text file from its first and last lines."""
+    skip = hints.skip or 0
+    lines = source.head(skip)
+    dialect = Dialect.named(hints.delimiter) if hints.delimiter else detect_dialect(lines)
+    records = list(dialect.records(lines, skip + 1))
+    heading = find_heading(source.name, records, dialect, hints)
+    trim, footer = _footer(source, dialect, heading)
+    layout = _layout(dialect, heading)
+    cells = (cell for row in heading.rows for cell in row.cells)
+    decimal = hints.decimal or decimal_mark(source.name, cells, dialect.delimiter)
+
+    notes = [f"separated by {dialect}"] if unit == "line" and layout.n_columns > 1 else []
+    notes += ["decimal commas"] if decimal == "," else []
+    notes += ["a header" if heading.names else "no header"]
+    if heading.n_titles:
+        notes += [f"{counted(heading.n_titles, 'other ' + unit)} above the data skipped"]
+    notes += [f"closing {unit} {quoted(text)} skipped" for text in footer]
+    names = heading.names and heading.names + [""] * (layout.n_columns - len(heading.names))
+    origin = Origin(source.name, unit, decimal)
+    return Table(
+        source.name,
+        layout.n_columns,
+        text_pieces(source, origin, layout, _lines_above(records, heading, layout), trim),
+        (*source.wrapping, *notes),
+        distinct_names(names) if names else None,
+    )
+
+
+def text_pieces(
+    source: Source, origin: Origin, layout: Layout, skip: int, trim: int = 0
+) -> list[TextPiece]:
+    """The file without its first `skip` lines and its last `trim` bytes."""
+    size = min(max(PIECE_BYTES, _BYTES_PER_COLUMN * (layout.n_columns - 256)), 4 * PIECE_BYTES)
+    spans = source.spans(size, skip, trim, layout.dialect.quote.encode())
+    return [TextPiece(origin, span, layout) for span in spans]
+
+
+def _layout(dialect: Dialect, heading: Heading) -> Layout:
+    width = usual_width(heading.rows)
+    usual = [row for row in heading.rows if len(row.cells) == width]
+    n_used = max(row.n_filled for row in usual)
+    n_columns = max(n_used, len(heading.names or ()))
+    # Some programs leave out the empty cells at the end of a row, such as absent remarks.
+    n_required = n_used
+    if heading.names and n_used == n_columns and not dialect.has_runs:
+        last = {row.cells[n_used - 1] for row in usual}
+        if len(last) > 1 and "" in last and n_used - 1 not in heading.numeric:
+            n_required = max(n_used - 1, 1)
+    return Layout(dialect, n_columns, n_required, text_first=0 not in heading.numeric)
+
+
+def _lines_above(records: list[Record], heading: Heading, layout: Layout) -> int:
+    """The lines before the data. Rows that only look like comments may come first."""
+    place = records.index(heading.rows[0])
+    while place and records[place - 1].comment is not None and layout.is_row(records[place - 1]):
+        place -= 1
+    return records[place].line - 1
+
+
+def _footer(source: Source, dialect: Dialect, heading: Heading) -> tuple[int, list[str]]:
+    """How many bytes at the end hold no data, and how each line of text among them starts."""
+    trim, texts = 0, list[str]()
+    for line in reversed(source.tail()):
+        text = decode(line).rstrip("\r\n")
+        cells = dialect.split(text)
+        if any(cells):
+            if text.count(dialect.quote) % 2 or len(texts) == 8 or not is_footer(cells, heading):
+                break
+            texts.insert(0, next(filter(None, cells)))
+        trim += len(line)
+    return trim, texts

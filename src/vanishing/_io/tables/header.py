@@ -1,0 +1,219 @@
+"""Tell a table's rows from what stands around them: titles, column names, units and totals."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+from vanishing._errors import InputError
+from vanishing._io.tables.dialect import Dialect, Record, table_rows, usual_width
+from vanishing._io.tables.names import names_identifier, names_label
+from vanishing._io.tables.numbers import GAPS, TRUTHS, is_gap, is_number, to_number
+from vanishing._io.tables.table import Hints, NoRowsError, counted, require_narrow_enough
+
+_UNIT = re.compile(
+    r"[\[(].*[\])]|[-%1]|°.?|deg|rad|[kcmµun]?(m|g|s|l|V|A|N|W|J|T|Pa|Hz)[23²³]?|\w{1,3}/\S{1,4}"
+)
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|min|max|std|count):?", re.I
+)
+#: Wider tables are judged by this many columns at each end.
+_EDGE = 100
+
+
+@dataclass(frozen=True)
+class Heading:
+    """A table's column names, if it has any, and its first rows of data."""
+
+    names: list[str] | None
+    rows: list[Record]
+    #: The columns that hold numbers, among those that were looked at.
+    numeric: list[int]
+    #: How many other lines of text stand above the data.
+    n_titles: int = 0
+
+
+def find_heading(name: str, records: list[Record], dialect: Dialect, hints: Hints) -> Heading:
+    """Find where the data start among the first `records` of the file called `name`."""
+    rows = table_rows(records)
+    if not rows:
+        raise NoRowsError(name)
+    width = usual_width(rows)
+    require_narrow_enough(name, width)
+    numeric = numeric_columns(rows)
+    if not numeric:
+        if len(rows) == 1:
+            raise NoRowsError(name)
+        first = int(hints.header is not False)
+        return Heading(rows[0].cells if first else None, rows[first:], numeric)
+
+    first = _first_data_row(rows, numeric, width)
+    if hints.skip is not None and (hints.header is False or _is_data(rows[0], numeric)):
+        first = 0
+    above = _header_among(rows[:first], numeric, hints)
+    if hints.header is False:
+        first, above = rows.index(above) if above else first, None
+    elif not above and (hints.header or _is_numbered_header(name, rows[first:], numeric)):
+        first, above = first + 1, rows[first]
+    data = rows[first:]
+    if not data:
+        raise NoRowsError(name)
+
+    names = _fitted_names(name, above, data, dialect) if above else None
+    n_titles = first - (names is not None)
+    if names is None and hints.header is not False:
+        names = _commented_names(records, data, dialect)
+    if names and _counts_from_zero(names) and all(names):
+        names, n_titles = None, n_titles + 1  # The column numbers that pandas writes name nothing.
+    return Heading(names, data, numeric, n_titles)
+
+
+def numeric_columns(rows: list[Record]) -> list[int]:
+    """The columns in which most of the later `rows` have a number, gaps aside."""
+    width, later = usual_width(rows), rows[len(rows) // 2 :][-30:]
+    numeric = []
+    for column in sorted({*range(width)[:_EDGE], *range(width)[-_EDGE:]}):
+        cells = [cell for row in later if not is_gap(cell := _cell(row, column))]
+        if 2 * sum(map(_is_value, cells)) >= len(cells) > 0:
+            numeric.append(column)
+    return numeric
+
+
+def is_footer(cells: list[str], heading: Heading) -> bool:
+    """Whether the `cells` of a last line are totals or a closing remark."""
+    filled = [cell for cell in cells if cell]
+    column = cells.index(filled[0])
+    others = [row for row in heading.rows if row.cells != cells]
+    if not others or any(_cell(row, column) == filled[0] for row in others):
+        return False
+    if _TOTAL.fullmatch(filled[0]):
+        return True
+    width = usual_width(heading.rows)
+    is_short = len(cells) < width or (width > 1 and filled == cells[:1])
+    return is_short and not any(_is_value(cell) or cell in GAPS for cell in filled)
+
+
+def _cell(row: Record, column: int) -> str:
+    return row.cells[column] if column < len(row.cells) else ""
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or cell.lower() in TRUTHS
+
+
+def _first_data_row(rows: list[Record], numeric: list[int], width: int) -> int:
+    def is_clean(row: Record) -> bool:
+        cells = [cell for column in numeric if not is_gap(cell := _cell(row, column))]
+        fits = row.n_filled <= width <= len(row.cells)
+        return fits and 2 * len(cells) > len(numeric) and all(map(_is_value, cells))
+
+    first = next((place for place, row in enumerate(rows) if is_clean(row)), len(rows) - 1)
+    # Flawed rows just above are data too, so that they are reported and not taken for titles.
+    while first and _is_data(rows[first - 1], numeric):
+        first -= 1
+    return first
+
+
+def _is_data(row: Record, numeric: list[int]) -> bool:
+    cells = [_cell(row, column) for column in numeric]
+    words = [cell for cell in cells if cell not in GAPS and not _is_value(cell)]
+    n_values = sum(map(_is_value, cells))
+    if not words:
+        is_alone = row.n_filled == 1 and (len(row.cells) == 1 or not any(cells))
+        return not is_alone or (len(numeric) == 1 and n_values == 1)
+    if any(names_label(word) or names_identifier(word) or word == "y" for word in words):
+        return False
+    return n_values >= sum(not is_gap(word) for word in words) and n_values > 0
+
+
+def _header_among(above: list[Record], numeric: list[int], hints: Hints) -> Record | None:
+    """The row that names the columns, rather than grouping them or giving their units."""
+    if hints.skip is not None:
+        return above[0] if above else None
+
+    def merit(row: Record) -> tuple[bool, int, bool, int]:
+        cells = [cell for cell in row.cells if cell]
+        are_units = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) > len(cells)
+        is_full = len(row.cells) == len(above[-1].cells)
+        return is_full, len(set(cells)), not are_units, row.line
+
+    wide = [row for row in above[-4:] if 2 * sum(map(bool, row.cells)) > len(numeric)]
+    return max(wide, key=merit, default=None)
+
+
+def _is_numbered_header(name: str, rows: list[Record], numeric: list[int]) -> bool:
+    """Whether a first row of numbers names the columns: 0, 1, 2 from pandas, or wavelengths."""
+    first, rest = rows[0], rows[1:]
+    others = [column for column in range(len(first.cells)) if column not in numeric]
+    for column in others:
+        word = first.cells[column]
+        if names_label(word) and rest and all(_cell(row, column) != word for row in rest):
+            return True
+    cells = [cell for cell in first.cells if cell]
+    if not rest or any(_steps_evenly([cell for cell in row.cells if cell]) for row in rest[:20]):
+        return False
+    if _counts_from_zero(cells):
+        seen = [_cell(row, column) for row in rest[:20] for column in range(len(first.cells))]
+        if len(cells) > 4 or not all(cell.lstrip("-").isdigit() for cell in seen):
+            return True
+    if len(cells) > 3 and _steps_evenly(cells):
+        raise InputError(
+            f"{name}, line {first.line}: these evenly spaced numbers may be column names or data. "
+            "Give --header or --no-header to settle it."
+        )
+    return False
+
+
+def _counts_from_zero(cells: list[str]) -> bool:
+    return len(cells) > 1 and all(cell == str(number) for number, cell in enumerate(cells))
+
+
+def _steps_evenly(cells: list[str]) -> bool:
+    values = [value for cell in cells if (value := to_number(cell)) is not None]
+    steps = {round(after - before, 6) for before, after in pairwise(values)}
+    return len(values) == len(cells) > 2 and len(steps) == 1 and steps != {0}
+
+
+def _fitted_names(
+    name: str, header: Record, data: list[Record], dialect: Dialect
+) -> list[str] | None:
+    """One name for each column, or None if `header` turns out to be a title."""
+    width = usual_width(data)
+    n_used = max((row.n_filled for row in data if len(row.cells) == width), default=width)
+    names = header.cells[: header.n_filled]
+    if len(header.cells) == width - 1 and n_used == width and _has_row_names(data):
+        return ["", *names]
+    if len(header.cells) >= n_used and (len(names) <= width or not dialect.has_runs):
+        return names
+    if dialect.has_runs or len(header.cells) == 1:
+        return None
+    raise InputError(
+        f"{name}, line {header.line} has {counted(len(header.cells), 'name')}, but the rows below "
+        f"have {n_used} cells. Name every column, quote cells that hold the delimiter, or, if that "
+        f"line is a title, give --skip {header.line}."
+    )
+
+
+def _has_row_names(data: list[Record]) -> bool:
+    """R and pandas print a first column of row names, and no name above it."""
+    cells = [row.cells[0] for row in data]
+    if len(set(cells)) < len(cells):
+        return False
+    if all(cell.isdecimal() and len(cell) < 20 for cell in cells):
+        return all(int(before) < int(after) for before, after in pairwise(cells))
+    return not any(map(is_number, cells))
+
+
+def _commented_names(
+    records: list[Record], data: list[Record], dialect: Dialect
+) -> list[str] | None:
+    """The names in a comment just above the data, as `numpy.savetxt` writes them."""
+    above = [record for record in records if record.line < data[0].line and any(record.cells)]
+    if not above or above[-1].comment is None:
+        return None
+    width = max(row.n_filled for row in data)
+    for splitter in (dialect, Dialect(","), Dialect(" ")):
+        names = splitter.split(above[-1].comment.lstrip(" "))
+        is_prose = any(is_number(name) or name.endswith(":") or name == "=" for name in names)
+        if len(names) == width and not is_prose and (splitter == dialect or width > 1):
+            return names
+    return None

@@ -1,0 +1,149 @@
+"""LIBSVM and svmlight text: a label, then index:value for each feature that is not zero.
+
+scikit-learn's reader refuses unsorted indices, names no lines, and is slow to import.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from vanishing._blocks import slices
+from vanishing._errors import InputError
+from vanishing._io.tables.source import Source, Span
+from vanishing._io.tables.table import (
+    FRAME_CELLS,
+    MAX_COLUMNS,
+    Cells,
+    Hints,
+    Origin,
+    Piece,
+    Table,
+    quoted,
+)
+from vanishing._progress import track
+from vanishing._typing import Array, Floats, Indices
+
+PIECE_BYTES = 2**22
+_PAIR = r"[0-9]++:[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+"
+_LINE = re.compile(
+    rf"\s*+(?:([^\s:]++)(?:\s++|$))?(?:qid:\S++\s*+)?((?:{_PAIR}(?:\s++|$))*+)", re.ASCII
+)
+_LOOKS_LIKE = re.compile(
+    r"\s*(?:[^\s:,;]+\s+)?(?:qid:\S+\s+)?(?:0|[1-9]\d*):[^\s:,;]+(?:\s+\d+:\S+)*\s*"
+)
+
+
+class _Entries(NamedTuple):
+    """Rows, and their values as coordinates."""
+
+    lines: Indices
+    labels: Array
+    rows: Indices
+    #: Floats, since an index that is about to be refused may not fit an integer.
+    indices: Floats
+    values: Floats
+
+
+@dataclass(frozen=True)
+class SparsePiece(Piece):
+    span: Span
+    index_base: int
+    n_features: int
+
+    def read(self, verbatim: int | None = None) -> Iterator[Cells]:
+        entries = _parse(self.origin, self.span)
+        columns = entries.indices.astype(np.intp) - self.index_base
+        n_skipped = self.span.n_lines - len(entries.lines)
+        for part in slices(len(entries.lines), max(FRAME_CELLS // self.n_features, 1)):
+            within = slice(*np.searchsorted(entries.rows, [part.start, part.stop]))
+            X = np.zeros((part.stop - part.start, self.n_features))
+            X[entries.rows[within] - part.start, columns[within]] = entries.values[within]
+            frame = pd.DataFrame(X, index=entries.lines[part], copy=False)
+            frame[self.n_features] = entries.labels[part]
+            yield Cells(frame, 0 if part.start else n_skipped)
+
+
+def is_libsvm(lines: list[str]) -> bool:
+    """Whether most lines that are more than a label are index:value pairs."""
+    texts = [text for line in lines[:200] if (text := line.partition("#")[0].strip())]
+    telling = [text for text in texts if len(text.split()) > 1 or ":" in text]
+    return 2 * sum(bool(_LOOKS_LIKE.fullmatch(text)) for text in telling) > len(telling)
+
+
+def open_libsvm(name: str, sources: Sequence[Source], hints: Hints) -> Table:
+    """Open files that together make one table. The label becomes the last column."""
+    spans = [
+        (Origin(source.name, "line"), span)
+        for source in sources
+        for span in source.spans(PIECE_BYTES, hints.skip or 0)
+    ]
+    lowest, highest = 1, 0
+    for origin, span in track(spans, "Scanning", len(spans)):
+        entries = _parse(origin, span)
+        if len(entries.indices):
+            _check_indices(origin, entries, hints)
+            lowest = min(lowest, int(entries.indices.min()))
+            highest = max(highest, int(entries.indices.max()))
+    base = lowest if hints.index_base is None else hints.index_base
+    n_features = hints.n_features or max(highest + 1 - base, 1)
+    if highest - base >= n_features:  # It took the whole file to learn that indices start at 0.
+        return open_libsvm(name, sources, Hints(index_base=base, n_features=n_features))
+    return Table(
+        name,
+        n_features + 1,
+        [SparsePiece(origin, span, base, n_features) for origin, span in spans],
+        (*sources[0].wrapping, f"LIBSVM, indices from {base}"),
+        label=n_features,
+        label_name="label",
+        index_base=base,
+    )
+
+
+def _parse(origin: Origin, span: Span) -> _Entries:
+    lines, labels, pairs = [], [], []
+    for number, line in enumerate(span.read().decode().split("\n"), span.first_line):
+        text = line.partition("#")[0]
+        if not text or text.isspace():
+            continue
+        found = _LINE.match(text)
+        assert found  # Every part of the pattern is optional.
+        if found.end() < len(text):
+            token = (text[found.end() :].split() or [text[found.end() :]])[0]
+            raise InputError(
+                f"{origin.at(number)}: {quoted(token)} is not an index, a colon and a finite "
+                "number, such as 3:0.5."
+            )
+        lines.append(number)
+        labels.append(found[1])
+        pairs.append(found[2])
+    rows = np.repeat(np.arange(len(lines)), [text.count(":") for text in pairs])
+    joined = " ".join(pairs).replace(":", " ").strip()
+    indices, values = np.fromstring(joined, sep=" ").reshape(-1, 2).T
+    return _Entries(np.array(lines, np.intp), np.array(labels, object), rows, indices, values)
+
+
+def _check_indices(origin: Origin, entries: _Entries, hints: Hints) -> None:
+    def refuse(entry: np.intp, problem: str) -> InputError:
+        line = entries.lines[entries.rows[entry]]
+        return InputError(f"{origin.at(line)}: index {entries.indices[entry]:.0f} {problem}")
+
+    indices, base = entries.indices, 1 if hints.index_base is None else hints.index_base
+    if hints.index_base == 1 and not indices.all():
+        raise refuse(
+            indices.argmin(), "appears, but indices start at 1. Give --index-base 0 if they do not."
+        )
+    if hints.n_features and (beyond := indices - base >= hints.n_features).any():
+        needed = indices[beyond.argmax()] + 1 - base
+        problem = f"needs {needed:.0f} features, but the model has {hints.n_features}."
+        raise refuse(beyond.argmax(), problem)
+    if (beyond := indices >= MAX_COLUMNS - 1).any():
+        problem = f"is past the limit of {MAX_COLUMNS:,} columns. Renumber the features in use."
+        raise refuse(beyond.argmax(), problem)
+    places = entries.rows * MAX_COLUMNS + indices.astype(np.int64)
+    order = np.argsort(places, kind="stable")
+    if (repeated := np.diff(places[order]) == 0).any():
+        raise refuse(order[repeated.argmax()], "appears twice. Keep one of its values.")

@@ -1,0 +1,87 @@
+"""Numbers and gaps as people write them."""
+
+import re
+from collections.abc import Iterable
+
+from vanishing._errors import InputError
+from vanishing._io.tables.table import quoted
+
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+#: An empty cell in any column.
+GAPS = frozenset({"", "?", "NA", "N/A", "n/a", "<NA>", "NULL", "null", "\\N", *_SPREADSHEET_ERRORS})
+#: An empty cell among numbers. Among labels, these may be classes.
+_NUMERIC_GAPS = frozenset({gap.lower() for gap in GAPS} | {"-", "--", ".", "none", "missing"})
+TRUTHS = {"true": 1.0, "false": 0.0}
+
+_NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
+_GROUP_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
+_MINUS = "\N{MINUS SIGN}"
+
+
+def _pattern(mark: str, separators: str) -> re.Pattern[str]:
+    whole = r"\d+"
+    if separators:
+        whole += rf"|[1-9]\d{{0,2}}([{separators}])\d{{3}}(?:\1\d{{3}})*"
+    fraction = r"\.\d*" if mark == "." else r",\d+"
+    digits = rf"(?:{whole})(?:{fraction})?" + (r"|\.\d+" if mark == "." else "")
+    return re.compile(rf"[+\-{_MINUS}]?(?:{digits})(?:(?:[eE]|[dD](?=[+-]))[+\-{_MINUS}]?\d+)?")
+
+
+_PATTERNS = {
+    None: _pattern(".", ""),
+    ".": _pattern(".", "," + _GROUP_SPACES),
+    ",": _pattern(",", "." + _GROUP_SPACES),
+}
+_TO_PLAIN = {
+    mark: str.maketrans(
+        dict.fromkeys(".," + _GROUP_SPACES, "")
+        | {mark or ".": ".", _MINUS: "-", "d": "e", "D": "e"}
+    )
+    for mark in _PATTERNS
+}
+
+
+def to_number(text: str, decimal: str | None = None) -> float | None:
+    """The value of `text`, if it is a number. Thousands may be grouped where `decimal` is known."""
+    if _PATTERNS[decimal].fullmatch(text):
+        return float(text.translate(_TO_PLAIN[decimal]))
+    return float(text) if _NOT_FINITE.fullmatch(text) else None
+
+
+def is_number(text: str) -> bool:
+    """Whether `text` is a number with either decimal mark."""
+    return bool(
+        _PATTERNS["."].fullmatch(text)
+        or _PATTERNS[","].fullmatch(text)
+        or _NOT_FINITE.fullmatch(text)
+    )
+
+
+def is_gap(text: str) -> bool:
+    """Whether `text` stands for a missing number."""
+    return text.lower() in _NUMERIC_GAPS
+
+
+def decimal_mark(name: str, cells: Iterable[str], delimiter: str) -> str | None:
+    """The decimal mark that `cells` show, if any. In 1,234 and 1.234 it could be either."""
+    votes, doubtful, has_small_integers = {".": 0, ",": 0}, {}, False
+    for cell in cells:
+        if "," not in cell and "." not in cell:
+            has_small_integers |= len(cell) == 3 and cell.isdigit()
+            continue
+        fitting = [mark for mark in votes if _PATTERNS[mark].fullmatch(cell)]
+        if len(fitting) == 1:
+            votes[fitting[0]] += 1
+        elif fitting:
+            doubtful["," if "," in cell else "."] = cell
+    if any(votes.values()):
+        return max(votes, key=votes.__getitem__)
+    # Semicolons are used where the comma is the decimal mark, and the point groups thousands.
+    if delimiter == ";" and list(doubtful) == [","]:
+        return ","
+    if "," in doubtful or (doubtful and delimiter == ";" and has_small_integers):
+        raise InputError(
+            f"{name} has numbers like {quoted(doubtful.get(',') or doubtful['.'])}, where the mark "
+            "may set off decimals or thousands. Give --decimal , or --decimal . to settle it."
+        )
+    return None

@@ -1,0 +1,59 @@
+"""Parquet files, read through pyarrow one batch at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from vanishing._errors import import_extra
+from vanishing._io.tables.source import Source
+from vanishing._io.tables.table import (
+    FRAME_CELLS,
+    Cells,
+    Origin,
+    Piece,
+    Table,
+    decoding,
+    distinct_names,
+)
+
+
+@dataclass(frozen=True)
+class ParquetPiece(Piece):
+    """Consecutive row groups."""
+
+    path: Path
+    groups: range
+    start: int
+
+    def read(self, verbatim: int | None = None) -> Iterator[Cells]:
+        first = self.start + 1
+        with decoding(self.origin.name, "Parquet"), _open(self.path) as file:
+            n_rows = max(FRAME_CELLS // len(file.schema_arrow), 1)
+            for batch in file.iter_batches(n_rows, list(self.groups), use_threads=False):
+                frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+                frame.columns = range(frame.shape[1])
+                frame.index = pd.RangeIndex(first, first + len(frame))
+                first += len(frame)
+                yield Cells(frame)
+
+
+def open_parquet(source: Source) -> Table:
+    with decoding(source.name, "Parquet"), _open(source.path) as file:
+        names = distinct_names(file.schema_arrow.names)
+        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+    pieces, first_group, start, stop = [], 0, 0, 0
+    for group, size in enumerate(sizes, 1):
+        stop += size
+        if stop > start and ((stop - start) * len(names) >= FRAME_CELLS or group == len(sizes)):
+            groups = range(first_group, group)
+            pieces.append(ParquetPiece(Origin(source.name), source.path, groups, start))
+            first_group, start = group, stop
+    return Table(source.name, len(names), pieces, (*source.wrapping, "Parquet"), names)
+
+
+def _open(path: Path) -> Any:
+    parquet = import_extra("pyarrow.parquet", "files")
+    return parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False)

@@ -1,0 +1,173 @@
+"""Which columns of a table are the features, which is the label, and which are left out."""
+
+from dataclasses import dataclass
+from statistics import median
+
+from vanishing._errors import InputError
+from vanishing._fitting.limits import MAX_TERMS
+from vanishing._io.tables.chunks import Missing
+from vanishing._io.tables.columns import Profile, column_list, one_column, profiles
+from vanishing._io.tables.labels import MAX_CLASSES
+from vanishing._io.tables.names import names_date, names_identifier, names_label, names_remark
+from vanishing._io.tables.table import Table, listed
+
+#: Columns that are not features, each with the reason. An empty reason is not worth telling.
+_Reasons = dict[int, str]
+
+
+@dataclass(frozen=True)
+class Roles:
+    features: tuple[int, ...]
+    #: The column of labels or of groups.
+    label: int | None
+    left_out: _Reasons
+
+
+def point_roles(table: Table, columns: str | None, group: str | None, missing: Missing) -> Roles:
+    """The coordinates of a table of points. A counter may be one, as in n and n squared."""
+    label = None if group is None else one_column(table, "--group", group)
+    if columns is not None:
+        return _roles(table, column_list(table, columns), label, {})
+    found = _profiles(table, missing)
+    left_out = _unusable(table, found)
+    for column in range(table.n_columns):
+        is_named = names_label(table.name_of(column)) and found and _holds_classes(found[column])
+        if column == table.label or is_named:
+            left_out[column] = "a label"
+    return _roles(table, None, label, left_out)
+
+
+def example_roles(table: Table, columns: str | None, label: str | None, missing: Missing) -> Roles:
+    """The features and the label of a table of labelled examples."""
+    chosen = None if columns is None else column_list(table, columns)
+    position = table.label if label is None else one_column(table, "--label", label)
+    if chosen is not None and position is not None:
+        return _roles(table, chosen, position, {})
+    found = _profiles(table, missing)
+    left_out = _unnamed_identifiers(table, found) | _unusable(table, found)
+    if position is None:
+        position = _guess_label(table, found, left_out, chosen or [])
+    if table.label is not None and not table.names:
+        left_out[table.label] = "a label"
+    return _roles(table, chosen, position, {} if chosen else left_out)
+
+
+def _profiles(table: Table, missing: Missing) -> list[Profile]:
+    """None for a bare matrix beside its labels, whose columns are all meant as features."""
+    return [] if table.label is not None and not table.names else profiles(table, missing)
+
+
+def _roles(table: Table, chosen: list[int] | None, label: int | None, left_out: _Reasons) -> Roles:
+    left_out = {column: left_out[column] for column in sorted(left_out) if column != label}
+    columns = range(table.n_columns) if chosen is None else chosen
+    features = tuple(column for column in columns if column != label and column not in left_out)
+    if not features:
+        raise InputError(
+            f"{table.name} has no columns of numbers to use. It was read as: "
+            f"{', '.join(table.layout)}. If that is wrong, set --delimiter, --decimal or --skip."
+        )
+    if len(features) >= MAX_TERMS:
+        raise InputError(
+            f"{table.name} has {len(features):,} columns of numbers, and the limit is "
+            f"{MAX_TERMS - 1:,}. Choose fewer with --columns."
+        )
+    return Roles(features, label, {column: why for column, why in left_out.items() if why})
+
+
+def _unusable(table: Table, found: list[Profile]) -> _Reasons:
+    reasons = {}
+    for column, profile in enumerate(found):
+        name = table.name_of(column)
+        is_row_name = bool(table.names) and not name and column == 0
+        if not profile.n_filled:
+            reasons[column] = "empty" if name or 0 < column < table.n_columns - 1 else ""
+        elif profile.is_date or names_date(name):
+            reasons[column] = "dates"
+        elif (names_identifier(name) or is_row_name) and profile.is_whole:
+            reasons[column] = "an id"
+        elif profile.is_text:
+            reasons[column] = "text"
+        elif profile.is_mostly_empty:
+            reasons[column] = "mostly empty"
+    return reasons
+
+
+def _unnamed_identifiers(table: Table, found: list[Profile]) -> _Reasons:
+    """Row numbers and serial numbers, which give the class away in a sorted table."""
+    reasons = {column: "row numbers" for column, profile in enumerate(found) if profile.counts_rows}
+    serial = [
+        column
+        for column, profile in enumerate(found)
+        if profile.is_whole
+        and profile.low >= 1000
+        and profile.n_distinct > 0.9 * profile.n_rows > 20
+    ]
+    if serial == [0] and not table.names:
+        reasons[0] = "an id"
+    return reasons if len(reasons) < len(found) - 1 else {}
+
+
+def _holds_classes(profile: Profile) -> bool:
+    is_discrete = (profile.is_whole or profile.n_distinct <= 5) and not profile.is_date
+    most = min(max(profile.n_filled // 3, min(profile.n_filled - 1, 3)), MAX_CLASSES)
+    return is_discrete and 2 <= profile.n_distinct <= most and not profile.is_mostly_empty
+
+
+def _guess_label(table: Table, found: list[Profile], left_out: _Reasons, chosen: list[int]) -> int:
+    """A column named like a label; or else text, or few whole numbers, at an end of the table."""
+    columns = range(table.n_columns)
+    free = [column for column in columns if column not in set(chosen) and found[column].n_filled]
+    named = [column for column in free if names_label(table.name_of(column))]
+    if len(named) > 1:
+        raise _unsure(table, named)
+    if named or (chosen and len(free) == 1):
+        return (named or free)[0]
+
+    likely = [
+        column
+        for column in columns
+        if _holds_classes(found[column])
+        and left_out.get(column, "text") == "text"
+        and not names_remark(table.name_of(column))
+    ]
+    likely = [column for column in likely if column in free] or likely
+    usable = [column for column in columns if column not in left_out or column in likely]
+    ends = [column for column in dict.fromkeys(usable[-1:] + usable[:1]) if column in likely]
+    texts = [column for column in likely if found[column].numeric_share < 0.9]
+    if texts:
+        if texts[-1] == usable[-1] or (len(texts) == 1 and ends in ([], texts)):
+            return texts[-1]
+        if texts == usable[:1] and _is_like_features(found, usable, usable[-1]):
+            return texts[0]
+        raise _unsure(table, sorted({*texts, *ends}))
+    if len(ends) == 2:
+        ends = [end for end in ends if not _is_like_features(found, usable, end)] or ends
+    if len(ends) == 1 or (ends and found[ends[0]].n_distinct <= found[ends[1]].n_distinct):
+        return ends[0]
+    if not ends and usable and len(likely) != 1 and found[usable[-1]].n_distinct == 1:
+        return usable[-1]  # It has one class, which is the error to tell.
+    if not ends and chosen and len(likely) == 1:
+        return likely[0]
+    raise _unsure(table, sorted(ends) or likely)
+
+
+def _is_like_features(found: list[Profile], usable: list[int], end: int) -> bool:
+    """Whether a column at one end spans the range of those inside, as one more pixel would."""
+    inner = [found[column] for column in usable[1:-1] if not found[column].is_text]
+    if not inner:
+        return False
+    own, low, high = found[end], median(p.low for p in inner), median(p.high for p in inner)
+    return abs(own.low - low) + abs(own.high - high) <= 0.4 * (own.high - own.low)
+
+
+def _unsure(table: Table, candidates: list[int]) -> InputError:
+    if not candidates:
+        return InputError(
+            f"No column of {table.name} looks like class labels. Name one with --label, or use "
+            "'vanishing discover' on points without labels."
+        )
+    mentions = listed([table.mention(column) for column in candidates])
+    return InputError(
+        f"Cannot tell which column of {table.name} is the label; it may be: {mentions}. "
+        "Choose with --label."
+    )

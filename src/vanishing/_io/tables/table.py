@@ -1,0 +1,166 @@
+"""What every format is opened as: named columns, and rows in pieces that are read one by one."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+from unicodedata import normalize
+
+import pandas as pd
+
+from vanishing._errors import InputError
+
+#: The widest table that is opened. A fit takes fewer columns, which can be chosen from these.
+MAX_COLUMNS = 100_000
+#: About how many cells of a binary file are read at once.
+FRAME_CELLS = 2**20
+
+
+class NoRowsError(InputError):
+    """A file is empty, or has a header alone."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} has no rows of data.")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What is known about a file beforehand. Whatever is None is found from its content."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    index_base: int | None = None
+    #: The number of features in a LIBSVM file, which cannot show its trailing zeros.
+    n_features: int | None = None
+    #: Whether to prefer an archive's test arrays to its training arrays.
+    held_out: bool = False
+
+
+class Origin(NamedTuple):
+    """Where cells come from, and how numbers are written there."""
+
+    name: str
+    unit: str = "row"
+    #: None where the file gave no evidence. Then only plain numbers such as 1234.5 are accepted.
+    decimal: str | None = None
+    #: False for formats that cannot leave a cell empty, where NaN is a value.
+    has_gaps: bool = True
+
+    def at(self, place: int) -> str:
+        return f"{self.name}, {self.unit} {place}"
+
+
+class Cells(NamedTuple):
+    """Consecutive rows. The frame's columns count from 0; its index is each row's line or row."""
+
+    frame: pd.DataFrame
+    #: How many blank and comment lines stood among them.
+    n_skipped: int = 0
+
+
+@dataclass(frozen=True)
+class Piece(ABC):
+    """Some rows of a table. It is small to pickle, so a worker can be sent to read it."""
+
+    origin: Origin
+
+    @abstractmethod
+    def read(self, verbatim: int | None = None) -> Iterator[Cells]:
+        """Its cells, a bounded number at a time, with column `verbatim` left as it was typed."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """An opened file or folder."""
+
+    name: str
+    n_columns: int
+    pieces: Sequence[Piece]
+    #: What was found out about the file, in words for the user.
+    layout: tuple[str, ...]
+    names: tuple[str, ...] | None = None
+    #: The column that the format itself marks as the label.
+    label: int | None = None
+    #: That column's name in a table that names no others.
+    label_name: str | None = None
+    index_base: int | None = None
+
+    def __post_init__(self) -> None:
+        require_narrow_enough(self.name, self.n_columns)
+        if not self.pieces or not self.n_columns:
+            raise NoRowsError(self.name)
+
+    def name_of(self, column: int) -> str:
+        """The column's name, which is empty if it has none."""
+        if self.names:
+            return self.names[column]
+        return (self.label_name or "") if column == self.label else ""
+
+    def mention(self, column: int) -> str:
+        """The column as messages refer to it."""
+        name = self.name_of(column)
+        return quoted(name) if name else f"column {column + 1}"
+
+
+def require_narrow_enough(name: str, n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise InputError(
+            f"{name} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "If each point is a column, transpose the table."
+        )
+
+
+def clean_text(text: str) -> str:
+    """A name or label without padding, and with its accents in one form."""
+    return normalize("NFC", text.strip().strip("\0\ufeff"))
+
+
+def distinct_names(cells: Iterable[str]) -> tuple[str, ...]:
+    """Column names, with a number added to each that repeats."""
+    names = [clean_text(cell) for cell in cells]
+    taken, seen = set(names), Counter[str]()
+    for column, name in enumerate(names):
+        seen[name] += 1
+        if name and seen[name] > 1:
+            while f"{name}_{seen[name]}" in taken:
+                seen[name] += 1
+            names[column] = f"{name}_{seen[name]}"
+    return tuple(names)
+
+
+def quoted(text: str) -> str:
+    """A user's text for a message, cut short if it is long."""
+    return f"'{text}'" if len(text) <= 40 else f"'{text[:37]}...'"
+
+
+def listed(items: Sequence[str], most: int = 8) -> str:
+    """The first few `items`, for a message."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    plural = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{plural}"
+
+
+@contextmanager
+def decoding(name: str, kind: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file into one clear error."""
+    try:
+        yield
+    except (InputError, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:  # The system failed, not the content.
+            raise
+        reason = " ".join(str(error).split())[:120].rstrip(".") or type(error).__name__
+        raise InputError(
+            f"{name} cannot be read as {kind} ({reason}). It may be damaged or cut short."
+        ) from error

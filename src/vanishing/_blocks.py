@@ -29,6 +29,8 @@ class Block(NamedTuple):
 
     X: Floats
     labels: Array | None = None
+    #: How many rows each one counts as. Only sampling heeds this.
+    weights: Floats | None = None
 
 
 #: Reads one piece of a table, in blocks of any length and any numeric type.
@@ -71,16 +73,20 @@ class ArrayRows(Rows):
     """The rows of an array, a memory map or a CSR matrix."""
 
     def __init__(
-        self, X: Matrix, labels: Array | None = None, names: Sequence[str] | None = None
+        self,
+        X: Matrix,
+        labels: Array | None = None,
+        names: Sequence[str] | None = None,
+        weights: Floats | None = None,
     ) -> None:
-        self.X, self.labels, self.names = X, labels, names
+        self.X, self.labels, self.names, self.weights = X, labels, names, weights
         self.n_columns, self.dtype, self.has_labels = X.shape[1], X.dtype, labels is not None
 
     def reduce(
         self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
     ) -> T:
         step = block_rows(max(width, self.n_columns))
-        blocks = _cut(Block(self.X, self.labels), step)
+        blocks = _cut(Block(self.X, self.labels, self.weights), step)
         total = -(-self.X.shape[0] // step)
         return _tree_reduce(combine, map(summarise, track(blocks, "Reading rows", total)))
 
@@ -149,7 +155,7 @@ class _MappedRows(Rows):
 def _cut(piece: Block, step: int) -> Iterator[Block]:
     for part in slices(piece.X.shape[0], step):
         X = np.asarray(dense(piece.X[part]), dtype=np.float64)
-        yield Block(X, None if piece.labels is None else piece.labels[part])
+        yield Block(X, *(None if each is None else each[part] for each in piece[1:]))
 
 
 def _tree_reduce(combine: Callable[[T, T], T], items: Iterable[T]) -> T:

@@ -115,7 +115,9 @@ def _written(
 def _plain_number(value: Coefficient) -> str:
     if isinstance(value, Fraction):
         return str(value)
-    return format(value, "f" if _is_whole(value) or -5 < value.adjusted() < _n_digits(value) else "e")
+    return format(
+        value, "f" if _is_whole(value) or -5 < value.adjusted() < _n_digits(value) else "e"
+    )
 
 
 def _latex_number(value: Coefficient) -> str:

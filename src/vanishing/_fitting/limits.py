@@ -4,6 +4,8 @@ from vanishing._errors import InputError, warn
 
 #: The most polynomials that one degree may hold: its candidates and those of lower degree.
 MAX_TERMS = 5000
+MAX_CLASSES = 1000
+_MAX_CLASSIFIER_ROWS, _MAX_CLASSIFIER_VALUES = 200_000, 48_000_000
 
 
 def require_few_enough_columns(n_columns: int) -> None:
@@ -31,3 +33,19 @@ def warn_of_instability(degree: int) -> None:
         f"generators from that degree on are missing. Set max_degree={degree - 1} to accept this, "
         "or raise tol."
     )
+
+
+def classifier_rows(n_columns: int) -> int:
+    """The most distinct rows that a classifier is trained on."""
+    return min(_MAX_CLASSIFIER_ROWS, _MAX_CLASSIFIER_VALUES // n_columns)
+
+
+def require_classes(n_classes: int) -> None:
+    """Refuse labels that leave nothing to tell apart, or that are too many to be classes."""
+    if n_classes < 2:
+        raise InputError("The rows are all of one class. A classifier needs at least two.")
+    if n_classes > MAX_CLASSES:
+        raise InputError(
+            f"The labels have {n_classes} different values, and the limit is {MAX_CLASSES} classes. "
+            "If they are measurements or ids, choose another label, or group them into ranges."
+        )

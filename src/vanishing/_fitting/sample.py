@@ -23,8 +23,8 @@ class Sample:
 
     X: Floats
     labels: Array | None
-    #: How often each row occurs, in its class if the sample is stratified.
-    repeats: Indices
+    #: How often each row occurs, in its class if the sample is stratified. Weights count too.
+    repeats: Array
     #: How many rows each one stands for. Each class's weights add up to its true count.
     weights: Floats
     #: The number of rows sampled from.
@@ -60,7 +60,7 @@ def sample(
         weights = kept.repeats * (count / max(kept.repeats.sum(), 1))
         return Sample(kept.X, None, kept.repeats, weights, count)
     classes = np.array(sorted(pool.counts), dtype=kept.labels.dtype)
-    counts = np.array([pool.counts[label] for label in sorted(pool.counts)], dtype=np.int64)
+    counts = np.array([pool.counts[label] for label in sorted(pool.counts)])
     codes = np.searchsorted(classes, kept.labels)
     weights = kept.repeats * (counts[codes] / np.bincount(codes, kept.repeats)[codes])
     return Sample(kept.X, kept.labels, kept.repeats, weights, count, classes, counts)
@@ -69,7 +69,7 @@ def sample(
 class _Part(NamedTuple):
     hashes: Array
     labels: Array
-    repeats: Indices
+    repeats: Array
     X: Floats
 
 
@@ -84,9 +84,16 @@ def _pool_of_block(salts: Array, stratified: bool, block: Block) -> _Pool:
     require_finite(block.X)
     labels = block.labels if stratified else np.zeros(len(block.X), np.int8)
     assert labels is not None
-    X = block.X.copy()  # A view would keep all of its source in memory.
-    part = _Part(_hashes(X, salts), labels.copy(), np.ones(len(X), np.int64), X)
-    return _Pool((part,), Counter(labels.tolist() if stratified else {0: len(X)}))
+    if block.weights is not None:
+        present = block.weights > 0
+        X, labels, repeats = block.X[present], labels[present], block.weights[present]
+        totals = np.bincount(_codes(labels), repeats)
+        counts = Counter(dict(zip(sorted(set(labels.tolist())), totals, strict=True)))
+    else:
+        # Copied, because a view would keep all of its source in memory.
+        X, labels, repeats = block.X.copy(), labels.copy(), np.ones(len(labels), np.int64)
+        counts = Counter(labels.tolist() if stratified else {0: len(X)})
+    return _Pool((_Part(_hashes(X, salts), labels, repeats, X),), counts)
 
 
 def _merged(size: int, first: _Pool, second: _Pool) -> _Pool:

@@ -1,0 +1,157 @@
+"""The `VCAClassifier` estimator."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.class_weight import compute_class_weight
+
+from vanishing._blocks import ArrayRows, Rows
+from vanishing._errors import InputError
+from vanishing._estimators.base import Estimator
+from vanishing._estimators.validation import labelled_training_rows, map_rows
+from vanishing._fitting import limits
+from vanishing._fitting.classifier.examples import Examples
+from vanishing._fitting.classifier.fit import fit_classifier
+from vanishing._fitting.sample import sample
+from vanishing._model.classifier import Classifier
+from vanishing._settings import check_setting, is_count, is_size, is_word
+from vanishing._typing import Array, Floats
+
+
+class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
+    """Classify by the absolute values of polynomials that are small on one class each.
+
+    Scaling, degree, layer sizes and regularisation are chosen on held-out training rows. Training
+    uses at most 200,000 distinct rows, fewer in a wide table: a stratified, seeded sample.
+
+    Parameters
+    ----------
+    max_ops : int or "auto", default="auto"
+        The most multiply-adds that predicting one row may take. "auto" stops where three times as
+        many would gain next to nothing.
+    refine : bool, default=True
+        Train the polynomials together with the head. False keeps them as they are found, as Livni
+        et al. do, which takes many more operations for the same accuracy.
+    class_weight : dict, "balanced" or None, default=None
+        A weight for each class, or weights that give all classes the same total.
+    random_state : int, RandomState or None, default=None
+        An int gives the same model each time, whatever the order of the rows.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    n_ops_ : int
+        Every multiply-add from one raw row to its class scores.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from vanishing import VCAClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = VCAClassifier(max_ops=100, random_state=0).fit(X, y)
+    >>> model.n_ops_ <= 100, model.predict(X[[0, 50, 100]])
+    (True, array([0, 1, 2]))
+    """
+
+    def __init__(
+        self,
+        max_ops: int | Literal["auto"] = "auto",
+        refine: bool = True,
+        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.max_ops = max_ops
+        self.refine = refine
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Choose the settings and train.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of 2 is the same as having the row twice.
+        """
+        self._check_settings()
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        rows = labelled_training_rows(self, X, y)
+        if sample_weight is not None:
+            rows = _weighted(rows, sample_weight)
+        examples, classes = training_examples(rows, self.class_weight, seed)
+        max_ops = None if self.max_ops == "auto" else int(self.max_ops)
+        self._model = fit_classifier(examples, classes, max_ops, seed, refine=self.refine)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row, of shape (n_rows,)."""
+        return map_rows(self, X, self._fitted.predict)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Calibrated probabilities, of shape (n_rows, n_classes)."""
+        return map_rows(self, X, self._fitted.probabilities)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Class scores of shape (n_rows, n_classes) or, for two classes, the second's log odds."""
+        scores = map_rows(self, X, self._fitted.scores)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    @property
+    def classes_(self) -> Array:
+        return self._fitted.classes
+
+    @property
+    def n_ops_(self) -> int:
+        return self._fitted.circuit.n_ops
+
+    def _check_settings(self) -> None:
+        ops, weights = self.max_ops, self.class_weight
+        check_setting("max_ops", ops, is_word(ops, "auto") or is_count(ops), "'auto' or 1, 2, ...")
+        check_setting("refine", self.refine, isinstance(self.refine, bool | np.bool_), "a bool")
+        valid = (
+            all(map(is_size, weights.values()))
+            if isinstance(weights, Mapping)
+            else weights is None or is_word(weights, "balanced")
+        )
+        check_setting("class_weight", weights, valid, "None, 'balanced' or a dict of numbers >= 0")
+
+
+def training_examples(rows: Rows, class_weight: Any, seed: int) -> tuple[Examples, Array]:
+    """The distinct rows to train on, with their weights, and the labels of the classes."""
+    drawn = sample(rows, limits.classifier_rows(rows.n_columns), seed, stratified=True)
+    assert drawn.classes is not None
+    assert drawn.labels is not None
+    limits.require_classes(len(drawn.classes))
+    y = np.searchsorted(drawn.classes, drawn.labels)
+    if isinstance(class_weight, Mapping):
+        class_weight = dict(class_weight)
+    factors = compute_class_weight(
+        class_weight, classes=drawn.classes, y=drawn.labels, sample_weight=drawn.weights
+    )
+    if not factors.any():
+        raise InputError("class_weight is zero for every class. Give at least one a weight.")
+    # A class of weight zero stays a class, which is never predicted.
+    factors = np.maximum(factors / factors.max(), 1e-30)
+    return Examples(drawn.X, y, drawn.weights * factors[y], len(drawn.classes)), drawn.classes
+
+
+def _weighted(rows: Rows, sample_weight: Any) -> Rows:
+    """The rows with their weights, and without those of weight zero."""
+    if not isinstance(rows, ArrayRows):
+        raise InputError(
+            "sample_weight needs X as an array or a memory map. On Dask, use class_weight."
+        )
+    weights = check_array(np.atleast_1d(sample_weight), ensure_2d=False, dtype=np.float64)
+    n_rows = rows.X.shape[0]
+    if weights.shape != (n_rows,):
+        raise InputError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. Give one for each."
+        )
+    if weights.min() < 0 or weights.max() == 0:
+        raise InputError("sample_weight must not be negative, or zero for every row.")
+    return ArrayRows(rows.X, rows.labels, weights=weights)

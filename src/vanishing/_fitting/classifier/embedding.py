@@ -1,0 +1,133 @@
+"""The coordinates that every model is trained in, and their estimates from fewer columns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vanishing._blocks import block_rows, slices
+from vanishing._fitting.classifier.examples import Examples, squared_distances
+from vanishing._fitting.classifier.scaling import SAMPLE_SIZE, Scaling
+from vanishing._model.circuit import Projection
+from vanishing._typing import Floats, Indices
+
+_MAX_DIRECTIONS = 128
+#: Directions whose variance is this small beside the largest are rounding errors of float32.
+_NEGLIGIBLE = 1e-10
+#: Columns are ranked by how well they predict this many leading directions.
+_RANKING_DIRECTIONS = 40
+#: A centre this many spreads from the origin would cost digits if it were folded into the bias.
+_FAR = 30
+
+
+class Embedding:
+    """The leading principal directions of the scaled columns, with class differences stressed.
+
+    The coordinates have an RMS radius of 1.
+    """
+
+    def __init__(self, raw: Examples, scaling: Scaling) -> None:
+        self._scaling = scaling
+        parts = slices(len(raw), block_rows(raw.Z.shape[1]))
+        self._columns = np.concatenate([scaling.columns(raw.Z[part]) for part in parts])
+        self._mean = self._columns.mean(axis=0, dtype=np.float64)
+        self._columns -= self._mean.astype(np.float32)
+        self._covariance = _second_moments(self._columns)
+        self._directions = self._leading_directions(raw)
+        self._order = self._ranked_columns()
+        self._estimators: dict[int, tuple[Indices, Floats]] = {}
+        self.examples = replace(raw, Z=self._columns @ self._directions.astype(np.float32))
+        #: The number of columns that carry information, and of coordinates.
+        self.n_columns, self.n_directions = len(self._order), self._directions.shape[1]
+        spread = np.sqrt(self._covariance.diagonal())
+        offset = np.abs(scaling.center * scaling.factors + self._mean)
+        self._centred = scaling.limit is not None or bool(
+            (offset > _FAR * spread)[self._order].any()
+        )
+        #: What each column costs before the projection: a subtraction and two comparisons at most.
+        self.ops_per_column = self._centred + 2 * (scaling.limit is not None)
+
+    def margin(self) -> float:
+        """The typical distance from a row to the nearest row of another class."""
+        first = self.examples.at_most(SAMPLE_SIZE)
+        distances = squared_distances(first.Z)
+        distances[first.y[:, None] == first.y] = np.inf
+        return float(np.sqrt(np.median(distances.min(axis=1))))
+
+    def seen_through(self, n_columns: int) -> Examples:
+        """The examples as they are estimated from the best `n_columns` alone."""
+        if n_columns == self.n_columns:
+            return self.examples
+        columns, weights = self._estimator(n_columns)
+        return replace(self.examples, Z=self._columns[:, columns] @ weights.astype(np.float32))
+
+    def projection(self, n_columns: int, weights: Floats, bias: Floats) -> Projection:
+        """``weights @ z + bias`` as a function of a raw row, where z is seen through `n_columns`."""
+        columns, estimator = self._estimator(n_columns)
+        scaling = self._scaling
+        weights = weights @ estimator[:, : weights.shape[1]].T
+        bias = bias - weights @ self._mean[columns]
+        weights = weights * scaling.factors[columns]
+        center = scaling.center[columns]
+        if not self._centred:
+            return Projection(len(self._mean), columns, weights, bias - weights @ center)
+        limit = None if scaling.limit is None else scaling.limit[columns]
+        return Projection(len(self._mean), columns, weights, bias, center, limit)
+
+    def _leading_directions(self, raw: Examples) -> Floats:
+        counts = np.bincount(raw.y)
+        means = np.array([self._columns[raw.y == c].mean(axis=0) for c in range(raw.n_classes)])
+        stressed = self._covariance + (means.T * (counts / len(raw))) @ means
+        whitening = self._scaling.whitening
+        if whitening is not None:
+            stressed = whitening.T @ stressed @ whitening
+        variances, directions = np.linalg.eigh(stressed)
+        count = np.clip(np.sum(variances > _NEGLIGIBLE * variances[-1]), 1, _MAX_DIRECTIONS)
+        directions = directions[:, ::-1][:, :count]
+        if whitening is not None:
+            directions = whitening @ directions
+        radius = np.sqrt(np.sum(directions * (self._covariance @ directions)))
+        return directions / (radius or 1.0)
+
+    def _ranked_columns(self) -> Indices:
+        """The columns that vary, each the one that adds most to those before it.
+
+        This is a pivoted Cholesky factorisation, pivoting on the gain in explained variance.
+        """
+        n_varying = max(np.count_nonzero(self._covariance.diagonal()), 1)
+        covariance = self._ridged(np.arange(len(self._mean)))
+        unexplained = self._directions[:, :_RANKING_DIRECTIONS].T @ self._covariance
+        variances = covariance.diagonal().copy()
+        free = self._covariance.diagonal() > 0
+        factor = np.empty((n_varying, len(covariance)))
+        order = np.empty(n_varying, dtype=np.intp)
+        for step in range(n_varying):
+            gains = np.einsum("ij,ij->j", unexplained, unexplained) / np.where(free, variances, 1)
+            best = order[step] = np.argmax(np.where(free, gains, -1))
+            pivot = np.sqrt(variances[best])
+            factor[step] = (covariance[best] - factor[:step, best] @ factor[:step]) / pivot
+            unexplained -= np.outer(unexplained[:, best] / pivot, factor[step])
+            variances -= factor[step] ** 2
+            free[best] = False
+        return order
+
+    def _estimator(self, n_columns: int) -> tuple[Indices, Floats]:
+        """The best columns, and the weights that estimate the coordinates from them."""
+        columns = np.sort(self._order[:n_columns])
+        if n_columns == self.n_columns:
+            return columns, self._directions[columns]
+        if n_columns not in self._estimators:
+            targets = self._covariance[columns] @ self._directions
+            self._estimators[n_columns] = columns, np.linalg.solve(self._ridged(columns), targets)
+        return self._estimators[n_columns]
+
+    def _ridged(self, columns: Indices) -> Floats:
+        ridge = 1e-3 * self._covariance.diagonal().mean() or 1.0
+        return self._covariance[np.ix_(columns, columns)] + ridge * np.eye(len(columns))
+
+
+def _second_moments(columns: Floats) -> Floats:
+    moments = np.zeros((columns.shape[1],) * 2)
+    for part in slices(len(columns), block_rows(columns.shape[1])):
+        block = columns[part].astype(np.float64)
+        moments += block.T @ block
+    return moments / len(columns)

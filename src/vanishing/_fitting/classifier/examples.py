@@ -1,0 +1,93 @@
+"""Labelled, weighted rows in the coordinates that the classifier is trained in."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vanishing._typing import Array, Floats, Indices
+
+_N_FOLDS = 5
+#: More folds are tried until this many rows have been held out, and no fold holds out more.
+_FEWEST_HELD_OUT, _MOST_HELD_OUT = 1000, 8000
+_N_NEIGHBOURS = 8
+#: Neighbours are sought along this many leading coordinates, and among this many rows.
+_NEIGHBOUR_WIDTH, _NEIGHBOUR_POOL = 48, 1200
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Rows in a random order, so that any first part of them is a fair sample."""
+
+    Z: Floats
+    #: Class numbers, from 0.
+    y: Indices
+    weights: Floats
+    n_classes: int
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, part: Array | slice) -> "Examples":
+        return Examples(self.Z[part], self.y[part], self.weights[part], self.n_classes)
+
+    @cached_property
+    def priors(self) -> Floats:
+        return np.bincount(self.y, self.weights, self.n_classes) / self.weights.sum()
+
+    @cached_property
+    def attention(self) -> Floats:
+        """Each row's share of training. Rare classes get more than their prior, or they go unseen."""
+        attention = self.weights / np.sqrt(self.priors[self.y])
+        return attention / attention.sum()
+
+    @property
+    def prior_shift(self) -> Floats:
+        """What to add to scores trained under `attention`, to give them the true priors again."""
+        return np.log(self.priors) / 2
+
+    @cached_property
+    def rank_in_class(self) -> Indices:
+        """How many earlier rows have the same class."""
+        order = np.argsort(self.y, kind="stable")
+        ranks = np.empty(len(self), dtype=np.intp)
+        ranks[order] = np.arange(len(self)) - np.searchsorted(self.y[order], self.y[order])
+        return ranks
+
+    def at_most(self, size: int) -> "Examples":
+        """The first `size` rows, and a few more if that would leave a class out."""
+        if len(self) <= size:
+            return self
+        return self[(np.arange(len(self)) < size) | (self.rank_in_class < 2)]
+
+    def folds(self) -> list[tuple["Examples", "Examples"]]:
+        """Stratified pairs of training and held-out rows. Every class is in every training part."""
+        period = max(_N_FOLDS, len(self) // _MOST_HELD_OUT)
+        turns = np.where(
+            np.bincount(self.y)[self.y] > 1, (self.rank_in_class + self.y) % period, -1
+        )
+        n_folds = min(_N_FOLDS, -(-_FEWEST_HELD_OUT * period // len(self)))
+        held_out = (turns == turn for turn in range(n_folds))
+        return [(self[~mask], self[mask]) for mask in held_out if mask.any()]
+
+    @cached_property
+    def neighbours(self) -> Indices:
+        """Rows near each row in its own class, of shape (n_rows, 8). Small classes repeat the row."""
+        neighbours = np.repeat(np.arange(len(self))[:, None], _N_NEIGHBOURS, axis=1)
+        for label in range(self.n_classes):
+            members = np.flatnonzero(self.y == label)
+            count = min(_N_NEIGHBOURS, len(members) - 1)
+            for pool in np.array_split(members, -(-len(members) // _NEIGHBOUR_POOL)):
+                distances = squared_distances(self.Z[pool, :_NEIGHBOUR_WIDTH])
+                neighbours[pool, :count] = pool[distances.argpartition(count)[:, :count]]
+        return neighbours
+
+
+def squared_distances(Z: Floats) -> Floats:
+    """Between all rows of the centred `Z`, with infinity from each row to itself."""
+    distances = Z @ (-2 * Z.T)
+    squares = np.einsum("ij,ij->i", Z, Z)
+    distances += squares
+    distances += squares[:, None]
+    np.fill_diagonal(distances, np.inf)
+    return np.maximum(distances, 0, out=distances)

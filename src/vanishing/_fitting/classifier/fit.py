@@ -1,0 +1,80 @@
+"""Fit a classifier: embed the rows, search for settings, then train once more on all the rows."""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from vanishing._errors import InputError
+from vanishing._fitting.classifier.embedding import Embedding
+from vanishing._fitting.classifier.examples import Examples
+from vanishing._fitting.classifier.learners import Learner, PaperPipeline, Refiner
+from vanishing._fitting.classifier.scaling import choose_scaling
+from vanishing._fitting.classifier.search import Search
+from vanishing._fitting.classifier.shapes import SMALLEST, Problem
+from vanishing._model.circuit import Circuit
+from vanishing._model.classifier import Classifier
+from vanishing._model.evaluate import evaluate
+from vanishing._model.steps import Linear
+from vanishing._progress import track
+from vanishing._typing import Array, Floats
+
+#: The most that float32 may change a class score by, on rows like the training rows.
+_SINGLE_PRECISION_ERROR = 2e-3
+_PRECISION_ROWS = 2000
+
+
+def fit_classifier(
+    raw: Examples,
+    classes: Array,
+    max_ops: int | None,
+    seed: int,
+    *,
+    refine: bool = True,
+    random_start: bool = False,
+) -> Classifier:
+    """The most accurate model found within `max_ops` or, without it, the knee of that curve.
+
+    `random_start` withholds the vanishing polynomials from refinement, to measure what they add.
+    """
+    embedding = Embedding(raw, choose_scaling(raw, seed))
+    problem = Problem(
+        embedding.n_columns, embedding.n_directions, len(classes), embedding.ops_per_column
+    )
+    least = SMALLEST.n_ops(problem)
+    if max_ops is not None and max_ops < least:
+        raise InputError(
+            f"max_ops={max_ops} is too small for any model of these {len(classes)} classes. "
+            f"The least that would do is {least}."
+        )
+    learner: Learner = (
+        Refiner(embedding.margin(), seed, random_start) if refine else PaperPipeline()
+    )
+    stages = Search(embedding, problem, learner).steps(max_ops)
+    best = deque(track(stages, "Choosing settings"), maxlen=1).pop()
+
+    examples = embedding.seen_through(best.shape.n_columns)
+    network = learner.fit(
+        examples, best.shape, best.setting, best.shape.n_ops(problem), trial=False
+    )
+    circuit = network.with_head(best.factor, examples.prior_shift).circuit(embedding)
+    circuit = _in_cheapest_precision(circuit, raw.Z[:_PRECISION_ROWS])
+    return Classifier(circuit, classes, network.owners, best.shape.degree)
+
+
+def _in_cheapest_precision(circuit: Circuit, X: Floats) -> Circuit:
+    """The circuit in float32 if that gives the same scores on `X`, and otherwise as it is."""
+    projection = circuit.projection
+    parts = [projection, *(step for step in circuit.steps if isinstance(step, Linear))]
+    largest = max(np.abs(array).max() for part in parts for array in (part.weights, part.bias))
+    if max(largest, np.abs(X).max()) > 1e30:
+        return circuit
+    projection, *linear = (
+        replace(part, weights=part.weights.astype(np.float32), bias=part.bias.astype(np.float32))
+        for part in parts
+    )
+    steps = tuple(linear.pop(0) if isinstance(step, Linear) else step for step in circuit.steps)
+    single = Circuit(projection, steps, circuit.outputs)
+    exact = evaluate(circuit, X)
+    allowed = _SINGLE_PRECISION_ERROR + 1e-5 * np.abs(exact).max(axis=1, keepdims=True)
+    return single if (np.abs(evaluate(single, X) - exact) <= allowed).all() else circuit

@@ -1,0 +1,117 @@
+"""The two ways to fit a network, each with the settings that are searched for it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from vanishing._fitting.classifier.examples import Examples
+from vanishing._fitting.classifier.network import Network
+from vanishing._fitting.classifier.paper import paper_network
+from vanishing._fitting.classifier.refine import Schedule, refined_network
+from vanishing._fitting.classifier.shapes import Problem, Shape, fixed_shape, trained_shape
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One point of the search."""
+
+    budget: float
+    degree: int = 2
+    #: Scales the regularisation: the noise when refining, and otherwise the penalty.
+    strength: float = 1.0
+    #: Scales the width of the projection.
+    reach: float = 1.0
+    #: Squares per polynomial, when refining.
+    balance: float = 1.2
+    #: How small a polynomial must be on its own class relative to all, when not refining.
+    tolerance: float = 1.0
+
+
+class Learner(Protocol):
+    """Fits a network of a given shape."""
+
+    #: The values to try for some fields of `Setting`, in ascending order.
+    choices: ClassVar[Mapping[str, Sequence[float]]]
+
+    def widths(self, examples: Examples) -> tuple[int, int]:
+        """The number of polynomials to try first, and the most that are of any use."""
+
+    def shape(self, problem: Problem, setting: Setting, width: int) -> Shape:
+        """The shape with `width` polynomials."""
+
+    def fit(
+        self, examples: Examples, shape: Shape, setting: Setting, n_ops: int, *, trial: bool
+    ) -> Network:
+        """Fit thoroughly or, for a `trial`, only well enough to compare settings."""
+
+
+@dataclass(frozen=True)
+class Refiner:
+    """Trains the polynomials with the head."""
+
+    choices: ClassVar[Mapping[str, Sequence[float]]] = {
+        "strength": (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8),
+        "reach": (0.5, 0.7, 1, 1.4),
+        "balance": (0.6, 1.2, 2.4),
+    }
+    _EPOCHS: ClassVar = 160
+    #: Training stops at this many rows, or this many multiply-adds in its forward passes.
+    _MAX_ROWS: ClassVar = 2.5e6
+    _MAX_WORK: ClassVar = 1.2e11
+    _TRIAL_SHARE: ClassVar = 1 / 8
+
+    #: The typical distance between classes, which sets the size of the noise.
+    margin: float
+    seed: int
+    random_start: bool = False
+
+    def widths(self, examples: Examples) -> tuple[int, int]:
+        first = max(24, 2 * examples.n_classes)
+        return first, max(first, min(len(examples) // 4, 400))
+
+    def shape(self, problem: Problem, setting: Setting, width: int) -> Shape:
+        return trained_shape(problem, width, setting.degree, setting.balance, setting.reach)
+
+    def fit(
+        self, examples: Examples, shape: Shape, setting: Setting, n_ops: int, *, trial: bool
+    ) -> Network:
+        batch_size = int(np.clip(2 ** round(np.log2(len(examples) / 20)), 64, 512))
+        n_rows = min(self._EPOCHS * len(examples), self._MAX_ROWS, self._MAX_WORK / n_ops)
+        n_steps = max(n_rows / batch_size, 600)
+        schedule = Schedule(
+            n_steps=int(max(self._TRIAL_SHARE * n_steps, 250) if trial else n_steps),
+            batch_size=batch_size,
+            noise=0.075 * setting.strength * self.margin,
+            drift=min(0.5 * setting.strength, 0.6),
+        )
+        rng = np.random.default_rng(self.seed)
+        return refined_network(examples, shape, schedule, rng, random_start=self.random_start)
+
+
+@dataclass(frozen=True)
+class PaperPipeline:
+    """Keeps the polynomials as they are found, and fits the head alone."""
+
+    choices: ClassVar[Mapping[str, Sequence[float]]] = {
+        "strength": (1 / 5, 1, 5, 25),
+        "tolerance": (0.25, 0.5, 1),
+    }
+    _TRIAL_ROWS: ClassVar = 6000
+    #: The features of all rows are held at once, so their number is bounded.
+    _MAX_VALUES: ClassVar = 2**27
+
+    def widths(self, examples: Examples) -> tuple[int, int]:
+        most = max(1500, 2 * examples.n_classes)
+        return min(120 * examples.n_classes, most), most
+
+    def shape(self, problem: Problem, setting: Setting, width: int) -> Shape:
+        return fixed_shape(problem, width, setting.degree, setting.reach)
+
+    def fit(
+        self, examples: Examples, shape: Shape, setting: Setting, n_ops: int, *, trial: bool
+    ) -> Network:
+        n_rows = self._TRIAL_ROWS if trial else self._MAX_VALUES // self.widths(examples)[1]
+        penalty, n_steps = 0.4 * setting.strength, 25 if trial else 60
+        return paper_network(examples.at_most(n_rows), shape, setting.tolerance, penalty, n_steps)

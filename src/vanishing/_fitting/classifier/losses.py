@@ -1,0 +1,44 @@
+"""Judge predictions on held-out rows."""
+
+import numpy as np
+
+from vanishing._model.classifier import softmax
+from vanishing._typing import Floats, Indices
+
+_COLDEST, _HOTTEST = 1 / 16, 16.0
+
+
+def calibration(scores: Floats, shifts: Floats, y: Indices, weights: Floats) -> float:
+    """The factor on `scores` that gives ``factor * scores + shifts`` the least log loss.
+
+    As in Platt scaling the labels are softened by one row's worth, so that the factor stays finite
+    when no row is wrong.
+    """
+    doubt = 1 / (len(y) + 2)
+    rows = np.arange(len(y))
+    others = scores.copy()
+    others[rows, y] = -np.inf
+    target = (1 - doubt) * scores[rows, y] + doubt * others.max(axis=1)
+    low, high = _COLDEST, _HOTTEST
+    for _ in range(12):  # The loss is convex in the factor, so bisect on the sign of its slope.
+        factor = float(np.sqrt(low * high))
+        expected = np.einsum("ij,ij->i", softmax(factor * scores + shifts), scores)
+        low, high = (low, factor) if weights @ (expected - target) > 0 else (factor, high)
+    return factor
+
+
+def brier_losses(scores: Floats, y: Indices) -> Floats:
+    """Half of each row's Brier score: 1 for a sure mistake, but less noisy than counting them."""
+    misses = softmax(scores.copy())
+    misses[np.arange(len(y)), y] -= 1
+    return np.einsum("ij,ij->i", misses, misses) / 2
+
+
+def clearly_lower(
+    losses: Floats, others: Floats, weights: Floats, *, errors: float, by: float = 0.0
+) -> bool:
+    """Whether the mean of `losses` is below that of `others` by `by` plus so many standard errors."""
+    shares = weights / weights.sum()
+    gains = others - losses
+    gain = shares @ gains
+    return bool(gain > by + errors * np.linalg.norm(shares * (gains - gain)))

@@ -1,0 +1,87 @@
+"""A classifier while it is being fitted: layers on the embedding's coordinates."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from vanishing._fitting.classifier.embedding import Embedding
+from vanishing._fitting.classifier.shapes import Shape
+from vanishing._fitting.classifier.terms import monomial_circuit
+from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.steps import Absolute, Linear, Products
+from vanishing._typing import Floats, Indices
+
+
+@dataclass
+class Layer:
+    """``activation(weights @ inputs + bias)``, on one column for each row."""
+
+    weights: Floats
+    bias: Floats
+    activation: Literal["square", "abs"] | None = None
+
+    def forward(self, inputs: Floats) -> tuple[Floats, Floats]:
+        """The values before and after the activation."""
+        values = self.weights @ inputs
+        values += self.bias[:, None]
+        if self.activation == "square":
+            # Mean 0 and slope 1 on a standard normal, which suits the next layer's step size.
+            squares = values * values
+            squares -= 1
+            squares *= 0.5
+            return values, squares
+        return values, np.abs(values) if self.activation == "abs" else values
+
+    def after(self, weights: Floats, bias: Floats) -> "Layer":
+        """One layer that does ``weights @ x + bias`` and then this."""
+        return Layer(self.weights @ weights, self.weights @ bias + self.bias, self.activation)
+
+
+@dataclass(frozen=True)
+class Network:
+    """The last two layers are the polynomials and the head.
+
+    The first layer reads the monomials of the leading coordinates if the shape says so, and
+    otherwise the coordinates themselves.
+    """
+
+    shape: Shape
+    layers: list[Layer]
+    #: The class on which each polynomial is small.
+    owners: Indices
+
+    def circuit(self, embedding: Embedding | None = None) -> Circuit:
+        """The class scores as a function of raw rows or, without `embedding`, of coordinates."""
+        layers = [
+            Layer(layer.weights.astype(float), layer.bias.astype(float), layer.activation)
+            for layer in self.layers
+        ]
+        if self.shape.uses_monomials:
+            monomials = monomial_circuit(self.shape.n_directions, self.shape.degree)
+            first = Layer(monomials.projection.weights, monomials.projection.bias)
+        else:
+            first = layers.pop(0)
+        if embedding is None:
+            width = first.weights.shape[1]
+            projection = Projection(width, np.arange(width), first.weights, first.bias)
+        else:
+            projection = embedding.projection(self.shape.n_columns, first.weights, first.bias)
+        circuit = Circuit.of(projection)
+        if self.shape.uses_monomials:
+            circuit = Circuit(projection, monomials.steps, monomials.outputs)
+        for previous, layer in zip([first, *layers], layers, strict=False):
+            weights, bias = layer.weights, layer.bias
+            if previous.activation == "abs":
+                circuit = circuit.then(Absolute(circuit.outputs))
+            elif previous.activation == "square":
+                circuit = circuit.then(Products(circuit.outputs, circuit.outputs))
+                weights, bias = weights / 2, bias - weights.sum(axis=1) / 2
+            circuit = circuit.then(Linear(circuit.outputs, weights, bias))
+        return circuit
+
+    def with_head(self, factor: float, shift: Floats) -> "Network":
+        """This network with scores of ``factor * scores + shift``."""
+        head = self.layers[-1]
+        head = Layer(factor * head.weights, factor * head.bias + shift)
+        return Network(self.shape, [*self.layers[:-1], head], self.owners)

@@ -1,0 +1,70 @@
+"""The pipeline of the paper's section 7: fixed vanishing polynomials under a sparse linear head."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vanishing._blocks import block_rows, slices
+from vanishing._fitting.classifier.examples import Examples
+from vanishing._fitting.classifier.group_lasso import fit_group_lasso
+from vanishing._fitting.classifier.network import Layer, Network
+from vanishing._fitting.classifier.shapes import Shape
+from vanishing._fitting.classifier.terms import (
+    coefficient_norm,
+    contrastive_polynomials,
+    monomial_circuit,
+    shared_out,
+)
+
+#: The head is offered at least this many polynomials per class, however few it may keep.
+_FEWEST_OFFERED = 8
+#: The ridge on the polynomials' coefficients, times the number of rows and per unit of penalty.
+_RIDGE = 0.1
+
+
+def paper_network(
+    examples: Examples, shape: Shape, tolerance: float, penalty: float, n_steps: int
+) -> Network:
+    """At most ``shape.n_polynomials`` polynomials, and only those that the head uses.
+
+    A polynomial vanishes on a class if its RMS there is within `tolerance` times its RMS on all
+    classes. `penalty` is the head's, relative to one row's loss.
+    """
+    monomials = monomial_circuit(shape.n_directions, shape.degree)
+    terms = np.empty((monomials.size, len(examples)), np.float32 if shape.degree <= 2 else float)
+    for part in slices(len(examples), block_rows(monomials.size)):
+        terms[:, part] = monomials.tape(examples.Z[part])
+    counts = np.maximum(shared_out(shape.n_polynomials, examples), _FEWEST_OFFERED)
+    ridge = _RIDGE * penalty / len(examples) * coefficient_norm(shape.n_directions, shape.degree)
+    coefficients, owners, levels = contrastive_polynomials(terms, examples, counts, ridge)
+    is_best_of_class = np.diff(owners, prepend=-1) > 0
+    vanishing = (levels <= tolerance) | is_best_of_class
+    coefficients, owners = coefficients[vanishing], owners[vanishing]
+
+    features = np.ones((len(owners) + 1, len(examples)), np.float32)
+    features[:-1] = coefficients[:, :-1].astype(terms.dtype) @ terms
+    features[:-1] += coefficients[:, -1:]
+    np.abs(features, out=features)
+    mean, spread = features[:-1].mean(axis=1), features[:-1].std(axis=1) + 1e-6
+    features[:-1] -= mean[:, None]
+    features[:-1] /= spread[:, None]
+
+    head = np.zeros((examples.n_classes, len(features)))
+    kept = np.arange(len(owners))
+    # A heavier penalty converges sooner, and gives the next one its start.
+    for factor in (16, 4, 1):
+        weight = factor * penalty / len(examples)
+        head = fit_group_lasso(features, examples.y, examples.attention, weight, head, n_steps)
+        if factor > 1 and len(kept) > shape.n_polynomials:
+            strongest = np.argsort(-np.linalg.norm(head[:, :-1], axis=0), kind="stable")
+            count = shape.n_polynomials if factor == 4 else (len(kept) + shape.n_polynomials) // 2
+            chosen = np.append(np.sort(strongest[:count]), -1)
+            kept, features, head = kept[chosen[:-1]], features[chosen], head[:, chosen]
+    used = head[:, :-1].any(axis=0)
+    used[0] |= not used.any()
+    kept, weights = kept[used], head[:, :-1][:, used] / spread[kept[used]]
+    layers = [
+        Layer(coefficients[kept, :-1], coefficients[kept, -1], "abs"),
+        Layer(weights, head[:, -1] - weights @ mean[kept]),
+    ]
+    return Network(replace(shape, n_polynomials=len(kept)), layers, owners[kept])

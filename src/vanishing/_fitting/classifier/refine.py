@@ -1,0 +1,209 @@
+"""Train the polynomials together with the head, while they stay small on their own class."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from vanishing._fitting.classifier.examples import Examples
+from vanishing._fitting.classifier.network import Layer, Network
+from vanishing._fitting.classifier.shapes import Shape
+from vanishing._fitting.classifier.terms import (
+    contrastive_polynomials,
+    monomial_circuit,
+    shared_out,
+)
+from vanishing._model.classifier import softmax
+from vanishing._progress import track
+from vanishing._typing import Floats, Indices
+
+_START_ROWS = 8000
+_START_RIDGE = 0.01
+#: The weight in the loss of the polynomials' mean absolute value on their own class.
+_VANISHING = 0.05
+_LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP = 0.02, 0.05, 0.04
+_STEPS_PER_REPORT = 50
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How long to train, and how much to disturb each row."""
+
+    n_steps: int
+    batch_size: int
+    #: The standard deviation of the noise on each coordinate.
+    noise: float
+    #: That of the steps towards or away from neighbours of the same class, as a share of the way.
+    drift: float
+
+
+def refined_network(
+    examples: Examples,
+    shape: Shape,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    *,
+    random_start: bool = False,
+) -> Network:
+    """Start from each class's most vanishing polynomials, and minimise cross-entropy by Adam."""
+    first = examples.at_most(_START_ROWS)
+    start_rows = first.Z + schedule.noise * rng.standard_normal(first.Z.shape, dtype=np.float32)
+    inputs_of, standardiser = _inputs(start_rows, shape)
+    terms = inputs_of(start_rows)
+    layers = _random_front(len(terms), shape, rng)
+    for layer in layers:
+        terms = layer.forward(terms)[1]
+    polynomials, head, owners = _start(terms, first, shape.n_polynomials, rng, random_start)
+    layers += [polynomials, head]
+
+    optimiser = Adam(layers)
+    own_pull = np.float32(_VANISHING * examples.n_classes / len(owners))
+    pulls = own_pull * (owners[:, None] == np.arange(examples.n_classes))
+    batches = _batches(examples, schedule, rng)
+    reports = range(0, schedule.n_steps, _STEPS_PER_REPORT)
+    for begin in track(reports, "Refining", len(reports)):
+        for step in range(begin, min(begin + _STEPS_PER_REPORT, schedule.n_steps)):
+            Z, y = next(batches)
+            backpropagate(layers, inputs_of(Z), y, pulls, optimiser.gradients)
+            done = (step + 0.5) / schedule.n_steps
+            optimiser.step(_LEARNING_RATE * min(done / _WARM_UP, 1) * (1 - done))
+    return Network(shape, [layers[0].after(*standardiser), *layers[1:]], owners)
+
+
+def backpropagate(
+    layers: list[Layer], inputs: Floats, y: Indices, pulls: Floats, gradients: list[Layer]
+) -> None:
+    """Fill `gradients` for the mean over rows of the loss.
+
+    A row of class c loses its cross-entropy plus ``pulls[:, c] @ abs(polynomials)``.
+    """
+    trace = []
+    for layer in layers:
+        values, outputs = layer.forward(inputs)
+        trace.append((inputs, values))
+        inputs = outputs
+    slopes = softmax(inputs, axis=0)
+    slopes[y, np.arange(len(y))] -= 1
+    per_row = np.full(len(y), 1 / len(y), dtype=slopes.dtype)
+    for index in reversed(range(len(layers))):
+        layer, gradient, (inputs, values) = layers[index], gradients[index], trace[index]
+        if layer.activation == "abs":
+            slopes += pulls.take(y, axis=1)
+            slopes *= np.sign(values)
+        elif layer.activation == "square":
+            slopes *= values
+        np.matmul(slopes, inputs.T, out=gradient.weights)
+        gradient.weights *= per_row[0]
+        np.matmul(slopes, per_row, out=gradient.bias)
+        if index:
+            slopes = layer.weights.T @ slopes
+
+
+class Adam:
+    """AdamW (Loshchilov and Hutter). The layers become views of one vector, updated in one go."""
+
+    _MOMENTUM, _MEMORY = 0.9, 0.99
+
+    def __init__(self, layers: list[Layer]) -> None:
+        arrays = [array for layer in layers for array in (layer.weights, layer.bias)]
+        self._values = np.concatenate([array.ravel() for array in arrays], dtype=np.float32)
+        self._gradient, self._mean, self._square = np.zeros((3, len(self._values)), np.float32)
+        self._count = 0
+        ends = np.cumsum([array.size for array in arrays])[:-1]
+
+        def views(vector: Floats) -> Iterator[Floats]:
+            return map(np.reshape, np.split(vector, ends), (array.shape for array in arrays))
+
+        values, gradients = views(self._values), views(self._gradient)
+        for layer in layers:
+            layer.weights, layer.bias = next(values), next(values)
+        #: Where the caller writes each layer's gradient before `step`.
+        self.gradients = [Layer(next(gradients), next(gradients)) for _ in layers]
+
+    def step(self, rate: float) -> None:
+        self._count += 1
+        self._mean += (1 - self._MOMENTUM) * (self._gradient - self._mean)
+        # The constant keeps the square out of the denormal range, where arithmetic is very slow.
+        self._square += (1 - self._MEMORY) * (self._gradient**2 + 1e-16 - self._square)
+        self._values *= 1 - rate * _WEIGHT_DECAY
+        unbiased_rate = rate * (1 - self._MEMORY**self._count) ** 0.5
+        self._values -= unbiased_rate * self._mean / np.sqrt(self._square)
+
+
+def _inputs(Z: Floats, shape: Shape) -> tuple[Callable[[Floats], Floats], tuple[Floats, Floats]]:
+    """The first layer's inputs at given rows, and the weights and bias that standardised them."""
+    if not shape.uses_monomials:
+        width = Z.shape[1]
+        scale = min(width, shape.n_directions or 24) ** 0.5
+        return lambda Z: Z.T * scale, (scale * np.eye(width), np.zeros(width))
+    monomials = monomial_circuit(shape.n_directions, shape.degree)
+    values = monomials.tape(Z)
+    mean = values.mean(axis=1)
+    values -= mean[:, None]
+    spread = values.std(axis=1) + 1e-12
+    variances, directions = np.linalg.eigh(values @ values.T / np.outer(spread, spread) / len(Z))
+    # Orthonormal on the rows, like the paper's F. Raw monomials are too ill-conditioned to train.
+    whitening = (directions / np.sqrt(np.abs(variances) + 1e-7)) @ directions.T / spread
+    bias = -whitening @ mean
+
+    def whitened(Z: Floats) -> Floats:
+        return (whitening @ monomials.tape(Z) + bias[:, None]).astype(np.float32)
+
+    return whitened, (whitening, bias)
+
+
+def _random_front(n_inputs: int, shape: Shape, rng: np.random.Generator) -> list[Layer]:
+    """The layers before the polynomials: the leading directions, and squares of random forms."""
+    layers = []
+    if shape.n_directions and not shape.uses_monomials:
+        layers.append(Layer(np.eye(shape.n_directions, n_inputs), np.zeros(shape.n_directions)))
+        n_inputs = shape.n_directions
+    if shape.n_squares:
+        forms = rng.standard_normal((shape.n_squares, n_inputs + 1)) / np.sqrt(n_inputs + 1)
+        layers.append(Layer(forms[:, :-1], forms[:, -1], "square"))
+    return layers
+
+
+def _start(
+    terms: Floats, examples: Examples, count: int, rng: np.random.Generator, random_start: bool
+) -> tuple[Layer, Layer, Indices]:
+    """The polynomials, the head of Theorem 7.1, and each polynomial's class."""
+    counts = shared_out(count, examples)
+    owners = np.repeat(np.arange(examples.n_classes), counts)
+    mean_square = float(np.mean(terms**2)) or 1.0
+    coefficients = rng.standard_normal((count, len(terms) + 1))
+    coefficients /= np.sqrt(len(terms) * mean_square + 1)
+    head = 0.02 * rng.standard_normal((examples.n_classes, count))
+    if not random_start:
+        # Only the lower half of a spectrum vanishes. A class that needs more keeps random ones.
+        wanted = np.minimum(counts, (len(terms) + 2) // 2)
+        ridge = np.full(len(terms), _START_RIDGE * mean_square)
+        places = np.arange(count) - np.searchsorted(owners, owners) < wanted[owners]
+        coefficients[places] = contrastive_polynomials(terms, examples, wanted, ridge)[0]
+        head[owners[places], places] -= 2 / wanted[owners[places]]
+    polynomials = Layer(coefficients[:, :-1], coefficients[:, -1], "abs")
+    return polynomials, Layer(head, np.zeros(examples.n_classes)), owners
+
+
+def _batches(
+    examples: Examples, schedule: Schedule, rng: np.random.Generator
+) -> Iterator[tuple[Floats, Indices]]:
+    """Disturbed rows and their classes without end, each row as often as its attention says."""
+    Z, neighbours, size = examples.Z, examples.neighbours, schedule.batch_size
+    # Drawing fresh noise would take longer than the step itself. Windows of one pool do as well.
+    pool = schedule.noise * rng.standard_normal(8 * size * Z.shape[1], dtype=np.float32)
+    bounds = np.cumsum(examples.attention)[:-1]
+    n_batches = max(len(Z) // size, 16)
+    while True:
+        evenly = (np.arange(n_batches * size) + rng.random()) / (n_batches * size)
+        drawn = rng.permutation(np.searchsorted(bounds, evenly)).reshape(n_batches, size)
+        near = neighbours[drawn, rng.integers(neighbours.shape[1], size=drawn.shape)]
+        shares = schedule.drift * rng.standard_normal((*drawn.shape, 1), dtype=np.float32)
+        starts = rng.integers(len(pool) - size * Z.shape[1], size=n_batches)
+        for rows, others, share, start in zip(drawn, near, shares, starts, strict=True):
+            batch, step = Z.take(rows, axis=0), Z.take(others, axis=0)
+            step -= batch
+            step *= share
+            batch += step
+            batch += pool[start : start + batch.size].reshape(batch.shape)
+            yield batch, examples.y[rows]

@@ -1,0 +1,106 @@
+"""How to weigh the columns against each other: as they are, by their spread, or by relevance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
+
+from vanishing._blocks import ArrayRows, ColumnSummary
+from vanishing._fitting.classifier.examples import Examples, squared_distances
+from vanishing._fitting.classifier.losses import clearly_lower
+from vanishing._typing import Floats
+
+#: The number of rows on which the choice is made.
+SAMPLE_SIZE = 2500
+_N_VOTERS = 5
+_TAIL = 0.02
+_N_TREES = 30
+_MAX_WHITENED = 256
+#: Whitening stretches no direction more than about ``_SHRINKAGE ** -0.5`` times an average one.
+_SHRINKAGE = 0.003
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The map ``clip(x - center, -limit, limit) * factors @ whitening``."""
+
+    center: Floats
+    limit: Floats | None
+    factors: Floats
+    whitening: Floats | None = None
+
+    def columns(self, X: Floats) -> Floats:
+        """`X` before whitening."""
+        centred = X - self.center
+        if self.limit is not None:
+            np.clip(centred, -self.limit, self.limit, out=centred)
+        centred *= self.factors
+        return centred.astype(np.float32)
+
+    def apply(self, X: Floats) -> Floats:
+        Z = self.columns(X)
+        Z -= Z.mean(axis=0)
+        return Z if self.whitening is None else Z @ self.whitening.astype(np.float32)
+
+
+def choose_scaling(raw: Examples, seed: int) -> Scaling:
+    """The scaling under which a row's nearest neighbours best predict its class.
+
+    Standardised columns are kept unless another choice is clearly better.
+    """
+    first = raw.at_most(SAMPLE_SIZE)
+    whole = ColumnSummary.of(ArrayRows(raw.Z))
+    low, high = np.quantile(first.Z, [_TAIL, 1 - _TAIL], axis=0)
+    reach = high / 2 - low / 2
+    # A column that is nearly always one value keeps its whole range: the exceptions are its news.
+    low = np.where(reach > 0, np.maximum(low - reach, whole.low), whole.low)
+    high = np.where(reach > 0, np.minimum(high + reach, whole.high), whole.high)
+    spread = ColumnSummary.of(ArrayRows(np.clip(first.Z, low, high))).std
+    spread = np.where(reach > 0, spread, whole.std)
+
+    def scaled(factors: Floats) -> Scaling:
+        """Clipped if the tails of some column would outweigh the body of every column."""
+        if (whole.std * factors).max() > 1.5 * (spread * factors).max():
+            return Scaling(low / 2 + high / 2, high / 2 - low / 2, factors)
+        return Scaling(whole.mean, None, factors)
+
+    varies = spread > 0
+    standard = scaled(np.divide(1, spread, out=np.zeros_like(spread), where=varies))
+    if varies.sum() < 2:
+        return standard
+    Z = standard.apply(first.Z)
+    candidates = [
+        scaled(varies / spread.max()),
+        scaled(standard.factors * _relevance(Z, first, seed)),
+    ]
+    if Z.shape[1] <= min(_MAX_WHITENED, len(Z) / 5):
+        whitening = _within_class_whitening(Z, first)
+        candidates.append(Scaling(standard.center, standard.limit, standard.factors, whitening))
+    best, best_losses = standard, _neighbour_losses(Z, first)
+    for candidate in candidates:
+        losses = _neighbour_losses(candidate.apply(first.Z), first)
+        if clearly_lower(losses, best_losses, first.weights, errors=1.5):
+            best, best_losses = candidate, losses
+    return best
+
+
+def _relevance(Z: Floats, examples: Examples, seed: int) -> Floats:
+    """How much random trees use each column, which also shows columns that matter only together."""
+    forest = ExtraTreesClassifier(_N_TREES, min_samples_leaf=3, random_state=seed)
+    importances = forest.fit(Z, examples.y).feature_importances_
+    return importances / importances.max() if importances.any() else np.ones(Z.shape[1])
+
+
+def _within_class_whitening(Z: Floats, examples: Examples) -> Floats:
+    """Stretch the directions in which the classes are thin: their linear vanishing components."""
+    means = np.array([Z[examples.y == c].mean(axis=0) for c in range(examples.n_classes)])
+    residuals = (Z - means[examples.y]).astype(np.float64)
+    variances, directions = np.linalg.eigh(residuals.T @ residuals / len(Z))
+    return directions / np.sqrt(np.maximum(variances, 0) + _SHRINKAGE)
+
+
+def _neighbour_losses(Z: Floats, examples: Examples) -> Floats:
+    """For each row, the squared share of its nearest neighbours that have another class."""
+    count = min(_N_VOTERS, len(Z) - 1)
+    nearest = squared_distances(Z).argpartition(count)[:, :count]
+    return np.mean(examples.y[nearest] != examples.y[:, None], axis=1) ** 2

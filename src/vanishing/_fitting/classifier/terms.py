@@ -1,0 +1,85 @@
+"""Monomials of the leading coordinates, and the polynomials in them that tell classes apart."""
+
+from functools import cache
+from math import factorial, prod
+
+import numpy as np
+
+from vanishing._blocks import block_rows, slices
+from vanishing._fitting.classifier.examples import Examples
+from vanishing._linalg import inverse_triangular
+from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.steps import Products
+from vanishing._monomials import up_to_degree
+from vanishing._typing import Floats, Indices
+
+
+@cache
+def monomial_circuit(n_variables: int, degree: int) -> Circuit:
+    """Every monomial from degree 1 up to `degree`, each for one multiplication."""
+    variables = np.arange(n_variables)
+    circuit = Circuit.of(
+        Projection(n_variables, variables, np.eye(n_variables), np.zeros(n_variables))
+    )
+    places = {(i,): i for i in range(n_variables)}
+    monomials = up_to_degree(n_variables, degree)
+    for d in range(2, degree + 1):
+        new = [monomial for monomial in monomials if len(monomial) == d]
+        left = np.array([places[monomial[:-1]] for monomial in new])
+        circuit = circuit.then(Products(left, np.array([monomial[-1] for monomial in new])))
+        places.update(zip(new, circuit.outputs, strict=True))
+    return circuit.with_outputs(np.arange(circuit.size))
+
+
+def coefficient_norm(n_variables: int, degree: int) -> Floats:
+    """Weights on the squared coefficients of `monomial_circuit` that no rotation changes."""
+    return np.array(
+        [
+            prod(factorial(monomial.count(i)) for i in set(monomial)) / factorial(len(monomial))
+            for monomial in up_to_degree(n_variables, degree)[1:]
+        ]
+    )
+
+
+def class_moments(terms: Floats, examples: Examples, label: int) -> Floats:
+    """The mean outer product of (terms, 1) over one class. `terms` has a column for each row."""
+    members = np.flatnonzero(examples.y == label)
+    roots = np.sqrt(examples.weights[members] / examples.weights[members].sum())
+    moments = np.zeros((len(terms) + 1,) * 2)
+    for part in slices(len(members), block_rows(len(terms))):
+        block = np.vstack([terms[:, members[part]] * roots[part], roots[part]])
+        moments += block @ block.T
+    return moments
+
+
+def contrastive_polynomials(
+    terms: Floats, examples: Examples, counts: Indices, ridge: Floats
+) -> tuple[Floats, Indices, Floats]:
+    """For each class, the polynomials that are smallest on its rows relative to all classes' rows.
+
+    They solve ``(own + ridge) v = level**2 (all + ridge) v`` for the second moments of the terms.
+    This is Figure 2's SVD with the other classes as the norm, and so the class's most vanishing
+    components, but without those that vanish on every class.
+
+    Returns rows of coefficients on (terms, 1), each one's class, and its level. Class c has
+    ``counts[c]`` of them, or as many as there are.
+    """
+    penalty = np.diag(np.append(ridge, ridge.min()))
+    labels = range(examples.n_classes)
+    overall = sum(class_moments(terms, examples, label) for label in labels) / len(labels)
+    whitening = inverse_triangular(np.linalg.cholesky(overall + penalty).T)
+    polynomials, owners, levels = [], [], []
+    for label in np.flatnonzero(counts):
+        own = class_moments(terms, examples, label) + penalty
+        squares, directions = np.linalg.eigh(whitening.T @ own @ whitening)
+        polynomials.append((whitening @ directions[:, : counts[label]]).T)
+        levels.append(np.sqrt(np.abs(squares[: counts[label]])))
+        owners.append(np.full(len(levels[-1]), label))
+    return np.vstack(polynomials), np.concatenate(owners), np.concatenate(levels)
+
+
+def shared_out(n_polynomials: int, examples: Examples) -> Indices:
+    """Equal numbers of polynomials for all classes, with the remainder for the most common."""
+    counts = np.full(examples.n_classes, n_polynomials // examples.n_classes)
+    counts[np.argsort(-examples.priors, kind="stable")[: n_polynomials % examples.n_classes]] += 1
+    return counts

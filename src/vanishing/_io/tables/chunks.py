@@ -90,7 +90,8 @@ class Selection:
         is_text = [dtype.kind not in "biuf" for dtype in chosen.dtypes]
         if not any(is_text):
             dtype = np.result_type(*set(chosen.dtypes), np.uint8)
-            return chosen.to_numpy(dtype)
+            # Whether pandas took a column of text for integers must make no difference.
+            return chosen.to_numpy(np.float64 if dtype.itemsize > 4 else dtype)
         X = np.empty(chosen.shape, order="F")
         for place, column in enumerate(self.features):
             cells = frame[column]

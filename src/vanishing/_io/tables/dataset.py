@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -72,6 +72,25 @@ class Census:
         return listed(places) + (" and others" if self.n_incomplete > len(places) else "")
 
 
+class _Kept(NamedTuple):
+    X: Array
+    #: The index of each complete row's class.
+    classes: Array | None
+    #: For each row of the table, whether it is among these.
+    complete: Array
+
+    @classmethod
+    def of(cls, chunks: list[Chunk], census: Census, classes: Classes | None) -> "_Kept":
+        labels = classes and _Labeller(classes.code_of, np.arange(len(classes.values)))
+        blocks = [_block(chunk, labels) for chunk in chunks]
+        X = np.empty((census.n_complete, chunks[0].X.shape[1]), census.dtype)
+        return cls(
+            np.concatenate([block.X for block in blocks], out=X),
+            None if labels is None else np.concatenate([block.labels for block in blocks]),
+            np.concatenate([chunk.complete for chunk in chunks]),
+        )
+
+
 @dataclass(frozen=True)
 class Dataset:
     """A table's chosen columns, checked from its first row to its last."""
@@ -81,8 +100,8 @@ class Dataset:
     census: Census
     #: The labels or groups, if a column of them was chosen.
     classes: Classes | None
-    #: The rows, if they fit in memory.
-    kept: list[Chunk] | None
+    #: None if the rows are too many to keep, or a cluster is to read them.
+    kept: _Kept | None
 
     @classmethod
     def survey(
@@ -109,19 +128,17 @@ class Dataset:
                 "Choose --columns that are filled in."
             )
         classes = None if selection.label is None else Classes.of(census.labels)
-        return cls(table, selection, census, classes, kept or None)
+        return cls(
+            table, selection, census, classes, _Kept.of(kept, census, classes) if kept else None
+        )
 
     def rows(self, names: tuple[str, ...] | None, values: Array | None, on: Cluster | None) -> Rows:
         """The complete rows. A row of class ``k`` is labelled ``values[k]``."""
+        if (kept := self.kept) is not None:
+            return ArrayRows(kept.X, None if values is None else values[kept.classes], names)
         labels = None
         if self.classes is not None and values is not None:
             labels = _Labeller(self.classes.code_of, values)
-        if self.kept is not None:
-            blocks = [_block(chunk, labels) for chunk in self.kept]
-            X = np.empty((self.census.n_complete, len(self.selection.features)), self.census.dtype)
-            np.concatenate([block.X for block in blocks], out=X)
-            y = None if labels is None else np.concatenate([block.labels for block in blocks])
-            return ArrayRows(X, y, names)
         parts: list[Part] = [
             partial(_blocks, piece, self.selection, labels) for piece in self.table.pieces
         ]
@@ -130,8 +147,11 @@ class Dataset:
 
     def numbered(self) -> Iterator[tuple[Indices, Floats]]:
         """The complete rows in order, block by block, with their numbers among all rows, from 1."""
+        if self.kept is not None:
+            yield 1 + np.flatnonzero(self.kept.complete), np.asarray(self.kept.X, np.float64)
+            return
         first = 1
-        for chunk in self.kept or chunks_of(self.table, self.selection):
+        for chunk in chunks_of(self.table, self.selection):
             yield first + np.flatnonzero(chunk.complete), _block(chunk, None).X.astype(np.float64)
             first += len(chunk.X)
 

@@ -136,7 +136,11 @@ def _header_among(above: list[Record], numeric: list[int], hints: Hints) -> Reco
         is_full = len(row.cells) == len(above[-1].cells)
         return is_full, len(set(cells)), not are_units, row.line
 
-    wide = [row for row in above[-4:] if 2 * sum(map(bool, row.cells)) > len(numeric)]
+    def could_name(row: Record) -> bool:
+        n_cells = sum(map(bool, row.cells))
+        return 2 * n_cells > len(numeric) or n_cells == len(row.cells) > 1
+
+    wide = filter(could_name, above[-4:])
     return max(wide, key=merit, default=None)
 
 

@@ -115,40 +115,47 @@ def _holds_classes(profile: Profile) -> bool:
 
 def _guess_label(table: Table, found: list[Profile], left_out: _Reasons, chosen: list[int]) -> int:
     """A column named like a label; or else text, or few whole numbers, at an end of the table."""
-    columns = range(table.n_columns)
-    free = [column for column in columns if column not in set(chosen) and found[column].n_filled]
+    filled = [column for column, profile in enumerate(found) if profile.n_filled]
+    free = sorted(set(filled) - set(chosen))
     named = [column for column in free if names_label(table.name_of(column))]
-    if len(named) > 1:
-        raise _unsure(table, named)
-    if named or (chosen and len(free) == 1):
+    if len(named) == 1 or (chosen and len(free) == 1):
         return (named or free)[0]
-
     likely = [
         column
-        for column in columns
+        for column in filled
         if _holds_classes(found[column])
         and left_out.get(column, "text") == "text"
         and not names_remark(table.name_of(column))
     ]
-    likely = [column for column in likely if column in free] or likely
-    usable = [column for column in columns if column not in left_out or column in likely]
-    ends = [column for column in dict.fromkeys(usable[-1:] + usable[:1]) if column in likely]
+    if not likely and filled and found[filled[-1]].n_distinct == 1:
+        return filled[-1]  # It has one class, which is the fault to tell.
+    likely = sorted(set(likely) - set(chosen)) or likely
+    usable = [column for column in filled if column not in left_out or column in likely]
+    best = named or _likeliest(found, usable, likely)
+    if len(best) == 1:
+        return best[0]
+    if not (candidates := best or likely):
+        raise InputError(
+            f"No column of {table.name} looks like class labels. Name one with --label, or use "
+            "'vanishing discover' on points without labels."
+        )
+    raise InputError(
+        f"Cannot tell which column of {table.name} is the label; it may be "
+        f"{listed([table.mention(column) for column in candidates])}. Choose with --label."
+    )
+
+
+def _likeliest(found: list[Profile], usable: list[int], likely: list[int]) -> list[int]:
+    """Those of the `likely` columns between which nothing decides. By custom, the last wins."""
+    ends = sorted({*usable[:1], *usable[-1:]} & {*likely})
     texts = [column for column in likely if found[column].numeric_share < 0.9]
-    if texts:
-        if texts[-1] == usable[-1] or (len(texts) == 1 and ends in ([], texts)):
-            return texts[-1]
-        if texts == usable[:1] and _is_like_features(found, usable, usable[-1]):
-            return texts[0]
-        raise _unsure(table, sorted({*texts, *ends}))
-    if len(ends) == 2:
-        ends = [end for end in ends if not _is_like_features(found, usable, end)] or ends
-    if len(ends) == 1 or (ends and found[ends[0]].n_distinct <= found[ends[1]].n_distinct):
-        return ends[0]
-    if not ends and usable and len(likely) != 1 and found[usable[-1]].n_distinct == 1:
-        return usable[-1]  # It has one class, which is the error to tell.
-    if not ends and chosen and len(likely) == 1:
-        return likely[0]
-    raise _unsure(table, sorted(ends) or likely)
+    if texts and texts[-1] == usable[-1]:
+        return texts[-1:]
+    if len(ends) + len(texts) > 1:
+        ends = [end for end in ends if end in texts or not _is_like_features(found, usable, end)]
+    if not texts and len(ends) == 2 and found[ends[1]].n_distinct <= found[ends[0]].n_distinct:
+        return ends[1:]
+    return sorted({*texts, *ends})
 
 
 def _is_like_features(found: list[Profile], usable: list[int], end: int) -> bool:
@@ -157,17 +164,5 @@ def _is_like_features(found: list[Profile], usable: list[int], end: int) -> bool
     if not inner:
         return False
     own, low, high = found[end], median(p.low for p in inner), median(p.high for p in inner)
-    return abs(own.low - low) + abs(own.high - high) <= 0.4 * (own.high - own.low)
-
-
-def _unsure(table: Table, candidates: list[int]) -> InputError:
-    if not candidates:
-        return InputError(
-            f"No column of {table.name} looks like class labels. Name one with --label, or use "
-            "'vanishing discover' on points without labels."
-        )
-    mentions = listed([table.mention(column) for column in candidates])
-    return InputError(
-        f"Cannot tell which column of {table.name} is the label; it may be: {mentions}. "
-        "Choose with --label."
-    )
+    span = min(own.high - own.low, high - low)
+    return abs(own.low - low) + abs(own.high - high) <= 0.4 * span

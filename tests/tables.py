@@ -1,0 +1,35 @@
+"""Read files as the commands do, for the tests of reading."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from vanishing._cli.reader import Reader
+
+
+class Read(NamedTuple):
+    X: np.ndarray
+    labels: list | None
+    names: tuple | None
+    record: dict
+
+
+def read(path, *, labelled=False, columns=None, label=None, missing=None, **hints):
+    """What a fit would be given of the file at `path`, gathered through `Rows.reduce`."""
+    with Reader(None, missing, **hints) as reader:
+        data = (reader.examples if labelled else reader.points)(Path(path), columns, label)
+        blocks = data.rows.reduce(lambda block: [block], list.__add__)
+    X = np.concatenate([block.X for block in blocks])
+    assert len(X) == data.n_rows
+    labels = None
+    if data.rows.has_labels:
+        labels = np.concatenate([block.labels for block in blocks]).tolist()
+    return Read(X, labels, data.names, data.record)
+
+
+def write(folder, content, name="table"):
+    """A file with no extension to go by."""
+    path = folder / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path

@@ -1,14 +1,24 @@
 """The `VCA` estimator."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
-from vanishing._blocks import ColumnSummary, Rows
+import numpy as np
+
+from vanishing._blocks import Rows
+from vanishing._errors import InputError
 from vanishing._estimators.base import IdealEstimator
-from vanishing._estimators.validation import check_setting, is_count, is_size, is_word
-from vanishing._fitting.frame import Frame
+from vanishing._estimators.validation import (
+    check_setting,
+    is_count,
+    is_size,
+    is_word,
+    training_rows,
+)
+from vanishing._export.equations import conserved
+from vanishing._export.equations_text import as_sympy
+from vanishing._fitting.points import Search
 from vanishing._fitting.spectrum import Normalization
-from vanishing._fitting.tolerance import Gap, Threshold
-from vanishing._fitting.vca import fit_vca
 from vanishing._model.ideal import Ideal
 
 
@@ -17,14 +27,18 @@ class VCA(IdealEstimator):
 
     Parameters
     ----------
-    tol : float or "auto", default="auto"
+    tol : float, sequence of floats or "auto", default="auto"
         How nearly a polynomial must vanish. With gradient normalisation it is the RMS first-order
-        distance from the points to the polynomial's zero set, in the data's units. With the
-        paper's it is the epsilon of its Figure 2. 0 means exact up to rounding.
+        distance from the points to the polynomial's zero set, in the data's units; give one for
+        each column if their units differ. With the paper's it is the epsilon of its Figure 2.
+        0 means exact up to rounding. "auto" estimates the noise, and finds no generator where the
+        points lie near no variety.
     max_degree : int or None, default=None
-        The highest degree to examine.
+        The highest degree to examine. None means 6 with ``tol="auto"``, and otherwise no limit.
     normalization : {"gradient", "paper"}, default="gradient"
         Scale each generator to an RMS gradient of 1, or as Livni et al. do.
+    robust : bool, default=False
+        Leave out gross outliers, up to a tenth of the rows. `is_outlier` tells which they are.
 
     Attributes
     ----------
@@ -33,38 +47,77 @@ class VCA(IdealEstimator):
     hilbert_function_ : ndarray
         The number of non-vanishing polynomials of degree 0, 1, 2, ...
     stop_reason_ : {"complete", "max_degree", "too_few_rows", "size_limit", "unstable"}
-        Why the fit went to no higher degree. The last two come with a warning.
+        Why the fit went to no higher degree. With a given `tol`, the last two come with a warning.
 
     Examples
     --------
     >>> import numpy as np
     >>> from vanishing import VCA
-    >>> angle = np.linspace(0, 6, 50)
-    >>> VCA().fit(np.column_stack([np.cos(angle), np.sin(angle)])).degrees_
-    array([2])
+    >>> rng = np.random.default_rng(0)
+    >>> angle = rng.uniform(0, 2 * np.pi, 300)
+    >>> X = 5 * np.column_stack([np.cos(angle), np.sin(angle)]) + rng.normal(0, 0.05, (300, 2))
+    >>> vca = VCA().fit(X)
+    >>> vca.equations()
+    [x1**2 + x2**2 - 25]
+    >>> vca.distance([[6, 8]]).round(1)
+    array([5.])
     """
 
     def __init__(
         self,
-        tol: float | Literal["auto"] = "auto",
+        tol: float | Sequence[float] | Literal["auto"] = "auto",
         max_degree: int | None = None,
         normalization: Normalization = "gradient",
+        robust: bool = False,
     ) -> None:
         self.tol = tol
         self.max_degree = max_degree
         self.normalization = normalization
+        self.robust = robust
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Find the generators.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+        y : ignored
+        groups : array-like of shape (n_rows,), optional
+            The trajectory that each row belongs to. `conserved` then gives the quantities that are
+            constant within each and differ between them.
+        """
+        self._check_settings()
+        rows = training_rows(self, X, groups)
+        self._model = self._search().model(rows, grouped=rows.has_labels)
+        return self
+
+    def conserved(self) -> list[Any]:
+        """SymPy expressions that are constant within each of the `groups` given to `fit`.
+
+        They are given up to the `equations`, constants, and sums and products of each other.
+        """
+        if self._fitted.conserved is None:
+            raise InputError("Conserved quantities need trajectories. Call fit(X, groups=...).")
+        return [as_sympy(each, self._names) for each in conserved(self._fitted)]
 
     def _check_settings(self) -> None:
         tol, degree, normalization = self.tol, self.max_degree, self.normalization
-        check_setting("tol", tol, is_word(tol, "auto") or is_size(tol), "'auto' or a number >= 0")
-        check_setting("max_degree", degree, degree is None or is_count(degree), "None or 1, 2, ...")
         known = is_word(normalization, "gradient", "paper")
         check_setting("normalization", normalization, known, "'gradient' or 'paper'")
+        if isinstance(tol, list | tuple) or (isinstance(tol, np.ndarray) and tol.ndim == 1):
+            valid = normalization == "gradient" and all(is_size(each) and each for each in tol)
+            check_setting("tol", tol, valid, "positive in each column, with gradient normalization")
+        else:
+            valid = is_word(tol, "auto") or is_size(tol)
+            check_setting("tol", tol, valid, "'auto' or a number >= 0")
+        check_setting("max_degree", degree, degree is None or is_count(degree), "None or 1, 2, ...")
+        check_setting(
+            "robust", self.robust, isinstance(self.robust, bool | np.bool_), "True or False"
+        )
 
     def _find_ideal(self, rows: Rows) -> Ideal:
-        columns = ColumnSummary.of(rows)
-        if self.tol == "auto":
-            frame = Frame.of(columns, rows.dtype)
-            return fit_vca(rows, frame, Gap(), self.max_degree, self.normalization)
-        frame = Frame.of(columns, rows.dtype, self.tol if self.normalization == "gradient" else 0)
-        return fit_vca(rows, frame, Threshold(self.tol), self.max_degree, self.normalization)
+        return self._search().generators(rows)
+
+    def _search(self) -> Search:
+        tol = None if is_word(self.tol, "auto") else np.asarray(self.tol, dtype=np.float64)
+        return Search(tol, self.max_degree, self.normalization, bool(self.robust))

@@ -1,9 +1,11 @@
 """An ideal's generators as equations in the user's columns and units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
 from fractions import Fraction
 from math import lcm
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from vanishing._typing import Floats, Indices
 
 _MAX_EXPANDED_VALUES = 2 * 10**7
 _MAX_COMMON_DENOMINATOR = 100
+
+_Order: TypeAlias = Callable[[Factors], tuple[float, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +45,7 @@ def equations(ideal: Ideal, simplify: bool = True) -> list[Equation]:
         return _expanded(ideal, 0)
     moments = ideal.scatter.moments
     form = echelon(ideal, moments)
-    simple = _fitted(moments, moments.factor, form.leading, form.standard)
+    simple = _fitted(moments, moments.factor, form.leading, form.standard, _writing_order)
     n_simplified = int(np.sum(ideal.degrees <= moments.degree))
     if n_simplified < len(ideal.degrees):
         warn(
@@ -55,11 +59,11 @@ def conserved(ideal: Ideal) -> list[Equation]:
     """The polynomials that are constant within each group. They have no constant term."""
     if (found := ideal.conserved) is None:
         return []
-    return _fitted(found.moments, found.within, found.leading, found.others)
+    return _fitted(found.moments, found.within, found.leading, found.others, _highest_first)
 
 
 def _fitted(
-    moments: Moments, residuals: Floats, leading: Indices, others: Indices
+    moments: Moments, residuals: Floats, leading: Indices, others: Indices, order: _Order
 ) -> list[Equation]:
     factors = MonomialBasis(len(moments.center), moments.degree).factors
     result = []
@@ -68,15 +72,15 @@ def _fitted(
             measure = Measure(moments, degree)
             regression = Regression(measure, residuals, others[others < len(measure.basis)])
             for number in np.intersect1d(leading, measure.basis.of_degree(degree)):
-                terms = _tidied(regression.equation(int(number)))
+                terms = _tidied(regression.equation(int(number)), order)
                 centred = measure.centred(terms)
                 result.append(Equation(terms, regression.level(centred) * moments.radius, centred))
     return result
 
 
-def _tidied(terms: Terms) -> Terms:
+def _tidied(terms: Terms, order: _Order) -> Terms:
     """The same equation in writing order, with a positive first term and no needless fractions."""
-    ordered = sorted(terms, key=_writing_order)
+    ordered = sorted(terms, key=order)
     multiplier = 1
     ratios = {each: value for each, value in terms.items() if isinstance(value, Fraction)}
     if len(ratios) == len(terms):
@@ -125,6 +129,10 @@ def _expanded(ideal: Ideal, first: int) -> list[Equation]:
 def _writing_order(factors: Factors) -> tuple[float, ...]:
     """Lexicographic, as SymPy prints: x^2, xy, x, y^2, y, 1."""
     return (*factors, np.inf)
+
+
+def _highest_first(factors: Factors) -> tuple[float, ...]:
+    return (-len(factors), *factors)
 
 
 def _precise(degree: int) -> Context:

@@ -63,9 +63,14 @@ class Measure:
         return self._table(self.center, self.scale)
 
     @cached_property
-    def in_x(self) -> list[dict[int, Decimal]]:
-        """Each monomial in z as coefficients on the monomials in x."""
-        return self._table(-self.center / self.scale, 1 / self.scale)
+    def to_x(self) -> Floats:
+        """Maps coefficients in z to those in x, each scaled so that the diagonal is 1."""
+        table = self._table(-self.center / self.scale, 1 / self.scale)
+        to_x = np.zeros((len(table), len(table)))
+        for number, weights in enumerate(table):
+            for lower, weight in weights.items():
+                to_x[lower, number] = weight / table[lower][lower]
+        return to_x
 
     def slope(self, polynomial: Floats) -> float:
         """The RMS change of a polynomial in z over a step of one radius."""
@@ -96,11 +101,15 @@ class Regression:
     def __init__(self, measure: Measure, residuals: Floats, others: Indices) -> None:
         self.measure, self.others = measure, others
         self.residuals = residuals[:, : len(measure.basis)]
-        self._span, triangle = np.linalg.qr(self.residuals[:, others])
+        # Moving the origin brings in a monomial's divisors. Cancel those that may not appear.
+        self._terms = np.eye(len(measure.basis))
+        barred = np.setdiff1d(np.arange(1, len(measure.basis.raised)), others)
+        in_x = measure.to_x[barred]
+        self._terms[barred] -= inverse_triangular(in_x[:, barred]) @ in_x
+        self._span, triangle = np.linalg.qr(self.residuals @ self._terms[:, others])
         # In these coordinates both the values and the gradients of the others are orthogonal.
-        whitening = inverse_triangular(triangle)
-        gradients = whitening.T @ measure.gradients[np.ix_(others, others)] @ whitening
-        self._steepness, rotation = np.linalg.eigh(gradients)
+        whitening = self._terms[:, others] @ inverse_triangular(triangle)
+        self._steepness, rotation = np.linalg.eigh(whitening.T @ measure.gradients @ whitening)
         self._span, self._whitening = self._span @ rotation, whitening @ rotation
 
     def level(self, polynomial: Floats) -> float:
@@ -108,7 +117,7 @@ class Regression:
         return float(np.linalg.norm(self.residuals @ polynomial)) / self.measure.slope(polynomial)
 
     def equation(self, leading: int) -> Terms:
-        """The simplest polynomial in x with this leading monomial that fits about as well as any."""
+        """The simplest polynomial in x with this leading monomial that fits the moments."""
         fitted = self._nearest(leading)
         estimate = self._estimate(fitted)
         allowed = self.level(fitted) + np.sqrt(len(self.others)) * SIGNIFICANT * estimate.error
@@ -122,14 +131,13 @@ class Regression:
 
     def _nearest(self, leading: int) -> Floats:
         """Minimise the level rather than the value, which least squares would shrink instead."""
-        polynomial = np.zeros(len(self.measure.basis))
-        polynomial[leading] = 1
-        values = self._span.T @ self.residuals[:, leading]
-        slopes = self._whitening.T @ self.measure.gradients[self.others, leading]
+        polynomial = first = self._terms[:, leading]
+        values = self._span.T @ (self.residuals @ first)
+        slopes = self._whitening.T @ (self.measure.gradients @ first)
         squared_level, ceiling = 0.0, 0.9 / self._steepness.max(initial=EPS)
         for _ in range(8):
             solution = (squared_level * slopes - values) / (1 - squared_level * self._steepness)
-            polynomial[self.others] = self._whitening @ solution
+            polynomial = first + self._whitening @ solution
             squared_level = min(self.level(polynomial) ** 2, ceiling)
         return polynomial
 
@@ -139,14 +147,13 @@ class Regression:
         bias = np.zeros_like(fitted)
         for column, stride in enumerate(moments.stride):
             twice = measure.basis.derivative(measure.basis.derivative(fitted, column), column)
-            bias[self.others] += (level * stride) ** 2 / 2 * twice[self.others]
+            bias += (level * stride) ** 2 / 2 * self._terms[:, self.others] @ twice[self.others]
         # That holds for equal noise in all columns. The second term allows for other kinds.
         share = np.hypot(1 / np.sqrt(moments.n_rows), min(level, 0.1) / 2)
         rounding = np.sqrt(abs(fitted @ measure.roundings @ fitted))
         error = max(share * float(np.linalg.norm(self.residuals @ fitted)), rounding / 4, 8 * EPS)
-        spread = np.zeros((len(fitted), len(self.others)))
         signal = np.maximum(1 - level**2 * self._steepness, 0.25)
-        spread[self.others] = error * self._whitening / signal
+        spread = error * self._whitening / signal
         slope = measure.slope(fitted)
         return _Estimate(fitted + bias, spread, (error + abs(bias[0])) / slope)
 
@@ -164,13 +171,9 @@ class _Estimate:
 
     def sparse(self, measure: Measure, others: Indices) -> "_Estimate":
         """Drop the terms in x that cannot be told from zero, the least significant first."""
-        to_x = np.zeros((len(self.mean), len(self.mean)))
-        for number, weights in enumerate(measure.in_x):
-            for lower, weight in weights.items():
-                to_x[lower, number] = weight / measure.in_x[lower][lower]
         state = np.column_stack([self.mean, self.spread])
         with np.errstate(all="ignore"):
-            in_x = to_x[others] @ state
+            in_x = measure.to_x[others] @ state
             degrees = np.array([len(measure.basis.factors[number]) for number in others])
             kept = np.ones(len(others), bool)
             while True:

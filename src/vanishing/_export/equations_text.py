@@ -39,7 +39,7 @@ def as_text(equation: Equation, names: Sequence[str]) -> str:
 
 def as_latex(equation: Equation, names: Sequence[str]) -> str:
     """The polynomial for LaTeX's math mode."""
-    return _written(equation, list(map(_latex_name, names)), _latex_number, "{}^{{{}}}", r" \, ")
+    return _written(equation, list(map(latex_name, names)), _latex_number, "{}^{{{}}}", r" \, ")
 
 
 def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
@@ -58,6 +58,19 @@ def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
             for factors, value in equation.terms.items()
         )
     )
+
+
+def as_python(equation: Equation, n_columns: int) -> str:
+    """The polynomial as Python source, in the variables that `python_preamble` defines."""
+    return _written(equation, column_names(None, n_columns), _python_number, "{}**{}", "*")
+
+
+def python_preamble(names: Sequence[str]) -> list[str]:
+    """Lines that define x1, x2, ... as SymPy symbols with these names."""
+    variables = column_names(None, len(names))
+    lines = ["from sympy import Float, Rational, Symbol", ""]
+    lines += [f"{each} = Symbol({name!a})" for each, name in zip(variables, names, strict=True)]
+    return [*lines, f"symbols = [{', '.join(variables)}]"]
 
 
 def summary(ideal: Ideal, names: Sequence[str]) -> list[str]:
@@ -84,12 +97,9 @@ def latex_source(ideal: Ideal, names: Sequence[str] | None) -> str:
 def sympy_source(ideal: Ideal, names: Sequence[str] | None) -> str:
     """A Python module that defines ``symbols``, ``equations`` (each = 0) and ``conserved``."""
     names = column_names(names, ideal.circuit.n_columns)
-    variables = column_names(None, len(names))
-    lines = ["from sympy import Float, Rational, Symbol", ""]
-    lines += [f"{each} = Symbol({name!a})" for each, name in zip(variables, names, strict=True)]
-    lines += [f"symbols = [{', '.join(variables)}]"]
+    lines = python_preamble(names)
     for title, found in [("equations", equations(ideal)), ("conserved", conserved(ideal))]:
-        written = (_written(each, variables, _python_number, "{}**{}", "*") for each in found)
+        written = (as_python(each, len(names)) for each in found)
         lines += ["", f"{title} = [", *(f"    {each}," for each in written), "]"]
     return "\n".join(lines) + "\n"
 
@@ -131,7 +141,8 @@ def _python_number(value: Coefficient) -> str:
     return re.sub(r"(\d+)/(\d+)", r"Rational(\1, \2)", _plain_number(value))
 
 
-def _latex_name(name: str) -> str:
+def latex_name(name: str) -> str:
+    """Any text, made safe for math mode."""
     if match := re.fullmatch(r"([A-Za-z])([0-9]*)", name):
         return f"{match[1]}_{{{match[2]}}}" if match[2] else name
     letters = (_LATEX_ESCAPES.get(each, each) if each.isprintable() else " " for each in name)

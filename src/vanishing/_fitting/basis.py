@@ -45,6 +45,14 @@ class Basis:
     def hilbert_function(self) -> list[int]:
         return [1, *map(len, self._nonvanishing)]
 
+    @property
+    def n_nonvanishing(self) -> int:
+        return sum(self.hilbert_function)
+
+    @property
+    def next_degree(self) -> int:
+        return len(self.layers) + 1
+
     def n_products(self) -> int:
         """The number of products in the next degree."""
         if not self.layers:
@@ -54,7 +62,7 @@ class Basis:
 
     def next_candidates(self) -> Candidates:
         """C_t = F_(t-1) x F_1, without what is zero or follows from earlier generators."""
-        degree = len(self.layers) + 1
+        degree = self.next_degree
         if degree == 1:
             return Candidates(1, self._circuit, np.eye(self.n_products()))
         linear, last = self._nonvanishing[0], self._nonvanishing[-1]

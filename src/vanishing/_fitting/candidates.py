@@ -60,6 +60,10 @@ class Residuals:
     in the frame is ``v @ gradients @ v``.
     """
 
+    #: Outputs the terms, but for the constant.
+    circuit: Circuit
+    #: The size of F.
+    n_lower: int
     #: Of shape (n_terms, n_candidates).
     coefficients: Floats
     values: Floats
@@ -80,7 +84,7 @@ def project_out_lower_degrees(rows: Rows, frame: Frame, candidates: Candidates) 
     if term_gradients is None:
         term_gradients = _gradients_from_moments(candidates, frame, lower.T @ lower)
     gradients = coefficients[1:].T @ term_gradients @ coefficients[1:]
-    return Residuals(coefficients, factor[split:, split:], gradients)
+    return Residuals(candidates.circuit, split, coefficients, factor[split:, split:], gradients)
 
 
 def _measure(rows: Rows, frame: Frame, candidates: Candidates) -> tuple[Floats, Floats | None]:

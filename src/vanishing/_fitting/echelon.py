@@ -42,6 +42,8 @@ def echelon(ideal: Ideal, moments: Moments) -> Echelon:
         new = generators[ideal.degrees[within] == degree][:, top]
         multiples = _multiples(basis, forms, degree)
         n_standard = int(ideal.hilbert_function[degree:][:1].sum())
+        if degree > len(ideal.spectra) and not len(new) and ideal.stop_reason != "complete":
+            n_standard = len(top) - _rank(multiples, threshold / 3)  # The fit did not come here.
         n_multiples = len(top) - n_standard - len(new)
         # The monomial methods give generators that are reduced already, by their own order.
         absent = ~new.any(axis=0)
@@ -90,6 +92,11 @@ def _multiples(basis: MonomialBasis, forms: Floats, degree: int) -> Floats:
     for column, places in enumerate(basis.raised[basis.of_degree(degree - 1)].T):
         multiples[column][:, places - top[0]] = _unit_rows(forms)
     return triangular_factor(multiples.reshape(-1, len(top)))
+
+
+def _rank(forms: Floats, threshold: float) -> int:
+    sizes = np.linalg.svd(forms, compute_uv=False)
+    return int(np.sum(sizes > threshold * sizes.max(initial=0)))
 
 
 def _unit_rows(forms: Floats) -> Floats:

@@ -44,8 +44,8 @@ class _AllBut:
         spared = self.n_directions if components.degree == 1 else 0
         return max(len(components.levels) - spared, components.n_exact)
 
-    def can_judge(self, n_rows: int, n_terms: int) -> bool:
-        return True
+    def objection(self, n_terms: int, n_products: int) -> None:
+        return None
 
 
 def _labels(block: Block) -> Array:

@@ -13,6 +13,8 @@ from vanishing._typing import Floats
 _INPUT_ROUNDINGS, _ARITHMETIC_ROUNDINGS = 2, 256
 #: A column is judged by the coarsest column's rounding, unless its own is this many times finer.
 _SHARED_ROUNDING = 100
+#: Where the noise is to be found, coarser rounding than this counts as noise too.
+_FINEST_NOISE, _COARSEST_ROUNDING = 1e-10, 1e-4
 
 
 def rounding_errors(columns: ColumnSummary, dtype: np.dtype[np.generic]) -> Floats:
@@ -35,6 +37,8 @@ class Frame:
     resolution: float
     #: The part of `resolution` that rounding accounts for.
     rounding: float
+    #: A distance of 1 in the data's units: those of one column, if scales differ.
+    unit: float
 
     @classmethod
     def of(
@@ -43,19 +47,26 @@ class Frame:
         """The frame for data stored as `dtype`, with this error in all columns or in each."""
         varies = columns.high > columns.low
         if not varies.any():
-            return cls(columns, np.ones(len(varies)), EPS, EPS)
+            return cls(columns, np.ones(len(varies)), EPS, EPS, 1.0)
         own = rounding_errors(columns, dtype)
         rounding = np.where(varies, np.minimum(own.max(), _SHARED_ROUNDING * own), 0.0)
         rounding = np.minimum(rounding, own[varies].max())
         errors = np.maximum(error, np.where(varies, rounding, rounding.max()))
         radius = float(np.hypot.reduce(columns.std / errors))
         scale = errors * radius
-        return cls(columns, scale, 1 / radius, float((rounding / scale).max()))
+        unit = float(scale[np.argmax(columns.std)])
+        return cls(columns, scale, 1 / radius, float((rounding / scale).max()), unit)
 
-    @property
-    def unit(self) -> float:
-        """A distance of 1 in the data's units: those of the widest column, if scales differ."""
-        return float(self.scale[np.argmax(self.columns.std)])
+    @classmethod
+    def in_units(
+        cls, columns: ColumnSummary, dtype: np.dtype[np.generic], units: Floats | None
+    ) -> "Frame":
+        """The frame for noise of unknown size, in these proportions or equal in all columns."""
+        units = np.ones(len(columns.std)) if units is None else units
+        radius = float(np.hypot.reduce(columns.std / units)) or 1.0
+        errors = (rounding_errors(columns, dtype) / units)[columns.std > 0] / radius
+        rounding = float(np.clip(errors.max(initial=0), EPS, _COARSEST_ROUNDING))
+        return cls(columns, radius * units, max(rounding, _FINEST_NOISE), rounding, radius)
 
     def projection(self, weights: Floats, bias: Floats) -> Projection:
         """The linear polynomials ``weights @ z + bias``."""

@@ -1,10 +1,11 @@
 """Measure how the rows lie about an ideal, so that the model can do without them afterwards."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from vanishing._blocks import ArrayRows, ColumnSummary, Rows
+from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
 from vanishing._fitting.expansion import MonomialBasis, n_monomials
 from vanishing._fitting.frame import rounding_errors
 from vanishing._fitting.sample import Sample, sample
@@ -13,22 +14,25 @@ from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.geometry import recentred
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Moments, Scatter
-from vanishing._typing import Floats
+from vanishing._typing import Array, Floats
 
 #: Equations are simplified up to the degree that has this many monomials.
 MAX_MONOMIALS = 1000
 #: More rows than this would add no digit to an equation, since the noise also biases it.
 SAMPLE_ROWS = 16384
+_MAX_GROUPS = 256
 _MOMENT_OPS, _GRADIENT_OPS = 5e8, 1e8
 #: Noise moves a point more than ``sqrt(codimension)`` plus this many sigma under once in 10,000.
 _TAIL = 3.0
 
 
-def with_scatter(ideal: Ideal, rows: Rows, drawn: Sample | None = None) -> Ideal:
+def with_scatter(
+    ideal: Ideal, rows: Rows, drawn: Sample | None = None, columns: ColumnSummary | None = None
+) -> Ideal:
     """`ideal` with its `scatter`, measured on a bounded sample of the rows, or on one `drawn`."""
     if len(ideal.degrees) == 0 or ideal.scatter is not None:
         return ideal
-    drawn = drawn or draw(rows, ColumnSummary.of(rows))
+    drawn = drawn or draw(rows, columns or ColumnSummary.of(rows))
     columns, units = ColumnSummary.of(ArrayRows(drawn.X)), ideal.column_units
     radius = _radius(columns, units)
 
@@ -50,10 +54,22 @@ def with_scatter(ideal: Ideal, rows: Rows, drawn: Sample | None = None) -> Ideal
     return replace(ideal, scatter=Scatter(moments, slopes, codimension, float(max_distance)))
 
 
-def draw(rows: Rows, columns: ColumnSummary) -> Sample:
+def draw(rows: Rows, columns: ColumnSummary, grouped: bool = False) -> Sample:
     """The bounded sample on which choices are made and equations are simplified."""
     size = int(np.clip(2**17 // rows.n_columns, 4096, SAMPLE_ROWS))
-    return sample(rows, size, columns=columns)
+    drawn = sample(rows, size, stratified=grouped, columns=columns)
+    if drawn.classes is None or drawn.class_counts is None or len(drawn.classes) <= _MAX_GROUPS:
+        return drawn
+    # A row or two from each of many groups would show nothing of how a group varies.
+    largest = np.argsort(-drawn.class_counts, kind="stable")[: len(drawn.classes) // 2]
+    chosen = drawn.classes[np.sort(largest)[:: max(len(largest) // _MAX_GROUPS, 1)]]
+    return sample(rows.map(partial(_in_groups, chosen)), size, stratified=True, columns=columns)
+
+
+def _in_groups(chosen: Array, block: Block) -> Block:
+    assert block.labels is not None
+    kept = np.isin(block.labels, chosen)
+    return Block(block.X[kept], block.labels[kept])
 
 
 def measure_moments(

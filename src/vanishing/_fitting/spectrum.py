@@ -8,7 +8,9 @@ import numpy as np
 from vanishing._fitting.candidates import Residuals
 from vanishing._fitting.frame import Frame
 from vanishing._linalg import EPS, generalized_svd
-from vanishing._typing import Floats
+from vanishing._model.circuit import Circuit
+from vanishing._model.steps import Linear
+from vanishing._typing import Floats, Indices
 
 Normalization: TypeAlias = Literal["gradient", "paper"]
 
@@ -29,6 +31,18 @@ class Components:
     directions: Floats
     #: How many of the first are zero but for rounding.
     n_exact: int
+    residuals: Residuals
+
+    @property
+    def n_terms(self) -> int:
+        """The number of free coefficients in a polynomial of this degree."""
+        return self.residuals.n_lower + len(self.levels)
+
+    def polynomials(self, chosen: Indices) -> Circuit:
+        """The circuit that outputs the `chosen` components."""
+        coefficients = self.residuals.coefficients @ self.directions[:, chosen]
+        terms = self.residuals.circuit
+        return terms.then(Linear(terms.outputs, coefficients[1:].T, coefficients[0]))
 
 
 def decompose(
@@ -38,14 +52,14 @@ def decompose(
     if normalization == "gradient":
         distances, directions = _by_distance(residuals, frame)
         n_exact = int(np.sum(distances <= frame.rounding))
-        return Components(degree, distances * frame.unit, directions, n_exact)
+        return Components(degree, distances * frame.unit, directions, n_exact, residuals)
     # The paper's coordinates are unscaled, and its F has unit sums of squares rather than means.
     root = np.sqrt(frame.columns.count)
     lengths = frame.scale / frame.unit if degree == 1 else np.ones(len(residuals.values))
     _, singular_values, rotation = np.linalg.svd(residuals.values * lengths)
     levels = singular_values[::-1] * (frame.unit * root if degree == 1 else 1 / root)
     n_exact = int(np.sum(_by_distance(residuals, frame)[0] <= frame.rounding))
-    return Components(degree, levels, lengths[:, None] * rotation[::-1].T, n_exact)
+    return Components(degree, levels, lengths[:, None] * rotation[::-1].T, n_exact, residuals)
 
 
 def normalized(

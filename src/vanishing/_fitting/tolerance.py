@@ -1,4 +1,4 @@
-"""Rules for how many of a degree's components vanish."""
+"""Rules for how many of a degree's components vanish. `survey` has the automatic one."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -6,9 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from vanishing._fitting.spectrum import Components
-
-_GAP = 5.0
-_ROWS_PER_TERM = 3
+from vanishing._model.ideal import StopReason
 
 
 class Cut(Protocol):
@@ -17,8 +15,8 @@ class Cut(Protocol):
     def n_vanishing(self, components: Components) -> int:
         """How many of the first components are generators."""
 
-    def can_judge(self, n_rows: int, n_terms: int) -> bool:
-        """Whether the rows are enough to examine polynomials with this many free coefficients."""
+    def objection(self, n_terms: int, n_products: int) -> StopReason | None:
+        """Why not to examine a degree with this many products and at least this many terms."""
 
 
 @dataclass(frozen=True)
@@ -30,20 +28,19 @@ class Threshold:
     def n_vanishing(self, components: Components) -> int:
         return max(int(np.sum(components.levels <= self.tol)), components.n_exact)
 
-    def can_judge(self, n_rows: int, n_terms: int) -> bool:
-        return True
+    def objection(self, n_terms: int, n_products: int) -> None:
+        return None
 
 
 @dataclass(frozen=True)
-class Gap:
-    """Cut at the widest gap in the spectrum, if there is a clear one."""
+class Counts:
+    """The number of generators of degree 1, 2, ... is known beforehand."""
+
+    counts: tuple[int, ...]
 
     def n_vanishing(self, components: Components) -> int:
-        levels = components.levels
-        if components.n_exact or len(levels) < 2:
-            return components.n_exact
-        ratios = levels[1:] / levels[:-1]
-        return int(np.argmax(ratios)) + 1 if ratios.max() >= _GAP else 0
+        count = max(self.counts[components.degree - 1], components.n_exact)
+        return min(count, len(components.levels))
 
-    def can_judge(self, n_rows: int, n_terms: int) -> bool:
-        return n_rows >= _ROWS_PER_TERM * n_terms
+    def objection(self, n_terms: int, n_products: int) -> None:
+        return None

@@ -1,7 +1,5 @@
 """Vanishing Component Analysis: Figures 1 and 2 of Livni et al. (ICML 2013)."""
 
-from itertools import count
-
 import numpy as np
 
 from vanishing._blocks import Rows
@@ -25,22 +23,33 @@ def fit_vca(
     max_degree: int | None = None,
     normalization: Normalization = "gradient",
 ) -> Ideal:
+    """The ideal of `rows`, with a warning if a limit leaves it short."""
+    basis, reason = grow_basis(rows, frame, cut, max_degree, normalization)
+    if reason is StopReason.UNSTABLE:
+        limits.warn_of_instability(basis.next_degree)
+    if reason is StopReason.SIZE_LIMIT:
+        limits.warn_of_size(basis.next_degree, basis.n_nonvanishing + basis.n_products())
+    return basis.ideal(reason)
+
+
+def grow_basis(
+    rows: Rows,
+    frame: Frame,
+    cut: Cut,
+    max_degree: int | None = None,
+    normalization: Normalization = "gradient",
+) -> tuple[Basis, StopReason]:
     """Figure 1: split each degree's candidates, and multiply those that do not vanish."""
     basis = Basis(frame)
-    for degree in count(1):
-        if reason := _reason_to_stop(basis, degree, max_degree):
-            break
+    while not (reason := _reason_to_stop(basis, cut, max_degree)):
         candidates = basis.next_candidates()
-        n_candidates = candidates.mix.shape[1]
+        n_products, n_candidates = candidates.mix.shape
         if n_candidates == 0:
-            reason = StopReason.COMPLETE
-            break
-        if not cut.can_judge(frame.columns.count, candidates.n_lower + n_candidates):
-            reason = StopReason.TOO_FEW_ROWS
+            return basis, StopReason.COMPLETE
+        if reason := cut.objection(candidates.n_lower + n_candidates, n_products):
             break
         basis.add(find_range_null(rows, frame, candidates, cut, normalization))
-    assert reason is not None
-    return basis.ideal(reason)
+    return basis, reason
 
 
 def find_range_null(
@@ -74,17 +83,17 @@ def find_range_null(
     )
 
 
-def _reason_to_stop(basis: Basis, degree: int, max_degree: int | None) -> StopReason | None:
-    """Why `degree` cannot be examined, if it cannot. Warns where that leaves the result short."""
-    if basis.n_products() == 0:
+def _reason_to_stop(basis: Basis, cut: Cut, max_degree: int | None) -> StopReason | None:
+    """Why the next degree's candidates are not worth building, if they are not."""
+    n_products = basis.n_products()
+    if n_products == 0:
         return StopReason.COMPLETE
-    if max_degree is not None and degree > max_degree:
+    if max_degree is not None and basis.next_degree > max_degree:
         return StopReason.MAX_DEGREE
     if basis.layers and basis.layers[-1].drift > _MAX_DRIFT:
-        limits.warn_of_instability(degree)
         return StopReason.UNSTABLE
-    n_terms = sum(basis.hilbert_function) + basis.n_products()
-    if n_terms > limits.MAX_TERMS:
-        limits.warn_of_size(degree, n_terms)
-        return StopReason.SIZE_LIMIT
-    return None
+    # Up to degree 2 every product is a candidate. Above it, only building them tells how many are.
+    n_certain = basis.n_nonvanishing + (n_products if basis.next_degree <= 2 else 0)
+    if reason := cut.objection(n_certain, n_products):
+        return reason
+    return StopReason.SIZE_LIMIT if basis.n_nonvanishing + n_products > limits.MAX_TERMS else None

@@ -1,0 +1,139 @@
+"""What tells an equation of the shape from a polynomial that is merely small on the sample.
+
+All lengths are in RMS radii of the points.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from vanishing._blocks import slices
+from vanishing._fitting.spectrum import Components
+from vanishing._model.evaluate import evaluate, gradient
+from vanishing._typing import Floats
+
+#: Polynomials that miss the points by more than this are not examined.
+_LARGEST_LEVEL = 0.12
+#: Nor is noise believed to be more than this share of the median distance from the centre.
+_THICKEST = 0.14
+_ROWS, _AT_ONCE = 1000, 8
+_NUDGE = 1e-6
+#: The mean square of a standard normal variable without its largest tenth.
+_TRIMMED_VARIANCE = 0.623
+_NEIGHBOURS = 4
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How one polynomial lies to the points."""
+
+    #: The noise that it would take to explain its residuals.
+    spread: float
+    #: The share by which its gradient changes over that distance. See `blur`.
+    blur: float
+    #: The widest step in the spectrum above it.
+    gap: float
+    points: Floats
+    #: The signed first-order distance of each point, and the gradient there.
+    distances: Floats
+    gradients: Floats
+
+
+def examine(components: Components, points: Floats) -> Iterator[Evidence]:
+    """The evidence on each inexact component in turn, for as long as they come near the points."""
+    first, last = components.n_exact, int(np.sum(components.levels <= _LARGEST_LEVEL))
+    overfit = np.sqrt(max(1 - components.n_terms / len(points), 0.1))
+    points = points[:_ROWS]
+    core = np.median(np.linalg.norm(points - np.median(points, axis=0), axis=1))
+    for part in slices(last - first, _AT_ONCE) if last > first else ():
+        chosen = np.arange(first, last)[part]
+        circuit = components.polynomials(chosen)
+        values, gradients = evaluate(circuit, points), gradient(circuit, points)
+        if components.degree > 1:
+            nudges = _NUDGE * np.random.default_rng(0).choice([-1, 1], points.shape)
+            bends = np.linalg.norm(gradient(circuit, points + nudges) - gradients, axis=2) / _NUDGE
+        for column, index in enumerate(chosen):
+            slopes = np.maximum(np.linalg.norm(gradients[:, column], axis=1), 1e-300)
+            distances = values[:, column] / slopes
+            # The level weights each row by its squared gradient, so a few rows can set it alone.
+            spread = max(components.levels[index], trimmed_rms(distances)) / overfit
+            gap = widest_gap(components.levels[index:])
+            # A plane does not bend, so its thickness is compared with the other extents instead.
+            blurred = blur(spread, slopes, bends[:, column]) if components.degree > 1 else 1.7 / gap
+            if spread > _THICKEST * core or _is_edge(distances, spread):
+                blurred = np.inf
+            yield Evidence(spread, blurred, gap, points, distances, gradients[:, column])
+
+
+def blur(spread: float, slopes: Floats, bends: Floats) -> float:
+    """``|g| |g''| / |g'|^2``, from the norms of the gradient and the Hessian at each point.
+
+    Near a true zero set g is almost linear, and this is small. A polynomial can only be small all
+    over a cloud by folding back and forth, which makes it 0.45 or more, whatever the cloud's size
+    and the degree. The median sees the core of a heavy-tailed cloud, and the RMS its tails.
+    """
+    return spread * float(max(np.median(bends / slopes), _rms(bends) / _rms(slopes)))
+
+
+def widest_gap(levels: Floats) -> float:
+    """The largest ratio between neighbours in an ascending spectrum."""
+    return float(np.max(levels[1:] / np.maximum(levels[:-1], 1e-100), initial=1.0))
+
+
+def _is_edge(distances: Floats, spread: float) -> bool:
+    """Whether the points trail off to one side, as those of a solid do from its surface."""
+    centred = clipped(distances - distances.mean())
+    return spread > 0.03 and abs(np.mean(centred**3)) > 0.9 * _rms(centred) ** 3
+
+
+def looks_like_noise(evidence: Evidence) -> bool:
+    """Whether the distances are bell-shaped, and unrelated between neighbours on the zero set.
+
+    An approximation misses neighbours alike. One that runs between two sheets misses them by equal
+    amounts, to either side.
+    """
+    distances = clipped(evidence.distances)
+    if kurtosis(distances) < 2.2:
+        return False
+    slopes = np.linalg.norm(evidence.gradients, axis=1, keepdims=True)
+    normals = evidence.gradients / np.maximum(slopes, 1e-300)
+    feet = evidence.points - distances[:, None] * normals
+    if np.ptp(normals, axis=0).max() > 1e-6:
+        feet = feet[:, np.mean(normals**2, axis=0) > 0.05 / normals.shape[1]]
+    apart = np.sum(feet**2, axis=1) - 2 * feet @ feet.T
+    np.fill_diagonal(apart, np.inf)
+    neighbours = np.argpartition(apart, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+    # Across a singular point the gradient turns round, and the sign of the distance with it.
+    sides = np.einsum("ij,ikj->ik", normals, normals[neighbours])
+    alike = np.mean(distances[:, None] * distances[neighbours] * sides) / np.mean(distances**2)
+    sizes = np.abs(distances) - np.abs(distances).mean()
+    sized_alike = np.mean(sizes[:, None] * sizes[neighbours]) / np.mean(sizes**2)
+    return bool(max(alike, sized_alike / 2) < 0.05 + 2 / np.sqrt(len(feet)))
+
+
+def trimmed_rms(values: Floats) -> float:
+    """The standard deviation of centred normal noise, from all but the largest tenth."""
+    kept = np.sort(np.abs(values))[: len(values) - len(values) // 10]
+    return _rms(kept) / _TRIMMED_VARIANCE**0.5
+
+
+def clipped(values: Floats) -> Floats:
+    """`values`, with none farther from zero than normal noise of their size would go."""
+    limit = 3.5 * (trimmed_rms(values) or 1.0)
+    return np.clip(values, -limit, limit)
+
+
+def kurtosis(values: Floats) -> float:
+    """About zero: 3 for normal noise, 1.8 for uniform, and 1 for two spikes."""
+    return float(np.mean((values / max(_rms(values), 1e-300)) ** 4))
+
+
+def unevenness(distances: Floats) -> float:
+    """RMS over mean size: 1.25 for normal noise, and more if its size varies from row to row."""
+    sizes = np.abs(clipped(distances))
+    return _rms(sizes) / max(float(sizes.mean()), 1e-300)
+
+
+def _rms(values: Floats) -> float:
+    return float(np.linalg.norm(values) / np.sqrt(len(values)))

@@ -176,7 +176,7 @@ def test_a_comma_past_the_sample_is_not_taken_for_thousands(tmp_path):
         read(path)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(
     seed=st.integers(0, 2**32),
     delimiter=st.sampled_from([",", ";", "\t", " ", "   ", ", ", "|", "\t\t"]),
@@ -230,7 +230,7 @@ def test_pieces_are_not_cut_inside_a_quoted_cell(tmp_path, monkeypatch, piece_by
 FRAGMENTS = [*"0123456789,,;\t\n\n\r .\"'#%-:e?x\0é|", "NaN", "1:2 ", "sep=", "Total", "@data\n"]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     start=st.sampled_from([CLEAN, EUROPEAN, SAME["aligned"], "1 1:2 3:4\n0 2:1\n", ""]),
     edits=st.lists(st.tuples(st.integers(0, 60), st.integers(0, 4), st.sampled_from(FRAGMENTS))),

@@ -5,8 +5,11 @@ Every command's module is imported at start-up, so each imports NumPy and the re
 
 import errno
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Annotated
@@ -56,7 +59,7 @@ def _app() -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status. Whatever goes wrong is told in one line."""
     try:
-        with console.reporting():
+        with _interruptible(), console.reporting():
             status = _run(list(sys.argv[1:] if arguments is None else arguments))
             sys.stdout.flush()
     except typer.TyperException as error:
@@ -87,6 +90,19 @@ def _run(arguments: list[str]) -> int:
     except typer.Exit as stop:
         return stop.exit_code
     return 0
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Treat `kill` as Ctrl-C, so that drafts and scratch files are removed after it too."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _fail(message: str, status: int = 1) -> int:

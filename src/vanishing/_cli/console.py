@@ -3,12 +3,12 @@
 import io
 import json
 import sys
-import time
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from vanishing._progress import listening
@@ -90,7 +90,7 @@ class _Bars:
 
     @contextmanager
     def task(self, description: str, total: int | None) -> Iterator[Callable[[], None]]:
-        task = _Task(printable(description), total, time.monotonic())
+        task = _Task(printable(description), total, monotonic())
 
         def advance() -> None:
             task.done += 1
@@ -114,7 +114,7 @@ class _Bars:
 
     def _show(self) -> None:
         for task in self._tasks:
-            if time.monotonic() - task.started < _PATIENCE_SECONDS:
+            if monotonic() - task.started < _PATIENCE_SECONDS:
                 continue
             self._display = self._display or _new_display()
             if task.bar is None:

@@ -12,8 +12,9 @@ import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, Part, PartRows, Rows
 from vanishing._errors import InputError
+from vanishing._fitting.limits import MAX_CLASSES
 from vanishing._io.tables.chunks import Chunk, Selection, read_ahead
-from vanishing._io.tables.labels import MAX_CLASSES, Classes, require_few_classes
+from vanishing._io.tables.labels import Classes, require_few_classes
 from vanishing._io.tables.table import NoRowsError, Piece, Table, counted, listed
 from vanishing._progress import track
 from vanishing._typing import Array, Floats, Indices

@@ -16,6 +16,7 @@ _UNIT = re.compile(
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|min|max|std|count):?", re.I
 )
+_PROSE = re.compile(r"[:=](\s|$)")
 #: Wider tables are judged by this many columns at each end.
 _EDGE = 100
 
@@ -217,7 +218,7 @@ def _commented_names(
     width = max(row.n_filled for row in data)
     for splitter in (dialect, Dialect(","), Dialect(" ")):
         names = splitter.split(above[-1].comment.lstrip(" "))
-        is_prose = any(is_number(name) or name.endswith(":") or name == "=" for name in names)
+        is_prose = any(is_number(name) or _PROSE.search(name) for name in names)
         if len(names) == width and not is_prose and (splitter == dialect or width > 1):
             return names
     return None

@@ -1,0 +1,121 @@
+"""``vanishing inspect``."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from vanishing._cli import console
+from vanishing._cli.options import AsJson, Model
+from vanishing._errors import InputError
+
+if TYPE_CHECKING:
+    from vanishing._model.ideal import Ideal
+
+#: Longer lists and equations are cut short, except in JSON.
+_MOST_ITEMS, _MOST_LETTERS = 30, 400
+
+
+def inspect(model: Model, as_json: AsJson = False) -> None:
+    """Describe a saved model: its columns, its classes or equations, and its cost."""
+    import numpy as np
+
+    from vanishing._cli.models import open_model
+    from vanishing._export.equations_text import column_names
+    from vanishing._model.classifier import Classifier
+    from vanishing._model.ideal import ClassIdeals, Ideal
+
+    saved, record = open_model(model)
+    fitted, names = saved.model, column_names(saved.column_names, saved.n_columns)
+    facts: dict[str, Any] = {
+        "kind": saved.kind,
+        "settings": {name: _plain(value) for name, value in saved.settings.parameters.items()},
+        "features": saved.n_columns,
+        "columns": names,
+    }
+    if isinstance(fitted, Classifier | ClassIdeals):
+        if record.label is not None:
+            facts["label"] = record.label_name or record.label + 1
+        facts["classes"] = list(record.spellings or map(str, fitted.classes.tolist()))
+    if isinstance(fitted, Classifier):
+        facts["polynomials"] = np.bincount(fitted.owners, minlength=len(fitted.classes)).tolist()
+        facts |= {"degree": fitted.degree, "ops": fitted.circuit.n_ops}
+    elif isinstance(fitted, ClassIdeals):
+        facts["polynomials"] = [len(ideal.degrees) for ideal in fitted.ideals]
+        facts["ops"] = sum(ideal.circuit.n_ops + len(ideal.degrees) for ideal in fitted.ideals)
+    elif isinstance(fitted, Ideal):
+        facts |= {"ops": fitted.circuit.n_ops, **_ideal_facts(fitted, names)}
+    else:
+        facts |= {"ops": fitted.circuit.n_ops, "offset": float(fitted.offset)}
+        facts |= _ideal_facts(fitted.ideal, names)
+    if as_json:
+        console.result_json(facts)
+    else:
+        console.result(*_lines(facts))
+
+
+def _ideal_facts(ideal: "Ideal", names: Sequence[str]) -> dict[str, Any]:
+    from vanishing._export.equations import conserved, equations
+    from vanishing._export.equations_text import as_text
+
+    facts: dict[str, Any] = {
+        "degrees": ideal.degrees.tolist(),
+        "hilbert_function": ideal.hilbert_function.tolist(),
+        "stop_reason": ideal.stop_reason.value,
+    }
+    try:
+        found = {"equations": equations(ideal)}
+        if ideal.conserved is not None:
+            found["conserved"] = conserved(ideal)
+    except InputError as error:  # They are too long to write out. The rest is still worth showing.
+        console.note(f"Warning: {error}")
+        return facts
+    for key, polynomials in found.items():
+        facts[key] = [
+            {
+                "expression": as_text(polynomial, names),
+                "degree": polynomial.degree,
+                "rms_distance": polynomial.rms_distance,
+            }
+            for polynomial in polynomials
+        ]
+    return facts
+
+
+def _plain(setting: Any) -> Any:
+    """A setting as JSON can hold it."""
+    from vanishing._io.model_file import Settings
+
+    if isinstance(setting, Settings):
+        parameters = (f"{name}={value!r}" for name, value in setting.parameters.items())
+        return f"{setting.kind}({', '.join(parameters)})"
+    return setting if isinstance(setting, bool | int | float | str | None) else str(setting)
+
+
+def _lines(facts: dict[str, Any]) -> Iterator[str]:
+    titles = {"ops": "multiply-adds per row", "polynomials": "polynomials per class"}
+    width = max(len(titles.get(key, key)) for key in facts) + 2
+    for key, value in facts.items():
+        title = titles.get(key, key).replace("_", " ").capitalize() + ":"
+        if key in ("equations", "conserved"):
+            ending = " = 0" if key == "equations" else ""
+            yield f"{title:{width}}{len(value) or 'none'}"
+            yield from _shortened([_equation_line(equation, ending) for equation in value], "  ")
+        elif isinstance(value, dict):
+            yield f"{title:{width}}" + ", ".join(f"{name}={item}" for name, item in value.items())
+        elif isinstance(value, list):
+            yield f"{title:{width}}" + (", ".join(_shortened([*map(str, value)])) or "none")
+        else:
+            yield f"{title:{width}}{value}"
+
+
+def _equation_line(equation: dict[str, Any], ending: str) -> str:
+    expression, distance = equation["expression"], equation["rms_distance"]
+    if len(expression) > _MOST_LETTERS:
+        expression = expression[:_MOST_LETTERS].rpartition(" ")[0] + " ... (--json has it all)"
+    return f"  {expression}{ending}" + (
+        "" if distance is None else f"   (RMS distance {distance:.3g})"
+    )
+
+
+def _shortened(items: list[str], indent: str = "") -> list[str]:
+    rest = [f"{indent}and {len(items) - _MOST_ITEMS} more"] if len(items) > _MOST_ITEMS else []
+    return items[:_MOST_ITEMS] + rest

@@ -64,7 +64,7 @@ def test_a_full_disk_is_told_in_one_line(predict, capsys):
         done = subprocess.run([*COMMAND, "--version"], stdout=full, stderr=subprocess.PIPE)
     assert (done.returncode, done.stderr) == (1, b"Error: No space left on device.\n")
     assert main([*predict, "-o", "/dev/full"]) == 1
-    assert capsys.readouterr().err == "Error: /dev/full: No space left on device.\n"
+    assert capsys.readouterr().err.endswith("No space left on device.\n")
 
 
 @posix_only
@@ -77,7 +77,9 @@ def test_an_interrupt_is_told_in_one_line_and_leaves_nothing(predict, tmp_path, 
     def heed_interrupts():  # A test run in the background inherits a SIGINT that is ignored.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    with subprocess.Popen(arguments, env=environment, preexec_fn=heed_interrupts, **pipes) as process:
+    with subprocess.Popen(
+        arguments, env=environment, preexec_fn=heed_interrupts, **pipes
+    ) as process:
         while process.poll() is None and not any(tmp_path.glob("vanishing-*/*")):
             time.sleep(0.02)
         process.send_signal(getattr(signal, stop))

@@ -11,7 +11,9 @@ from vanishing._model.ideal import ClassIdeals, Ideal
 def open_model(path: Path) -> tuple[SavedModel, Record]:
     """A model file's contents, and its record of the training table."""
     saved = read_model(path)
-    if not isinstance(saved.model, Classifier | ClassIdeals | Ideal) and not hasattr(saved.model, "offset"):
+    if not isinstance(saved.model, Classifier | ClassIdeals | Ideal) and not hasattr(
+        saved.model, "offset"
+    ):
         raise damaged(path, "it holds only part of a model")
     n_classes = len(getattr(saved.model, "classes", ()))
     try:

@@ -134,10 +134,11 @@ class Selection:
                 f"{where}: {quoted(text)} is not written like the other numbers, whose decimal "
                 f"mark is '{origin.decimal or '.'}'. Correct it, or set --decimal."
             )
+        may_be_title = place <= 3 and not self.names
         return InputError(
             f"{where}: {quoted(text)} is not a number. Correct it, give it to --missing if it "
             "marks a gap, or choose other --columns."
-            + (" If this is a header or a title, give --header or --skip." if place <= 2 else "")
+            + (" If this is a header or a title, give --header or --skip." if may_be_title else "")
         )
 
     def _labels(self, cells: pd.Series) -> tuple[Indices, list[str]]:

@@ -1,0 +1,144 @@
+"""The fixed parts of an exported C file. Each interface is its declarations and its definitions."""
+
+from string import Template
+
+HEAD = Template("""
+/* A model exported by vanishing $version. C99; it allocates nothing and keeps no state.
+ *
+ * One row takes $n_ops multiply-adds in $real precision, $table_bytes bytes of constants
+ * and about $stack_bytes bytes of stack. x is the row as it was given to the fit: raw values,
+ * in the order of vanishing_columns.
+ */
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define VANISHING_N_COLUMNS $n_columns
+extern const char *const vanishing_columns[VANISHING_N_COLUMNS];
+""")
+
+LINEAR = Template("""
+/* out = bias + in * weights, where weights has a row of n_out values for each input.
+ *
+ * The loops over j and k run along independent outputs, so they vectorise without leave to
+ * reorder sums. Taking four inputs at once saves three of every four loads and stores of out.
+ */
+static inline void linear($real *restrict out, size_t n_out, const $real *restrict in, size_t n_in,
+                          const $real *restrict weights, const $real *restrict bias)
+{
+    const size_t wide = n_out - n_out % 8, deep = n_in - n_in % 4;
+    size_t i, j, k;
+
+    for (j = 0; j < n_out; j++)
+        out[j] = bias[j];
+    for (i = 0; i < deep; i += 4) {
+        const $real *p = weights + i * n_out, *q = p + n_out, *r = q + n_out, *s = r + n_out;
+        const $real a = in[i], b = in[i + 1], c = in[i + 2], d = in[i + 3];
+
+        for (j = 0; j < wide; j += 8)
+            for (k = 0; k < 8; k++)
+                out[j + k] += a * p[j + k] + b * q[j + k] + c * r[j + k] + d * s[j + k];
+        for (j = wide; j < n_out; j++)
+            out[j] += a * p[j] + b * q[j] + c * r[j] + d * s[j];
+    }
+    for (i = deep; i < n_in; i++)
+        for (j = 0; j < n_out; j++)
+            out[j] += in[i] * weights[i * n_out + j];
+}
+""")
+
+CLIP = Template("""
+/* NaN passes through. */
+static inline $real clip($real value, $real low, $real high)
+{
+    value = value < low ? low : value;
+    return value > high ? high : value;
+}
+""")
+
+TRANSFORMER = (
+    Template("""
+#define VANISHING_N_OUTPUTS $n_outputs
+
+/* Writes the VANISHING_N_OUTPUTS values of one row of transform to out. */
+void vanishing_transform(const $real *x, $real *out);
+"""),
+    Template("""
+void vanishing_transform(const $real *x, $real *out)
+{
+    $calls
+}
+"""),
+)
+
+DETECTOR = (
+    Template("""
+#define VANISHING_THRESHOLD ($threshold)
+
+/* The row's score: the lower, the stranger. */
+$real vanishing_score(const $real *x);
+
+/* 1 if the score is below VANISHING_THRESHOLD or is NaN, and otherwise 0. */
+int vanishing_is_outlier(const $real *x);
+"""),
+    Template("""
+$real vanishing_score(const $real *x)
+{
+    $real out[1];
+
+    $calls
+    return out[0];
+}
+
+int vanishing_is_outlier(const $real *x)
+{
+    return !((double)vanishing_score(x) >= VANISHING_THRESHOLD);
+}
+"""),
+)
+
+CLASSIFIER = (
+    Template("""
+#define VANISHING_N_CLASSES $n_outputs
+extern const char *const vanishing_classes[VANISHING_N_CLASSES];
+
+/* The row's class, as an index into vanishing_classes. -1 if a score is not finite, as when x
+ * holds NaN. */
+int vanishing_predict(const float *x);
+
+/* Writes each class's score to out. Their softmax gives the probabilities. */
+void vanishing_scores(const $real *x, $real *out);
+"""),
+    Template("""
+void vanishing_scores(const $real *x, $real *out)
+{
+    $calls
+}
+
+int vanishing_predict(const float *x)
+{
+    $real scores[VANISHING_N_CLASSES];
+    int i, best = 0;
+    $scoring
+    for (i = 0; i < VANISHING_N_CLASSES; i++) {
+        if (!isfinite(scores[i]))
+            return -1;
+        if (scores[i] > scores[best])
+            best = i;
+    }
+    return best;
+}
+"""),
+)
+
+SCORE_FLOATS = """
+    vanishing_scores(x, scores);
+"""
+
+SCORE_DOUBLES = """
+    double row[VANISHING_N_COLUMNS];
+
+    for (i = 0; i < VANISHING_N_COLUMNS; i++)
+        row[i] = (double)x[i];
+    vanishing_scores(row, scores);
+"""

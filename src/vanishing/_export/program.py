@@ -1,0 +1,109 @@
+"""What the C and ONNX exports compute, in terms that both can write down directly."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vanishing._errors import InputError, warn
+from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.classifier import Classifier
+from vanishing._model.ideal import ClassIdeals, Ideal
+from vanishing._model.steps import Absolute, Linear, Products
+from vanishing._typing import Array, Floats
+
+#: A classifier's first values are of the order of 1. More rounding than this earns a warning.
+_TOLERABLE_ROUNDING = 1e-3
+
+
+@dataclass(frozen=True)
+class Program:
+    """Circuits whose outputs, side by side, are a model's result for one row."""
+
+    circuits: tuple[Circuit, ...]
+    #: Set for a classifier, whose outputs are the scores of these classes.
+    classes: Array | None = None
+    #: Set for an outlier detector, whose one output is a score. Below this, a row is an outlier.
+    threshold: float | None = None
+
+    @property
+    def n_columns(self) -> int:
+        return self.circuits[0].n_columns
+
+    @property
+    def n_outputs(self) -> int:
+        return sum(len(circuit.outputs) for circuit in self.circuits)
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        return self.circuits[0].dtype
+
+
+def program_of(model: Any) -> Program:
+    """The program of a classifier's scores, a detector's score, or a transformer's columns."""
+    if isinstance(model, Classifier):
+        _warn_if_float32_is_coarse(model.circuit.projection)
+        return Program(_useful(model.circuit), classes=model.classes)
+    if isinstance(model, Ideal):
+        return Program(_useful(model.circuit))
+    if isinstance(model, ClassIdeals):
+        circuits = (ideal.circuit for ideal in model.ideals)
+        return Program(_useful(*(each.then(Absolute(each.outputs)) for each in circuits)))
+    return Program(_useful(_minus_sum_of_squares(model.circuit)), threshold=float(model.offset))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A `Projection` in its own precision: ``weights @ clip(x - center, low, high) + bias``.
+
+    A projection subtracts its center in float64, which small processors lack. Here what rounding
+    takes from the center goes into the bias and the limits instead, so no digits are lost.
+    """
+
+    center: Floats | None
+    bounds: tuple[Floats, Floats] | None
+    bias: Floats
+
+    @classmethod
+    def of(cls, projection: Projection) -> "Entry":
+        dtype = projection.weights.dtype
+
+        def rounded(values: Floats) -> Floats:
+            return np.clip(values, np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
+
+        center, limit, rest = None, projection.limit, np.zeros(len(projection.columns))
+        if projection.center is not None:
+            center = rounded(projection.center)
+            rest += projection.center - center
+        bounds = None if limit is None else (rounded(rest - limit), rounded(rest + limit))
+        return cls(center, bounds, rounded(projection.bias - projection.weights @ rest))
+
+
+def _useful(*circuits: Circuit) -> tuple[Circuit, ...]:
+    useful = tuple(circuit.pruned() for circuit in circuits if len(circuit.outputs))
+    if not useful:
+        raise InputError(
+            "The model has no polynomial, so there is nothing to export. "
+            "Fit it with a larger tol or max_degree."
+        )
+    return useful
+
+
+def _minus_sum_of_squares(circuit: Circuit) -> Circuit:
+    squares = circuit.then(Products(circuit.outputs, circuit.outputs))
+    minus_ones = np.full((1, len(squares.outputs)), -1, circuit.dtype)
+    return squares.then(Linear(squares.outputs, minus_ones, np.zeros(1, circuit.dtype)))
+
+
+def _warn_if_float32_is_coarse(projection: Projection) -> None:
+    center = 0.0 if projection.center is None else projection.center
+    with np.errstate(over="ignore", invalid="ignore"):
+        spacing = np.spacing(np.abs(center).astype(np.float32)).astype(np.float64)
+        rounding = np.abs(projection.weights).max(axis=0, initial=0) * spacing
+    coarse = projection.columns[~(rounding <= _TOLERABLE_ROUNDING)] + 1
+    if len(coarse):
+        warn(
+            f"The export takes float32 input, which is too coarse for columns {coarse.tolist()} "
+            "(counted from 1): they vary too little. Shift or rescale them, both before training "
+            "and before predicting."
+        )

@@ -1,0 +1,245 @@
+"""The exports are compiled or run, and compared with Python."""
+
+import ctypes
+import json
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from circuits import random_circuit, random_classifier
+from sklearn.datasets import load_wine
+
+from vanishing import VCA, VCAClassifier, VCAFeatures, load, save
+from vanishing._cli import main
+from vanishing._errors import FitWarning, InputError
+from vanishing._export.c import c_source
+from vanishing._export.onnx import onnx_bytes
+from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.classifier import Classifier
+from vanishing._model.evaluate import evaluate
+from vanishing._model.ideal import Ideal, StopReason
+from vanishing._model.steps import Linear
+
+STRICT = "-std=c99 -Wall -Wextra -Werror -pedantic -Wconversion -Wdouble-promotion -Wshadow"
+NAMES = list("abcdefg")
+AWKWARD = ['"; int x = 1; //', "*/ #error /*", "a\\", "??/", "two\nlines", "é1 温度", "%n$x"]
+CASES = [
+    (np.float32, {}),
+    (np.float64, {}),
+    (np.float32, {"center": False, "depth": 0}),
+    (np.float32, {"limit": False, "depth": 5}),
+    (np.float64, {"center": False, "limit": False, "depth": 3}),
+]
+
+
+class Compiled:
+    """An exported C file, built under strict warnings and loaded."""
+
+    def __init__(self, source, folder):
+        if not shutil.which("cc"):
+            pytest.skip("needs a C compiler")
+        (folder / "model.c").write_text(source, encoding="ascii")
+        flags = [*STRICT.split(), "-Wmissing-prototypes", "-O2", "-shared", "-fPIC"]
+        subprocess.run(["cc", *flags, "model.c", "-o", "model.so"], cwd=folder, check=True)
+        self.library = ctypes.CDLL(str(folder / "model.so"))
+
+    def returned(self, name, X, kind=ctypes.c_int):
+        function = getattr(self.library, name)
+        function.restype = kind
+        return np.array([function(row.ctypes) for row in np.ascontiguousarray(X)])
+
+    def written(self, name, X, width):
+        out = np.full((len(X), width), np.nan, X.dtype)
+        for row, result in zip(np.ascontiguousarray(X), out, strict=True):
+            getattr(self.library, name)(row.ctypes, result.ctypes)
+        return out
+
+    def strings(self, name, count):
+        return [text.decode() for text in (ctypes.c_char_p * count).in_dll(self.library, name)]
+
+
+def session(data):
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    onnx.checker.check_model(data, full_check=True)
+    return runtime.InferenceSession(data, providers=["CPUExecutionProvider"])
+
+
+def assert_close(found, expected, dtype):
+    tolerance = 200 * np.finfo(dtype).eps
+    assert found.shape == expected.shape
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+def assert_classifier_agrees(model, X, folder):
+    dtype, expected = model.circuit.dtype, model.scores(X)
+    names = [f"x{number}" for number in range(X.shape[1])]
+    compiled = Compiled(c_source(model, names), folder)
+    in_c = compiled.written("vanishing_scores", X.astype(dtype), len(model.classes))
+    assert_close(in_c, expected, dtype)
+    assert (model.classes[compiled.returned("vanishing_predict", X)] == model.predict(X)).all()
+
+    scores, probabilities, index = session(onnx_bytes(model, names)).run(None, {"X": X})
+    assert_close(scores, expected, dtype)
+    np.testing.assert_allclose(probabilities, model.probabilities(X), atol=1e-4)
+    assert (model.classes[index] == model.predict(X)).all()
+
+
+def assert_transformer_agrees(estimator, X, folder):
+    model, expected = estimator._model, estimator.transform(X)
+    names = NAMES[: X.shape[1]]
+    compiled = Compiled(c_source(model, names), folder)
+    assert_close(compiled.written("vanishing_transform", X, expected.shape[1]), expected, X.dtype)
+    assert_close(session(onnx_bytes(model, names)).run(None, {"X": X})[0], expected, X.dtype)
+
+
+@pytest.mark.parametrize("seed", range(2 * len(CASES)))
+def test_any_classifier(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    dtype, options = CASES[seed % len(CASES)]
+    model = random_classifier(rng, dtype, **options)
+    assert_classifier_agrees(model, rng.normal(size=(100, 7)).astype(np.float32), tmp_path)
+
+
+def test_a_center_that_float32_cannot_hold_loses_no_digits(rng, tmp_path):
+    model = random_classifier(rng, np.float32)
+    projection = model.circuit.projection
+    projection = replace(projection, center=projection.center + 4000)
+    model = replace(model, circuit=replace(model.circuit, projection=projection))
+    X = (4000 + rng.normal(size=(100, 7))).astype(np.float32)
+    assert_classifier_agrees(model, X, tmp_path)
+
+
+def test_a_classifier_that_ignores_its_input(rng, tmp_path):
+    projection = Projection(2, np.arange(2), np.ones((1, 2)), np.zeros(1))
+    head = Linear(np.arange(1), np.zeros((2, 1)), np.array([0.3, 0.7]))
+    model = Classifier(Circuit.of(projection).then(head), np.array([5, 9]), np.arange(0), 1)
+    assert_classifier_agrees(model, rng.normal(size=(5, 2)).astype(np.float32), tmp_path)
+
+
+def test_generators_of_high_degree(rng, tmp_path):
+    estimator = VCA(tol=0).fit(rng.normal(size=(12, 2)))
+    assert estimator.degrees_.max() == 4
+    assert_transformer_agrees(estimator, rng.normal(size=(50, 2)), tmp_path)
+
+
+def test_class_features(rng, tmp_path):
+    X = rng.normal(size=(90, 3))
+    assert_transformer_agrees(VCAFeatures().fit(X, np.arange(90) % 3), X, tmp_path)
+
+
+def test_nan_has_no_class(rng, tmp_path):
+    compiled = Compiled(c_source(random_classifier(rng, np.float32), NAMES), tmp_path)
+    assert compiled.returned("vanishing_predict", np.full((1, 7), np.nan, np.float32)) == [-1]
+
+
+def test_names_stay_text(rng, tmp_path):
+    model = random_classifier(rng, np.float32, classes=AWKWARD[::-1])
+    compiled = Compiled(c_source(model, AWKWARD), tmp_path)
+    assert compiled.strings("vanishing_columns", 7) == AWKWARD
+    assert compiled.strings("vanishing_classes", 7) == AWKWARD[::-1]
+    metadata = session(onnx_bytes(model, AWKWARD)).get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["columns"]) == AWKWARD
+    assert json.loads(metadata["classes"]) == AWKWARD[::-1]
+
+
+@pytest.mark.parametrize("n_rows", [0, 1])
+def test_onnx_takes_any_number_of_rows(rng, n_rows):
+    runner = session(onnx_bytes(random_classifier(rng, np.float32), NAMES))
+    assert runner.run(None, {"X": np.ones((n_rows, 7), np.float32)})[0].shape == (n_rows, 3)
+
+
+def test_columns_that_float32_cannot_resolve_are_named():
+    projection = Projection(2, np.arange(2), np.eye(2), np.zeros(2), np.array([0, 1e9]))
+    model = Classifier(Circuit.of(projection), np.arange(2), np.arange(0), 1)
+    with pytest.warns(FitWarning, match=r"too coarse for columns \[2\]"):
+        c_source(model, ["a", "b"])
+
+
+def test_nothing_to_export(rng):
+    none = np.arange(0)
+    circuit = random_circuit(rng, np.float64).with_outputs(none)
+    with pytest.raises(InputError, match="nothing to export"):
+        c_source(Ideal(circuit, none, np.array([1]), (), StopReason.MAX_DEGREE), NAMES)
+
+
+@pytest.fixture(scope="module")
+def wine():
+    frame, y = load_wine(return_X_y=True, as_frame=True)
+    return frame, VCAClassifier(max_ops=200, random_state=0).fit(
+        frame, y.map(dict(enumerate(AWKWARD)))
+    )
+
+
+def exported(estimator, target, folder):
+    save(estimator, folder / "model.npz")
+    assert (
+        main(["export", str(folder / "model.npz"), "--to", target, "-o", str(folder / "out")]) == 0
+    )
+    return (folder / "out").read_bytes()
+
+
+def module(source):
+    exec(source, names := {})
+    return names
+
+
+def test_a_trained_classifier_from_the_command_line(wine, tmp_path):
+    frame, model = wine
+    X, expected = frame.to_numpy(np.float32), model.predict(frame)
+    source = exported(model, "c", tmp_path).decode()
+    compiled = Compiled(source, tmp_path)
+    assert (model.classes_[compiled.returned("vanishing_predict", X)] == expected).all()
+    assert compiled.strings("vanishing_columns", 13) == list(frame)
+    scores = session(exported(model, "onnx", tmp_path)).run(None, {"X": X})[0]
+    np.testing.assert_allclose(scores, model.decision_function(frame), atol=1e-3)
+
+
+def test_the_c_does_the_counted_operations_and_no_more(wine):
+    model = wine[1]
+    body = c_source(model._model, list(wine[0])).partition("static void circuit1")[2]
+    products = re.findall(r"linear\([^,]+, (\d+), [^,]+, (\d+),", body)
+    count = sum(int(n_out) * int(n_in) for n_out, n_in in products)
+    for length, statement in re.findall(r"i < (\d+); i\+\+\)\n(.*)", body):
+        costs = {" - ": 1, " * ": 1, "fabs": 1, "clip": 2}
+        count += int(length) * sum(cost for mark, cost in costs.items() if mark in statement)
+    assert count == model.n_ops_
+
+
+def test_equations_as_latex_and_sympy(tmp_path):
+    angle = np.linspace(0, 6, 50)
+    circle = VCA().fit(pd.DataFrame({"x": 5 * np.cos(angle), "50%": 5 * np.sin(angle)}))
+    assert rb"x^{2} + \text{50\%}^{2} - 25 &= 0" in exported(circle, "latex", tmp_path)
+    assert module(exported(circle, "sympy", tmp_path))["equations"] == circle.equations()
+
+
+def test_a_classifiers_polynomials_as_latex_and_sympy(wine, tmp_path):
+    frame, model = wine
+    found, row = module(exported(model, "sympy", tmp_path)), frame.median()
+    assert list(found["equations"]) == model.classes_.tolist()
+    at_row = dict(zip(found["symbols"], row, strict=True))
+    values = [float(each.subs(at_row)) for group in found["equations"].values() for each in group]
+    expected = evaluate(model._model.polynomials, row.to_numpy()[None])[0]
+    order = np.argsort(model._model.owners, kind="stable")
+    np.testing.assert_allclose(values, expected[order], atol=1e-4)
+
+    text = exported(model, "latex", tmp_path).decode()
+    assert text.count(r"\approx 0") == len(expected)
+    assert r"\text{class } \text{*/ \#error /*}" in text
+
+
+def test_the_model_is_never_overwritten(wine, tmp_path, capsys):
+    save(wine[1], path := tmp_path / "model.npz")
+    assert main(["export", str(path), "--to", "c", "-o", str(path)]) == 1
+    assert "also an input" in capsys.readouterr().err
+    assert load(path).n_ops_ == wine[1].n_ops_
+
+
+def test_onnx_names_its_extra(wine, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match="'onnx' extra"):
+        onnx_bytes(wine[1]._model, list(wine[0]))

@@ -9,7 +9,7 @@ import pytest
 from scipy.linalg import subspace_angles
 from sklearn.exceptions import NotFittedError
 
-from vanishing import VCA, VCAFeatures
+from vanishing import VCA, VCAClassifier, VCAFeatures
 from vanishing._blocks import ArrayRows, Block, PartRows, _tree_reduce
 from vanishing._errors import InputError
 
@@ -174,3 +174,29 @@ def test_a_labels_rows_lose_the_label():
         0,
         1,
     ]
+
+
+def test_the_classifier_is_the_same_from_any_source_and_predicts_lazily(table, tmp_path):
+    X = table[["a", "b", "c"]]
+    fit = VCAClassifier(max_ops=30, random_state=0).fit
+    expected = fit(X, table.kind).predict_proba(X)
+    sources = pairs(table, tmp_path)
+    np.testing.assert_array_equal(fit(*sources["parts"]).predict_proba(X), expected)
+    frame, labels = sources["frame and series"]
+    model = fit(frame, labels)
+    for method in [model.predict, model.predict_proba, model.decision_function]:
+        assert isinstance(lazy := method(frame), da.Array)
+        assert lazy.compute() == pytest.approx(method(X), abs=1e-4)
+    assert model.score(X, table.kind) > 0.9
+
+
+def test_groups_go_with_their_rows():
+    angle, radius = np.tile(np.linspace(0, 6, 200), 3), np.repeat([1.0, 2.0, 3.5], 200)
+    X = radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+    lazy = da.from_array(X, chunks=(CHUNKS, 2)), da.from_array(radius, chunks=77)
+    for rows, groups in [lazy, (X, lazy[1]), (streamed(X, radius), None)]:
+        assert str(VCA(max_degree=2).fit(rows, groups=groups).conserved()) == "[x1**2 + x2**2]"
+    with pytest.raises(InputError, match="X has 600 rows"):
+        VCA().fit(X, groups=radius[1:])
+    with pytest.raises(InputError, match="no label or group"):
+        VCA().fit(X, groups=np.where(angle > 5, np.nan, radius))

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from vanishing._blocks import Part, PartRows, Reduction
-from vanishing._distributed.graph import constant, reduction_tree, sending_models
+from vanishing._distributed.graph import call, constant, reduction_tree, sending_models
 from vanishing._errors import InputError, import_extra, warn
 from vanishing._progress import track
 
@@ -97,7 +97,7 @@ def _unwrapped(wrapped: _Opaque) -> Any:
 
 
 def _call(function: Callable[[Any], U], item: _Opaque) -> U:
-    return function(item.value)
+    return call(function, item.value)
 
 
 def _nothing(_: object) -> None:

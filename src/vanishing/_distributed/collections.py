@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from vanishing._blocks import Block, PartRows, Reduction
-from vanishing._distributed.graph import constant, reduction_tree, sending_models
+from vanishing._distributed.graph import call, constant, reduction_tree, sending_models
 from vanishing._errors import InputError
 from vanishing._model.threads import borrowed_blas_threads
 from vanishing._typing import Array, Matrix
@@ -68,7 +68,7 @@ def lazy_map(function: Callable[[Matrix], Array], X: Any) -> Any:
     X = X.map_partitions(_numbers, meta=no_rows) if _is_frame(X) else X.rechunk({1: -1})
     added = {f"axis{axis}": length for axis, length in enumerate(example.shape[1:])}
     return da.blockwise(
-        _apply,
+        call,
         ("row", *added),
         *(constant(function), None),
         *(X, ("row", "column")),
@@ -76,10 +76,6 @@ def lazy_map(function: Callable[[Matrix], Array], X: Any) -> Any:
         concatenate=True,
         meta=example,
     )
-
-
-def _apply(function: Callable[[Matrix], Array], X: Matrix) -> Array:
-    return function(X)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """One pass over the rows as a tree of tasks. Summaries travel, and rows stay where they are."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from vanishing._blocks import Reduction
+from vanishing._distributed.allocator import reusing_memory
+
+T = TypeVar("T")
 
 #: How many summaries one task combines, and so holds at once.
 _FAN_IN = 4
@@ -18,12 +21,18 @@ def reduction_tree(reduction: Reduction[Any], parts: Iterable[Any]) -> tuple[lis
     """
     from dask import delayed
 
-    shared = constant(reduction)
-    level = leaves = [delayed(Reduction.of_part)(shared, part) for part in parts]
+    of_part, merged = constant(reduction.of_part), constant(reduction.merged)
+    level = leaves = [delayed(call)(of_part, part) for part in parts]
     while len(level) > 1:
         groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
-        level = [delayed(Reduction.merged)(shared, *group) for group in groups]
+        level = [delayed(call)(merged, *group) for group in groups]
     return leaves, level[0]
+
+
+def call(function: Callable[..., T], *arguments: Any) -> T:
+    """Every task that works on rows or summaries."""
+    with reusing_memory():
+        return function(*arguments)
 
 
 def constant(value: object) -> Any:

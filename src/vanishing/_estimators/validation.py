@@ -1,7 +1,6 @@
-"""Checks of data and settings that all estimators share."""
+"""Checks of the data that all estimators share."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,10 @@ from vanishing._distributed.collections import (
 )
 from vanishing._errors import InputError
 from vanishing._fitting.limits import require_few_enough_columns
+from vanishing._settings import check_setting as check_setting
+from vanishing._settings import is_count as is_count
+from vanishing._settings import is_size as is_size
+from vanishing._settings import is_word as is_word
 from vanishing._typing import Array, Matrix
 
 # Arrays keep their type and are not scanned here: each block is cast and checked as it is read.
@@ -122,24 +125,3 @@ def _require_classes(labels: Array) -> None:
         raise InputError(
             "Unknown label type: continuous. y must hold classes, as whole numbers or as text."
         )
-
-
-def is_count(value: object) -> bool:
-    """Whether `value` is a positive integer."""
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
-
-
-def is_size(value: object) -> bool:
-    """Whether `value` is a finite number, zero or more."""
-    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < np.inf
-
-
-def is_word(value: object, *words: str) -> bool:
-    """Whether `value` is one of `words`. Unlike ``in``, this is safe on arrays."""
-    return isinstance(value, str) and value in words
-
-
-def check_setting(name: str, value: object, valid: bool, wanted: str) -> None:
-    """Refuse a setting that is not `valid`, saying what is `wanted`."""
-    if not valid:
-        raise InputError(f"{name} must be {wanted}, not {value!r}.")

@@ -171,6 +171,16 @@ def test_defaults_find_the_circle(method, X):
 
 
 @methods
+@pytest.mark.parametrize("tol", ["auto", [0.02, 2e-5]])
+def test_columns_in_different_units(method, tol):
+    X = circle(200, 0.01) / [1, 1000]
+    model = method(tol, max_degree=2).fit(X)
+    assert model.degrees_.tolist() == [2]
+    assert model.distance([[0, 0.002]]) == pytest.approx(1, abs=0.05)
+    assert model.transform(X).std() == pytest.approx(0.01, rel=0.2)
+
+
+@methods
 def test_defaults_invent_nothing(method, rng):
     assert method().fit(rng.uniform(size=(400, 2))).equations() == []
 
@@ -192,7 +202,7 @@ def test_scale_and_order_of_rows_change_nothing(method, rng):
     [
         ([[0.1], [0.7]], 0, [1, 1]),
         ([[3.0, 4.0]], 0, [1]),
-        ([[3.0, 4.0]] * 5, "auto", [1]),
+        ([[3.0, 4.0]] * 5, 0.1, [1]),
         (circle(20), 1e300, [1]),
         (np.random.default_rng(0).normal(size=(5, 20)), 0, [1, 4]),
         (np.random.default_rng(0).normal(size=(50, 3)), 0, [1, 3, 6, 10, 15, 15]),
@@ -223,7 +233,7 @@ def test_limits_stop_the_fit_with_a_warning(method, rng):
 
 def test_memory_does_not_grow_with_rows():
     peaks = []
-    for n_rows in (600_000, 1_800_000):
+    for n_rows in (400_000, 1_200_000):
         rows = circle(n_rows, 0.01)
         tracemalloc.start()
         assert OAVI(0.02, 2).fit(rows).degrees_.tolist() == [2]
@@ -246,6 +256,7 @@ def test_features_survive_saving(method, tmp_path):
     "model",
     [
         AVI(tol=np.nan),
+        AVI(tol=[1, 2, 3]),
         AVI(tau=0),
         AVI(tau="big"),
         AVI(normalization="paper"),

@@ -1,27 +1,30 @@
 """The `AVI` and `OAVI` estimators."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Literal
+
+import numpy as np
 
 from vanishing._blocks import ColumnSummary, Rows
 from vanishing._estimators.base import IdealEstimator
 from vanishing._estimators.vca import VCA
 from vanishing._fitting.avi import split_by_null_space
 from vanishing._fitting.frame import Frame
-from vanishing._fitting.monomial import borrowed_settings, fit_monomials
+from vanishing._fitting.monomial import fit_monomials, guided_by
 from vanishing._fitting.oavi import split_by_regression
 from vanishing._fitting.spectrum import Normalization
 from vanishing._fitting.terms import Tolerance
-from vanishing._model.ideal import Ideal, StopReason
+from vanishing._model.ideal import Ideal
 from vanishing._settings import check_setting, is_size, is_word
 
 
 class _MonomialEstimator(IdealEstimator):
     """A method whose non-vanishing polynomials are monomials."""
 
-    tol: float | Literal["auto"]
+    tol: float | Sequence[float] | Literal["auto"]
     max_degree: int | None
     normalization: Normalization
 
@@ -31,24 +34,25 @@ class _MonomialEstimator(IdealEstimator):
 
     def _check_settings(self) -> None:
         VCA(self.tol, self.max_degree, self.normalization)._check_settings()
-        usable = self.normalization == "gradient" or (self.tol != "auto" and self.tol < 1)
-        check_setting("tol", self.tol, usable, "a number below 1 when normalization is 'paper'")
+        tol = self.tol
+        usable = self.normalization == "gradient" or (is_size(tol) and bool(np.less(tol, 1)))
+        check_setting("tol", tol, usable, "a number below 1 when normalization is 'paper'")
 
     def _find_ideal(self, rows: Rows) -> Ideal:
-        if self.tol != "auto":
-            return self._fit(rows, self._tolerance(rows, self.tol), self.max_degree)
-        guide = VCA(max_degree=self.max_degree)._find_ideal(rows)
-        tol, max_degree = borrowed_settings(guide)
-        ideal = self._fit(rows, self._tolerance(rows, tol), max_degree or self.max_degree)
-        if ideal.stop_reason is StopReason.MAX_DEGREE and len(ideal.spectra) == len(guide.spectra):
-            return replace(ideal, stop_reason=guide.stop_reason)
-        return ideal
-
-    def _tolerance(self, rows: Rows, tol: float) -> Tolerance:
-        columns = ColumnSummary.of(rows)
-        if self.normalization == "gradient":
-            return Tolerance(Frame.of(columns, rows.dtype, tol), tol, "gradient")
-        return Tolerance(Frame.of(columns, rows.dtype), tol, "coefficients")
+        if is_word(self.tol, "auto"):
+            guide = VCA(max_degree=self.max_degree)._find_ideal(rows)
+            return guided_by(guide, rows, self._fit, self.max_degree)
+        columns, tol = ColumnSummary.of(rows), np.asarray(self.tol, dtype=np.float64)
+        if self.normalization == "paper":
+            tolerance = Tolerance(Frame.of(columns, rows.dtype), float(tol), "coefficients")
+        elif tol.ndim == 0:
+            tolerance = Tolerance.distance(columns, rows.dtype, float(tol))
+        else:
+            wanted = f"one number, or one for each of the {rows.n_columns} columns"
+            check_setting("tol", self.tol, len(tol) == rows.n_columns, wanted)
+            level = float(tol[np.argmax(columns.std)])
+            tolerance = Tolerance.distance(columns, rows.dtype, level, tol / level)
+        return self._fit(rows, tolerance, self.max_degree)
 
 
 class AVI(_MonomialEstimator):
@@ -59,7 +63,7 @@ class AVI(_MonomialEstimator):
 
     Parameters
     ----------
-    tol : float or "auto", default="auto"
+    tol : float, one float per column, or "auto", default="auto"
         How nearly a polynomial must vanish. With gradient normalisation it is a distance in the
         data's units, as for `VCA`. 0 means exact up to rounding. "auto" takes the noise level and
         the highest degree from the equations that `VCA` finds.
@@ -86,7 +90,7 @@ class AVI(_MonomialEstimator):
 
     def __init__(
         self,
-        tol: float | Literal["auto"] = "auto",
+        tol: float | Sequence[float] | Literal["auto"] = "auto",
         max_degree: int | None = None,
         normalization: Normalization = "gradient",
         tau: float | None = None,
@@ -116,7 +120,7 @@ class OAVI(_MonomialEstimator):
 
     Parameters
     ----------
-    tol : float or "auto", default="auto"
+    tol : float, one float per column, or "auto", default="auto"
         How nearly a polynomial must vanish. With gradient normalisation it is a distance in the
         data's units, as for `VCA`. 0 means exact up to rounding. "auto" takes the noise level and
         the highest degree from the equations that `VCA` finds.
@@ -144,7 +148,7 @@ class OAVI(_MonomialEstimator):
 
     def __init__(
         self,
-        tol: float | Literal["auto"] = "auto",
+        tol: float | Sequence[float] | Literal["auto"] = "auto",
         max_degree: int | None = None,
         normalization: Normalization = "gradient",
         test: Literal["regression", "abm"] = "regression",

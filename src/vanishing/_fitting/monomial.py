@@ -1,12 +1,13 @@
 """The loop over degrees that AVI, OAVI and ABM share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import count
 from typing import TypeAlias
 
 import numpy as np
 
-from vanishing._blocks import Rows
+from vanishing._blocks import ColumnSummary, Rows
 from vanishing._fitting import limits
 from vanishing._fitting.order_ideal import OrderIdeal
 from vanishing._fitting.terms import Polynomials, Terms, Tolerance
@@ -17,9 +18,12 @@ from vanishing._typing import Floats, Indices
 
 #: Finds the generators that border terms lead, given the terms and how many of the first are O.
 Split: TypeAlias = Callable[[Terms, int, Tolerance], Polynomials]
+#: Fits rows at a tolerance, up to a degree.
+Method: TypeAlias = Callable[[Rows, Tolerance, int | None], Ideal]
 
 #: O is not built upon once rounding makes up this much of what a monomial adds to those before it.
 _MAX_DRIFT = 1e-6
+#: A wider gap between noise and signal is counted as this one.
 _WIDEST_GAP = 25
 
 
@@ -51,23 +55,28 @@ def fit_monomials(
         sizes = np.linalg.norm(terms.values, axis=0)[:, None] * remainders.coefficients
         drift = EPS * float(np.linalg.norm(sizes, axis=0).max(initial=0))
     assert reason is not None
-    return found.ideal(reason)
+    return replace(found.ideal(reason), units=tolerance.units)
 
 
-def borrowed_settings(guide: Ideal) -> tuple[float, int | None]:
-    """The tolerance and highest degree at which to look for the equations that VCA found.
+def guided_by(guide: Ideal, rows: Rows, method: Method, max_degree: int | None) -> Ideal:
+    """Run `method` at the noise level, and up to the degree, of the equations that VCA found."""
+    last = int(guide.degrees.max(initial=0)) or len(guide.spectra)
+    if guide.stop_reason is not StopReason.COMPLETE:
+        max_degree = last
+    tol = _across_the_gap(guide.spectra[:last]) if len(guide.degrees) else 0.0
+    tolerance = Tolerance.distance(ColumnSummary.of(rows), rows.dtype, tol, guide.units)
+    ideal = method(rows, tolerance, max_degree)
+    if ideal.stop_reason is StopReason.MAX_DEGREE and max_degree == len(guide.spectra):
+        return replace(ideal, stop_reason=guide.stop_reason)
+    return ideal
 
-    The tolerance is midway, in digits, across VCA's gap. That leaves room for a regression, whose
-    residual is larger than that of the best polynomial.
-    """
-    last = int(guide.degrees.max()) if len(guide.degrees) else len(guide.spectra)
-    max_degree = None if guide.stop_reason is StopReason.COMPLETE else last
-    if len(guide.degrees) == 0:
-        return 0.0, max_degree
-    noise = max(each.levels[: each.n_vanishing].max(initial=0) for each in guide.spectra)
-    levels = np.concatenate([each.levels for each in guide.spectra[:last]])
+
+def _across_the_gap(spectra: tuple[Spectrum, ...]) -> float:
+    """A third of the way in digits, since a regression is farther off than the best polynomial."""
+    noise = max(each.levels[: each.n_vanishing].max(initial=0) for each in spectra)
+    levels = np.concatenate([each.levels for each in spectra])
     signal = levels[levels > noise].min(initial=_WIDEST_GAP * noise)
-    return float(np.sqrt(noise) * np.sqrt(signal)), max_degree
+    return float(noise ** (2 / 3) * signal ** (1 / 3))
 
 
 def _regressions(

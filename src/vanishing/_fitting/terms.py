@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from vanishing._blocks import Block, Rows
+from vanishing._blocks import Block, ColumnSummary, Rows
 from vanishing._fitting.frame import Frame
 from vanishing._linalg import EPS, merge_factors, triangular_factor
 from vanishing._model.circuit import Circuit
@@ -79,6 +79,23 @@ class Tolerance:
     tol: float
     #: What measures that size: the RMS gradient, all coefficients, or the leading one alone.
     size: Literal["gradient", "coefficients", "leading"]
+    #: The step along each column that counts as a distance of 1. None stands for all ones.
+    units: Floats | None = None
+
+    @classmethod
+    def distance(
+        cls,
+        columns: ColumnSummary,
+        dtype: np.dtype[np.generic],
+        tol: float,
+        units: Floats | None = None,
+    ) -> "Tolerance":
+        """VCA's tolerance: the RMS first-order distance from the rows to a zero set."""
+        if units is None:
+            return cls(Frame.of(columns, dtype, tol), tol, "gradient")
+        frame = Frame.of(columns, dtype, tol * units)
+        unit = float((frame.scale / units)[np.argmax(columns.std)])
+        return cls(replace(frame, unit=unit), tol, "gradient", units)
 
     @property
     def in_frame(self) -> float:

@@ -8,6 +8,7 @@ import os
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import cloudpickle
@@ -19,7 +20,8 @@ from scipy.linalg import subspace_angles
 from threadpoolctl import threadpool_limits
 
 from vanishing import VCA
-from vanishing._blocks import ArrayRows
+from vanishing._blocks import ArrayRows, ColumnSummary
+from vanishing._fitting.scatter import SAMPLE_ROWS
 
 N_COLUMNS, NOISE = 8, 1e-3
 PARTITION_ROWS = 1_000_000
@@ -50,7 +52,7 @@ def fit(X):
 
 
 class MeteredRows(ArrayRows):
-    """Notes each pass: its work, its time, and the bytes that a cluster would send out and back."""
+    """Notes each pass's time, the bytes that a cluster would send to a worker, and its result."""
 
     def __init__(self, X):
         super().__init__(X)
@@ -60,33 +62,46 @@ class MeteredRows(ArrayRows):
         start = time.perf_counter()
         summary = super().reduce(summarise, combine, width=width)
         elapsed = time.perf_counter() - start
-        name = getattr(summarise, "func", summarise).__qualname__
-        sizes = (len(cloudpickle.dumps(each)) for each in ((summarise, combine), summary))
-        self.passes.append((name, elapsed, *sizes))
+        self.passes.append((elapsed, len(cloudpickle.dumps((summarise, combine))), summary))
         return summary
 
 
 def time_against_rows(path, n_rows):
+    """Prints the times, and returns the passes of the largest fit."""
     lines = []
     for count in [n_rows // 10, n_rows // 5, n_rows // 2, n_rows]:
         evict(path)
         rows = MeteredRows(np.load(path, mmap_mode="r")[:count])
-        elapsed = seconds(lambda rows=rows: fit(rows))
+        elapsed = seconds(partial(fit, rows))
         lines.append([f"{count:,}", f"{elapsed:.1f}", f"{elapsed / count * 1e9:.0f}"])
         del rows.X  # Pages that are still mapped cannot be evicted.
     print_table(["rows", "seconds", "ns per row"], lines)
-    print()
-    print_table(
-        ["pass", "ns per row", "bytes to a worker", "bytes per summary"],
-        [[name, f"{t / n_rows * 1e9:.0f}", out, back] for name, t, out, back in rows.passes],
-    )
-    print(f"\nOutside the passes: {elapsed - sum(each[1] for each in rows.passes):.2f} s.")
+    print(f"\nOutside the passes: {elapsed - sum(each[0] for each in rows.passes):.2f} s.\n")
+    return rows.passes
+
+
+def compare_with_cost_model(passes, n_rows):
+    lines = []
+    for elapsed, sent, summary in passes:
+        if isinstance(summary, np.ndarray):
+            m = len(summary)
+            name, size = f"{m} terms", 8 * m**2
+            flops = m**2 + 2 * N_COLUMNS**2
+            work = [f"{flops:,}", f"{flops * n_rows / elapsed / 1e9:.1f}"]
+        elif isinstance(summary, ColumnSummary):
+            name, size, work = "columns", 32 * N_COLUMNS, ["", ""]
+        else:
+            name, size, work = "sample", 2 * SAMPLE_ROWS * (8 * N_COLUMNS + 17), ["", ""]
+        sizes = [f"{each:,}" for each in (sent, len(cloudpickle.dumps(summary)), size)]
+        lines.append([name, f"{elapsed / n_rows * 1e9:.0f}", *work, *sizes])
+    header = ["pass", "ns per row", "flops per row (model)", "GFLOP/s", "bytes to a worker"]
+    print_table([*header, "bytes per summary", "the same (model; for the sample, a bound)"], lines)
 
 
 def traced_fit(path):
     tracemalloc.start()
     model = fit(np.load(path, mmap_mode="r"))
-    print(f"Most memory allocated at once: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB.\n")
+    print(f"\nMost memory allocated at once: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB.\n")
     tracemalloc.stop()
     return model
 
@@ -96,9 +111,14 @@ def partition(path, block_info):
     return np.asarray(np.load(path, mmap_mode="r")[start:stop])
 
 
+def lazy_table(path, n_rows, partition_rows):
+    chunks = da.core.normalize_chunks((partition_rows, -1), (n_rows, N_COLUMNS))
+    return da.map_blocks(partition, path, chunks=chunks, meta=np.empty((0, 0)))
+
+
 def time_against_workers(path, n_rows, expected):
-    chunks = da.core.normalize_chunks((PARTITION_ROWS, -1), (n_rows, N_COLUMNS))
-    X = da.map_blocks(partition, path, chunks=chunks, meta=np.empty((0, 0)))
+    """Prints the times. Returns one worker's seconds per row, and the scheduler's per partition."""
+    X = lazy_table(path, n_rows, PARTITION_ROWS)
     probes = np.random.default_rng(1).normal(size=(100, N_COLUMNS))
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     times, lines = [], []
@@ -110,12 +130,32 @@ def time_against_workers(path, n_rows, expected):
             model = fit(X)
             times.append(time.perf_counter() - start)
             busy = cpu_seconds(client) - busy
+            scheduling = scheduling_seconds(path) if n_workers == 2 else None
         angle = subspace_angles(model.transform(probes), expected.transform(probes)).max()
         speed_up = times[0] / times[-1]
         lines.append(
             [n_workers, f"{times[-1]:.1f}", f"{speed_up:.2f}", f"{busy:.1f}", f"{angle:.0e}"]
         )
     print_table(["workers", "seconds", "speed-up", "their CPU seconds", "angle of spans"], lines)
+    return times[0] / n_rows, scheduling
+
+
+def scheduling_seconds(path, n_partitions=200):
+    """The CPU time per partition of a fit in this process, which holds client and scheduler."""
+    start = time.process_time()
+    # The same passes as the default fit, without its search for the tolerance.
+    VCA(tol=3 * NOISE, max_degree=2).fit(lazy_table(path, 50 * n_partitions, 50))
+    return (time.process_time() - start) / n_partitions
+
+
+def predict(per_row, per_partition, n_rows=10**9, n_workers=100):
+    print(f"\nScheduling: {per_partition * 1e3:.1f} ms per partition and fit.")
+    print(f"Predicted, not measured, for {n_rows:,} rows on {n_workers} workers:\n")
+    computing, lines = per_row * n_rows / n_workers, []
+    for size in (PARTITION_ROWS, 5 * PARTITION_ROWS):
+        parts = [computing, per_partition * n_rows / size]
+        lines.append([f"{size:,}", *(f"{each:.0f}" for each in (*parts, sum(parts)))])
+    print_table(["rows per partition", "computing, s", "scheduling, s", "both, s"], lines)
 
 
 def cpu_seconds(client):
@@ -127,11 +167,12 @@ def main():
     parser.add_argument("--rows", type=int, default=50_000_000)
     parser.add_argument("--folder", help="where to write the table, which is deleted afterwards")
     arguments = parser.parse_args()
+    n_rows = arguments.rows
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder, threadpool_limits(1):
         path = str(Path(folder).resolve() / "table.npy")
-        write_table(path, arguments.rows)
-        time_against_rows(path, arguments.rows)
-        time_against_workers(path, arguments.rows, traced_fit(path))
+        write_table(path, n_rows)
+        compare_with_cost_model(time_against_rows(path, n_rows), n_rows)
+        predict(*time_against_workers(path, n_rows, traced_fit(path)))
 
 
 if __name__ == "__main__":

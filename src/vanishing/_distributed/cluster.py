@@ -54,7 +54,8 @@ class ClusterRows(PartRows):
         from dask import delayed
         from distributed import as_completed
 
-        leaves, root = reduction_tree(reduction, map(constant, self.parts))
+        sources = ((constant(part),) for part in self.parts)
+        leaves, root = reduction_tree(reduction.of_part, reduction.merged, sources)
         # A future keeps its result alive, so progress is told by empty tasks, not by the leaves.
         signals = [delayed(_nothing)(leaf) for leaf in leaves]
         with sending_models():

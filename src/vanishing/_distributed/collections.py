@@ -1,9 +1,9 @@
 """Dask arrays and data frames as `Rows`, and lazy row-by-row functions of them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -46,14 +46,13 @@ class DaskRows(PartRows):
     """
 
     def __init__(self, X: Any, labels: Any = None) -> None:
-        from dask import delayed
-
-        pairs = [(part,) for part in _partitions(X)] if labels is None else _paired(X, labels)
-        parts = (delayed(_Partition)(*pair) for pair in pairs)
-        super().__init__(parts, column_count(X), _stored_type(X), has_labels=labels is not None)
+        # In place of parts that read themselves: each delayed partition, with its labels if any.
+        pairs: Any = zip(_partitions(X)) if labels is None else _paired(X, labels)
+        super().__init__(pairs, column_count(X), _stored_type(X), has_labels=labels is not None)
 
     def _run(self, reduction: Reduction[T]) -> list[T]:
-        _, root = reduction_tree(reduction, self.parts)
+        pairs: list[Any] = self.parts
+        _, root = reduction_tree(partial(_summary, reduction), reduction.merged, pairs)
         # Dask's threads would each start as many again in BLAS.
         with borrowed_blas_threads() if len(self.parts) > 1 else nullcontext(), sending_models():
             return root.compute()
@@ -78,21 +77,14 @@ def lazy_map(function: Callable[[Matrix], Array], X: Any) -> Any:
     )
 
 
-@dataclass(frozen=True)
-class _Partition:
-    """A `Part` made of one computed partition."""
-
-    X: Any
-    labels: Any = None
-
-    def __call__(self) -> Iterator[Block]:
-        labels = None if self.labels is None else np.asarray(self.labels).reshape(-1)
-        if labels is not None and len(labels) != self.X.shape[0]:
-            raise InputError(
-                f"A partition of X has {self.X.shape[0]} rows, but {len(labels)} labels. Take both "
-                "from one data frame, or give each as to_dask_array(lengths=True)."
-            )
-        yield Block(_numbers(self.X), labels)
+def _summary(reduction: Reduction[T], X: Any, labels: Any = None) -> list[T]:
+    labels = None if labels is None else np.asarray(labels).reshape(-1)
+    if labels is not None and len(labels) != X.shape[0]:
+        raise InputError(
+            f"A partition of X has {X.shape[0]} rows, but {len(labels)} labels. Take both from "
+            "one data frame, or give each as to_dask_array(lengths=True)."
+        )
+    return reduction.of_part(lambda: [Block(_numbers(X), labels)])
 
 
 def _is_frame(X: Any) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from vanishing._blocks import Reduction
 from vanishing._distributed.allocator import reusing_memory
 
 T = TypeVar("T")
@@ -13,19 +12,21 @@ T = TypeVar("T")
 _FAN_IN = 4
 
 
-def reduction_tree(reduction: Reduction[Any], parts: Iterable[Any]) -> tuple[list[Any], Any]:
-    """The delayed summary of each delayed part, and that of them all.
+def reduction_tree(
+    summarise: Callable[..., T], merge: Callable[..., T], sources: Iterable[tuple[Any, ...]]
+) -> tuple[list[Any], Any]:
+    """The delayed ``summarise(*source)`` of each source, and the delayed merger of them all.
 
     The tree's shape is fixed, so the result does not depend on which task ends first, nor on which
     are run again after a worker dies.
     """
     from dask import delayed
 
-    of_part, merged = constant(reduction.of_part), constant(reduction.merged)
-    level = leaves = [delayed(call)(of_part, part) for part in parts]
+    summarise, merge = constant(summarise), constant(merge)
+    level = leaves = [delayed(call)(summarise, *source) for source in sources]
     while len(level) > 1:
         groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
-        level = [delayed(call)(merged, *group) for group in groups]
+        level = [delayed(call)(merge, *group) for group in groups]
     return leaves, level[0]
 
 

@@ -4,7 +4,7 @@ JSON's own scalars stand for themselves. Anything else is ``{"type": name, "valu
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from enum import StrEnum
 from functools import cache
@@ -56,7 +56,7 @@ class Codec:
             case list() | tuple():
                 name = "list" if isinstance(value, list) else "tuple"
                 return name, [self.encode(item) for item in value]
-            case dict():
+            case Mapping():
                 return "dict", [[self.encode(key), self.encode(value[key])] for key in value]
             case np.random.RandomState() if isinstance(state := value.get_state(), tuple):
                 return "RandomState", self.encode(state)

@@ -1,9 +1,12 @@
 """Arguments and flags that several commands share."""
 
 import functools
+import gc
 import inspect
 import os
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -71,12 +74,27 @@ _READING_FLAGS = (
 )
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Spare the garbage collector the objects of a first import, which live until the end."""
+    if "pandas" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     """Give `command` the flags that say how to read a table, in place of its `reader` argument."""
 
     @functools.wraps(command)
     def with_reader(**arguments: Any) -> None:
-        from vanishing._cli.reader import Reader
+        with _without_collection():
+            from vanishing._cli.reader import Reader
 
         flags = {flag.name: arguments.pop(flag.name) for flag in _READING_FLAGS}
         with Reader(**flags) as reader:

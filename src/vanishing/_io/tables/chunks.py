@@ -1,8 +1,9 @@
 """Turn the cells of chosen columns into numbers and labels, whatever format they came from."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -16,6 +17,8 @@ from vanishing._io.tables.table import Cells, Origin, Piece, clean_text, quoted
 from vanishing._typing import Array, Floats, Indices
 
 T = TypeVar("T")
+
+_THREADS = 3
 
 
 class Chunk(NamedTuple):
@@ -161,11 +164,18 @@ def factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
     return codes, [clean_text(str(value)) for value in values.tolist()]
 
 
-def read_ahead(items: Iterable[T]) -> Iterator[T]:
-    """Yield `items` while a thread makes the next one. Parsing releases the GIL."""
-    remaining, end = iter(items), object()
-    with ThreadPoolExecutor(1) as pool:
-        upcoming: Any = pool.submit(next, remaining, end)
-        while (item := upcoming.result()) is not end:
-            upcoming = pool.submit(next, remaining, end)
-            yield item
+def read_ahead(streams: Iterable[Iterator[T]]) -> Iterator[Iterator[T]]:
+    """The same streams, each with its next item under way in a thread. Parsing releases the GIL."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+
+        def resumed(stream: Iterator[T], upcoming: Future[Any]) -> Iterator[T]:
+            while (item := upcoming.result()) is not None:
+                upcoming = pool.submit(next, stream, None)
+                yield item
+
+        started: deque[Iterator[T]] = deque()
+        for stream in streams:
+            started.append(resumed(stream, pool.submit(next, stream, None)))
+            if len(started) == _THREADS:
+                yield started.popleft()
+        yield from started

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -163,12 +161,8 @@ def label_subject(table: Table, label: int) -> str:
 
 def chunks_of(table: Table, selection: Selection, task: str = "Reading") -> Iterator[Chunk]:
     """Every row of `table` in order, parsed while the caller works on the rows before."""
-    pieces = enumerate(table.pieces)
-    ahead = read_ahead(
-        (place, chunk) for place, piece in pieces for chunk in selection.chunks(piece)
-    )
-    for _, chunks in track(groupby(ahead, itemgetter(0)), task, len(table.pieces)):
-        yield from map(itemgetter(1), chunks)
+    for chunks in track(read_ahead(map(selection.chunks, table.pieces)), task, len(table.pieces)):
+        yield from chunks
 
 
 def _first_pass(

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from vanishing._errors import InputError
@@ -26,7 +27,7 @@ from vanishing._io.tables.table import (
 
 #: Bytes in one piece. pandas has a fixed cost for each column, so wide tables get larger pieces.
 PIECE_BYTES, _BYTES_PER_COLUMN = 2**22, 2**14
-_COMMENT_LINE = re.compile(rb"^[ \t]*(?:[#%]|//)", re.MULTILINE)
+_COMMENT_LINE = re.compile(rb"\n[ \t]*(?:[#%]|//)")
 _NA_VALUES = sorted(GAPS)
 
 
@@ -55,30 +56,40 @@ class TextPiece(Piece):
 
     def read(self, verbatim: int | None = None) -> Iterator[Cells]:
         data = self.span.read()
-        frame = self._read_regular(data, verbatim)
-        yield self._read_irregular(data, verbatim) if frame is None else Cells(frame)
+        yield self._read_regular(data, verbatim) or self._read_irregular(data, verbatim)
 
-    def _read_regular(self, data: bytes, verbatim: int | None) -> pd.DataFrame | None:
-        """The cells, if every line is one full row. pandas would pad a short row silently."""
+    def _read_regular(self, data: bytes, verbatim: int | None) -> Cells | None:
+        """The cells, if every line is empty or one full row."""
         span, layout, dialect = self.span, self.layout, self.layout.dialect
-        may_be_comment = b"#" in data or b"%" in data or b"//" in data
-        if len(dialect.delimiter.encode()) > 1 or (may_be_comment and _COMMENT_LINE.search(data)):
-            return None
-        if b"\0" in data:
+        has_comment = any(mark in data for mark in b"#%/") and _COMMENT_LINE.search(b"\n" + data)
+        if has_comment or b"\0" in data or len(dialect.delimiter.encode()) > 1:
             return None
         try:
             frame = self._parse(data, dialect, verbatim)
         except ValueError:
             return None
-        if (
-            len(frame) != span.n_lines
-            or frame.shape[1] < layout.n_required
-            or frame[layout.n_required - 1].hasnans
-            or any(frame[spare].notna().any() for spare in frame.columns[layout.n_columns :])
-        ):
+        lines = pd.RangeIndex(span.first_line, span.first_line + span.n_lines)
+        if len(frame) != len(lines):
+            ends = np.flatnonzero(np.frombuffer(data + b"\n", np.uint8) == ord("\n"))
+            lines = lines[np.diff(ends, prepend=-1)[: len(lines)] > 1]
+        if len(frame) != len(lines) or not self._are_full(frame, data):
             return None
-        frame.index = pd.RangeIndex(span.first_line, span.first_line + span.n_lines)
-        return frame.reindex(columns=range(layout.n_columns))
+        frame = frame.set_axis(lines).reindex(columns=range(layout.n_columns))
+        return Cells(frame, span.n_lines - len(lines))
+
+    def _are_full(self, frame: pd.DataFrame, data: bytes) -> bool:
+        """Whether no row is too long, too short or blank. pandas pads a short row silently."""
+        layout, dialect = self.layout, self.layout.dialect
+        spare = frame.iloc[:, layout.n_columns :]
+        if frame.shape[1] < layout.n_required or (spare.size and spare.notna().any(axis=None)):
+            return False
+        doubtful = frame[layout.n_required - 1].isna()
+        if not doubtful.any():
+            return True
+        if dialect.has_runs or dialect.quote.encode() in data:
+            return False
+        n_cells = data.count(dialect.delimiter.encode()) + len(frame)
+        return n_cells == frame.size and not frame[doubtful].isna().all(axis=1).any()
 
     def _read_irregular(self, data: bytes, verbatim: int | None) -> Cells:
         """Check the lines one by one, and hand pandas a regular copy of those that are rows."""

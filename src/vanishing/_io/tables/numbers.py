@@ -15,6 +15,7 @@ TRUTHS = {"true": 1.0, "false": 0.0}
 
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 _GROUP_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
+_ENOUGH_VOTES = 200
 _MINUS = "\N{MINUS SIGN}"
 
 
@@ -72,6 +73,8 @@ def decimal_mark(name: str, cells: Iterable[str], delimiter: str) -> str | None:
         fitting = [mark for mark in votes if _PATTERNS[mark].fullmatch(cell)]
         if len(fitting) == 1:
             votes[fitting[0]] += 1
+            if votes[fitting[0]] == _ENOUGH_VOTES:
+                break
         elif fitting:
             doubtful["," if "," in cell else "."] = cell
     if any(votes.values()):

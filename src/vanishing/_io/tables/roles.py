@@ -45,6 +45,7 @@ def example_roles(table: Table, columns: str | None, label: str | None, missing:
     found = _profiles(table, missing)
     left_out = _unnamed_identifiers(table, found) | _unusable(table, found)
     if position is None:
+        _require_few_enough(table, len(chosen) if chosen else table.n_columns - len(left_out) - 1)
         position = _guess_label(table, found, left_out, chosen or [])
     if table.label is not None and not table.names:
         left_out[table.label] = "a label"
@@ -65,12 +66,16 @@ def _roles(table: Table, chosen: list[int] | None, label: int | None, left_out: 
             f"{table.name} has no columns of numbers to use. It was read as: "
             f"{', '.join(table.layout)}. If that is wrong, set --delimiter, --decimal or --skip."
         )
-    if len(features) >= MAX_TERMS:
+    _require_few_enough(table, len(features))
+    return Roles(features, label, {column: why for column, why in left_out.items() if why})
+
+
+def _require_few_enough(table: Table, n_features: int) -> None:
+    if n_features >= MAX_TERMS:
         raise InputError(
-            f"{table.name} has {len(features):,} columns of numbers, and the limit is "
+            f"{table.name} has {n_features:,} columns of numbers, and the limit is "
             f"{MAX_TERMS - 1:,}. Choose fewer with --columns."
         )
-    return Roles(features, label, {column: why for column, why in left_out.items() if why})
 
 
 def _unusable(table: Table, found: list[Profile]) -> _Reasons:

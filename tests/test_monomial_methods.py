@@ -215,6 +215,19 @@ def test_small_and_degenerate_sets(method, X, tol, hilbert_function):
     assert model.stop_reason_ == "complete"
 
 
+def test_a_grid_gives_its_generators_before_rounding_stops_the_fit():
+    grid = list(itertools.product(range(17), repeat=2))
+    with pytest.warns(FitWarning, match="before degree 28"):
+        assert OAVI(tol=0).fit(grid).degrees_.tolist() == [17, 17]
+
+
+@methods
+def test_defaults_keep_to_the_noisy_twisted_cubic(method, rng):
+    t = rng.uniform(-1, 1, (400, 1))
+    X = t ** np.arange(1, 4) + rng.normal(0, 0.02, (400, 3))
+    assert method().fit(X).degrees_.tolist() == [2, 2, 2]
+
+
 def test_only_avi_repeats_a_constant_column():
     X = np.column_stack([np.zeros(5), np.arange(5)])
     assert OAVI(tol=0).fit(X).degrees_.tolist() == [1, 5]

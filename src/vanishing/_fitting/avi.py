@@ -3,7 +3,7 @@
 import numpy as np
 
 from vanishing._fitting.terms import Polynomials, Terms, Tolerance
-from vanishing._linalg import inverse_triangular, merge_factors
+from vanishing._linalg import inverse_triangular, triangular_factor
 from vanishing._typing import Floats, Indices
 
 
@@ -22,7 +22,7 @@ def split_by_null_space(
     kept = np.arange(size)
     leading, coefficients = np.arange(0), np.zeros((size, 0))
     while len(kept) > n_lower:
-        null = _null_space(terms.values[:, kept], allowance[:, kept])[:, : len(kept) - n_lower]
+        null = _null_space(terms.values, allowance, kept)[:, : len(kept) - n_lower]
         if null.shape[1] == 0:
             break
         # Entries under tau are kept. Zeroing them, as published, lifts residuals far over tol.
@@ -35,13 +35,13 @@ def split_by_null_space(
     return Polynomials(leading, coefficients)
 
 
-def _null_space(values: Floats, allowance: Floats) -> Floats:
-    """The generalised singular vectors c with ``norm(values @ c) <= norm(allowance @ c)``.
+def _null_space(values: Floats, allowance: Floats, kept: Indices) -> Floats:
+    """The singular vectors c on the `kept` terms with ``norm(values @ c) <= norm(allowance @ c)``.
 
     Whitened by both matrices, the cut lies at one half, where squaring costs no accuracy.
     """
-    whitening = inverse_triangular(merge_factors(values, allowance))
-    whitened = values @ whitening
+    whitening = inverse_triangular(triangular_factor(np.vstack([values, allowance])[:, kept]))
+    whitened = values[:, kept] @ whitening
     squares, directions = np.linalg.eigh(whitened.T @ whitened)
     return whitening @ directions[:, squares <= 0.5]
 

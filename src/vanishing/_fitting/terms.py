@@ -47,8 +47,9 @@ class Terms:
         self, monomials: Sequence[Monomial], circuit: Circuit, rows: Rows, n_rows: int
     ) -> "Terms":
         """Measure the next degree's `monomials`: the constant, and the outputs of `circuit`."""
+        gradients = triangular_factor(self._gradients_of(monomials))
         factor = rows.reduce(partial(_factor, circuit), merge_factors, width=circuit.size)
-        return Terms(monomials, factor / np.sqrt(n_rows), self._gradients_of(monomials))
+        return Terms(monomials, factor / np.sqrt(n_rows), gradients)
 
     def first(self, count: int) -> "Terms":
         return Terms(self.monomials[:count], self.values[:count, :count], self.gradients[:, :count])
@@ -110,7 +111,7 @@ class Tolerance:
         per_gradient = max(self.frame.rounding, self.in_frame if self.size == "gradient" else 0)
         per_term = _CANCELLATION * np.linalg.norm(terms.values, axis=0)
         per_term += self.in_frame if self.size == "coefficients" else 0
-        return merge_factors(per_gradient * terms.gradients, np.diag(per_term))
+        return triangular_factor(np.vstack([per_gradient * terms.gradients, np.diag(per_term)]))
 
     @property
     def per_leading(self) -> float:
@@ -122,12 +123,11 @@ class Tolerance:
         first = coefficients[leading, np.arange(len(leading))]
         if self.size == "leading":
             return coefficients / first
-        coefficients = coefficients * np.where(first < 0, -1.0, 1.0)
         if self.size == "coefficients":
-            return coefficients / np.linalg.norm(coefficients, axis=0)
-        return (
-            coefficients / np.linalg.norm(terms.gradients @ coefficients, axis=0) * self.frame.unit
-        )
+            sizes = np.linalg.norm(coefficients, axis=0)
+        else:
+            sizes = np.linalg.norm(terms.gradients @ coefficients, axis=0) / self.frame.unit
+        return coefficients / np.copysign(sizes, first)
 
 
 def _factor(circuit: Circuit, block: Block) -> Floats:

@@ -100,6 +100,8 @@ def test_gram_needs_little_memory_beyond_its_result(rng):
         (lambda: gram([[1]], coef0=np.inf), "coef0 must be"),
         (lambda: gram([[1]], norm=3), "norm must be"),
         (lambda: gram([[1e200]], kernel="polynomial"), "overflows"),
+        (lambda: gram([[1]], [[-1e200]], kernel="paraboloid"), "overflows"),
+        (lambda: gram([[1e200]], kernel="linear"), "overflows"),
         (lambda: embed([[1e200]]), "overflows"),
         (lambda: embed([[1]], "gaussian"), "finite embedding"),
         (lambda: embed([[1]], coef0=-1), "real embedding"),

@@ -15,6 +15,8 @@ from vanishing.kernels._tiles import tiles
 
 #: Not a power of two, at which the rows of a tile collide in the cache as it is mirrored.
 _TILE = 400
+#: Up to here, fourth powers and their sums are finite.
+_SAFE = 1e60
 _GAMMA_ROWS = 1000
 #: A semidefinite matrix's entries may be off by this many roundings.
 _ROUNDINGS = 16
@@ -81,13 +83,16 @@ def gram(
 def gram_of(X: Floats, Y: Floats, kernel: Kernel) -> Floats:
     """`gram` for checked arguments. If `Y` is `X`, half is computed and the rest mirrored."""
     K = np.empty((len(X), len(Y)))
+    largest = float(max(X.max(), -X.min(), Y.max(), -Y.min())) * max(kernel.gamma, 1)
+    may_overflow = kernel.name == "polynomial" or largest > _SAFE
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         tile = tiles(X, Y, kernel)
         for rows in slices(len(X), _TILE):
             for columns in slices(rows.stop if Y is X else len(Y), _TILE):
                 values = K[rows, columns]
                 tile(rows, columns, values)
-                require_no_overflow(values, kernel)
+                if may_overflow:
+                    require_no_overflow(values, kernel)
                 if Y is X and rows == columns:
                     values[:] = np.where(np.tri(len(values), dtype=bool), values, values.T)
                 elif Y is X:

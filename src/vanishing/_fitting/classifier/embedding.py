@@ -10,7 +10,8 @@ from vanishing._fitting.classifier.scaling import SAMPLE_SIZE, Scaling
 from vanishing._model.circuit import Projection
 from vanishing._typing import Floats, Indices
 
-_MAX_DIRECTIONS = 128
+#: More directions are kept only where the rows are so few that it costs little.
+_MAX_DIRECTIONS, _CHEAP_VALUES = 128, 750_000
 #: Directions whose variance is this small beside the largest are rounding errors of float32.
 _NEGLIGIBLE = 1e-10
 #: Columns are ranked by how well they predict this many leading directions.
@@ -20,10 +21,7 @@ _FAR = 30
 
 
 class Embedding:
-    """The leading principal directions of the scaled columns, with class differences stressed.
-
-    The coordinates have an RMS radius of 1.
-    """
+    """The leading principal directions of the scaled columns, as coordinates of RMS radius 1."""
 
     def __init__(self, raw: Examples, scaling: Scaling) -> None:
         self._scaling = scaling
@@ -32,7 +30,7 @@ class Embedding:
         self._mean = self._columns.mean(axis=0, dtype=np.float64)
         self._columns -= self._mean.astype(np.float32)
         self._covariance = _second_moments(self._columns)
-        self._directions = self._leading_directions(raw)
+        self._directions = self._leading_directions()
         self._order = self._ranked_columns()
         self._estimators: dict[int, tuple[Indices, Floats]] = {}
         self.examples = replace(raw, Z=self._columns @ self._directions.astype(np.float32))
@@ -73,15 +71,13 @@ class Embedding:
         limit = None if scaling.limit is None else scaling.limit[columns]
         return Projection(len(self._mean), columns, weights, bias, center, limit)
 
-    def _leading_directions(self, raw: Examples) -> Floats:
-        counts = np.bincount(raw.y)
-        means = np.array([self._columns[raw.y == c].mean(axis=0) for c in range(raw.n_classes)])
-        stressed = self._covariance + (means.T * (counts / len(raw))) @ means
-        whitening = self._scaling.whitening
+    def _leading_directions(self) -> Floats:
+        covariance, whitening = self._covariance, self._scaling.whitening
         if whitening is not None:
-            stressed = whitening.T @ stressed @ whitening
-        variances, directions = np.linalg.eigh(stressed)
-        count = np.clip(np.sum(variances > _NEGLIGIBLE * variances[-1]), 1, _MAX_DIRECTIONS)
+            covariance = whitening.T @ covariance @ whitening
+        variances, directions = np.linalg.eigh(covariance)
+        most = max(_MAX_DIRECTIONS, _CHEAP_VALUES // len(self._columns))
+        count = np.clip(np.sum(variances > _NEGLIGIBLE * variances[-1]), 1, most)
         directions = directions[:, ::-1][:, :count]
         if whitening is not None:
             directions = whitening @ directions

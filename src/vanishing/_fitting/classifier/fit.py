@@ -50,7 +50,7 @@ def fit_classifier(
     learner: Learner = (
         Refiner(embedding.margin(), seed, random_start) if refine else PaperPipeline()
     )
-    stages = Search(embedding, problem, learner).steps(max_ops)
+    stages = Search(embedding, problem, learner, max_ops).stages()
     best = deque(track(stages, "Choosing settings"), maxlen=1).pop()
 
     examples = embedding.seen_through(best.shape.n_columns)

@@ -10,23 +10,7 @@ from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.paper import paper_network
 from vanishing._fitting.classifier.refine import Schedule, refined_network
-from vanishing._fitting.classifier.shapes import Problem, Shape, fixed_shape, trained_shape
-
-
-@dataclass(frozen=True)
-class Setting:
-    """One point of the search."""
-
-    budget: float
-    degree: int = 2
-    #: Scales the regularisation: the noise when refining, and otherwise the penalty.
-    strength: float = 1.0
-    #: Scales the width of the projection.
-    reach: float = 1.0
-    #: Squares per polynomial, when refining.
-    balance: float = 1.2
-    #: How small a polynomial must be on its own class relative to all, when not refining.
-    tolerance: float = 1.0
+from vanishing._fitting.classifier.shapes import Problem, Setting, Shape, fixed_shape, trained_shape
 
 
 class Learner(Protocol):
@@ -38,8 +22,8 @@ class Learner(Protocol):
     def widths(self, examples: Examples) -> tuple[int, int]:
         """The number of polynomials to try first, and the most that are of any use."""
 
-    def shape(self, problem: Problem, setting: Setting, width: int) -> Shape:
-        """The shape with `width` polynomials."""
+    def shape(self, problem: Problem, setting: Setting) -> Shape:
+        """The shape for `setting`, at its full width."""
 
     def fit(
         self, examples: Examples, shape: Shape, setting: Setting, n_ops: int, *, trial: bool
@@ -53,6 +37,7 @@ class Refiner:
 
     choices: ClassVar[Mapping[str, Sequence[float]]] = {
         "strength": (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8),
+        "columns_per_direction": (3, 6, 24, 1000),
         "reach": (0.5, 0.7, 1, 1.4),
         "balance": (0.6, 1.2, 2.4),
     }
@@ -71,8 +56,8 @@ class Refiner:
         first = max(24, 2 * examples.n_classes)
         return first, max(first, min(len(examples) // 4, 400))
 
-    def shape(self, problem: Problem, setting: Setting, width: int) -> Shape:
-        return trained_shape(problem, width, setting.degree, setting.balance, setting.reach)
+    def shape(self, problem: Problem, setting: Setting) -> Shape:
+        return trained_shape(problem, setting)
 
     def fit(
         self, examples: Examples, shape: Shape, setting: Setting, n_ops: int, *, trial: bool
@@ -96,6 +81,7 @@ class PaperPipeline:
 
     choices: ClassVar[Mapping[str, Sequence[float]]] = {
         "strength": (1 / 5, 1, 5, 25),
+        "columns_per_direction": (6, 24, 1000),
         "tolerance": (0.25, 0.5, 1),
     }
     _TRIAL_ROWS: ClassVar = 6000
@@ -106,8 +92,8 @@ class PaperPipeline:
         most = max(1500, 2 * examples.n_classes)
         return min(120 * examples.n_classes, most), most
 
-    def shape(self, problem: Problem, setting: Setting, width: int) -> Shape:
-        return fixed_shape(problem, width, setting.degree, setting.reach)
+    def shape(self, problem: Problem, setting: Setting) -> Shape:
+        return fixed_shape(problem, setting)
 
     def fit(
         self, examples: Examples, shape: Shape, setting: Setting, n_ops: int, *, trial: bool

@@ -1,6 +1,7 @@
 """How to weigh the columns against each other: as they are, by their spread, or by relevance."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
@@ -68,20 +69,22 @@ def choose_scaling(raw: Examples, seed: int) -> Scaling:
     standard = scaled(np.divide(1, spread, out=np.zeros_like(spread), where=varies))
     if varies.sum() < 2:
         return standard
-    Z = standard.apply(first.Z)
-    candidates = [
-        scaled(varies / spread.max()),
-        scaled(standard.factors * _relevance(Z, first, seed)),
-    ]
-    if Z.shape[1] <= min(_MAX_WHITENED, len(Z) / 5):
-        whitening = _within_class_whitening(Z, first)
-        candidates.append(Scaling(standard.center, standard.limit, standard.factors, whitening))
-    best, best_losses = standard, _neighbour_losses(Z, first)
-    for candidate in candidates:
-        losses = _neighbour_losses(candidate.apply(first.Z), first)
+
+    def by_relevance(known: Examples) -> Scaling:
+        return scaled(standard.factors * _relevance(standard.apply(known.Z), known, seed))
+
+    def whitened(known: Examples) -> Scaling:
+        return replace(standard, whitening=_within_class_whitening(standard.apply(known.Z), known))
+
+    rules = [lambda _: standard, lambda _: scaled(varies / spread.max()), by_relevance]
+    if len(spread) <= min(_MAX_WHITENED, len(first) / 5):
+        rules.append(whitened)
+    best, best_losses = rules[0], _neighbour_losses(rules[0], first)
+    for rule in rules[1:]:
+        losses = _neighbour_losses(rule, first)
         if clearly_lower(losses, best_losses, first.weights, errors=1.5):
-            best, best_losses = candidate, losses
-    return best
+            best, best_losses = rule, losses
+    return best(first)
 
 
 def _relevance(Z: Floats, examples: Examples, seed: int) -> Floats:
@@ -93,14 +96,23 @@ def _relevance(Z: Floats, examples: Examples, seed: int) -> Floats:
 
 def _within_class_whitening(Z: Floats, examples: Examples) -> Floats:
     """Stretch the directions in which the classes are thin: their linear vanishing components."""
-    means = np.array([Z[examples.y == c].mean(axis=0) for c in range(examples.n_classes)])
-    residuals = (Z - means[examples.y]).astype(np.float64)
+    residuals = Z.astype(np.float64)
+    for label in np.unique(examples.y):
+        residuals[examples.y == label] -= residuals[examples.y == label].mean(axis=0)
     variances, directions = np.linalg.eigh(residuals.T @ residuals / len(Z))
     return directions / np.sqrt(np.maximum(variances, 0) + _SHRINKAGE)
 
 
-def _neighbour_losses(Z: Floats, examples: Examples) -> Floats:
-    """For each row, the squared share of its nearest neighbours that have another class."""
-    count = min(_N_VOTERS, len(Z) - 1)
-    nearest = squared_distances(Z).argpartition(count)[:, :count]
-    return np.mean(examples.y[nearest] != examples.y[:, None], axis=1) ** 2
+def _neighbour_losses(rule: Callable[[Examples], Scaling], examples: Examples) -> Floats:
+    """For each row, the squared share of its nearest neighbours that have another class.
+
+    Each half of the rows is judged under the scaling that `rule` draws from the other half. Among
+    many columns some look relevant by chance, and would do well on the rows that made them look so.
+    """
+    count, losses = min(_N_VOTERS, len(examples) - 1), np.empty(len(examples))
+    odd = np.arange(len(examples)) % 2 == 1
+    for judged in (odd, ~odd):
+        distances = squared_distances(rule(examples[~judged]).apply(examples.Z))[judged]
+        votes = examples.y[distances.argpartition(count)[:, :count]]
+        losses[judged] = np.mean(votes != examples.y[judged, None], axis=1) ** 2
+    return losses

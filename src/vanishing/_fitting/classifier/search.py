@@ -2,25 +2,26 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
-from vanishing._fitting.classifier.learners import Learner, Setting
+from vanishing._fitting.classifier.learners import Learner
 from vanishing._fitting.classifier.losses import brier_losses, calibration, clearly_lower
-from vanishing._fitting.classifier.shapes import SMALLEST, Problem, Shape, widest_within
+from vanishing._fitting.classifier.shapes import Problem, Setting, Shape, widest_within
 from vanishing._model.evaluate import evaluate
 from vanishing._typing import Floats
 
 _DEGREES = (1, 2, 3, 4, 6, 8, 12)
 #: A higher degree is tried only on directions that hold this share of the variance.
-_KEPT_VARIANCE = 0.7
-#: At the knee, this many times the operations gain less than `_KNEE` in half the Brier score.
-_BUDGET_STEP = 3
+_KEPT_VARIANCE = 0.95
+#: At the knee, twice the polynomials gain less than the sum of these in half the Brier score.
 _KNEE, _RELATIVE_KNEE = 0.0005, 0.02
+#: With this many polynomials, the proportions of the layers hardly matter.
+_AMPLE = 64
+_ROWS_PER_COLUMN = 3
 #: A gain below this is not worth a trial.
 _NEGLIGIBLE = 2e-4
 
@@ -57,28 +58,39 @@ class Trial:
 class Search:
     """A walk from sensible defaults, which moves only on the evidence of the held-out rows."""
 
-    def __init__(self, embedding: Embedding, problem: Problem, learner: Learner) -> None:
+    def __init__(
+        self, embedding: Embedding, problem: Problem, learner: Learner, max_ops: int | None
+    ) -> None:
         self.embedding, self.problem, self.learner = embedding, problem, learner
+        self.max_ops = max_ops
         self._first_width, self._max_width = learner.widths(embedding.examples)
         self._folds: dict[int, list[tuple[Examples, Examples]]] = {}
         self._trials: dict[tuple[Shape, float, float], Trial] = {}
 
-    def steps(self, max_ops: int | None) -> Iterator[Trial]:
-        """The best trial after each stage. Without `max_ops`, the budget goes to the knee."""
-        budget = max_ops or self._ops(Setting(0), self._first_width)
-        best = self._trial(Setting(budget)) or self._trial(Setting(budget, degree=1))
+    def stages(self) -> Iterator[Trial]:
+        """The best trial after each stage."""
+        setting = Setting(self._first_width if self.max_ops is None else self._max_width)
+        choices = dict(self.learner.choices)
+        n_rows = len(self.embedding.examples)
+        if self.max_ops is None and n_rows < _ROWS_PER_COLUMN * self.problem.n_columns:
+            # Columns are ranked on all rows, so here even held-out rows would flatter a subset.
+            setting = _changed(
+                setting, "columns_per_direction", choices.pop("columns_per_direction")[-1]
+            )
+        best = self._trial(setting) or self._trial(replace(setting, degree=1))
         assert best is not None
         yield best
         if len(best.losses) == 0:
             return
-        for field, values in self.learner.choices.items():
-            if max_ops or field not in ("reach", "balance"):
+        is_tight = self.max_ops is not None and best.shape.n_polynomials < _AMPLE
+        for field, values in choices.items():
+            if is_tight or field not in ("reach", "balance"):
                 best = self._walk(best, field, values)
                 yield best
         regularised = best
-        best = self._best_degree(best, keep_width=max_ops is None)
+        best = self._best_degree(best)
         yield best
-        if max_ops is None:
+        if self.max_ops is None:
             best = self._knee(best)
             yield best
         if best is not regularised:
@@ -93,14 +105,12 @@ class Search:
                 return moved
         return best
 
-    def _best_degree(self, best: Trial, *, keep_width: bool) -> Trial:
+    def _best_degree(self, best: Trial) -> Trial:
         """One degree may gain nothing where the next does, so two misses in a row end this."""
         start, misses = best.setting, 0
         variances = np.cumsum(self.embedding.examples.Z.var(axis=0))
         for degree in _DEGREES:
             setting = replace(start, degree=degree)
-            if keep_width:
-                setting = replace(setting, budget=self._ops(setting, self._first_width))
             shape = self._shape(setting)
             if degree == start.degree or shape is None:
                 continue
@@ -114,13 +124,15 @@ class Search:
         return best
 
     def _knee(self, start: Trial) -> Trial:
-        """Raise the budget while that repays, or else lower it while nothing is surely lost."""
-        budget = start.shape.n_ops(self.problem)
-        higher = (replace(start.setting, budget=budget * _BUDGET_STEP**i) for i in range(1, 5))
-        if (best := self._follow(start, higher, Trial.repays)) is not start:
+        """Double the polynomials while that repays, or else halve them while nothing is lost."""
+        width = start.setting.width
+        wider = (
+            replace(start.setting, width=min(width << i, self._max_width)) for i in range(1, 6)
+        )
+        if (best := self._follow(start, wider, Trial.repays)) is not start:
             return best
-        for i in range(1, 4):
-            trial = self._trial(replace(start.setting, budget=budget / _BUDGET_STEP**i))
+        while (width := width // 2) >= self.problem.n_classes:
+            trial = self._trial(replace(start.setting, width=width))
             if trial is None or not trial.suffices(start):
                 break
             best = trial
@@ -137,15 +149,8 @@ class Search:
             best = trial
         return best
 
-    def _ops(self, setting: Setting, width: int) -> int:
-        return self.learner.shape(self.problem, setting, width).n_ops(self.problem)
-
     def _shape(self, setting: Setting) -> Shape | None:
-        shape_of = partial(self.learner.shape, self.problem, setting)
-        shape = widest_within(setting.budget, self.problem, shape_of, self._max_width)
-        if shape is None and setting.degree == 1 and SMALLEST.n_ops(self.problem) <= setting.budget:
-            return SMALLEST
-        return shape
+        return widest_within(self.max_ops or np.inf, self.problem, self.learner.shape, setting)
 
     def _trial(self, setting: Setting) -> Trial | None:
         """Fit and score `setting` on each fold. None if no model fits its budget."""
@@ -155,7 +160,7 @@ class Search:
         key = (shape, setting.strength, setting.tolerance)
         if key not in self._trials:
             self._trials[key] = self._run(setting, shape)
-        return self._trials[key]
+        return replace(self._trials[key], setting=setting)
 
     def _run(self, setting: Setting, shape: Shape) -> Trial:
         if shape.n_columns not in self._folds:

@@ -2,12 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, comb, sqrt
+from typing import TypeAlias
 
 #: Beyond these a model takes long to train and gains little.
 _MAX_TRAINED_MONOMIALS, _MAX_FIXED_MONOMIALS = 300, 1300
-_COLUMNS_PER_DIRECTION = 6
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,24 @@ class Problem:
     n_directions: int
     n_classes: int
     ops_per_column: int
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One point of the search for a model."""
+
+    #: The most polynomials. A budget may allow fewer.
+    width: int
+    degree: int = 2
+    #: Scales the regularisation: the noise when refining, and otherwise the penalty.
+    strength: float = 1.0
+    #: Scales the number of directions.
+    reach: float = 1.0
+    columns_per_direction: int = 6
+    #: When refining, the number of squares for each polynomial.
+    balance: float = 1.2
+    #: When not refining, how small a polynomial must be on its own class relative to all classes.
+    tolerance: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -49,6 +67,8 @@ class Shape:
         return ops + self.n_polynomials * (n_terms + 1 + problem.n_classes)
 
 
+ShapeRule: TypeAlias = Callable[[Problem, Setting], Shape]
+
 SMALLEST = Shape(n_columns=1, n_directions=0, degree=1, n_squares=0, n_polynomials=1)
 
 
@@ -57,18 +77,18 @@ def n_monomials(n_variables: int, degree: int) -> int:
     return comb(n_variables + degree, degree) - 1
 
 
-def trained_shape(problem: Problem, width: int, degree: int, balance: float, reach: float) -> Shape:
-    """The shape of a refined model with `width` polynomials.
+def trained_shape(problem: Problem, setting: Setting) -> Shape:
+    """The shape of a refined model.
 
-    `balance` is the number of squares per polynomial, and `reach` scales the projection. Squares of
-    trained forms span the same quadrics as monomials, at a far lower cost when few are needed.
+    Squares of trained forms span the same quadrics as monomials, and far fewer of them will do.
     """
-    n_squares = ceil(balance * width) if degree == 2 else 0
-    wanted = ceil(reach * 3.2 * sqrt(max(width, n_squares)))
+    width, degree = setting.width, setting.degree
+    n_squares = ceil(setting.balance * width) if degree == 2 else 0
+    wanted = ceil(setting.reach * 3.2 * sqrt(max(width, n_squares)))
     n_directions = min(problem.n_directions, wanted)
     if degree > 2:
         n_directions = _most_variables(n_directions, degree, _MAX_TRAINED_MONOMIALS)
-    n_columns = _n_columns(problem, n_directions)
+    n_columns = _n_columns(problem, setting.columns_per_direction * n_directions)
     if degree > 2 or n_squares >= n_monomials(problem.n_directions, 2):
         return Shape(n_columns, n_directions, degree, 0, width)
     next_width = n_squares or width
@@ -77,21 +97,26 @@ def trained_shape(problem: Problem, width: int, degree: int, balance: float, rea
     return Shape(n_columns, n_directions, degree, n_squares, width)
 
 
-def fixed_shape(problem: Problem, width: int, degree: int, reach: float) -> Shape:
-    """The shape of an unrefined model with `width` polynomials, which are sums of monomials."""
-    n_directions = min(problem.n_directions, ceil(reach * 2.5 * sqrt(width)))
-    n_directions = _most_variables(n_directions, degree, _MAX_FIXED_MONOMIALS)
-    n_columns = _n_columns(problem, 2 * n_directions)
-    return Shape(n_columns, n_directions, degree, 0, width)
+def fixed_shape(problem: Problem, setting: Setting) -> Shape:
+    """The shape of an unrefined model, whose polynomials are sums of monomials."""
+    n_directions = min(problem.n_directions, ceil(setting.reach * 2.5 * sqrt(setting.width)))
+    n_directions = _most_variables(n_directions, setting.degree, _MAX_FIXED_MONOMIALS)
+    n_columns = _n_columns(problem, 2 * setting.columns_per_direction * n_directions)
+    return Shape(n_columns, n_directions, setting.degree, 0, setting.width)
 
 
 def widest_within(
-    budget: float, problem: Problem, shape_of: Callable[[int], Shape], max_width: int
+    budget: float, problem: Problem, shape_of: ShapeRule, setting: Setting
 ) -> Shape | None:
-    """The shape with the most polynomials within `budget`, or None if not even one fits."""
-    widths = range(1, max_width + 1)
-    width = bisect_right(widths, budget, key=lambda width: shape_of(width).n_ops(problem))
-    return shape_of(width) if width else None
+    """The shape for `setting`, narrowed until it is within `budget`. None if no width is."""
+
+    def at(width: int) -> Shape:
+        return shape_of(problem, replace(setting, width=width))
+
+    widths = range(1, setting.width + 1)
+    if width := bisect_right(widths, budget, key=lambda width: at(width).n_ops(problem)):
+        return at(width)
+    return SMALLEST if setting.degree == 1 and SMALLEST.n_ops(problem) <= budget else None
 
 
 def _most_variables(n_variables: int, degree: int, limit: int) -> int:
@@ -100,7 +125,6 @@ def _most_variables(n_variables: int, degree: int, limit: int) -> int:
     return n_variables
 
 
-def _n_columns(problem: Problem, n_directions: int) -> int:
+def _n_columns(problem: Problem, wanted: int) -> int:
     """Leaving out only a few columns would cost more time in gathering than it saves."""
-    wanted = _COLUMNS_PER_DIRECTION * n_directions
     return wanted if wanted < 0.85 * problem.n_columns else problem.n_columns

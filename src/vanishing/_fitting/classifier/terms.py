@@ -4,10 +4,10 @@ from functools import cache
 from math import factorial, prod
 
 import numpy as np
+from scipy.linalg import eigh
 
 from vanishing._blocks import block_rows, slices
 from vanishing._fitting.classifier.examples import Examples
-from vanishing._linalg import inverse_triangular
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.steps import Products
 from vanishing._monomials import up_to_degree
@@ -41,10 +41,9 @@ def coefficient_norm(n_variables: int, degree: int) -> Floats:
     )
 
 
-def class_moments(terms: Floats, examples: Examples, label: int) -> Floats:
-    """The mean outer product of (terms, 1) over one class. `terms` has a column for each row."""
-    members = np.flatnonzero(examples.y == label)
-    roots = np.sqrt(examples.weights[members] / examples.weights[members].sum())
+def _moments(terms: Floats, members: Indices, weights: Floats) -> Floats:
+    """The weighted mean outer product of (terms, 1) over some rows, each a column of `terms`."""
+    roots = np.sqrt(weights[members] / weights[members].sum())
     moments = np.zeros((len(terms) + 1,) * 2)
     for part in slices(len(members), block_rows(len(terms))):
         block = np.vstack([terms[:, members[part]] * roots[part], roots[part]])
@@ -65,16 +64,16 @@ def contrastive_polynomials(
     ``counts[c]`` of them, or as many as there are.
     """
     penalty = np.diag(np.append(ridge, ridge.min()))
-    labels = range(examples.n_classes)
-    overall = sum(class_moments(terms, examples, label) for label in labels) / len(labels)
-    whitening = inverse_triangular(np.linalg.cholesky(overall + penalty).T)
+    balanced = examples.weights / examples.priors[examples.y]
+    overall = _moments(terms, np.arange(len(examples)), balanced) + penalty
     polynomials, owners, levels = [], [], []
     for label in np.flatnonzero(counts):
-        own = class_moments(terms, examples, label) + penalty
-        squares, directions = np.linalg.eigh(whitening.T @ own @ whitening)
-        polynomials.append((whitening @ directions[:, : counts[label]]).T)
-        levels.append(np.sqrt(np.abs(squares[: counts[label]])))
-        owners.append(np.full(len(levels[-1]), label))
+        own = _moments(terms, np.flatnonzero(examples.y == label), balanced) + penalty
+        lowest = (0, min(counts[label], len(own)) - 1)
+        squares, directions = eigh(own, overall, subset_by_index=lowest)
+        polynomials.append(directions.T)
+        levels.append(np.sqrt(np.abs(squares)))
+        owners.append(np.full(len(squares), label))
     return np.vstack(polynomials), np.concatenate(owners), np.concatenate(levels)
 
 

@@ -128,7 +128,8 @@ def test_predict_writes_one_row_for_each_row_in_order(run, model, monkeypatch):
     ("text", "message"),
     [
         ("x,z\n1,2\n", "lacks 1 column that the model needs: 'y'"),
-        ("1\n2\n", "has 1 column, but the model takes 2 of a table of 4"),
+        ("1\n2\n", "has 1 column, and the model takes 2 of a table of 4"),
+        ("0,1\n0.6,0.8\n", "--header or --no-header"),
         ("x,y\n", "no rows"),
         ("x,y\n1,2\n3,4\n5,6\n1,?x\n", "a.csv, line 5, column 2"),
     ],
@@ -161,6 +162,9 @@ def test_an_archive_trains_on_its_training_arrays_and_tests_on_the_others(run):
     assert "Test error: 33.33% (2 of 6 rows)" in run("train", "a.npz", "--test", "a.npz", "-o", "m")
     assert predictions(run("predict", "m", "a.npz")) == list("012012")
     assert len(predictions(run("predict", "m", "a.npz", "--array", "X_train"))) == 90
+    for name in ["id", "label"]:  # As wide as the training table, but laid out otherwise.
+        pd.DataFrame({name: y, "u": X[:, 0], "v": X[:, 1]})[:3].to_csv("b.csv", index=False)
+        assert predictions(run("predict", "m", "b.csv")) == list("012")
 
 
 def test_streaming_gives_the_model_that_memory_gives(run, model, monkeypatch):

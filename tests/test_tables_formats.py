@@ -84,12 +84,18 @@ def test_every_format_gives_the_same_table(tmp_path, request, form, streamed):
 def test_damaged_files_are_read_or_refused(tmp_path, rng, form):
     content = saved(form)
     if form != "arff":
-        with pytest.raises(InputError, match="cut short"):
-            read(write(tmp_path, content[:-40]))
+        for shortened in (content[:-40], content[:140] + content[200:]):
+            with pytest.raises(InputError, match="cut short"):
+                read(write(tmp_path, shortened))
     for place in rng.integers(len(content), size=15):
         altered = content[:place] + rng.bytes(1) + content[place + 1 :]
         with suppress(InputError):
             assert np.isfinite(read(write(tmp_path, altered)).X).all()
+
+
+def test_a_matlab_file_that_is_cut_short_is_refused(tmp_path):
+    with pytest.raises(InputError, match="cut short"):
+        read(write(tmp_path, saved("mat")[:400]))
 
 
 def test_libsvm_indices_may_be_unsorted_and_rows_empty(tmp_path):
@@ -147,7 +153,7 @@ def test_arrays_keep_their_type_and_refuse_what_is_not_a_number(tmp_path):
 
 def test_one_of_several_arrays_must_be_chosen(tmp_path):
     np.savez(path := tmp_path / "a.npz", first=X, second=-X)
-    with pytest.raises(InputError, match="first, second. Choose one with --array"):
+    with pytest.raises(InputError, match=r"first, second\. Choose one with --array"):
         read(path)
     assert_array_equal(read(path, sheet="second").X, -X)
 

@@ -77,7 +77,10 @@ def test_a_resaved_table_reads_as_the_clean_one(tmp_path, form):
         ("# x y\n1 2\n3 4\n", ("x", "y"), [[1, 2], [3, 4]]),
         ("% x y\n0 1 5\n0 3 4\n", None, [[0, 1, 5], [0, 3, 4]]),
         ("# Source: lab\n1 2\n3 4\n", None, [[1, 2], [3, 4]]),
-        ("0,1\n0.5,2.5\n3.5,4\n", None, [[0.5, 2.5], [3.5, 4]]),
+        ("0,1\n0.5,2.5\n3.5,4.0\n", None, [[0.5, 2.5], [3.5, 4]]),
+        ("0,1\n1,0\n0.6,0.8\n", None, [[0, 1], [1, 0], [0.6, 0.8]]),
+        ("x,y\nNA,\n1,2\n3,4\n", ("x", "y"), [[1, 2], [3, 4]]),
+        ("k,x\n" + "a,1\n" * 1000 + "max,2\n" * 2, ("x",), [[1]] * 1000 + [[2]] * 2),
         (",x,y\n0,5,2\n1,3,4\n", ("x", "y"), [[5, 2], [3, 4]]),
         ('"x" "y"\n"1" 5 2\n"2" 3 4\n', ("x", "y"), [[5, 2], [3, 4]]),
         ("arm length  mass\n  1.5   2\n  3   4\n", ("arm length", "mass"), [[1.5, 2], [3, 4]]),
@@ -92,6 +95,7 @@ def test_a_resaved_table_reads_as_the_clean_one(tmp_path, form):
         ("x,y\n1,99999999999999999999\n3,4\n", ("x", "y"), [[1, 1e20], [3, 4]]),
         ("Größe;€\n1,5;2\n3;4\n".encode("cp1252"), ("Größe", "€"), [[1.5, 2], [3, 4]]),
     ],
+    ids=lambda value: repr(value)[:40],
 )
 def test_points(tmp_path, text, names, values):
     found = read(write(tmp_path, text))
@@ -109,6 +113,7 @@ def test_points(tmp_path, text, names, values):
         ("a,b\n1,2\n\n3,oops\n5,6\n7,8\n", r"table, line 4, column 2 \('b'\): 'oops' is not a"),
         ("about 1,2,3\n4,5,6\n7,8,8\n", "line 1, column 1: 'about 1' is not a number.*--header"),
         ('a,b,c\n1,2,"x\ny"\n3,4x,z\n5,6,z\n7,8,z\n', "line 4, column 2"),
+        ("a,b\n1.5-,(2)\n3,4\n5,6\n7,8\n", "line 2, column 1"),
         ("a,b\n1,2\n3,NaN\n", "line 3, column 2.*NaN.*--missing NaN"),
         ("a,b\n1,2\n3,-inf\n", "line 3, column 2.*infinity"),
         ("a,b\n1,2\n3,1e999\n", "line 3, column 2.*infinity"),

@@ -56,7 +56,8 @@ def note(line: str) -> None:
 def reporting() -> Iterator[None]:
     """Show the warnings and the progress of all work inside this context."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        encoding = None if sys.stdout.isatty() else "utf-8"  # As in a file written with -o.
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     bars = _Bars()
     with warnings.catch_warnings(), listening(bars.task):
         warnings.simplefilter("default", UserWarning)

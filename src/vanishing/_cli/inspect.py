@@ -15,7 +15,7 @@ _MOST_ITEMS, _MOST_LETTERS = 30, 400
 
 
 def inspect(model: Model, as_json: AsJson = False) -> None:
-    """Describe a saved model: its columns, its classes or equations, and its cost."""
+    """Show a saved model's columns, classes or equations, and cost."""
     import numpy as np
 
     from vanishing._cli.models import open_model

@@ -212,5 +212,7 @@ def _footer(source: Source, dialect: Dialect, heading: Heading) -> tuple[int, li
             if text.count(dialect.quote) % 2 or len(texts) == 8 or not is_footer(cells, heading):
                 break
             texts.insert(0, next(filter(None, cells)))
+            if texts[0] in texts[1:]:  # A class that is called "max", say, in a sorted file.
+                return 0, []
         trim += len(line)
     return trim, texts

@@ -16,6 +16,7 @@ _UNIT = re.compile(
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|min|max|std|count):?", re.I
 )
+_ODD_NUMBER = re.compile(r"\W*\d[\W\d]*")
 _PROSE = re.compile(r"[:=](\s|$)")
 #: Wider tables are judged by this many columns at each end.
 _EDGE = 100
@@ -53,7 +54,7 @@ def find_heading(name: str, records: list[Record], dialect: Dialect, hints: Hint
     above = _header_among(rows[:first], numeric, hints)
     if hints.header is False:
         first, above = rows.index(above) if above else first, None
-    elif not above and (hints.header or _is_numbered_header(name, rows[first:], numeric)):
+    elif not above and (hints.header or _is_numbered_header(name, rows[first:], numeric, hints)):
         first, above = first + 1, rows[first]
     data = rows[first:]
     if not data:
@@ -115,12 +116,14 @@ def _first_data_row(rows: list[Record], numeric: list[int], width: int) -> int:
 
 
 def _is_data(row: Record, numeric: list[int]) -> bool:
-    cells = [_cell(row, column) for column in numeric]
-    words = [cell for cell in cells if cell not in GAPS and not _is_value(cell)]
-    n_values = sum(map(_is_value, cells))
+    cells = [cell for column in numeric if (cell := _cell(row, column)) not in GAPS]
+    words = [cell for cell in cells if not (_is_value(cell) or _ODD_NUMBER.fullmatch(cell))]
+    n_values = len(cells) - len(words)
     if not words:
-        is_alone = row.n_filled == 1 and (len(row.cells) == 1 or not any(cells))
-        return not is_alone or (len(numeric) == 1 and n_values == 1)
+        is_title = (
+            row.n_filled == 1 and (len(row.cells) == 1 or not cells) and row.cells[0] not in GAPS
+        )
+        return not is_title or (len(numeric) == 1 and n_values == 1)
     if any(names_label(word) or names_identifier(word) or word == "y" for word in words):
         return False
     return n_values >= sum(not is_gap(word) for word in words) and n_values > 0
@@ -145,7 +148,7 @@ def _header_among(above: list[Record], numeric: list[int], hints: Hints) -> Reco
     return max(wide, key=merit, default=None)
 
 
-def _is_numbered_header(name: str, rows: list[Record], numeric: list[int]) -> bool:
+def _is_numbered_header(name: str, rows: list[Record], numeric: list[int], hints: Hints) -> bool:
     """Whether a first row of numbers names the columns: 0, 1, 2 from pandas, or wavelengths."""
     first, rest = rows[0], rows[1:]
     others = [column for column in range(len(first.cells)) if column not in numeric]
@@ -156,13 +159,20 @@ def _is_numbered_header(name: str, rows: list[Record], numeric: list[int]) -> bo
     cells = [cell for cell in first.cells if cell]
     if not rest or any(_steps_evenly([cell for cell in row.cells if cell]) for row in rest[:20]):
         return False
+    is_doubtful = len(cells) > 3 and _steps_evenly(cells)
     if _counts_from_zero(cells):
-        seen = [_cell(row, column) for row in rest[:20] for column in range(len(first.cells))]
-        if len(cells) > 4 or not all(cell.lstrip("-").isdigit() for cell in seen):
+        # pandas writes a column as integers or as floats, never as both.
+        forms = [
+            {_cell(row, c).lstrip("-").isdigit() for row in rest if _cell(row, c)} for c in numeric
+        ]
+        is_from_pandas = {False} in forms and {False, True} not in forms
+        # A fit can spare the point (0, 1), but predictions would be one row out of step.
+        if len(cells) > 4 or (is_from_pandas and (len(first.cells) > 2 or not hints.held_out)):
             return True
-    if len(cells) > 3 and _steps_evenly(cells):
+        is_doubtful |= is_from_pandas
+    if is_doubtful:
         raise InputError(
-            f"{name}, line {first.line}: these evenly spaced numbers may be column names or data. "
+            f"{name}, line {first.line}: these numbers may be column names or data. "
             "Give --header or --no-header to settle it."
         )
     return False

@@ -5,6 +5,7 @@ from typing import Any
 
 from vanishing._errors import InputError
 from vanishing._io.tables.columns import column_list, named_column, one_column
+from vanishing._io.tables.names import names_identifier, names_label
 from vanishing._io.tables.roles import Roles
 from vanishing._io.tables.table import Hints, Table, counted, listed, quoted
 
@@ -93,20 +94,26 @@ class Record:
     def _by_position(self, table: Table) -> list[int]:
         """The table is laid out as in training, or lacks the label, or has the features alone."""
         unmarked = [column for column in range(table.n_columns) if column != table.label]
-        if table.label is not None and len(unmarked) == len(self.features):
-            return unmarked
-        if table.n_columns == self.n_columns and table.label not in self.features:
-            return list(self.features)
-        if self.label is not None and len(unmarked) == self.n_columns - 1:
-            return [unmarked[place - (place > self.label)] for place in self.features]
-        if len(unmarked) == len(self.features):
-            in_file_order = sorted(self.features)
-            return [unmarked[in_file_order.index(place)] for place in self.features]
+        plain = [column for column in unmarked if not _names_no_feature(table.name_of(column))]
+        # In any other order, features alone could follow the training table or the model.
+        layouts = [plain] if sorted(self.features) == list(self.features) else []
+        if table.n_columns == self.n_columns:
+            layouts.insert(0, list(self.features))
+        if len(unmarked) == self.n_columns - (self.label is not None):
+            gap = self.n_columns if self.label is None else self.label
+            layouts.append([unmarked[place - (place > gap)] for place in self.features])
+        for columns in layouts:
+            if len(columns) == len(self.features) and set(columns) <= set(plain):
+                return columns
         trained = f" of a table of {self.n_columns}" if self.n_columns > len(self.features) else ""
         raise InputError(
-            f"{table.name} has {counted(len(unmarked), 'column')}, but the model takes "
+            f"{table.name} has {counted(len(unmarked), 'column')}, and the model takes "
             f"{len(self.features)}{trained}. Say which to use, in order, with --columns."
         )
+
+
+def _names_no_feature(name: str) -> bool:
+    return names_label(name) or names_identifier(name)
 
 
 def held_out_label(table: Table, roles: Roles, label: str | None) -> int:
@@ -114,6 +121,9 @@ def held_out_label(table: Table, roles: Roles, label: str | None) -> int:
     position = roles.label
     if position is None and label is not None:
         position = one_column(table, "--label", label)
+    elif position is None:
+        named = (column for column in range(table.n_columns) if names_label(table.name_of(column)))
+        position = next(named, None)
     if position is None or position in roles.features:
         raise InputError(f"{table.name} has no column of labels, so it cannot be used for --test.")
     return position

@@ -1,5 +1,6 @@
 """What every format is opened as: named columns, and rows in pieces that are read one by one."""
 
+import errno
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,7 +39,7 @@ class Hints:
     index_base: int | None = None
     #: The number of features in a LIBSVM file, which cannot show its trailing zeros.
     n_features: int | None = None
-    #: Whether to prefer an archive's test arrays to its training arrays.
+    #: Whether the rows are for a model that is fitted. An archive then gives its test arrays.
     held_out: bool = False
 
 
@@ -158,7 +159,8 @@ def decoding(name: str, kind: str) -> Iterator[None]:
     except (InputError, ImportError, MemoryError):
         raise
     except Exception as error:
-        if isinstance(error, OSError) and error.errno:  # The system failed, not the content.
+        # Other numbers mean that the system failed. This one comes of seeking to a bad offset.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
         reason = " ".join(str(error).split())[:120].rstrip(".") or type(error).__name__
         raise InputError(

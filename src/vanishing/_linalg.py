@@ -51,6 +51,12 @@ def inverse_triangular(R: Floats) -> Floats:
     return inverse
 
 
+def leverages(A: Floats) -> Floats:
+    """How far a least-squares fit by the columns of A would follow each row alone, from 0 to 1."""
+    squares, directions = np.linalg.eigh(A.T @ A)
+    return (A @ directions) ** 2 @ (1 / (np.abs(squares) + 1e-12 * squares[-1]))
+
+
 def generalized_svd(A: Floats, metric: Floats) -> tuple[Floats, Floats]:
     """Solve ``A'A v = s**2 metric v`` for a square A, without squaring the small values of s.
 

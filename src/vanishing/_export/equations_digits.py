@@ -23,7 +23,7 @@ def simplest(value: Decimal, error: Decimal) -> Coefficient:
     if abs(value - round(value)) <= slack <= Decimal("0.5") and abs(value) < _MAX_INTEGER:
         return Fraction(round(value))
     decimal = _shortest_decimal(value, error)
-    largest = min(int((_CHANCE / slack).sqrt()), _MAX_DENOMINATOR) if slack < 1 else 0
+    largest = min(int((_CHANCE / (2 * slack)).sqrt()), _MAX_DENOMINATOR) if slack < 1 else 0
     if largest > 1 and abs(value) < _MAX_INTEGER:
         for limit in sorted({min(largest, each) for each in (4, 12, 100, largest)}):
             ratio = Fraction(value).limit_denominator(limit)

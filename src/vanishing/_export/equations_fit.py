@@ -22,6 +22,9 @@ from vanishing._typing import Floats, Indices
 
 Terms = dict[Factors, Coefficient]
 
+#: Errors this small come from a computation. They are often smooth, and then do not average out.
+_NUMERICAL = 1e-4
+
 
 def substituted(
     factors: Factors, offset: Floats, slope: Floats
@@ -150,6 +153,8 @@ class Regression:
             bias += (level * stride) ** 2 / 2 * self._terms[:, self.others] @ twice[self.others]
         # That holds for equal noise in all columns. The second term allows for other kinds.
         share = np.hypot(1 / np.sqrt(moments.n_rows), min(level, 0.1) / 2)
+        if level < _NUMERICAL:
+            share = max(share, 0.5)
         rounding = np.sqrt(abs(fitted @ measure.roundings @ fitted))
         error = max(share * float(np.linalg.norm(self.residuals @ fitted)), rounding / 4, 8 * EPS)
         signal = np.maximum(1 - level**2 * self._steepness, 0.25)

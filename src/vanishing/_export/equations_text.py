@@ -29,12 +29,12 @@ def column_names(names: Iterable[object] | None, n_columns: int) -> list[str]:
     return [f"x{i + 1}" for i in range(n_columns)] if names is None else list(map(str, names))
 
 
-def as_text(equation: Equation, names: Sequence[str]) -> str:
+def as_text(equation: Equation, names: Sequence[str], power: str = "^") -> str:
     """Such as ``x^2 + y^2 - 25``. A name that is not one word stands in double quotes."""
     words = [
         each if each.isidentifier() else json.dumps(each, ensure_ascii=False) for each in names
     ]
-    return _written(equation, words, _plain_number, "{}^{}", "*")
+    return _written(equation, words, _plain_number, "{}" + power + "{}", "*")
 
 
 def as_latex(equation: Equation, names: Sequence[str]) -> str:

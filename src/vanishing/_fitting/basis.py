@@ -90,6 +90,10 @@ class Basis:
         self._vanishing.append(vanishing)
         self.layers.append(layer)
 
+    def linear_nonvanishing(self) -> Circuit:
+        """The circuit of F_1."""
+        return self._circuit.with_outputs(self._nonvanishing[0]).pruned()
+
     def ideal(self, stop_reason: StopReason) -> Ideal:
         counts = [len(vanishing) for vanishing in self._vanishing]
         generators = np.concatenate([np.arange(0), *self._vanishing])

@@ -44,7 +44,7 @@ def find_conserved(
     affordable = min(_MAX_MONOMIALS, spare_rows / ROWS_PER_TERM)
     wanted = range(2, max((max_degree or 0) + 1, _DEGREE) + 1)
     top = max([1, *(each for each in wanted if n_monomials(n_columns, each) <= affordable)])
-    noise = ideal.max_distance / ideal.scatter.moments.radius / 4 if ideal.scatter else 0.0
+    noise = ideal.scatter.noise / ideal.scatter.moments.radius if ideal.scatter else 0.0
     moments = measure_moments(drawn, dtype, ideal.column_units, top, noise)
     groups = _Groups(moments, drawn.X[: 4 * SURVEY_ROWS], drawn.labels[: 4 * SURVEY_ROWS])
     basis, others = groups.basis, echelon(ideal, moments).standard[1:]

@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vanishing._blocks import ArrayRows, ColumnSummary, Rows
+from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
 from vanishing._errors import warn
 from vanishing._fitting.evidence import kurtosis
-from vanishing._fitting.expansion import n_monomials
+from vanishing._fitting.expansion import MonomialBasis, n_monomials
 from vanishing._fitting.frame import Frame
 from vanishing._fitting.sample import Sample
 from vanishing._fitting.spectrum import Normalization
 from vanishing._fitting.survey import ROWS_PER_TERM, Survey, survey
 from vanishing._fitting.tolerance import Counts
 from vanishing._fitting.vca import fit_vca
+from vanishing._linalg import leverages
 from vanishing._model.evaluate import gradient
 from vanishing._model.ideal import Ideal, Spectrum, StopReason
 from vanishing._typing import Array, Floats
@@ -34,8 +35,7 @@ def discover_ideal(
 ) -> Ideal:
     """The generators of the shape that `rows` lie on. `drawn` is a sample of them."""
     size = max(SURVEY_ROWS, (ROWS_PER_TERM + 1) * n_monomials(rows.n_columns, 2))
-    groups = None if drawn.labels is None else drawn.labels[:size]
-    reading = _best_reading(drawn.X[:size], rows.dtype, max_degree, groups)
+    reading = _reading_of_most(Block(drawn.X, drawn.labels), size, rows.dtype, max_degree)
     found, units = reading.survey, reading.units
     frame = Frame.in_units(columns, rows.dtype, units if normalization == "gradient" else None)
     # Passes over all rows end with the last generator. The sample speaks for higher degrees.
@@ -43,8 +43,8 @@ def discover_ideal(
     if normalization == "paper":
         last = len(found.counts)
     ideal = fit_vca(rows, frame, Counts(found.counts), last, normalization)
-    if normalization == "gradient" and found.spreads:
-        _warn_of_strays(ideal, max(found.spreads) * reading.radius)
+    if normalization == "gradient" and last and _is_spoilt(ideal, reading):
+        return fit_vca(rows, frame, Counts((0,)), 1)
     beyond = [Spectrum(each.levels * reading.radius, 0) for each in found.ideal.spectra[last:]]
     reason = found.ideal.stop_reason
     if reason is StopReason.TOO_FEW_ROWS and drawn.repeats[:size].sum() < columns.count:
@@ -80,6 +80,34 @@ class _Reading:
         return len(spreads) > 1 and max(spreads) <= _SAME_NOISE * min(spreads)
 
 
+def _reading_of_most(
+    block: Block, size: int, dtype: np.dtype[np.generic], max_degree: int | None
+) -> _Reading:
+    """Read the first rows, without any that the generators would be bent to pass through.
+
+    A circle and one stray point are the zero set of two cubics, which describe the sample only.
+    """
+    X, groups = block.X[:size], None if block.labels is None else block.labels[:size]
+    reading = _best_reading(X, dtype, max_degree, groups)
+    for _ in range(2):
+        degree = int(reading.survey.ideal.degrees.max(initial=0))
+        share = n_monomials(X.shape[1], degree) / len(X)
+        if degree < 2 or share > 1 / ROWS_PER_TERM or share * len(X) > 500:
+            break
+        columns = ColumnSummary.of(ArrayRows(X))
+        points = (X - columns.mean) / np.where(columns.std > 0, columns.std, 1)
+        kept = leverages(MonomialBasis(X.shape[1], degree).values(points)) < 0.65 + share
+        if kept.all():
+            break
+        X, groups = X[kept], None if groups is None else groups[kept]
+        again = _best_reading(X, dtype, max_degree, groups)
+        lowest = (each.survey.ideal.degrees.min(initial=degree + 1) for each in (again, reading))
+        if not np.less(*lowest):
+            break
+        reading = again
+    return reading
+
+
 def _best_reading(
     X: Floats, dtype: np.dtype[np.generic], max_degree: int | None, groups: Array | None
 ) -> _Reading:
@@ -97,7 +125,7 @@ def _best_reading(
         unit = units[involved].max() if len(involved) else 1.0
         return _Reading(found, units / unit, frame.unit * unit)
 
-    shared, units = read(np.ones(X.shape[1])), _own_units(columns.std)
+    shared, units = read(np.ones(X.shape[1])), own_units(columns.std)
     if (units == 1).all():
         return shared
     own = read(units)
@@ -114,12 +142,12 @@ def _best_reading(
     return own if shared.survey.unevenness > own.survey.unevenness + allowance else shared
 
 
-def _own_units(std: Floats) -> Floats:
-    """Each column's spread relative to the widest, with one value for those that are alike."""
+def own_units(std: Floats, ratio: float = _SAME_UNIT) -> Floats:
+    """Each column's spread relative to the widest, with one value for those within `ratio`."""
     units, left = np.ones(len(std)), std > 0
     while left.any():
         widest = std[left].max()
-        alike = left & (std >= widest / _SAME_UNIT)
+        alike = left & (std >= widest / ratio)
         units[alike], left = widest / std.max(), left & ~alike
     return units
 
@@ -134,10 +162,17 @@ def _is_flat(X: Floats, columns: ColumnSummary, thin: Array) -> bool:
     return bool(bell[thin].all() and (wide.sum() > 1 or not bell[wide].any()))
 
 
-def _warn_of_strays(ideal: Ideal, noise: float) -> None:
-    levels = np.concatenate([each.levels[: each.n_vanishing] for each in ideal.spectra])
-    if levels.max() > 2 * noise:
-        warn(
-            f"Most rows lie within about {noise:.2g} of the equations, but a few far ones raise "
-            f"that to {levels.max():.2g} and distort the fit. Set robust=True to leave them out."
-        )
+def _is_spoilt(ideal: Ideal, reading: _Reading) -> bool:
+    """Whether rows that the survey did not use break its equations. Warns if they do."""
+    found = reading.survey.ideal
+    surveyed, fitted = (
+        max(each.levels[: each.n_vanishing].max(initial=0) for each in fit.spectra)
+        for fit in (found, ideal)
+    )
+    if fitted <= max(2 * surveyed, 1e-4) * reading.radius:
+        return False
+    warn(
+        "A few rows lie far from equations that the others satisfy, so no equation holds for all. "
+        "Set robust=True (--robust on the command line) to leave them out."
+    )
+    return True

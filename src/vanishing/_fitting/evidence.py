@@ -17,7 +17,7 @@ from vanishing._typing import Floats
 _LARGEST_LEVEL = 0.12
 #: Nor is noise believed to be more than this share of the median distance from the centre.
 _THICKEST = 0.14
-_ROWS, _AT_ONCE = 1000, 8
+_ROWS, _BENT_ROWS, _VALUES, _AT_ONCE = 1000, 300, 4000, 4
 _NUDGE = 1e-6
 #: The mean square of a standard normal variable without its largest tenth.
 _TRIMMED_VARIANCE = 0.623
@@ -44,7 +44,7 @@ def examine(components: Components, points: Floats) -> Iterator[Evidence]:
     """The evidence on each inexact component in turn, for as long as they come near the points."""
     first, last = components.n_exact, int(np.sum(components.levels <= _LARGEST_LEVEL))
     overfit = np.sqrt(max(1 - components.n_terms / len(points), 0.1))
-    points = points[:_ROWS]
+    points = points[: int(np.clip(_VALUES // points.shape[1], _BENT_ROWS, _ROWS))]
     core = np.median(np.linalg.norm(points - np.median(points, axis=0), axis=1))
     for part in slices(last - first, _AT_ONCE) if last > first else ():
         chosen = np.arange(first, last)[part]
@@ -52,7 +52,8 @@ def examine(components: Components, points: Floats) -> Iterator[Evidence]:
         values, gradients = evaluate(circuit, points), gradient(circuit, points)
         if components.degree > 1:
             nudges = _NUDGE * np.random.default_rng(0).choice([-1, 1], points.shape)
-            bends = np.linalg.norm(gradient(circuit, points + nudges) - gradients, axis=2) / _NUDGE
+            nudged = gradient(circuit, (points + nudges)[:_BENT_ROWS])
+            bends = np.linalg.norm(nudged - gradients[:_BENT_ROWS], axis=2) / _NUDGE
         for column, index in enumerate(chosen):
             slopes = np.maximum(np.linalg.norm(gradients[:, column], axis=1), 1e-300)
             distances = values[:, column] / slopes
@@ -73,6 +74,7 @@ def blur(spread: float, slopes: Floats, bends: Floats) -> float:
     over a cloud by folding back and forth, which makes it 0.45 or more, whatever the cloud's size
     and the degree. The median sees the core of a heavy-tailed cloud, and the RMS its tails.
     """
+    slopes = slopes[: len(bends)]
     return spread * float(max(np.median(bends / slopes), _rms(bends) / _rms(slopes)))
 
 
@@ -84,7 +86,7 @@ def widest_gap(levels: Floats) -> float:
 def _is_edge(distances: Floats, spread: float) -> bool:
     """Whether the points trail off to one side, as those of a solid do from its surface."""
     centred = clipped(distances - distances.mean())
-    return spread > 0.03 and abs(np.mean(centred**3)) > 0.9 * _rms(centred) ** 3
+    return bool(spread > 0.03 and abs(np.mean(centred**3)) > 0.9 * _rms(centred) ** 3)
 
 
 def looks_like_noise(evidence: Evidence) -> bool:

@@ -45,8 +45,8 @@ class Search:
             return ideal
         if len(drawn.classes) < 2 or drawn.repeats.sum() < 2 * len(drawn.classes):
             raise InputError(
-                f"There are {len(drawn.classes)} groups among {drawn.repeats.sum()} rows. Conserved "
-                "quantities need two or more trajectories, of several rows each."
+                f"There are {len(drawn.classes)} groups among {drawn.repeats.sum()} rows. "
+                "Conserved quantities need two or more trajectories, of several rows each."
             )
         tol = None if self.tol is None or self.normalization == "paper" else self._level(columns)
         found = find_conserved(ideal, drawn, rows.dtype, self.max_degree, tol)

@@ -16,7 +16,8 @@ from vanishing._errors import FitWarning
 from vanishing._fitting.discovery import SURVEY_ROWS
 from vanishing._fitting.expansion import MonomialBasis, n_monomials
 from vanishing._fitting.scatter import draw
-from vanishing._model.geometry import is_outlier
+from vanishing._linalg import leverages
+from vanishing._model.geometry import is_near
 from vanishing._model.ideal import Ideal
 from vanishing._typing import Array, Floats
 
@@ -26,7 +27,7 @@ _MAX_REFITS, _MAX_DEGREE, _MAX_MONOMIALS = 4, 4, 250
 
 
 def without_outliers(rows: Rows, fit: Callable[[Rows], Ideal]) -> Rows:
-    """The rows near the best shape that `fit` finds in most of them, or all rows if it finds none."""
+    """The rows near the best shape that `fit` finds in most of them, or else all rows."""
     drawn = draw(rows, ColumnSummary.of(rows))
     X, seen = drawn.X[:SURVEY_ROWS], set[bytes]()
 
@@ -38,7 +39,7 @@ def without_outliers(rows: Rows, fit: Callable[[Rows], Ideal]) -> Rows:
             ideal = fit(ArrayRows(X[kept].astype(rows.dtype)))
             if ideal.scatter is None:
                 return
-            before, kept = kept, ~is_outlier(ideal, X)
+            before, kept = kept, is_near(ideal, X)
             if kept.mean() < _FEWEST_INLIERS:
                 return
             if np.mean(before != kept) < 0.005 or refit == _MAX_REFITS - 1:
@@ -72,9 +73,8 @@ def _peeled(values: Floats) -> Array:
     """Remove rows a few at a time, since one outlier can hide another."""
     kept = np.ones(len(values), bool)
     for _ in range(_PEELS):
-        squares, directions = np.linalg.eigh(values[kept].T @ values[kept])
-        leverages = (values[kept] @ directions) ** 2 @ (1 / (squares + 1e-12 * squares[-1]))
-        kept[kept] = leverages < np.quantile(leverages, 1 - _PEELED / _PEELS) * (1 + 1e-9)
+        pulls = leverages(values[kept])
+        kept[kept] = pulls <= np.quantile(pulls, 1 - _PEELED / _PEELS)
     return kept
 
 
@@ -88,5 +88,5 @@ def _description_length(ideal: Ideal, X: Floats, kept: Array) -> float:
 
 
 def _inliers(ideal: Ideal, block: Block) -> Block:
-    kept = ~is_outlier(ideal, block.X)
+    kept = is_near(ideal, block.X)
     return Block(block.X[kept], None if block.labels is None else block.labels[kept])

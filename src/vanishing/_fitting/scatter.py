@@ -22,8 +22,6 @@ MAX_MONOMIALS = 1000
 SAMPLE_ROWS = 16384
 _MAX_GROUPS = 256
 _MOMENT_OPS, _GRADIENT_OPS = 5e8, 1e8
-#: Noise moves a point more than ``sqrt(codimension)`` plus this many sigma under once in 10,000.
-_TAIL = 3.0
 
 
 def with_scatter(
@@ -48,10 +46,10 @@ def with_scatter(
 
     codimension = _codimension(jacobians, noise)
     rounding = float((rounding_errors(columns, rows.dtype) / units).max())
-    max_distance = (np.sqrt(codimension) + _TAIL) * max(noise * radius, rounding, 1e-10 * radius)
+    sigma = max(noise * radius, rounding, 1e-10 * radius)
     degree = max(d for d in (0, *ideal.degrees) if n_monomials(len(units), d) <= MAX_MONOMIALS)
     moments = measure_moments(drawn, rows.dtype, units, int(degree), noise)
-    return replace(ideal, scatter=Scatter(moments, slopes, codimension, float(max_distance)))
+    return replace(ideal, scatter=Scatter(moments, slopes, codimension, sigma))
 
 
 def draw(rows: Rows, columns: ColumnSummary, grouped: bool = False) -> Sample:

@@ -41,6 +41,16 @@ def is_outlier(ideal: Ideal, X: Matrix) -> Array:
     return distance(ideal, X) > ideal.max_distance
 
 
+def is_near(ideal: Ideal, X: Floats) -> Array:
+    """Nearly the opposite of `is_outlier`, and far quicker, for a block of training rows."""
+    zero_set, center, scale = _ZeroSet.of(ideal)
+    near = np.empty(len(X), bool)
+    for part in slices(len(X), _rows_at_once(ideal)):
+        with np.errstate(all="ignore"):
+            near[part] = zero_set.is_near((X[part] - center) / scale)
+    return near
+
+
 def recentred(circuit: Circuit, center: Floats, scale: Floats) -> Circuit:
     """The same polynomials as functions of ``(x - center) / scale``."""
     old = circuit.projection
@@ -53,26 +63,21 @@ def _moves(ideal: Ideal, X: Matrix) -> Iterator[tuple[Floats, Floats]]:
     """Block by block, the nearest points and the steps that lead to them."""
     evaluate(ideal.circuit, X[:0])  # Refuses the wrong number of columns.
     require(ideal.scatter or not len(ideal.degrees), "it lacks the scatter that distances need")
-    step = min(max(tangent_rows(ideal.circuit, X.shape[1]), 16), _ROWS_AT_ONCE)
-    for part in slices(X.shape[0], step):
+    for part in slices(X.shape[0], _rows_at_once(ideal)):
         block = dense(X[part]).astype(np.float64)
         require_finite(block)
         if ideal.scatter is None:
             yield block, np.zeros_like(block)
             continue
-        center = ideal.scatter.moments.center
-        scale = ideal.scatter.moments.radius * ideal.column_units
-        zero_set = _ZeroSet(
-            recentred(ideal.circuit, center, scale),
-            ideal.degrees,
-            ideal.scatter.slopes,
-            ideal.scatter.codimension,
-            ideal.max_distance / ideal.scatter.moments.radius,
-        )
+        zero_set, center, scale = _ZeroSet.of(ideal)
         with np.errstate(all="ignore"):
             nearest = zero_set.nearest(np.clip((block - center) / scale, -1e150, 1e150)) * scale
             result = center + nearest, nearest - (block - center)
         yield result
+
+
+def _rows_at_once(ideal: Ideal) -> int:
+    return min(max(tangent_rows(ideal.circuit, ideal.circuit.n_columns), 16), _ROWS_AT_ONCE)
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,29 @@ class _ZeroSet:
     codimension: int
     #: Fitted generators that outnumber the codimension meet only to within this distance.
     slack: float
+
+    @classmethod
+    def of(cls, ideal: Ideal) -> tuple["_ZeroSet", Floats, Floats]:
+        """The zero set in the coordinates ``(x - center) / scale``, and those two."""
+        scatter = ideal.scatter
+        assert scatter is not None
+        center, radius = scatter.moments.center, scatter.moments.radius
+        scale, slack = radius * ideal.column_units, scatter.max_distance / radius
+        circuit = recentred(ideal.circuit, center, scale)
+        return (
+            cls(circuit, ideal.degrees, scatter.slopes, scatter.codimension, slack),
+            center,
+            scale,
+        )
+
+    def is_near(self, points: Floats) -> Array:
+        """Whether two Newton steps, from each point, stay within the slack and end on a zero."""
+        values, jacobians = self._linearised(points)
+        first = self._solve(jacobians, values)
+        values, jacobians = self._linearised(points - first)
+        short = _norms(first + self._solve(jacobians, values)) <= self.slack
+        reach = np.maximum(_norms(points), 1)[:, None]
+        return short & (np.abs(values) <= 2 * self.slack * reach**self.degrees).all(axis=1)
 
     def nearest(self, points: Floats) -> Floats:
         starts = np.clip(points, -_FARTHEST_START, _FARTHEST_START)

@@ -47,13 +47,18 @@ class Scatter:
     slopes: Floats
     #: The number of columns less the dimension of the zero set.
     codimension: int
-    #: Noise alone hardly ever takes a point farther from the zero set than this.
-    max_distance: float
+    #: The RMS distance from the zero set of the noisiest generator, and no less than rounding.
+    noise: float
 
     def __post_init__(self) -> None:
         check_floats("slopes", self.slopes, (None,))
-        require((self.slopes > 0).all() and self.max_distance > 0, "its scatter is not positive")
+        require((self.slopes > 0).all() and self.noise > 0, "its scatter is not positive")
         require(0 < self.codimension <= len(self.moments.center), "its dimension is impossible")
+
+    @property
+    def max_distance(self) -> float:
+        """Noise takes a point farther from the zero set than this under once in 10,000 times."""
+        return (self.codimension**0.5 + 3) * self.noise
 
 
 @dataclass(frozen=True, eq=False)

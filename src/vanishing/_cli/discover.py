@@ -1,0 +1,192 @@
+"""``vanishing discover``."""
+
+import math
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from vanishing._cli import console
+from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_tables
+from vanishing._errors import InputError, import_extra
+
+if TYPE_CHECKING:
+    from vanishing._cli.reader import Reader, Training
+    from vanishing._estimators.base import IdealEstimator
+    from vanishing._export.equations import Equation
+    from vanishing._model.ideal import Ideal
+
+_PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg")
+_PLOTTED_ROWS, _LISTED_ROWS = 4000, 20
+
+
+class Method(StrEnum):
+    VCA = "vca"
+    AVI = "avi"
+    OAVI = "oavi"
+
+
+@reads_tables
+def discover(
+    file: File,
+    columns: Columns = None,
+    tol: Annotated[
+        str,
+        typer.Option(
+            metavar="T",
+            help="The RMS distance that counts as zero: a number, one per column, or auto.",
+        ),
+    ] = "auto",
+    max_degree: Annotated[
+        int | None, typer.Option(metavar="D", min=1, help="The highest degree to examine.")
+    ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="The column of trajectories: find conserved quantities."),
+    ] = None,
+    robust: Annotated[
+        bool, typer.Option("--robust", help="Leave out and list gross outliers, up to 10%.")
+    ] = False,
+    method: Annotated[Method, typer.Option(help="How to find the polynomials.")] = Method.VCA,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="PNG", help="Draw the zero set and the spectra here.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="MODEL", help="Save the model here.")
+    ] = None,
+    as_json: AsJson = False,
+    *,
+    reader: "Reader",
+) -> None:
+    """Find the polynomial equations that the rows satisfy.
+
+    Example: vanishing discover points.csv --plot points.png
+    """
+    protect_inputs(output, [file])
+    if plot is not None:
+        _check_plot(plot, file, output)
+    estimator = _estimator(method, _tolerance(tol), max_degree, robust, group is not None)
+    data = reader.points(file, columns, group)
+    ideal = estimator.fit(data.rows)._model
+
+    from vanishing._export.equations import conserved, equations
+    from vanishing._export.equations_text import column_names
+
+    names = column_names(data.names, data.rows.n_columns)
+    summary: dict[str, Any] = {"rows": data.n_rows, "columns": names}
+    power = "**" if as_json else "^"
+    summary["equations"] = [_described(each, names, power) for each in equations(ideal)]
+    if group is not None:
+        summary["conserved"] = [_described(each, names, power) for each in conserved(ideal)]
+    if robust:
+        summary["outliers"] = _outliers(ideal, data)
+    if plot is not None:
+        _draw(estimator, data, plot)
+    if output is not None:
+        from vanishing._estimators.persistence import to_saved
+        from vanishing._io.model_file import write_model
+
+        write_model(replace(to_saved(estimator), reading=data.record), output)
+        console.note(f"Saved the model to {output}.")
+    if as_json:
+        console.result_json(summary)
+    else:
+        console.result(*_report(summary, ideal, names))
+    if not (summary["equations"] or summary.get("conserved")):
+        console.note(_advice(ideal, robust or method is not Method.VCA))
+
+
+def _check_plot(plot: Path, file: Path, output: Path | None) -> None:
+    protect_inputs(plot, [file])
+    if plot.suffix.lower() not in _PICTURE_FORMATS:
+        raise InputError(f"--plot must end in one of {', '.join(_PICTURE_FORMATS)}, unlike {plot}.")
+    if output is not None and output.resolve() == plot.resolve():
+        raise InputError(f"--plot and --output are both {plot}. Give them different names.")
+    import_extra("matplotlib", "plot")
+
+
+def _tolerance(text: str) -> Any:
+    try:
+        values = [] if text == "auto" else [float(each) for each in text.split(",")]
+    except ValueError:
+        values = [math.nan]
+    # "0,5" is a decimal comma more often than two tolerances, of which none may be zero.
+    if not all(0 <= each < math.inf for each in values) or (len(values) > 1 and 0 in values):
+        raise InputError(
+            f"--tol must be auto, a number such as 0.05, or a positive number for each column such "
+            f"as 0.05,20. It is {text!r}."
+        )
+    return values[0] if len(values) == 1 else values or text
+
+
+def _estimator(
+    method: Method, tol: Any, max_degree: int | None, robust: bool, grouped: bool
+) -> "IdealEstimator":
+    import vanishing
+
+    if method is Method.VCA:
+        return vanishing.VCA(tol, max_degree, robust=robust)
+    if robust or grouped or isinstance(tol, list):
+        raise InputError("--robust, --group and a --tol for each column need --method vca.")
+    return (vanishing.AVI if method is Method.AVI else vanishing.OAVI)(tol, max_degree)
+
+
+def _described(equation: "Equation", names: list[str], power: str) -> dict[str, Any]:
+    from vanishing._export.equations_text import as_text
+
+    return {
+        "expression": as_text(equation, names, power),
+        "degree": equation.degree,
+        "rms_distance": equation.rms_distance,
+    }
+
+
+def _outliers(ideal: "Ideal", data: "Training") -> list[int]:
+    from vanishing._model.geometry import is_outlier
+
+    return [int(row) for numbers, X in data.numbered() for row in numbers[is_outlier(ideal, X)]]
+
+
+def _report(summary: dict[str, Any], ideal: "Ideal", names: list[str]) -> list[str]:
+    lines = [_line(each, "= 0") for each in summary["equations"]] or ["No equation found."]
+    if "conserved" in summary:
+        found = [_line(each, "is conserved") for each in summary["conserved"]]
+        lines += found or ["No conserved quantity found."]
+    if ideal.units is not None and (summary["equations"] or summary.get("conserved")):
+        reference = names[int(abs(ideal.units - 1).argmin())]
+        lines.append(f"The columns differ in scale. Distances are in the unit of {reference}.")
+    if summary["equations"] and (rows := summary.get("outliers")) is not None:
+        listed = ", ".join(map(str, rows[:_LISTED_ROWS])) + ", ..." * (len(rows) > _LISTED_ROWS)
+        count = f"Outliers, farther than {ideal.max_distance:.2g}: {len(rows):,}"
+        lines.append(f"{count} (row{'s' * (len(rows) > 1)} {listed})." if rows else f"{count}.")
+    return lines
+
+
+def _line(described: dict[str, Any], claim: str) -> str:
+    distance = described["rms_distance"]
+    line = f"{described['expression']} {claim}"
+    return line if distance is None else f"{line}    (RMS distance {distance:.3g})"
+
+
+def _advice(ideal: "Ideal", robust: bool) -> str:
+    """What was examined, and what might find more."""
+    examined = f"Examined polynomials up to degree {len(ideal.spectra)}."
+    if ideal.stop_reason == "too_few_rows":
+        examined += " The rows are too few for more."
+    if not ideal.spectra:
+        return "The distinct rows are too few to tell an equation from chance. Try --tol 0."
+    options = "--tol to state the noise" + ("" if robust else ", or --robust if some rows are wild")
+    return f"{examined} Try --columns to choose fewer, {options}."
+
+
+def _draw(estimator: "IdealEstimator", data: "Training", path: Path) -> None:
+    from vanishing import plots
+    from vanishing._fitting.sample import sample
+    from vanishing._io.atomic import replacing
+
+    figure = plots._overview(estimator, sample(data.rows, _PLOTTED_ROWS).X)
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix.lower()[1:], dpi=120)
+    console.note(f"Saved the plot to {path}.")

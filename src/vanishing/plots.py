@@ -1,0 +1,165 @@
+"""Pictures of a fitted `VCA`, `AVI` or `OAVI`. They need the ``plot`` extra."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from vanishing._blocks import dense
+from vanishing._errors import InputError, import_extra
+from vanishing._estimators.base import IdealEstimator
+from vanishing._estimators.validation import map_rows
+from vanishing._export.equations_text import summary
+from vanishing._model import geometry
+from vanishing._model.evaluate import evaluate
+from vanishing._model.ideal import Ideal
+from vanishing._typing import Floats
+
+__all__ = ["spectrum", "zero_set"]
+
+_POINTS, _ZEROS, _OUTLIERS = "#4c72b0", "#dd8452", "#c44e52"
+_GRID, _SLICES, _SEEDS = 300, 17, 4000
+_TITLE_LINES = 4
+
+
+def zero_set(estimator: IdealEstimator, X: Any, ax: Any = None) -> Any:
+    """Draw points of 2 or 3 columns, and the set on which the estimator's equations hold.
+
+    Parameters
+    ----------
+    estimator : fitted VCA, AVI or OAVI
+    X : array-like of shape (n_rows, 2) or (n_rows, 3)
+        Rows that are outliers are marked.
+    ax : matplotlib Axes, optional
+        Where to draw. For 3 columns it must have ``projection="3d"``.
+
+    Returns
+    -------
+    ax : matplotlib Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from vanishing import VCA, plots
+    >>> x = np.linspace(-1, 1, 50)
+    >>> X = np.column_stack([x, x**2])
+    >>> plots.zero_set(VCA().fit(X), X).get_title()
+    'x1^2 - x2 = 0'
+    """
+    ideal = estimator._fitted
+    if (n_columns := ideal.circuit.n_columns) not in (2, 3):
+        raise InputError(
+            f"A zero set can be drawn in 2 or 3 columns, and this model has {n_columns}. "
+            "Use plots.spectrum, or fit fewer columns."
+        )
+    points = np.asarray(map_rows(estimator, X, dense), dtype=np.float64)
+    if ax is None:
+        ax = _pyplot().figure().add_subplot(projection="3d" if n_columns == 3 else None)
+    _draw_zero_set(ax, ideal, estimator._names, points)
+    return ax
+
+
+def spectrum(estimator: IdealEstimator, ax: Any = None) -> Any:
+    """Draw how near each degree's polynomials come to vanishing, and where the cut was made.
+
+    Parameters
+    ----------
+    estimator : fitted VCA, AVI or OAVI
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    ax : matplotlib Axes
+
+    Examples
+    --------
+    >>> from vanishing import VCA, plots
+    >>> plots.spectrum(VCA(tol=0).fit([[0, 0], [1, 1], [2, 4]])).get_xlabel()
+    'degree'
+    """
+    spectra = estimator._fitted.spectra
+    ax = _pyplot().figure().add_subplot() if ax is None else ax
+    highest = max((each.levels.max(initial=0) for each in spectra), default=0) or 1.0
+    labels = {"generator": "generator", "other": "does not vanish", "cut": "cut"}
+    for degree, each in enumerate(spectra, 1):
+        levels, cut = np.maximum(each.levels, 1e-17 * highest), each.n_vanishing
+        places = degree + np.linspace(-0.35, 0.35, len(levels) + 2)[1:-1]
+        for kind, part, colour in [
+            ("generator", np.s_[:cut], _ZEROS),
+            ("other", np.s_[cut:], _POINTS),
+        ]:
+            if len(levels[part]):
+                ax.scatter(places[part], levels[part], 18, colour, label=labels.pop(kind, None))
+        if 0 < cut < len(levels):
+            between = np.sqrt(levels[cut - 1]) * np.sqrt(levels[cut])
+            ax.hlines(between, degree - 0.45, degree + 0.45, "0.3", "--", labels.pop("cut", None))
+    ax.set(xlabel="degree", xticks=range(1, len(spectra) + 1), xlim=(0.4, len(spectra) + 0.6))
+    paper = getattr(estimator, "normalization", None) == "paper"
+    ax.set(ylabel="singular value" if paper else "RMS distance from the zero set", yscale="log")
+    if len(labels) < 3:
+        ax.legend()
+    return ax
+
+
+def _overview(estimator: IdealEstimator, points: Floats) -> Any:
+    """A figure of the spectra, beside the zero set if that can be drawn. It opens no window."""
+    n_columns = points.shape[1]
+    n_panels = 2 if n_columns in (2, 3) else 1
+    figure = import_extra("matplotlib.figure", "plot").Figure(
+        (5.5 * n_panels, 5), layout="constrained"
+    )
+    if n_panels == 2:
+        ax = figure.add_subplot(1, 2, 1, projection="3d" if n_columns == 3 else None)
+        _draw_zero_set(ax, estimator._fitted, estimator._names, points)
+    spectrum(estimator, figure.add_subplot(1, n_panels, n_panels))
+    return figure
+
+
+def _draw_zero_set(ax: Any, ideal: Ideal, names: list[str], points: Floats) -> None:
+    strange = geometry.is_outlier(ideal, points)
+    ax.scatter(*points[~strange].T, s=6, color=_POINTS, alpha=0.6, linewidths=0)
+    if strange.any():
+        ax.scatter(*points[strange].T, s=22, color=_OUTLIERS, marker="x", label="outlier")
+        ax.legend()
+    reach = np.ptp(points, axis=0)
+    reach = np.where(reach > 0, reach, reach.max() or 1.0)
+    low, high = points.min(axis=0) - reach / 12, points.max(axis=0) + reach / 12
+    if len(ideal.degrees) == 1:
+        _draw_contours(ax, ideal, low, high)
+    elif len(ideal.degrees):
+        seeds = np.random.default_rng(0).uniform(low, high, (_SEEDS, len(low)))
+        zeros = geometry.project(ideal, seeds)
+        isolated = ideal.scatter is not None and ideal.scatter.codimension == len(low)
+        ax.scatter(
+            *zeros[((low <= zeros) & (zeros <= high)).all(axis=1)].T,
+            s=30 if isolated else 2,
+            color=_ZEROS,
+        )
+    for axis, name, *limits in zip("xyz", names, low, high, strict=False):
+        getattr(ax, f"set_{axis}lim")(limits)
+        getattr(ax, f"set_{axis}label")(name, parse_math=False)
+    if ideal.units is None and reach.max() < 5 * reach.min():
+        ax.set_aspect("equal")
+    lines = [textwrap.shorten(line, 70, placeholder=" ...") for line in summary(ideal, names)]
+    title = lines[:_TITLE_LINES] + ["..."] * (len(lines) > _TITLE_LINES)
+    ax.set_title("\n".join(title), fontsize=10, parse_math=False)
+
+
+def _draw_contours(ax: Any, ideal: Ideal, low: Floats, high: Floats) -> None:
+    """One generator's curve, or the curves in which its surface meets planes across each axis."""
+    contourpy = import_extra("contourpy", "plot")
+    solid = len(low) == 3
+    u, v = np.meshgrid(*[np.linspace(0, 1, _GRID // 3 if solid else _GRID)] * 2)
+
+    def placed(plane: Floats, axis: int, height: float) -> Floats:
+        return low + (high - low) * (np.insert(plane, axis, height, axis=1) if solid else plane)
+
+    for axis, step in np.ndindex((3, _SLICES) if solid else (1, 1)):
+        height = (step + 0.5) / _SLICES
+        values = evaluate(ideal.circuit, placed(np.column_stack([u.flat, v.flat]), axis, height))
+        for line in contourpy.contour_generator(u, v, values.reshape(u.shape)).lines(0):
+            ax.plot(*placed(line, axis, height).T, color=_ZEROS, linewidth=0.4 if solid else 1.5)
+
+
+def _pyplot() -> Any:
+    return import_extra("matplotlib.pyplot", "plot")

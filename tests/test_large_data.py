@@ -1,15 +1,18 @@
 """Memory maps, streamed parts and Dask collections give what an array in memory gives."""
 
 import operator
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.linalg import subspace_angles
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from vanishing import VCA, VCAClassifier, VCAFeatures
+from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, VCAOutlierDetector
 from vanishing._blocks import ArrayRows, Block, PartRows, _tree_reduce
 from vanishing._errors import InputError
 
@@ -109,6 +112,14 @@ def test_row_wise_methods_read_nothing_until_computed():
     assert sum(reads) == 2 * len(X)
 
 
+def test_a_fit_may_be_the_first_use_of_dask_in_a_process():
+    code = (
+        "import dask.array as da, vanishing\n"
+        "print(vanishing.VCA(tol=0).fit(da.arange(3.0, chunks=2)[:, None]).degrees_)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[3]\n"
+
+
 def test_a_frames_columns_are_checked_by_name(table):
     fitted = VCAFeatures().fit(table[["a", "b", "c"]], table.kind)
     frame = dd.from_pandas(table, npartitions=3)
@@ -188,6 +199,26 @@ def test_the_classifier_is_the_same_from_any_source_and_predicts_lazily(table, t
         assert isinstance(lazy := method(frame), da.Array)
         assert lazy.compute() == pytest.approx(method(X), abs=1e-4)
     assert model.score(X, table.kind) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("estimator", "methods"),
+    [
+        (VCAOutlierDetector(max_degree=2), ["score_samples", "predict", "broken_equations"]),
+        (VCA(max_degree=2, robust=True), ["distance", "project", "is_outlier"]),
+        (AVI(max_degree=2), ["transform"]),
+        (OAVI(max_degree=2), ["transform"]),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_every_other_estimator_agrees_on_dask_and_stays_lazy(estimator, methods):
+    X = curve(noise=1e-3)
+    lazy = da.from_array(X, chunks=(CHUNKS, 3))
+    expected, found = clone(estimator).fit(X), clone(estimator).fit(lazy)
+    for method in methods:
+        result = getattr(found, method)(lazy).compute()
+        assert result.size
+        np.testing.assert_allclose(result, getattr(expected, method)(X), rtol=1e-6, atol=1e-9)
 
 
 def test_groups_go_with_their_rows():

@@ -1,5 +1,6 @@
 """One pass over the rows as a tree of tasks. Summaries travel, and rows stay where they are."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -46,7 +47,7 @@ def constant(value: object) -> Any:
 @contextmanager
 def sending_models() -> Iterator[None]:
     """Keep Dask from taking a model of some megabytes for data put into the graph by mistake."""
-    import dask
-
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
+    # Not by dask.config.set, whose end would drop the defaults of a module imported meanwhile.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
         yield

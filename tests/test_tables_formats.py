@@ -141,7 +141,7 @@ def test_arrays_keep_their_type_and_refuse_what_is_not_a_number(tmp_path):
     np.save(path, X.astype(np.float32))
     with Reader(None, None) as reader:
         assert reader.points(path).rows.dtype == np.float32
-    holed = np.where(X == X[4, 1], np.nan, X)
+    holed = np.where(X[4, 1] == X, np.nan, X)
     faults = [(holed, "row 5, column 2: NaN"), (X.astype(object), "objects"), (X * 1j, "complex")]
     for array, message in [*faults, (X[:0], "no rows"), (np.float64(1), "no rows")]:
         np.save(path, array)

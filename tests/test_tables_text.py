@@ -128,6 +128,7 @@ def test_points(tmp_path, text, names, values):
         ("a\tb\n1,234\t2\n3,456\t4\n", "'3,456'.*--decimal"),
         ("a;b\n1.234;987\n3.456;4\n", "--decimal"),
         ("400,410,420,430\n1,5,2,7\n3,1,4,1\n", "--header or --no-header"),
+        ("town,2019,2020,2021\nAyr,5,2,7\nEly,1,4,1\n", "--header or --no-header"),
         ('[{"x": 1}]', "is JSON"),
         (bytes(range(256)), "not a table"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),

@@ -42,7 +42,9 @@ class Predictions(ABC):
         if not isinstance(model, Classifier | ClassIdeals):
             return _Scores(model)
         classes = spellings or [str(label) for label in model.classes.tolist()]
-        return (_Classes if isinstance(model, Classifier) else _Features)(model, classes)
+        if isinstance(model, Classifier):
+            return _Classes(model, classes)
+        return _Features(model, classes)
 
     @property
     def header(self) -> str:

@@ -80,7 +80,9 @@ class _Kept(NamedTuple):
 
     @classmethod
     def of(cls, chunks: list[Chunk], census: Census, classes: Classes | None) -> "_Kept":
-        labels = classes and _Labeller(classes.code_of, np.arange(len(classes.values)))
+        labels = None
+        if classes is not None:
+            labels = _Labeller(classes.code_of, np.arange(len(classes.values)))
         blocks = [_block(chunk, labels) for chunk in chunks]
         X = np.empty((census.n_complete, chunks[0].X.shape[1]), census.dtype)
         return cls(

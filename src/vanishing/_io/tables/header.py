@@ -151,16 +151,21 @@ def _header_among(above: list[Record], numeric: list[int], hints: Hints) -> Reco
 def _is_numbered_header(name: str, rows: list[Record], numeric: list[int], hints: Hints) -> bool:
     """Whether a first row of numbers names the columns: 0, 1, 2 from pandas, or wavelengths."""
     first, rest = rows[0], rows[1:]
-    others = [column for column in range(len(first.cells)) if column not in numeric]
-    for column in others:
-        word = first.cells[column]
-        if names_label(word) and rest and all(_cell(row, column) != word for row in rest):
-            return True
-    cells = [cell for cell in first.cells if cell]
-    if not rest or any(_steps_evenly([cell for cell in row.cells if cell]) for row in rest[:20]):
+    if not rest:
         return False
-    is_doubtful = len(cells) > 3 and _steps_evenly(cells)
-    if _counts_from_zero(cells):
+    # A word in a column of labels that never comes again is more likely a name.
+    lone_words = [
+        word
+        for column, word in enumerate(first.cells)
+        if word and not _is_value(word) and all(_cell(row, column) != word for row in rest)
+    ]
+    if any(map(names_label, lone_words)):
+        return True
+    cells = [cell for cell in first.cells if cell and cell not in lone_words]
+    if any(_steps_evenly([*filter(is_number, row.cells)]) for row in rest[:20]):
+        return False
+    is_doubtful = len(cells) + len(lone_words) > 3 and _steps_evenly(cells)
+    if _counts_from_zero(cells) and not lone_words:
         # pandas writes a column as integers or as floats, never as both.
         forms = [
             {_cell(row, c).lstrip("-").isdigit() for row in rest if _cell(row, c)} for c in numeric

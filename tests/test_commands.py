@@ -185,9 +185,33 @@ def test_equations_give_each_row_a_distance_and_a_flag(run, kind):
     assert list(found) == ["distance", "outlier"]
     assert_allclose(found, [[0, 0], [1, 1], [np.nan, np.nan]], atol=0.01)
     (equation,) = json.loads(run("inspect", "m", "--json"))["equations"]
-    assert equation["expression"].startswith("x^2 + y^2 - ")
+    assert equation["expression"].startswith("x**2 + y**2 - ")
     assert 0.005 < equation["rms_distance"] < 0.02
-    assert f"{equation['expression']} = 0" in run("inspect", "m")
+    assert equation["expression"].replace("**", "^") + " = 0" in run("inspect", "m")
+
+
+def test_resaved_points_give_the_same_equations_and_distances(run):
+    pytest.importorskip("openpyxl")
+    points = rings(n_rows=300)[["id", "x", "y"]][1::3].round(4)
+    points.to_csv("a", index=False)
+    points.to_csv("b", index=False, sep="\t", decimal=",", encoding="utf-16", lineterminator="\r")
+    points.to_excel("c.xlsx", index=False, startrow=1)
+    found = {
+        run("discover", name, "-o", "m") + run("predict", "m", name)
+        for name in ["a", "b", "c.xlsx"]
+    }
+    assert len(found) == 1
+    assert found.pop().startswith("x^2 + y^2 - ")
+
+
+def test_a_detector_gives_each_row_a_score_and_a_flag(run):
+    detector = vanishing.VCAOutlierDetector().fit(rings(n_rows=300)[["x", "y"]][1::3])
+    vanishing.save(detector, "m")
+    (points := pd.DataFrame({"x": [2.0, 0.0], "y": [0.0, 3.0]})).to_csv("a.csv", index=False)
+    found = pd.read_csv(io.StringIO(run("predict", "m", "a.csv")))
+    assert_allclose(found.score, detector.score_samples(points), rtol=1e-5)
+    assert list(found.outlier) == [0, 1]
+    assert json.loads(run("inspect", "m", "--json"))["offset"] == detector.offset_
 
 
 def test_features_are_written_class_by_class(run):

@@ -25,6 +25,7 @@ def inspect(model: Model, as_json: AsJson = False) -> None:
 
     saved, record = open_model(model)
     fitted, names = saved.model, column_names(saved.column_names, saved.n_columns)
+    power = "**" if as_json else "^"
     facts: dict[str, Any] = {
         "kind": saved.kind,
         "settings": {name: _plain(value) for name, value in saved.settings.parameters.items()},
@@ -42,17 +43,17 @@ def inspect(model: Model, as_json: AsJson = False) -> None:
         facts["polynomials"] = [len(ideal.degrees) for ideal in fitted.ideals]
         facts["ops"] = sum(ideal.circuit.n_ops + len(ideal.degrees) for ideal in fitted.ideals)
     elif isinstance(fitted, Ideal):
-        facts |= {"ops": fitted.circuit.n_ops, **_ideal_facts(fitted, names)}
+        facts |= {"ops": fitted.circuit.n_ops, **_ideal_facts(fitted, names, power)}
     else:
         facts |= {"ops": fitted.circuit.n_ops, "offset": float(fitted.offset)}
-        facts |= _ideal_facts(fitted.ideal, names)
+        facts |= _ideal_facts(fitted.ideal, names, power)
     if as_json:
         console.result_json(facts)
     else:
         console.result(*_lines(facts))
 
 
-def _ideal_facts(ideal: "Ideal", names: Sequence[str]) -> dict[str, Any]:
+def _ideal_facts(ideal: "Ideal", names: Sequence[str], power: str) -> dict[str, Any]:
     from vanishing._export.equations import conserved, equations
     from vanishing._export.equations_text import as_text
 
@@ -71,7 +72,7 @@ def _ideal_facts(ideal: "Ideal", names: Sequence[str]) -> dict[str, Any]:
     for key, polynomials in found.items():
         facts[key] = [
             {
-                "expression": as_text(polynomial, names),
+                "expression": as_text(polynomial, names, power),
                 "degree": polynomial.degree,
                 "rms_distance": polynomial.rms_distance,
             }

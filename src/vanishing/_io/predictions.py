@@ -10,6 +10,7 @@ import numpy as np
 
 from vanishing._io.tables.numbers import to_number
 from vanishing._model.classifier import Classifier, softmax
+from vanishing._model.detector import Detector
 from vanishing._model.evaluate import evaluate
 from vanishing._model.geometry import distance
 from vanishing._model.ideal import ClassIdeals, Ideal
@@ -39,7 +40,7 @@ class Predictions(ABC):
         """`spellings` are the classes as they were typed, where that is known."""
         if isinstance(model, Ideal):
             return _Distances(model)
-        if not isinstance(model, Classifier | ClassIdeals):
+        if isinstance(model, Detector):
             return _Scores(model)
         classes = spellings or [str(label) for label in model.classes.tolist()]
         if isinstance(model, Classifier):
@@ -107,7 +108,7 @@ class _Distances(Predictions):
 class _Scores(Predictions):
     columns = ("score", "outlier")
 
-    def __init__(self, detector: Any) -> None:
+    def __init__(self, detector: Detector) -> None:
         self.detector = detector
 
     def _lines(self, X: Array) -> str:

@@ -204,6 +204,13 @@ def test_resaved_points_give_the_same_equations_and_distances(run):
     assert found.pop().startswith("x^2 + y^2 - ")
 
 
+def test_a_model_without_equations_says_so(run, rng):
+    np.save("a.npy", cloud := rng.normal(size=(200, 2)))
+    vanishing.save(vanishing.VCA(max_degree=2).fit(cloud), "m")
+    assert run("predict", "m", "a.npy") == "distance,outlier\n" + "0,0\n" * 200
+    assert "holds no equation" in run.err
+
+
 def test_a_detector_gives_each_row_a_score_and_a_flag(run):
     detector = vanishing.VCAOutlierDetector().fit(rings(n_rows=300)[["x", "y"]][1::3])
     vanishing.save(detector, "m")

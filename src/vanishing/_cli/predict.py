@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
+from vanishing._cli import console
 from vanishing._cli.options import Columns, File, Model, protect_inputs, reads_tables
 from vanishing._progress import listening, track
 
@@ -43,10 +44,13 @@ def predict(
     from vanishing._io.predictions import Predictions
     from vanishing._io.tables.dataset import Census, chunks_of
     from vanishing._io.tables.table import NoRowsError
+    from vanishing._model.ideal import Ideal
 
     output = None if str(output) == "-" else output
     protect_inputs(output, [model, file])
     saved, record = open_model(model)
+    if isinstance(saved.model, Ideal) and not len(saved.model.degrees):
+        console.note(f"Warning: {model} holds no equation, so every distance is 0.")
     predictions = Predictions.of(saved.model, record.spellings)
     table, selection = reader.queries(file, record, saved.column_names, columns)
     results: Iterator[tuple[str, Census]]

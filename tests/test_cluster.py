@@ -6,6 +6,7 @@ import resource
 import signal
 import socket
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -118,6 +119,29 @@ def test_a_parts_error_reaches_the_caller(cluster, X):
 
     with pytest.raises(InputError, match="line 9"), connect(cluster.scheduler_address) as client:
         fit(ClusterRows(client, parts_of(X, refuse), 3, X.dtype))
+
+
+def test_a_task_that_kills_every_worker(cluster, monkeypatch):
+    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
+    with (
+        pytest.raises(InputError, match="kept dying"),
+        connect(cluster.scheduler_address) as client,
+    ):
+        fit(ClusterRows(client, [partial(os._exit, 1)], 3, float))
+    with connect(cluster.scheduler_address) as client:
+        client.wait_for_workers(2, timeout=60)
+
+
+def test_a_cluster_with_another_version(cluster):
+    class FromALaterVersion:
+        def __reduce__(self):
+            return import_module, ("vanishing._later",)
+
+    with (
+        pytest.raises(InputError, match="same version"),
+        connect(cluster.scheduler_address) as client,
+    ):
+        fit(ClusterRows(client, [FromALaterVersion()], 3, float))
 
 
 def test_map_keeps_order_and_reads_only_a_little_ahead(cluster):

@@ -14,7 +14,7 @@ import pytest
 from circuits import random_circuit, random_classifier
 from sklearn.datasets import load_wine
 
-from vanishing import VCA, VCAClassifier, VCAFeatures, load, save
+from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, VCAOutlierDetector, load, save
 from vanishing._cli import main
 from vanishing._errors import FitWarning, InputError
 from vanishing._export.c import c_source
@@ -121,15 +121,34 @@ def test_a_classifier_that_ignores_its_input(rng, tmp_path):
     assert_classifier_agrees(model, rng.normal(size=(5, 2)).astype(np.float32), tmp_path)
 
 
-def test_generators_of_high_degree(rng, tmp_path):
-    estimator = VCA(tol=0).fit(rng.normal(size=(12, 2)))
-    assert estimator.degrees_.max() == 4
+@pytest.mark.parametrize("method", [VCA, AVI, OAVI])
+def test_generators_of_high_degree(method, rng, tmp_path):
+    estimator = method(tol=0).fit(rng.normal(size=(12, 2)))
+    assert estimator.degrees_.max() >= 4
     assert_transformer_agrees(estimator, rng.normal(size=(50, 2)), tmp_path)
 
 
 def test_class_features(rng, tmp_path):
     X = rng.normal(size=(90, 3))
     assert_transformer_agrees(VCAFeatures().fit(X, np.arange(90) % 3), X, tmp_path)
+
+
+def test_an_outlier_detector(rng, tmp_path):
+    x, y = rng.uniform(-1, 1, (2, 300))
+    X = np.column_stack([x, y, x * y]) + rng.normal(0, 0.01, (300, 3))
+    detector = VCAOutlierDetector(max_degree=2).fit(X)
+    X[::3, 2] += 0.5
+    scores, flags = detector.score_samples(X), detector.predict(X) == -1
+    assert 0.3 < flags.mean() < 0.4
+
+    compiled = Compiled(c_source(detector._model, NAMES[:3]), tmp_path)
+    assert_close(compiled.returned("vanishing_score", X, ctypes.c_double), scores, X.dtype)
+    assert (compiled.returned("vanishing_is_outlier", X) == flags).all()
+    assert compiled.returned("vanishing_is_outlier", np.full((1, 3), np.nan)) == [1]
+    found = session(onnx_bytes(detector._model, NAMES[:3])).run(None, {"X": X})
+    assert_close(found[0], scores, X.dtype)
+    assert (found[1] == flags).all()
+    assert module(exported(detector, "sympy", tmp_path))["equations"] == detector.equations()
 
 
 def test_nan_has_no_class(rng, tmp_path):

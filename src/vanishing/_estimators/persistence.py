@@ -8,9 +8,7 @@ import numpy as np
 import vanishing
 from vanishing._errors import InputError
 from vanishing._estimators.base import Estimator
-from vanishing._io.model_file import SavedModel, Settings, damaged, read_model, write_model
-
-_KINDS = ("AVI", "OAVI", "VCA", "VCAClassifier", "VCAFeatures", "VCAOutlierDetector")
+from vanishing._io.model_file import MODELS, SavedModel, Settings, damaged, read_model, write_model
 
 
 def save(estimator: Estimator[Any], path: str | os.PathLike[str]) -> None:
@@ -56,7 +54,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     saved = read_model(path)
     try:
         return from_saved(saved)
-    except TypeError as error:
+    except TypeError as error:  # A parameter that the estimator does not have.
         raise damaged(path, error) from error
 
 
@@ -87,10 +85,10 @@ def from_saved(saved: SavedModel) -> Any:
 
 def _settings(estimator: Estimator[Any]) -> Settings:
     kind = type(estimator).__name__
-    if kind not in _KINDS or type(estimator) is not getattr(vanishing, kind):
+    if kind not in MODELS or type(estimator) is not getattr(vanishing, kind):
         raise InputError(
-            f"save takes a fitted {', '.join(_KINDS[:-1])} or {_KINDS[-1]} and then a path, but "
-            f"was given a {kind}. From a pipeline or a search, save the step or best_estimator_."
+            f"save takes a fitted estimator ({', '.join(MODELS)}) and then a path, but was given "
+            f"a {kind}. From a pipeline or a search, save the step or best_estimator_."
         )
     parameters = {
         name: _settings(value) if isinstance(value, Estimator) else value
@@ -100,8 +98,6 @@ def _settings(estimator: Estimator[Any]) -> Settings:
 
 
 def _unfitted(settings: Settings) -> Any:
-    if settings.kind not in _KINDS:
-        raise TypeError("it names an unknown estimator")
     parameters = {
         name: _unfitted(value) if isinstance(value, Settings) else value
         for name, value in settings.parameters.items()

@@ -6,10 +6,10 @@ JSON's own scalars stand for themselves. Anything else is ``{"type": name, "valu
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass
-from enum import StrEnum
+from enum import EnumType, StrEnum
 from functools import cache
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from vanishing._typing import Array
 
 #: Booleans, integers, floats, text, bytes, dates and durations: what holds no Python object.
 ARRAY_KINDS = "biufUSMm"
+_NUMBER_KINDS = {bool: "b", int: "i", float: "if"}
 _MERSENNE_WORDS = 624
 
 
@@ -107,6 +108,19 @@ _COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
 _hints = cache(get_type_hints)
 
 
+def types_within(*hints: Any) -> set[type]:
+    """The dataclasses and enums that these types are, or that their fields can hold."""
+    found: set[type] = set()
+    for hint in hints:
+        if isinstance(hint, type) and is_dataclass(hint):
+            found |= {hint, *types_within(*_hints(hint).values())}
+        elif isinstance(hint, EnumType):
+            found.add(hint)
+        else:
+            found |= types_within(*get_args(hint))
+    return found
+
+
 def _is_instance(value: Any, hint: Any) -> bool:
     """`isinstance`, for the annotations that fields use."""
     origin, arguments = get_origin(hint), get_args(hint)
@@ -114,13 +128,14 @@ def _is_instance(value: Any, hint: Any) -> bool:
         return True
     if origin in (Union, UnionType):
         return any(_is_instance(value, option) for option in arguments)
-    if origin is Literal:
-        return isinstance(value, str) and value in arguments
     if origin is tuple and isinstance(value, tuple):
         wanted = arguments[:1] * len(value) if arguments[-1] is ... else arguments
         return len(wanted) == len(value) and all(map(_is_instance, value, wanted))
-    if hint in (bool, int, float):
-        return np.dtype(type(value)).kind in {bool: "b", int: "iu", float: "iuf"}[hint]
+    if origin is dict:
+        return isinstance(value, dict) and all(_is_instance(key, arguments[0]) for key in value)
+    if hint in _NUMBER_KINDS:
+        # An integer beyond 64 bits is of kind "O".
+        return np.isscalar(value) and np.asarray(value).dtype.kind in _NUMBER_KINDS[hint]
     # NumPy 2.5 made NDArray an alias object, with the class one level further in.
     kind = get_origin(getattr(origin, "__value__", None)) or origin or hint
     return isinstance(value, kind)

@@ -2,24 +2,33 @@
 
 import io
 import os
-import pkgutil
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
-from enum import StrEnum
-from importlib import import_module
 from typing import IO, Any
 
-from vanishing import _model
 from vanishing._errors import InputError
 from vanishing._fitting.limits import MAX_TERMS
 from vanishing._io.archive import Archive, pack, starts_like_archive
 from vanishing._io.atomic import replacing
-from vanishing._io.codec import Codec
+from vanishing._io.codec import Codec, types_within
 from vanishing._model.checks import require
 from vanishing._model.circuit import Circuit
+from vanishing._model.classifier import Classifier
+from vanishing._model.detector import Detector
+from vanishing._model.ideal import ClassIdeals, Ideal
 
 FORMAT, VERSION = "vanishing-model", 1
+
+#: Each estimator's fitted state. A file can hold only these and the types of their fields.
+MODELS: dict[str, type] = {
+    "VCA": Ideal,
+    "AVI": Ideal,
+    "OAVI": Ideal,
+    "VCAFeatures": ClassIdeals,
+    "VCAClassifier": Classifier,
+    "VCAOutlierDetector": Detector,
+}
 
 #: What zipfile, json, NumPy and a model's own checks raise on contents that make no sense.
 _NONSENSE = (
@@ -41,13 +50,16 @@ class Settings:
     kind: str
     parameters: dict[str, Any]
 
+    def __post_init__(self) -> None:
+        require(self.kind in MODELS, "it names an unknown estimator")
+
 
 @dataclass(frozen=True)
 class SavedModel:
     """Everything in a model file."""
 
     settings: Settings
-    #: The estimator's fitted state: a dataclass from `vanishing._model`.
+    #: Of the type that `MODELS` names.
     model: Any
     n_columns: int
     #: None if the estimator was fitted on columns without names.
@@ -56,6 +68,7 @@ class SavedModel:
     reading: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
+        require(type(self.model) is MODELS[self.kind], "it does not belong to its estimator")
         require(0 < self.n_columns < MAX_TERMS, "its number of columns is out of range")
         widths = {circuit.n_columns for circuit in _circuits(self.model)}
         if self.column_names is not None:
@@ -67,17 +80,12 @@ class SavedModel:
         return self.settings.kind
 
 
-def _permitted() -> Iterator[type]:
-    yield from (SavedModel, Settings)
-    for module in pkgutil.iter_modules(_model.__path__, "vanishing._model."):
-        for kind in vars(import_module(module.name)).values():
-            if isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, StrEnum)):
-                yield kind
+_PERMITTED = types_within(SavedModel, *MODELS.values())
 
 
 def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
     """Write a model file. An existing file is replaced only once the new one is whole."""
-    codec = Codec(_permitted())
+    codec = Codec(_PERMITTED)
     manifest = {"format": FORMAT, "version": VERSION, "contents": codec.encode(saved)}
     with replacing(path) as file:
         file.write(pack(manifest, codec.arrays))
@@ -89,7 +97,7 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
         source = file if file.seekable() else io.BytesIO(file.read())
         archive, manifest = _open(source, os.fspath(path))
         try:
-            saved = Codec(_permitted(), archive.arrays()).decode(manifest["contents"])
+            saved = Codec(_PERMITTED, archive.arrays()).decode(manifest["contents"])
             require(isinstance(saved, SavedModel), "it holds no estimator")
         except _NONSENSE as error:
             raise damaged(path, error) from error

@@ -11,7 +11,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -51,8 +50,7 @@ def _app() -> typer.Typer:
     )
     app.callback()(_vanishing)
     for name in _COMMANDS:
-        if find_spec(f"{__name__}.{name}"):
-            app.command()(getattr(import_module(f"{__name__}.{name}"), name))
+        app.command()(getattr(import_module(f"{__name__}.{name}"), name))
     return app
 
 

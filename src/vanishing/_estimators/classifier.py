@@ -5,7 +5,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_array, check_random_state
+from sklearn.metrics import accuracy_score
+from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 
 from vanishing._blocks import ArrayRows, Rows
@@ -101,6 +102,11 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         scores = map_rows(self, X, self._fitted.scores)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are given their class. Of Dask input, only labels are gathered."""
+        predicted = np.asarray(self.predict(X))
+        return float(accuracy_score(np.asarray(y), predicted, sample_weight=sample_weight))
+
     @property
     def classes_(self) -> Array:
         return self._fitted.classes
@@ -146,12 +152,12 @@ def _weighted(rows: Rows, sample_weight: Any) -> Rows:
         raise InputError(
             "sample_weight needs X as an array or a memory map. On Dask, use class_weight."
         )
-    weights = check_array(np.atleast_1d(sample_weight), ensure_2d=False, dtype=np.float64)
+    weights = np.asarray(sample_weight, dtype=np.float64)
     n_rows = rows.X.shape[0]
     if weights.shape != (n_rows,):
         raise InputError(
             f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. Give one for each."
         )
-    if weights.min() < 0 or weights.max() == 0:
-        raise InputError("sample_weight must not be negative, or zero for every row.")
+    if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+        raise InputError("sample_weight must not be negative, NaN, infinite or zero for every row.")
     return ArrayRows(rows.X, rows.labels, weights=weights)

@@ -46,6 +46,6 @@ def require_classes(n_classes: int) -> None:
         raise InputError("The rows are all of one class. A classifier needs at least two.")
     if n_classes > MAX_CLASSES:
         raise InputError(
-            f"The labels have {n_classes} different values, and the limit is {MAX_CLASSES} classes. "
+            f"The labels have {n_classes} different values; the limit is {MAX_CLASSES} classes. "
             "If they are measurements or ids, choose another label, or group them into ranges."
         )

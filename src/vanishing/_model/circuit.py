@@ -6,6 +6,7 @@ Evaluation, gradients, the operation count and all exports are derived from it.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -80,6 +81,9 @@ class Projection:
         )
 
 
+_Weighted = TypeVar("_Weighted", Projection, Linear)
+
+
 @dataclass(frozen=True, eq=False)
 class Circuit:
     """A projection, the steps that follow it, and the numbers of the values that are output."""
@@ -132,6 +136,17 @@ class Circuit:
 
     def with_outputs(self, outputs: Indices) -> "Circuit":
         return replace(self, outputs=outputs)
+
+    def astype(self, dtype: type[np.floating]) -> "Circuit":
+        """The same circuit, evaluated in another precision."""
+
+        def cast(part: _Weighted) -> _Weighted:
+            return replace(part, weights=part.weights.astype(dtype), bias=part.bias.astype(dtype))
+
+        if self.dtype == dtype:
+            return self
+        steps = tuple(cast(step) if isinstance(step, Linear) else step for step in self.steps)
+        return Circuit(cast(self.projection), steps, self.outputs)
 
     def pruned(self) -> "Circuit":
         """The same function, without the values and columns that no output depends on."""

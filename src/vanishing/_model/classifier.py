@@ -1,6 +1,7 @@
 """A fitted classifier: a circuit whose outputs are class scores."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,14 +35,22 @@ class Classifier:
 
     def scores(self, X: Matrix) -> Floats:
         """Log probabilities up to a constant per row, of shape (n_rows, n_classes)."""
-        return evaluate(self.circuit, X, lambda scores: scores.astype(np.float64))
+        return evaluate(self._circuit_for(X), X, lambda scores: scores.astype(np.float64))
 
     def probabilities(self, X: Matrix) -> Floats:
-        return evaluate(self.circuit, X, lambda scores: softmax(scores.astype(np.float64)))
+        return evaluate(self._circuit_for(X), X, lambda scores: softmax(scores.astype(np.float64)))
 
     def predict(self, X: Matrix) -> Array:
         """The class with the highest score at each row."""
         return evaluate(self.circuit, X, lambda scores: self.classes[scores.argmax(axis=1)])
+
+    def _circuit_for(self, X: Matrix) -> Circuit:
+        """Scores of float64 rows are float64 throughout: float32 rounding varies with the batch."""
+        return self._double_circuit if X.dtype == np.float64 else self.circuit
+
+    @cached_property
+    def _double_circuit(self) -> Circuit:
+        return self.circuit.astype(np.float64)
 
 
 def softmax(scores: Floats, axis: int = 1) -> Floats:

@@ -1,7 +1,6 @@
 """Run a circuit over any number of rows, in cache-sized blocks and on all cores."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -110,10 +109,8 @@ def _without_overflow(circuit: Circuit, block: Array, values: Floats) -> Floats:
 
 def _saturating_tape(circuit: Circuit, block: Array) -> Floats:
     tape = np.empty((circuit.size, len(block)))
-    projection = circuit.projection
-    if projection.weights.dtype != np.float64:
-        projection = replace(projection, weights=projection.weights.astype(np.float64))
-    projection.apply(block, tape[: projection.size])
+    circuit = circuit.astype(np.float64)
+    circuit.projection.apply(block, tape[: circuit.projection.size])
     for step, place in circuit.placed_steps():
         if isinstance(step, Products):
             factors = np.unique(step.inputs)

@@ -59,7 +59,7 @@ class Embedding:
         return replace(self.examples, Z=self._columns[:, columns] @ weights.astype(np.float32))
 
     def projection(self, n_columns: int, weights: Floats, bias: Floats) -> Projection:
-        """``weights @ z + bias`` as a function of a raw row, where z is seen through `n_columns`."""
+        """``weights @ z + bias`` as a function of a raw row, with z seen through `n_columns`."""
         columns, estimator = self._estimator(n_columns)
         scaling = self._scaling
         weights = weights @ estimator[:, : weights.shape[1]].T
@@ -89,7 +89,7 @@ class Embedding:
 
         This is a pivoted Cholesky factorisation, pivoting on the gain in explained variance.
         """
-        n_varying = max(np.count_nonzero(self._covariance.diagonal()), 1)
+        n_varying = max(int(np.count_nonzero(self._covariance.diagonal())), 1)
         covariance = self._ridged(np.arange(len(self._mean)))
         unexplained = self._directions[:, :_RANKING_DIRECTIONS].T @ self._covariance
         variances = covariance.diagonal().copy()

@@ -37,7 +37,7 @@ class Examples:
 
     @cached_property
     def attention(self) -> Floats:
-        """Each row's share of training. Rare classes get more than their prior, or they go unseen."""
+        """Each row's share of training. Rare classes get extra, or they would go unseen."""
         attention = self.weights / np.sqrt(self.priors[self.y])
         return attention / attention.sum()
 
@@ -72,7 +72,7 @@ class Examples:
 
     @cached_property
     def neighbours(self) -> Indices:
-        """Rows near each row in its own class, of shape (n_rows, 8). Small classes repeat the row."""
+        """For each row, the nearest of its own class, filled up with itself if they are few."""
         neighbours = np.repeat(np.arange(len(self))[:, None], _N_NEIGHBOURS, axis=1)
         for label in range(self.n_classes):
             members = np.flatnonzero(self.y == label)

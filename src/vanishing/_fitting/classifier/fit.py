@@ -1,7 +1,6 @@
 """Fit a classifier: embed the rows, search for settings, then train once more on all the rows."""
 
 from collections import deque
-from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from vanishing._typing import Array, Floats
 
 #: The most that float32 may change a class score by, on rows like the training rows.
 _SINGLE_PRECISION_ERROR = 2e-3
+_SINGLE_PRECISION_RANGE = 1e25
 _PRECISION_ROWS = 2000
 
 
@@ -64,17 +64,11 @@ def fit_classifier(
 
 def _in_cheapest_precision(circuit: Circuit, X: Floats) -> Circuit:
     """The circuit in float32 if that gives the same scores on `X`, and otherwise as it is."""
-    projection = circuit.projection
-    parts = [projection, *(step for step in circuit.steps if isinstance(step, Linear))]
-    largest = max(np.abs(array).max() for part in parts for array in (part.weights, part.bias))
-    if max(largest, np.abs(X).max()) > 1e30:
+    linear = (step for step in circuit.steps if isinstance(step, Linear))
+    arrays = [X, circuit.projection.weights, *(step.weights for step in linear)]
+    if max(np.abs(array).max() for array in arrays) > _SINGLE_PRECISION_RANGE:
         return circuit
-    projection, *linear = (
-        replace(part, weights=part.weights.astype(np.float32), bias=part.bias.astype(np.float32))
-        for part in parts
-    )
-    steps = tuple(linear.pop(0) if isinstance(step, Linear) else step for step in circuit.steps)
-    single = Circuit(projection, steps, circuit.outputs)
+    single = circuit.astype(np.float32)
     exact = evaluate(circuit, X)
     allowed = _SINGLE_PRECISION_ERROR + 1e-5 * np.abs(exact).max(axis=1, keepdims=True)
     return single if (np.abs(evaluate(single, X) - exact) <= allowed).all() else circuit

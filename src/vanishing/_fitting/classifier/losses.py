@@ -5,6 +5,8 @@ import numpy as np
 from vanishing._model.classifier import softmax
 from vanishing._typing import Floats, Indices
 
+#: Fewer rows than this cannot tell a better setting from a luckier one.
+FEWEST_TO_COMPARE = 60
 _COLDEST, _HOTTEST = 1 / 16, 16.0
 
 
@@ -37,7 +39,7 @@ def brier_losses(scores: Floats, y: Indices) -> Floats:
 def clearly_lower(
     losses: Floats, others: Floats, weights: Floats, *, errors: float, by: float = 0.0
 ) -> bool:
-    """Whether the mean of `losses` is below that of `others` by `by` plus so many standard errors."""
+    """Whether `losses` are below `others`, on average, by `by` plus so many standard errors."""
     shares = weights / weights.sum()
     gains = others - losses
     gain = shares @ gains

@@ -15,6 +15,7 @@ from vanishing._fitting.classifier.terms import (
     monomial_circuit,
     shared_out,
 )
+from vanishing._typing import Floats
 
 #: The head is offered at least this many polynomials per class, however few it may keep.
 _FEWEST_OFFERED = 8
@@ -30,12 +31,13 @@ def paper_network(
     A polynomial vanishes on a class if its RMS there is within `tolerance` times its RMS on all
     classes. `penalty` is the head's, relative to one row's loss.
     """
-    monomials = monomial_circuit(shape.n_directions, shape.degree)
+    n_variables = shape.n_directions or examples.Z.shape[1]
+    monomials = monomial_circuit(n_variables, shape.degree)
     terms = np.empty((monomials.size, len(examples)), np.float32 if shape.degree <= 2 else float)
     for part in slices(len(examples), block_rows(monomials.size)):
         terms[:, part] = monomials.tape(examples.Z[part])
     counts = np.maximum(shared_out(shape.n_polynomials, examples), _FEWEST_OFFERED)
-    ridge = _RIDGE * penalty / len(examples) * coefficient_norm(shape.n_directions, shape.degree)
+    ridge = _RIDGE * penalty / len(examples) * coefficient_norm(n_variables, shape.degree)
     coefficients, owners, levels = contrastive_polynomials(terms, examples, counts, ridge)
     is_best_of_class = np.diff(owners, prepend=-1) > 0
     vanishing = (levels <= tolerance) | is_best_of_class
@@ -49,7 +51,7 @@ def paper_network(
     features[:-1] -= mean[:, None]
     features[:-1] /= spread[:, None]
 
-    head = np.zeros((examples.n_classes, len(features)))
+    head: Floats = np.zeros((examples.n_classes, len(features)))
     kept = np.arange(len(owners))
     # A heavier penalty converges sooner, and gives the next one its start.
     for factor in (16, 4, 1):
@@ -60,11 +62,13 @@ def paper_network(
             count = shape.n_polynomials if factor == 4 else (len(kept) + shape.n_polynomials) // 2
             chosen = np.append(np.sort(strongest[:count]), -1)
             kept, features, head = kept[chosen[:-1]], features[chosen], head[:, chosen]
-    used = head[:, :-1].any(axis=0)
+    used = np.abs(head[:, :-1]).sum(axis=0) > 0
     used[0] |= not used.any()
     kept, weights = kept[used], head[:, :-1][:, used] / spread[kept[used]]
     layers = [
         Layer(coefficients[kept, :-1], coefficients[kept, -1], "abs"),
         Layer(weights, head[:, -1] - weights @ mean[kept]),
     ]
+    if shape.n_directions and not shape.uses_monomials:
+        layers.insert(0, Layer(np.eye(n_variables), np.zeros(n_variables)))
     return Network(replace(shape, n_polynomials=len(kept)), layers, owners[kept])

@@ -8,7 +8,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from vanishing._blocks import ArrayRows, ColumnSummary
 from vanishing._fitting.classifier.examples import Examples, squared_distances
-from vanishing._fitting.classifier.losses import clearly_lower
+from vanishing._fitting.classifier.losses import FEWEST_TO_COMPARE, clearly_lower
 from vanishing._typing import Floats
 
 #: The number of rows on which the choice is made.
@@ -67,7 +67,7 @@ def choose_scaling(raw: Examples, seed: int) -> Scaling:
 
     varies = spread > 0
     standard = scaled(np.divide(1, spread, out=np.zeros_like(spread), where=varies))
-    if varies.sum() < 2:
+    if varies.sum() < 2 or len(raw) < FEWEST_TO_COMPARE:
         return standard
 
     def by_relevance(known: Examples) -> Scaling:
@@ -90,8 +90,9 @@ def choose_scaling(raw: Examples, seed: int) -> Scaling:
 def _relevance(Z: Floats, examples: Examples, seed: int) -> Floats:
     """How much random trees use each column, which also shows columns that matter only together."""
     forest = ExtraTreesClassifier(_N_TREES, min_samples_leaf=3, random_state=seed)
-    importances = forest.fit(Z, examples.y).feature_importances_
-    return importances / importances.max() if importances.any() else np.ones(Z.shape[1])
+    trees = forest.fit(Z, examples.y).estimators_
+    importances = np.sum([tree.feature_importances_ for tree in trees], axis=0)
+    return importances / importances.max() if importances.max() > 0 else np.ones(Z.shape[1])
 
 
 def _within_class_whitening(Z: Floats, examples: Examples) -> Floats:

@@ -9,7 +9,12 @@ import numpy as np
 from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.learners import Learner
-from vanishing._fitting.classifier.losses import brier_losses, calibration, clearly_lower
+from vanishing._fitting.classifier.losses import (
+    FEWEST_TO_COMPARE,
+    brier_losses,
+    calibration,
+    clearly_lower,
+)
 from vanishing._fitting.classifier.shapes import Problem, Setting, Shape, widest_within
 from vanishing._model.evaluate import evaluate
 from vanishing._typing import Floats
@@ -80,7 +85,7 @@ class Search:
         best = self._trial(setting) or self._trial(replace(setting, degree=1))
         assert best is not None
         yield best
-        if len(best.losses) == 0:
+        if len(best.losses) < FEWEST_TO_COMPARE:
             return
         is_tight = self.max_ops is not None and best.shape.n_polynomials < _AMPLE
         for field, values in choices.items():

@@ -99,6 +99,8 @@ def trained_shape(problem: Problem, setting: Setting) -> Shape:
 
 def fixed_shape(problem: Problem, setting: Setting) -> Shape:
     """The shape of an unrefined model, whose polynomials are sums of monomials."""
+    if setting.degree == 1:
+        return trained_shape(problem, setting)
     n_directions = min(problem.n_directions, ceil(setting.reach * 2.5 * sqrt(setting.width)))
     n_directions = _most_variables(n_directions, setting.degree, _MAX_FIXED_MONOMIALS)
     n_columns = _n_columns(problem, 2 * setting.columns_per_direction * n_directions)

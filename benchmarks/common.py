@@ -56,3 +56,11 @@ def print_table(header, rows):
     """Print a Markdown table."""
     for row in [header, ["---"] * len(header), *rows]:
         print("| " + " | ".join(map(str, row)) + " |")
+
+
+def calibration_error(y, probabilities, n_bins=15):
+    """Expected calibration error: how far confidence is from accuracy, in equal-width bins."""
+    confidence = probabilities.max(axis=1)
+    gaps = confidence - (probabilities.argmax(axis=1) == y)
+    bins = np.minimum((confidence * n_bins).astype(int), n_bins - 1)
+    return float(np.abs(np.bincount(bins, gaps)).sum() / len(y))

@@ -54,7 +54,7 @@ def test_rows_of_two_values_are_told_apart_and_drawn_evenly(values):
     powers = 2 ** np.arange(16)
     rows = ArrayRows(np.where(np.arange(2**16)[:, None] & powers, *values))
     assert len(sample(rows, 2**17).X) == 2**16
-    drawn = sample(rows, 4000).X == values[0]
+    drawn = values[0] == sample(rows, 4000).X
     assert np.abs(drawn.mean(axis=0) - 0.5).max() < 0.03
     assert stats.kstest(drawn @ powers / 2**16, "uniform").pvalue > 0.001
 

@@ -1,0 +1,36 @@
+"""scikit-learn's own checks, with those for column names and `set_output` that it leaves out."""
+
+import pytest
+from sklearn.utils import estimator_checks
+
+from vanishing import VCA, VCAClassifier, VCAFeatures
+
+TRANSFORMERS = [VCA(), VCA(tol=0.3, max_degree=3), VCAFeatures(), VCAFeatures(VCA(tol=0.5))]
+CLASSIFIERS = [VCAClassifier(), VCAClassifier(refine=False)]
+
+
+@estimator_checks.parametrize_with_checks(TRANSFORMERS + CLASSIFIERS)
+def test_default_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", TRANSFORMERS + CLASSIFIERS, ids=repr)
+def test_column_names(estimator):
+    estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize("estimator", TRANSFORMERS, ids=repr)
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_set_output_transform,
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_global_output_transform_pandas,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_get_feature_names_out_error,
+    ],
+)
+def test_named_output(estimator, check):
+    check(type(estimator).__name__, estimator)

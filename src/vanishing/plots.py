@@ -92,7 +92,9 @@ def spectrum(estimator: IdealEstimator, ax: Any = None) -> Any:
                 ax.scatter(places[part], levels[part], 18, colour, label=labels.pop(kind, None))
         if 0 < cut < len(levels):
             between = np.sqrt(levels[cut - 1]) * np.sqrt(levels[cut])
-            ax.hlines(between, degree - 0.45, degree + 0.45, "0.3", "--", labels.pop("cut", None))
+            ax.hlines(
+                between, degree - 0.45, degree + 0.45, "0.3", "--", label=labels.pop("cut", None)
+            )
     ax.set(xlabel="degree", xticks=range(1, len(spectra) + 1), xlim=(0.4, len(spectra) + 0.6))
     paper = getattr(estimator, "normalization", None) == "paper"
     ax.set(ylabel="singular value" if paper else "RMS distance from the zero set", yscale="log")

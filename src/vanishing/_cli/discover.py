@@ -40,7 +40,8 @@ def discover(
         ),
     ] = "auto",
     max_degree: Annotated[
-        int | None, typer.Option(metavar="D", min=1, help="The highest degree to examine.")
+        int | None,
+        typer.Option(metavar="D", min=1, help="The highest degree: 6, or any with --tol 0."),
     ] = None,
     group: Annotated[
         str | None,
@@ -125,11 +126,14 @@ def _estimator(
     method: Method, tol: Any, max_degree: int | None, robust: bool, grouped: bool
 ) -> "IdealEstimator":
     import vanishing
+    from vanishing._fitting.survey import DEFAULT_DEGREE
 
+    if max_degree is None and tol not in (0, "auto"):
+        max_degree = DEFAULT_DEGREE  # At a high enough degree something is within any tolerance.
     if method is Method.VCA:
         return vanishing.VCA(tol, max_degree, robust=robust)
-    if robust or grouped or isinstance(tol, list):
-        raise InputError("--robust, --group and a --tol for each column need --method vca.")
+    if robust or grouped:
+        raise InputError("--robust and --group need --method vca.")
     return (vanishing.AVI if method is Method.AVI else vanishing.OAVI)(tol, max_degree)
 
 

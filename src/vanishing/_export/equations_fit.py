@@ -24,6 +24,8 @@ Terms = dict[Factors, Coefficient]
 
 #: Errors this small come from a computation. They are often smooth, and then do not average out.
 _NUMERICAL = 1e-4
+#: Residuals are larger where a polynomial is steep, which least-squares errors do not allow for.
+_UNEVEN = 1.25
 
 
 def substituted(
@@ -152,7 +154,7 @@ class Regression:
             twice = measure.basis.derivative(measure.basis.derivative(fitted, column), column)
             bias += (level * stride) ** 2 / 2 * self._terms[:, self.others] @ twice[self.others]
         # That holds for equal noise in all columns. The second term allows for other kinds.
-        share = np.hypot(1 / np.sqrt(moments.n_rows), min(level, 0.1) / 2)
+        share = np.hypot(_UNEVEN / np.sqrt(moments.n_rows), min(level, 0.1) / 2)
         if level < _NUMERICAL:
             share = max(share, 0.5)
         rounding = np.sqrt(abs(fitted @ measure.roundings @ fitted))

@@ -151,7 +151,8 @@ def latex_name(name: str) -> str:
 
 def _is_whole(value: Decimal) -> bool:
     """Whether it reads well as an integer, with no long run of zeros."""
-    return int(value.as_tuple().exponent) in range(5)
+    zeros = int(value.as_tuple().exponent)
+    return zeros >= 0 and (zeros < 5 or value.adjusted() < 9)
 
 
 def _float_digits(value: Decimal) -> int:

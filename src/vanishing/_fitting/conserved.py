@@ -10,7 +10,7 @@ import numpy as np
 
 from vanishing._fitting.discovery import SURVEY_ROWS
 from vanishing._fitting.echelon import echelon, pivot_threshold, pivots
-from vanishing._fitting.evidence import blur, widest_gap
+from vanishing._fitting.evidence import blur, trimmed_rms, widest_gap
 from vanishing._fitting.expansion import MonomialBasis, n_monomials
 from vanishing._fitting.sample import Sample
 from vanishing._fitting.scatter import measure_moments
@@ -76,6 +76,8 @@ class _Candidate:
     coefficients: Floats
     #: The RMS first-order distance from each group's own level set, in radii.
     level: float
+    #: No less than `level`, which a polynomial can lower by being steep on the quietest group.
+    spread: float
     exact: bool
     sharp: bool
     gap: float
@@ -92,7 +94,8 @@ class _Groups:
         _, self._codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         means = np.zeros((len(sizes), len(self.basis)))
         np.add.at(means, self._codes, self._values / sizes[self._codes, None])
-        centred = (self._values - means[self._codes]) / np.sqrt(max(len(X) - len(sizes), 1))
+        self._centred = self._values - means[self._codes]
+        centred = self._centred / np.sqrt(max(len(X) - len(sizes), 1))
         self.within = padded_square(triangular_factor(centred))
         self._gradients = self.basis.gradient_gram(moments.factor, moments.stride)
         self._extent = float(np.linalg.norm(centred[:, self.basis.of_degree(1)] / self.stride))
@@ -114,10 +117,12 @@ class _Groups:
             polynomial[numbers] = directions[:, index]
             first = self._partials(polynomial[:, None])
             slopes, bends = (self._sizes(each) for each in (first, self._partials(first)))
-            sharp = blur(level, np.maximum(slopes, 1e-300), bends) <= SHARP
+            slopes = np.maximum(slopes, 1e-300)
+            spread = max(level, trimmed_rms(self._centred[: len(slopes)] @ polynomial / slopes))
+            sharp = blur(spread, slopes, bends) <= SHARP
             differs = between_groups(self._values @ polynomial, self._codes) >= _BETWEEN
             exact, gap = level <= self.rounding, widest_gap(levels[index:])
-            found.append(_Candidate(polynomial, level, exact, sharp, gap, differs))
+            found.append(_Candidate(polynomial, level, spread, exact, sharp, gap, differs))
         return found
 
     def _partials(self, polynomials: Floats) -> Floats:
@@ -131,7 +136,7 @@ class _Groups:
 def _within_noise(candidates: list[_Candidate], rivals: list[_Candidate]) -> list[_Candidate]:
     """The candidates that no polynomial of this or a higher degree beats by much."""
     sharp = [each for each in candidates + rivals if each.sharp]
-    noise = min((each.level for each in sharp if not each.exact), default=np.inf)
+    noise = min((each.spread for each in sharp if not each.exact), default=np.inf)
     n_exact = sum(each.exact for each in candidates)
     if not n_exact and any(each.exact for each in sharp):
         noise = 0.0

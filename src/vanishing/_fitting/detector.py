@@ -10,11 +10,11 @@ from typing import TypeVar
 import numpy as np
 
 from vanishing._blocks import Block, ColumnSummary, Rows
-from vanishing._fitting.discovery import own_units
 from vanishing._fitting.frame import Frame
 from vanishing._fitting.points import Search
 from vanishing._fitting.scatter import draw
 from vanishing._fitting.tolerance import Counts
+from vanishing._fitting.units import own_units
 from vanishing._fitting.vca import grow_basis
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.detector import Detector
@@ -27,10 +27,10 @@ from vanishing._typing import Array, Floats, Indices
 _Affine = TypeVar("_Affine", Linear, Projection)
 
 #: Every component is allowed this much noise, in radii, beyond what the training rows show.
-_RIDGE = 0.015
+_RIDGE = 0.02
 _MAX_DIRECTIONS = 32
 #: Columns whose spreads are within this ratio share one ridge.
-_SAME_UNIT = 10
+_SAME_UNIT = 50
 #: How far the fence stands from the central 80% of a column, in widths of that range.
 _FENCE = 20
 #: The share of the rows that may have one value in a measured column.

@@ -30,6 +30,8 @@ class Evidence:
 
     #: The noise that it would take to explain its residuals.
     spread: float
+    #: The same, with each row weighted by its squared gradient.
+    level: float
     #: The share by which its gradient changes over that distance. See `blur`.
     blur: float
     #: The widest step in the spectrum above it.
@@ -56,15 +58,17 @@ def examine(components: Components, points: Floats) -> Iterator[Evidence]:
             bends = np.linalg.norm(nudged - gradients[:_BENT_ROWS], axis=2) / _NUDGE
         for column, index in enumerate(chosen):
             slopes = np.maximum(np.linalg.norm(gradients[:, column], axis=1), 1e-300)
-            distances = values[:, column] / slopes
+            # Near a singular point the first-order distance overstates the true one.
+            distances = values[:, column] / np.maximum(slopes, np.median(slopes) / 2)
             # The level weights each row by its squared gradient, so a few rows can set it alone.
-            spread = max(components.levels[index], trimmed_rms(distances)) / overfit
+            level = components.levels[index] / overfit
+            spread = max(level, trimmed_rms(distances) / overfit)
             gap = widest_gap(components.levels[index:])
             # A plane does not bend, so its thickness is compared with the other extents instead.
             blurred = blur(spread, slopes, bends[:, column]) if components.degree > 1 else 1.7 / gap
             if spread > _THICKEST * core or _is_edge(distances, spread):
                 blurred = np.inf
-            yield Evidence(spread, blurred, gap, points, distances, gradients[:, column])
+            yield Evidence(spread, level, blurred, gap, points, distances, gradients[:, column])
 
 
 def blur(spread: float, slopes: Floats, bends: Floats) -> float:
@@ -112,6 +116,16 @@ def looks_like_noise(evidence: Evidence) -> bool:
     sizes = np.abs(distances) - np.abs(distances).mean()
     sized_alike = np.mean(sizes[:, None] * sizes[neighbours]) / np.mean(sizes**2)
     return bool(max(alike, sized_alike / 2) < 0.05 + 2 / np.sqrt(len(feet)))
+
+
+def column_noise(examined: list[Evidence]) -> Floats:
+    """The relative noise in each column, from how the distances vary with the normal."""
+    squares = np.concatenate([clipped(each.distances) ** 2 for each in examined])
+    shares = np.vstack([each.gradients**2 for each in examined])
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+    ridge = 1e-3 * len(shares) * np.eye(shares.shape[1])
+    excess = np.linalg.solve(shares.T @ shares + ridge, shares.T @ (squares / squares.mean() - 1))
+    return np.sqrt(np.maximum(1 + excess, 0.1))
 
 
 def trimmed_rms(values: Floats) -> float:

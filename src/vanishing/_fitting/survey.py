@@ -10,11 +10,13 @@ from itertools import chain, islice
 import numpy as np
 
 from vanishing._blocks import ArrayRows, ColumnSummary
-from vanishing._fitting.evidence import Evidence, examine, looks_like_noise, unevenness
+from vanishing._fitting.evidence import Evidence, examine, looks_like_noise
 from vanishing._fitting.frame import Frame
+from vanishing._fitting.limits import MAX_TERMS
 from vanishing._fitting.spectrum import Components
 from vanishing._fitting.tolerance import Counts
 from vanishing._fitting.vca import grow_basis
+from vanishing._linalg import EPS
 from vanishing._model.ideal import Ideal, StopReason
 from vanishing._typing import Array, Floats
 
@@ -25,7 +27,12 @@ ROWS_PER_TERM = 3
 SHARP, PLAUSIBLE = 0.33, 0.42
 #: Approximations that come this near are, a degree or two on, as good as exact.
 _NEAR_ROUNDING = 1e-6
-_MAX_PRODUCTS = 1200
+#: After an approximation this near, a generator's residuals must themselves look like noise.
+_SUSPECT_MISS = 1e-3
+#: A cut above degree 1 is in doubt unless the next level is this many times the noise.
+_CLEAR_CUT = 2.5
+#: The most products that are examined at degree 1, 2, ... The last holds for all higher ones.
+_MAX_PRODUCTS = (MAX_TERMS, 2000, 1200, 600, 200)
 
 
 @dataclass(frozen=True)
@@ -36,9 +43,7 @@ class Survey:
     #: The number of generators of degree 1, 2, ...
     counts: tuple[int, ...]
     #: One for each generator that is not exact.
-    spreads: tuple[float, ...]
-    #: The mean `unevenness` of those generators' distances.
-    unevenness: float
+    evidence: list[Evidence]
 
 
 def survey(
@@ -49,8 +54,7 @@ def survey(
     frame = replace(frame, resolution=max(frame.resolution, rounding), rounding=rounding)
     judge = _Judge(points, frame, groups)
     basis, reason = grow_basis(ArrayRows(points), frame, judge, max_degree or DEFAULT_DEGREE)
-    uneven = float(np.mean(judge.unevenness or [1.0]))
-    return Survey(basis.ideal(reason), tuple(judge.counts), tuple(judge.spreads), uneven)
+    return Survey(basis.ideal(reason), tuple(judge.counts), judge.evidence)
 
 
 def margin(gap: float) -> float:
@@ -70,25 +74,33 @@ class _Judge:
     frame: Frame
     groups: Array | None
     counts: list[int] = field(default_factory=list)
-    spreads: list[float] = field(default_factory=list)
-    unevenness: list[float] = field(default_factory=list)
+    evidence: list[Evidence] = field(default_factory=list)
+    #: The least noise that the generators so far need.
+    noise: float = np.inf
     #: The lowest level among the polynomials that were turned down.
     nearest_miss: float = np.inf
+    #: Whether one of them was almost a generator. Its multiples would pass for new ones.
+    in_doubt: bool = False
 
     def objection(self, n_terms: int, n_products: int) -> StopReason | None:
         if self.nearest_miss < max(_NEAR_ROUNDING, 10 * self.frame.rounding):
             return StopReason.UNSTABLE
-        if n_terms >= len(self.points):
+        # Exact generators need few rows, but are not to be expected beside noisy ones.
+        if n_terms * (ROWS_PER_TERM if self.evidence else 1) >= len(self.points):
             return StopReason.TOO_FEW_ROWS
-        return _too_large(n_terms, n_products, len(self.counts) + 1, len(self.points))
+        return _too_large(n_products, len(self.counts) + 1)
 
     def n_vanishing(self, components: Components) -> int:
         count = components.n_exact
-        if len(self.points) >= ROWS_PER_TERM * components.n_terms:
+        if count and components.degree > 1:  # An exact plane may be no more than a copied column.
+            self.noise = EPS
+        if len(self.points) >= ROWS_PER_TERM * components.n_terms and not self.in_doubt:
             accepted = self._noisy_generators(components)
-            self.spreads += [each.spread for each in accepted]
-            self.unevenness += [unevenness(each.distances) for each in accepted]
+            self.evidence += accepted
+            self.noise = min([self.noise, *(each.spread for each in accepted)])
             count += len(accepted)
+            if accepted and components.degree > 1:
+                self.in_doubt = bool((components.levels[count:] < _CLEAR_CUT * self.noise).any())
         self.counts.append(count)
         self.nearest_miss = float(components.levels[count:].min(initial=self.nearest_miss))
         return count
@@ -98,12 +110,14 @@ class _Judge:
         first = list(islice(examined, 4))
         if not first or first[0].blur > _most_blurred(components.degree):
             return []
-        noise = min([*self.spreads, _sharpest(first), self._noise_beyond(components)])
+        noise = min(self.noise, _sharpest(first), self._noise_beyond(components))
         accepted: list[Evidence] = []
         for evidence in chain(first, examined):
             # The levels of many generators fan out by chance, as a sample's eigenvalues do.
             allowed = noise * (margin(evidence.gap) + np.sqrt(len(accepted) / len(self.points)))
-            if not self._is_generator(evidence, evidence.spread / allowed, components.degree):
+            if not self._is_generator(
+                evidence, max(evidence.level, evidence.spread / 1.2) / allowed, components.degree
+            ):
                 break
             accepted.append(evidence)
         return accepted
@@ -111,7 +125,8 @@ class _Judge:
     def _is_generator(self, evidence: Evidence, excess: float, degree: int) -> bool:
         if self.groups is not None and between_groups(evidence.distances, self.groups) > 0.5:
             return False
-        if 0 < excess <= 1:
+        # Approximations to a curve that is not algebraic improve until rounding ends the race.
+        if 0 < excess <= 1 and self.nearest_miss > _SUSPECT_MISS:
             return evidence.blur <= _most_blurred(degree)
         # An equation may have more noise than the others, but must then stand on its own.
         return evidence.blur <= SHARP / np.clip(excess, 1, 2) and looks_like_noise(evidence)
@@ -138,14 +153,14 @@ class _Scout:
             return None
         if self.exact or ROWS_PER_TERM * n_terms > len(self.points):
             return StopReason.TOO_FEW_ROWS
-        return _too_large(n_terms, n_products, self.degree + 1, len(self.points))
+        return _too_large(n_products, self.degree + 1)
 
     def n_vanishing(self, components: Components) -> int:
         self.degree = components.degree
         if self.degree <= len(self.known.counts):
             return self.known.n_vanishing(components)
         if components.n_exact:
-            self.exact, self.noise = True, 1e-16
+            self.exact, self.noise = True, EPS
         self.noise = min(self.noise, _sharpest(list(islice(examine(components, self.points), 4))))
         return components.n_exact
 
@@ -168,8 +183,7 @@ def _most_blurred(degree: int) -> float:
     return 2.0 if degree == 1 else PLAUSIBLE
 
 
-def _too_large(n_terms: int, n_products: int, degree: int, n_rows: int) -> StopReason | None:
+def _too_large(n_products: int, degree: int) -> StopReason | None:
     """Keep the search quick. Past the first degrees, large ones are rarely worth their cost."""
-    if (degree > 2 and n_products > _MAX_PRODUCTS) or (degree == 2 and n_terms > 2000):
-        return StopReason.SIZE_LIMIT
-    return None
+    limit = _MAX_PRODUCTS[min(degree, len(_MAX_PRODUCTS)) - 1]
+    return StopReason.SIZE_LIMIT if n_products > limit else None

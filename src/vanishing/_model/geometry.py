@@ -113,10 +113,12 @@ class _ZeroSet:
         return short & (np.abs(values) <= 2 * self.slack * reach**self.degrees).all(axis=1)
 
     def nearest(self, points: Floats) -> Floats:
+        if self.degrees.max() == 1:
+            return points - self._solve(*self._linearised(points)[::-1])
         starts = np.clip(points, -_FARTHEST_START, _FARTHEST_START)
         best = self._slide(points, self._land(starts))
         far = np.flatnonzero(~(_norms(best - points) < _NEAR))
-        if len(far) == 0 or self.degrees.max() == 1:
+        if len(far) == 0:
             return best
         for side in np.random.default_rng(0).normal(size=(_RESTARTS, points.shape[1])):
             gaps = np.nan_to_num(_norms(best[far] - points[far]), nan=np.inf)
@@ -151,7 +153,10 @@ class _ZeroSet:
         along[active] = self._along(feet[active], points[active])
         for _ in range(_MAX_SLIDES):
             gaps, left = _norms(points[active] - feet[active]), _norms(along[active])
-            unsettled = (left > _ALIGNED * gaps) & (rates[active] * left > _CONVERGED)
+            longest = 4 * np.maximum(_norms(feet[active]), 1)
+            rates[active] = np.fmin(rates[active], longest / left)
+            gains = np.sqrt(rates[active]) * left
+            unsettled = (gains > _ALIGNED * gaps) & (rates[active] * left > _CONVERGED)
             active, gaps, left = active[unsettled], gaps[unsettled], left[unsettled]
             if len(active) == 0:
                 break
@@ -186,6 +191,9 @@ class _ZeroSet:
         finite = np.nan_to_num(jacobians, posinf=0, neginf=0)
         left, sizes, right = np.linalg.svd(finite, full_matrices=False)
         sizes[:, self.codimension :] = 0
+        # Where a part of the zero set has a higher dimension, noise alone keeps these from zero.
+        if self.degrees.max() > 1:
+            sizes[:, 1:] *= sizes[:, 1:] > min(self.slack, 0.1)
         inverse = np.where(sizes > _CONVERGED * sizes[:, :1], 1 / sizes, 0)
         return np.einsum("irj,ir->ij", right, inverse * np.einsum("ikr,ik->ir", left, values))
 

@@ -43,8 +43,8 @@ def test_an_equation_above_degree_two_counts(rng):
 
 
 def test_says_which_equation_a_row_breaks_after_loading(rng, tmp_path):
-    u, v = rng.uniform(-1, 1, (2, 500))
-    X = np.column_stack([u + v, u, v, u * v]) + rng.normal(0, 0.005, (500, 4))
+    u, v = rng.uniform(-1, 1, (2, 600))
+    X = np.column_stack([u + v, u, v, u * v]) + rng.normal(0, 0.005, (600, 4))
     save(VCAOutlierDetector().fit(X), tmp_path / "model")
     detector, (a, b, c, d) = load(tmp_path / "model"), sympy.symbols("x1:5")
     assert detector.equations() == [a - b - c, b * c - d]

@@ -6,18 +6,12 @@ from typing import Any, Literal, Self
 from sklearn.base import OutlierMixin
 
 from vanishing._estimators.base import Estimator
-from vanishing._estimators.validation import (
-    check_setting,
-    is_count,
-    is_size,
-    is_word,
-    map_rows,
-    training_rows,
-)
+from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._export.equations import broken, equations
 from vanishing._export.equations_text import as_sympy
 from vanishing._fitting.detector import fit_detector
 from vanishing._model.detector import Detector
+from vanishing._settings import check_setting, is_count, is_size, is_word
 from vanishing._typing import Array, Floats, Indices
 
 

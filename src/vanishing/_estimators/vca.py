@@ -8,18 +8,13 @@ import numpy as np
 from vanishing._blocks import Rows
 from vanishing._errors import InputError
 from vanishing._estimators.base import IdealEstimator
-from vanishing._estimators.validation import (
-    check_setting,
-    is_count,
-    is_size,
-    is_word,
-    training_rows,
-)
+from vanishing._estimators.validation import training_rows
 from vanishing._export.equations import conserved
 from vanishing._export.equations_text import as_sympy
 from vanishing._fitting.points import Search
 from vanishing._fitting.spectrum import Normalization
 from vanishing._model.ideal import Ideal
+from vanishing._settings import check_setting, is_count, is_size, is_word
 
 
 class VCA(IdealEstimator):

@@ -1,6 +1,7 @@
 """An ideal's generators as equations in the user's columns and units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
 from fractions import Fraction
@@ -42,6 +43,18 @@ class Equation:
         return max(map(len, self.terms), default=0)
 
 
+@contextmanager
+def _explaining_breakdown() -> Iterator[None]:
+    try:
+        yield
+    except (np.linalg.LinAlgError, ArithmeticError) as error:
+        raise InputError(
+            "The equations cannot be simplified: the model's moments are degenerate. Fit it again "
+            "with a larger tol or a lower max_degree, or use equations(simplify=False)."
+        ) from error
+
+
+@_explaining_breakdown()
 def equations(ideal: Ideal, simplify: bool = True) -> list[Equation]:
     """One equation for each generator: a sparse echelon basis, or each generator as it is."""
     if not simplify or ideal.scatter is None:
@@ -58,6 +71,7 @@ def equations(ideal: Ideal, simplify: bool = True) -> list[Equation]:
     return simple + _expanded(ideal, n_simplified)
 
 
+@_explaining_breakdown()
 def conserved(ideal: Ideal) -> list[Equation]:
     """The polynomials that are constant within each group. They have no constant term."""
     if (found := ideal.conserved) is None:

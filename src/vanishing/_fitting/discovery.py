@@ -1,4 +1,4 @@
-"""``tol="auto"``: survey a bounded sample, and then fit what was found there on all the rows."""
+"""``tol="auto"``: survey a bounded sample, and then fit the generators that it shows."""
 
 from dataclasses import replace
 
@@ -31,7 +31,12 @@ def discover_ideal(
     size = max(SURVEY_ROWS, (ROWS_PER_TERM + 1) * n_monomials(rows.n_columns, 2))
     reading = _reading_of_most(Block(drawn.X, drawn.labels), size, rows.dtype, max_degree)
     found, units = reading.survey, reading.units
-    frame = Frame.in_units(columns, rows.dtype, units if normalization == "gradient" else None)
+    dtype, n_rows = rows.dtype, columns.count
+    if reading.degree > 2 and normalization == "gradient" and len(drawn.X) >= 2 * SURVEY_ROWS:
+        # Above degree 2 a pass needs every row's gradients, which costs ten times the reading.
+        rows = ArrayRows(drawn.X)
+        columns = ColumnSummary.of(rows)
+    frame = Frame.in_units(columns, dtype, units if normalization == "gradient" else None)
     # Passes over all rows end with the last generator. The sample speaks for higher degrees.
     last = reading.degree
     if normalization == "paper":
@@ -41,7 +46,7 @@ def discover_ideal(
         return fit_vca(rows, frame, Counts((0,)), 1)
     beyond = [Spectrum(each.levels * reading.radius, 0) for each in found.ideal.spectra[last:]]
     reason = found.ideal.stop_reason
-    if reason is StopReason.TOO_FEW_ROWS and drawn.repeats[:size].sum() < columns.count:
+    if reason is StopReason.TOO_FEW_ROWS and drawn.repeats[:size].sum() < n_rows:
         reason = StopReason.SIZE_LIMIT
     return replace(
         ideal,

@@ -20,8 +20,9 @@ from vanishing._typing import Array, Floats
 MAX_MONOMIALS = 1000
 #: More rows than this would add no digit to an equation, since the noise also biases it.
 SAMPLE_ROWS = 16384
-_MAX_GROUPS = 256
-_MOMENT_OPS, _GRADIENT_OPS = 5e8, 1e8
+_MAX_GROUPS, _NOISE_ROWS = 256, 2048
+#: Budgets in multiply-adds, which keep this step cheap beside the fit of wide data.
+_MOMENT_OPS, _GRADIENT_OPS, _OPS_PER_COPY = 5e8, 1e8, 50
 
 
 def with_scatter(
@@ -35,9 +36,9 @@ def with_scatter(
     radius = _radius(columns, units)
 
     circuit = recentred(ideal.circuit, columns.mean, radius * units)
-    n_rows = int(np.clip(_GRADIENT_OPS / (circuit.n_ops * circuit.n_columns), 32, 2048))
-    points = (drawn.X[:n_rows] - columns.mean) / (radius * units)
-    jacobians = gradient(circuit, points)
+    points = (drawn.X[:_NOISE_ROWS] - columns.mean) / (radius * units)
+    cost = circuit.n_columns * (circuit.n_ops + _OPS_PER_COPY * circuit.size)
+    jacobians = gradient(circuit, points[: max(int(_GRADIENT_OPS / cost), 32)])
     largest = np.maximum(np.abs(jacobians).max(axis=(0, 2)), np.finfo(float).tiny)
     slopes = largest * np.sqrt(np.mean(np.sum((jacobians / largest[:, None]) ** 2, axis=2), axis=0))
     slopes = np.where(slopes > 0, slopes, 1.0)

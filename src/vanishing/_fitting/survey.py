@@ -32,7 +32,7 @@ _SUSPECT_MISS = 1e-3
 #: A cut above degree 1 is in doubt unless the next level is this many times the noise.
 _CLEAR_CUT = 2.5
 #: The most products that are examined at degree 1, 2, ... The last holds for all higher ones.
-_MAX_PRODUCTS = (MAX_TERMS, 2000, 1200, 600, 200)
+_MAX_PRODUCTS = (MAX_TERMS, 900, 800, 600, 200)
 
 
 @dataclass(frozen=True)

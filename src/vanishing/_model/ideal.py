@@ -58,6 +58,7 @@ class Ideal:
 
     def __post_init__(self) -> None:
         check_indices("degrees", self.degrees, length=len(self.circuit.outputs))
+        require((np.diff(self.degrees, prepend=1) >= 0).all(), "its degrees do not ascend from 1")
         check_indices("hilbert_function", self.hilbert_function)
         n_columns = self.circuit.n_columns
         if self.units is not None:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from vanishing import __version__
 from vanishing._export import c_templates as templates
 from vanishing._export.program import Entry, Program, program_of
 from vanishing._model.circuit import Circuit, Projection
@@ -23,7 +22,6 @@ def c_source(model: Any, column_names: Sequence[str]) -> str:
     functions = [_Function(f"circuit{i + 1}", real, c) for i, c in enumerate(program.circuits)]
     starts = np.cumsum([0, *(len(circuit.outputs) for circuit in program.circuits)])
     facts = {
-        "version": __version__,
         "real": real,
         "n_columns": program.n_columns,
         "n_outputs": program.n_outputs,

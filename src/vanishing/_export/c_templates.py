@@ -3,7 +3,7 @@
 from string import Template
 
 HEAD = Template("""
-/* A model exported by vanishing $version. C99; it allocates nothing and keeps no state.
+/* A model exported by vanishing. C99; it allocates nothing and keeps no state.
  *
  * One row takes $n_ops multiply-adds in $real precision, $table_bytes bytes of constants
  * and about $stack_bytes bytes of stack. x is the row as it was given to the fit: raw values,

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from vanishing import __version__
 from vanishing._errors import import_extra
 from vanishing._export.program import Entry, Program, program_of
 from vanishing._model.circuit import Circuit, Projection
@@ -78,7 +77,6 @@ class _Graph:
             opset_imports=[self._helper.make_opsetid("", _OPSET)],
             ir_version=_IR_VERSION,
             producer_name="vanishing",
-            producer_version=__version__,
         )
         self._helper.set_model_props(model, metadata)
         return model.SerializeToString()

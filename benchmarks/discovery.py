@@ -17,7 +17,7 @@ from vanishing import VCA
 
 NOISES = (0.001, 0.005, 0.01, 0.02, 0.05)
 CLOUD_COLUMNS = (2, 3, 4, 6, 9)
-SEED = 2013
+SEED = 1
 
 
 def varieties(title, shapes, runs):

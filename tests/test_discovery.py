@@ -77,9 +77,11 @@ def test_same_generators_for_any_blocking_and_column_order(rng):
         lambda rng: rng.lognormal(size=(1000, 3)),
         lambda rng: rng.standard_cauchy((500, 2)),
         lambda rng: rng.normal(size=(500, 3)) * [1e-3, 1, 1e3] + 7,
+        lambda rng: rng.normal(size=(500, 3)) * [1e-3, 1, 3],
+        lambda rng: rng.standard_cauchy((500, 3)) * [1e4, 1, 0.1],
         lambda rng: rng.normal(size=(500, 40)),
     ],
-    ids=["square", "blob", "log-normal", "Cauchy", "mixed units", "wide"],
+    ids=["square", "blob", "log-normal", "Cauchy", "mixed units", "one thin", "wild units", "wide"],
 )
 def test_clouds_have_no_equation(rng, cloud):
     vca = VCA().fit(cloud(rng))

@@ -77,6 +77,27 @@ def test_unsimplified_equations_are_the_columns_of_transform(rng):
     np.testing.assert_allclose(values, vca.transform(probes), atol=1e-9)
 
 
+def test_a_law_measured_over_a_narrow_range_keeps_its_form(rng):
+    pressure, volume = rng.uniform(1e5, 2e5, 500), rng.uniform(0.01, 0.02, 500)
+    X = np.column_stack([pressure, volume, pressure * volume / 8.314])
+    (law,) = VCA().fit(X * rng.normal(1, 0.002, X.shape)).equations()
+    assert sympy.Poly(law).as_dict() == {
+        (1, 1, 0): pytest.approx(1 / 8.314, rel=0.002),
+        (0, 0, 1): -1,
+    }
+
+
+def test_a_graph_is_solved_for_its_column(rng):
+    t = rng.uniform(0, 3, 300)
+    X = np.column_stack([t, 50 - 4.905 * t**2 + rng.normal(0, 0.01, 300)])
+    (law,) = VCA().fit(X).equations()
+    assert sympy.Poly(law).as_dict() == {
+        (2, 0): pytest.approx(4.905, abs=0.002),
+        (0, 1): 1,
+        (0, 0): -50,
+    }
+
+
 def test_a_quadric_is_reduced_by_the_plane_that_it_lies_in(rng):
     C = ellipse(rng, (1, 1), noise=0)
     X = np.column_stack([C @ [2, 1] + 3, C]) + rng.normal(0, 0.01, (400, 3))

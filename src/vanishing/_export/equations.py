@@ -1,5 +1,6 @@
 """An ideal's generators as equations in the user's columns and units."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ from vanishing._typing import Array, Floats, Indices, Matrix
 _MAX_EXPANDED_VALUES = 2 * 10**7
 _MAX_COMMON_DENOMINATOR = 100
 _BROKEN_SIGMAS = 4
+#: Other forms of an equation are tried up to this many terms, and may fit this much worse.
+_MAX_RIVALS, _SLACK = 15, 0.05
 
 _Order: TypeAlias = Callable[[Factors], tuple[float, ...]]
 
@@ -111,11 +114,46 @@ def _fitted(
         with localcontext(_precise(degree)):
             measure = Measure(moments, degree)
             regression = Regression(measure, residuals, others[others < len(measure.basis)])
-            for number in np.intersect1d(leading, measure.basis.of_degree(degree)):
-                terms = _tidied(regression.equation(int(number)), order)
+            numbers = np.intersect1d(leading, measure.basis.of_degree(degree)).tolist()
+            for number in numbers:
+                terms = regression.equation(number)
+                if len(numbers) == 1:
+                    terms = _with_best_leader(terms, regression, number)
+                terms = _tidied(_solved_for_a_column(terms, regression), order)
                 centred = measure.centred(terms)
                 result.append(Equation(terms, regression.level(centred) * moments.radius, centred))
     return result
+
+
+def _with_best_leader(terms: Terms, regression: Regression, leading: int) -> Terms:
+    """The shortest form of an equation whose leading coefficient may itself be only noise."""
+    basis = regression.measure.basis
+    rivals = [basis.numbers[each] for each in terms if len(each) == basis.degree]
+    if len(rivals) > _MAX_RIVALS:
+        return terms
+    allowed = regression.level(regression.measure.centred(terms)) * (1 + _SLACK)
+    for rival in sorted(set(rivals) - {leading}):
+        other = regression.among(np.setdiff1d([*regression.others, leading], rival)).equation(rival)
+        if (
+            len(other) < len(terms)
+            and regression.level(regression.measure.centred(other)) <= allowed
+        ):
+            terms = other
+    return terms
+
+
+def _solved_for_a_column(terms: Terms, regression: Regression) -> Terms:
+    """Scale measured coefficients as in y = 50 - 4.9 t^2, if a column occurs only on its own."""
+    uses = Counter(column for factors in terms for column in factors)
+    alone = [each for each in terms if len(each) == 1 and uses[each[0]] == 1]
+    measured = any(isinstance(value, Decimal) for value in terms.values())
+    if not (alone and measured and 0 in regression.others and 1 < len(terms) <= _MAX_RIVALS):
+        return terms
+    numbers = regression.measure.basis.numbers
+    others = np.setdiff1d([0, *(numbers[each] for each in terms)], numbers[max(alone)])
+    solved = regression.among(others).equation(numbers[max(alone)])
+    levels = [regression.level(regression.measure.centred(each)) for each in (solved, terms)]
+    return solved if len(solved) <= len(terms) and levels[0] <= levels[1] * (1 + _SLACK) else terms
 
 
 def _tidied(terms: Terms, order: _Order) -> Terms:

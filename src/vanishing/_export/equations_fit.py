@@ -111,11 +111,16 @@ class Regression:
         barred = np.setdiff1d(np.arange(1, len(measure.basis.raised)), others)
         in_x = measure.to_x[barred]
         self._terms[barred] -= inverse_triangular(in_x[:, barred]) @ in_x
+        self._terms[barred, barred] = 1  # One of them may still lead.
         self._span, triangle = np.linalg.qr(self.residuals @ self._terms[:, others])
         # In these coordinates both the values and the gradients of the others are orthogonal.
         whitening = self._terms[:, others] @ inverse_triangular(triangle)
         self._steepness, rotation = np.linalg.eigh(whitening.T @ measure.gradients @ whitening)
         self._span, self._whitening = self._span @ rotation, whitening @ rotation
+
+    def among(self, others: Indices) -> "Regression":
+        """The same regression on other monomials."""
+        return Regression(self.measure, self.residuals, others)
 
     def level(self, polynomial: Floats) -> float:
         """The RMS value over the RMS gradient, as a share of the radius."""
@@ -139,7 +144,7 @@ class Regression:
         polynomial = first = self._terms[:, leading]
         values = self._span.T @ (self.residuals @ first)
         slopes = self._whitening.T @ (self.measure.gradients @ first)
-        squared_level, ceiling = 0.0, 0.9 / self._steepness.max(initial=EPS)
+        squared_level, ceiling = 0.0, 0.9999 / self._steepness.max(initial=EPS)
         for _ in range(8):
             solution = (squared_level * slopes - values) / (1 - squared_level * self._steepness)
             polynomial = first + self._whitening @ solution
@@ -159,7 +164,7 @@ class Regression:
             share = max(share, 0.5)
         rounding = np.sqrt(abs(fitted @ measure.roundings @ fitted))
         error = max(share * float(np.linalg.norm(self.residuals @ fitted)), rounding / 4, 8 * EPS)
-        signal = np.maximum(1 - level**2 * self._steepness, 0.25)
+        signal = np.maximum(1 - level**2 * self._steepness, 0.01)
         spread = error * self._whitening / signal
         slope = measure.slope(fitted)
         return _Estimate(fitted + bias, spread, (error + abs(bias[0])) / slope)

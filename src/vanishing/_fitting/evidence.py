@@ -17,6 +17,8 @@ from vanishing._typing import Floats
 _LARGEST_LEVEL = 0.12
 #: Nor is noise believed to be more than this share of the median distance from the centre.
 _THICKEST = 0.14
+#: An RMS gradient this many times the median belongs to the tails of a cloud.
+_STEEPEST = 5
 _ROWS, _BENT_ROWS, _VALUES, _AT_ONCE = 1000, 300, 4000, 4
 _NUDGE = 1e-6
 #: The mean square of a standard normal variable without its largest tenth.
@@ -66,7 +68,8 @@ def examine(components: Components, points: Floats) -> Iterator[Evidence]:
             gap = widest_gap(components.levels[index:])
             # A plane does not bend, so its thickness is compared with the other extents instead.
             blurred = blur(spread, slopes, bends[:, column]) if components.degree > 1 else 1.7 / gap
-            if spread > _THICKEST * core or _is_edge(distances, spread):
+            on_few_rows = _rms(slopes) > _STEEPEST * np.median(slopes)
+            if on_few_rows or spread > _THICKEST * core or _is_edge(distances, spread):
                 blurred = np.inf
             yield Evidence(spread, level, blurred, gap, points, distances, gradients[:, column])
 

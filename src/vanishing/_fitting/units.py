@@ -15,6 +15,8 @@ from vanishing._typing import Array, Floats
 _SAME_UNIT = 2.5
 #: Noise estimates within this ratio are taken for one.
 _SAME_NOISE = 1.6
+#: Past this ratio of spreads it is one shared unit that needs the evidence.
+_UNLIKE = 0.02
 
 
 @dataclass(frozen=True)
@@ -96,11 +98,13 @@ def _is_believable(shared: Reading, own: Reading, X: Floats, columns: ColumnSumm
     if shared.count and thin.any():
         # "This column is constant" may only mean that its unit is large.
         corroborated = shared.degree >= max(own.degree, 2) and shared.planes_match_the_rest
-        return corroborated or (not own.count and _is_flat(X, columns, thin, shared.has_one_noise))
+        return corroborated or (not own.count and _is_flat(X, columns, thin))
     if not (shared.count and own.count):
         return not own.count
     if own.count > shared.count and own.degree <= shared.degree and own.units.min() < 0.1:
         return False
+    if own.units.min() < _UNLIKE and own.spreads:
+        return shared.degree >= own.degree and shared.unevenness < own.unevenness - 0.06
     allowance = -0.03 if own.count > shared.count and own.has_one_noise else 0.06
     return shared.unevenness <= own.unevenness + allowance
 
@@ -115,14 +119,18 @@ def own_units(std: Floats, ratio: float = _SAME_UNIT) -> Floats:
     return units
 
 
-def _is_flat(X: Floats, columns: ColumnSummary, thin: Array, agree: bool) -> bool:
+def _is_flat(X: Floats, columns: ColumnSummary, thin: Array) -> bool:
     """Whether the `thin` columns look like noise about a constant, beside columns of one unit.
 
-    One wide column will do if its shape sets it apart, or if several thin ones `agree` in size.
+    Bell-shaped wide columns could be the same noise in other units, so they must agree closely.
     """
     wide = ~thin & (columns.std > 0)
-    if not wide.any() or columns.std[wide].max() > 2 * _SAME_UNIT * columns.std[wide].min():
+    if not wide.any() or columns.std[thin].max() > _SAME_NOISE * columns.std[thin].min():
         return False
     standard = (X - columns.mean) / np.where(columns.std > 0, columns.std, 1)
     bell = np.array([abs(kurtosis(each) - 3) < 0.2 + 12 / len(X) ** 0.5 for each in standard.T])
-    return bool(bell[thin].all() and (wide.sum() > 1 or agree or not bell[wide].any()))
+    spread = columns.std[wide].max() / columns.std[wide].min()
+    if bell[wide].any():
+        return bool(bell[thin].all() and wide.sum() > 1 and spread < _SAME_NOISE)
+    light = all(kurtosis(each) < 3 for each in standard.T[wide])
+    return bool(bell[thin].all() and light and spread < 2 * _SAME_UNIT)

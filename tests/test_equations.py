@@ -23,6 +23,10 @@ def ellipse(rng, axes=(5, 5), n=400, noise=0.05):
     return np.column_stack([np.cos(angle), np.sin(angle)]) * axes + rng.normal(0, noise, (n, 2))
 
 
+def coefficients(expression):
+    return {powers: float(value) for powers, value in sympy.Poly(expression).terms()}
+
+
 def exactly(expression, X):
     """The values at each row, in rational arithmetic."""
     polynomial = sympy.Poly(sympy.nsimplify(expression, rational=True), x1, x2)
@@ -81,7 +85,7 @@ def test_a_law_measured_over_a_narrow_range_keeps_its_form(rng):
     pressure, volume = rng.uniform(1e5, 2e5, 500), rng.uniform(0.01, 0.02, 500)
     X = np.column_stack([pressure, volume, pressure * volume / 8.314])
     (law,) = VCA().fit(X * rng.normal(1, 0.002, X.shape)).equations()
-    assert sympy.Poly(law).as_dict() == {
+    assert coefficients(law) == {
         (1, 1, 0): pytest.approx(1 / 8.314, rel=0.002),
         (0, 0, 1): -1,
     }
@@ -91,7 +95,7 @@ def test_a_graph_is_solved_for_its_column(rng):
     t = rng.uniform(0, 3, 300)
     X = np.column_stack([t, 50 - 4.905 * t**2 + rng.normal(0, 0.01, 300)])
     (law,) = VCA().fit(X).equations()
-    assert sympy.Poly(law).as_dict() == {
+    assert coefficients(law) == {
         (2, 0): pytest.approx(4.905, abs=0.002),
         (0, 1): 1,
         (0, 0): -50,

@@ -16,7 +16,7 @@ from vanishing._fitting.classifier.losses import calibration
 from vanishing._fitting.classifier.network import Layer
 from vanishing._fitting.classifier.refine import backpropagate
 from vanishing._fitting.classifier.scaling import Scaling
-from vanishing._fitting.classifier.shapes import Problem, Setting, widest_within
+from vanishing._fitting.classifier.shapes import Setting, widest_within
 from vanishing._fitting.classifier.terms import contrastive_polynomials, monomial_circuit
 from vanishing._model.evaluate import evaluate
 
@@ -92,7 +92,7 @@ def test_a_circuit_costs_what_was_planned_and_computes_what_was_fitted(
     limit = np.full(n, 1.5) if kind == "clipped" else None
     raw = Examples(X, np.arange(90) % 3, np.ones(90), 3)
     embedding = Embedding(raw, Scaling(X.mean(axis=0), limit, rng.uniform(1, 2, n)))
-    problem = Problem(embedding.n_columns, embedding.n_directions, 3, embedding.ops_per_column)
+    problem = embedding.problem
     setting = Setting(50, degree, columns_per_direction=2)
     shape = widest_within(budget, problem, learner.shape, setting)
     if shape is None:

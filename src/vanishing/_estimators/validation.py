@@ -19,7 +19,6 @@ from vanishing._distributed.collections import (
 )
 from vanishing._errors import InputError
 from vanishing._fitting.limits import require_few_enough_columns
-from vanishing._settings import check_setting as check_setting
 from vanishing._typing import Array, Matrix
 
 # Arrays keep their type and are not scanned here: each block is cast and checked as it is read.

@@ -7,6 +7,7 @@ import numpy as np
 from vanishing._blocks import block_rows, slices
 from vanishing._fitting.classifier.examples import Examples, squared_distances
 from vanishing._fitting.classifier.scaling import SAMPLE_SIZE, Scaling
+from vanishing._fitting.classifier.shapes import Problem
 from vanishing._model.circuit import Projection
 from vanishing._typing import Floats, Indices
 
@@ -34,15 +35,17 @@ class Embedding:
         self._order = self._ranked_columns()
         self._estimators: dict[int, tuple[Indices, Floats]] = {}
         self.examples = replace(raw, Z=self._columns @ self._directions.astype(np.float32))
-        #: The number of columns that carry information, and of coordinates.
-        self.n_columns, self.n_directions = len(self._order), self._directions.shape[1]
         spread = np.sqrt(self._covariance.diagonal())
         offset = np.abs(scaling.center * scaling.factors + self._mean)
         self._centred = scaling.limit is not None or bool(
             (offset > _FAR * spread)[self._order].any()
         )
-        #: What each column costs before the projection: a subtraction and two comparisons at most.
-        self.ops_per_column = self._centred + 2 * (scaling.limit is not None)
+        self.problem = Problem(
+            n_columns=len(self._order),
+            n_directions=self._directions.shape[1],
+            n_classes=raw.n_classes,
+            ops_per_column=self._centred + 2 * (scaling.limit is not None),
+        )
 
     def margin(self) -> float:
         """The typical distance from a row to the nearest row of another class."""
@@ -53,7 +56,7 @@ class Embedding:
 
     def seen_through(self, n_columns: int) -> Examples:
         """The examples as they are estimated from the best `n_columns` alone."""
-        if n_columns == self.n_columns:
+        if n_columns == self.problem.n_columns:
             return self.examples
         columns, weights = self._estimator(n_columns)
         return replace(self.examples, Z=self._columns[:, columns] @ weights.astype(np.float32))
@@ -109,7 +112,7 @@ class Embedding:
     def _estimator(self, n_columns: int) -> tuple[Indices, Floats]:
         """The best columns, and the weights that estimate the coordinates from them."""
         columns = np.sort(self._order[:n_columns])
-        if n_columns == self.n_columns:
+        if n_columns == self.problem.n_columns:
             return columns, self._directions[columns]
         if n_columns not in self._estimators:
             targets = self._covariance[columns] @ self._directions

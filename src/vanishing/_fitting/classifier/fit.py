@@ -1,16 +1,14 @@
 """Fit a classifier: embed the rows, search for settings, then train once more on all the rows."""
 
-from collections import deque
-
 import numpy as np
 
 from vanishing._errors import InputError
 from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
-from vanishing._fitting.classifier.learners import Learner, PaperPipeline, Refiner
-from vanishing._fitting.classifier.scaling import choose_scaling
+from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
+from vanishing._fitting.classifier.scaling import promising_scalings
 from vanishing._fitting.classifier.search import Search
-from vanishing._fitting.classifier.shapes import SMALLEST, Problem
+from vanishing._fitting.classifier.shapes import SMALLEST
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.evaluate import evaluate
@@ -37,26 +35,27 @@ def fit_classifier(
 
     `random_start` withholds the vanishing polynomials from refinement, to measure what they add.
     """
-    embedding = Embedding(raw, choose_scaling(raw, seed))
-    problem = Problem(
-        embedding.n_columns, embedding.n_directions, len(classes), embedding.ops_per_column
-    )
-    least = SMALLEST.n_ops(problem)
-    if max_ops is not None and max_ops < least:
+    embeddings = [Embedding(raw, scaling) for scaling in promising_scalings(raw, seed)]
+    costs = [SMALLEST.n_ops(embedding.problem) for embedding in embeddings]
+    if max_ops is not None and max_ops < min(costs):
         raise InputError(
             f"max_ops={max_ops} is too small for any model of these {len(classes)} classes. "
-            f"The least that would do is {least}."
+            f"The least that would do is {min(costs)}."
         )
-    learner: Learner = (
-        Refiner(embedding.margin(), seed, random_start) if refine else PaperPipeline()
-    )
-    stages = Search(embedding, problem, learner, max_ops).stages()
-    best = deque(track(stages, "Choosing settings"), maxlen=1).pop()
+    searches = [
+        Search(
+            each, Refiner(each.margin(), seed, random_start) if refine else PaperPipeline(), max_ops
+        )
+        for each, cost in zip(embeddings, costs, strict=True)
+        if max_ops is None or cost <= max_ops
+    ]
+    search = searches[-1] if searches[-1].first.far_outdoes(searches[0].first) else searches[0]
+    *_, best = track(search.stages(), "Choosing settings")
 
+    embedding = search.embedding
     examples = embedding.seen_through(best.shape.n_columns)
-    network = learner.fit(
-        examples, best.shape, best.setting, best.shape.n_ops(problem), trial=False
-    )
+    n_ops = best.shape.n_ops(embedding.problem)
+    network = search.learner.fit(examples, best.shape, best.setting, n_ops, trial=False)
     circuit = network.with_head(best.factor, examples.prior_shift).circuit(embedding)
     circuit = _in_cheapest_precision(circuit, raw.Z[:_PRECISION_ROWS])
     return Classifier(circuit, classes, network.owners, best.shape.degree)

@@ -65,11 +65,17 @@ class Refiner:
         batch_size = int(np.clip(2 ** round(np.log2(len(examples) / 20)), 64, 512))
         n_rows = min(self._EPOCHS * len(examples), self._MAX_ROWS, self._MAX_WORK / n_ops)
         n_steps = max(n_rows / batch_size, 600)
+        if trial:
+            n_steps = max(self._TRIAL_SHARE * n_steps, 250)
+        # A model with many weights per row is trained more gently, if the steps are enough for it.
+        gentleness = float(np.clip(min(n_ops / len(examples) / 2.5, n_steps / 800), 1, 3))
         schedule = Schedule(
-            n_steps=int(max(self._TRIAL_SHARE * n_steps, 250) if trial else n_steps),
+            n_steps=int(n_steps),
             batch_size=batch_size,
             noise=0.075 * setting.strength * self.margin,
             drift=min(0.5 * setting.strength, 0.6),
+            learning_rate=0.02 / gentleness,
+            weight_decay=0.05 * gentleness**1.6,
         )
         rng = np.random.default_rng(self.seed)
         return refined_network(examples, shape, schedule, rng, random_start=self.random_start)

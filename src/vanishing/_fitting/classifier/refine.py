@@ -21,13 +21,13 @@ _START_ROWS = 8000
 _START_RIDGE = 0.01
 #: The weight in the loss of the polynomials' mean absolute value on their own class.
 _VANISHING = 0.05
-_LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP = 0.02, 0.05, 0.04
+_WARM_UP = 0.04
 _STEPS_PER_REPORT = 50
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """How long to train, and how much to disturb each row."""
+    """How long and how hard to train, and how much to disturb each row."""
 
     n_steps: int
     batch_size: int
@@ -35,6 +35,8 @@ class Schedule:
     noise: float
     #: That of the steps towards or away from neighbours of the same class, as a share of the way.
     drift: float
+    learning_rate: float
+    weight_decay: float
 
 
 def refined_network(
@@ -66,7 +68,8 @@ def refined_network(
             Z, y = next(batches)
             backpropagate(layers, inputs_of(Z), y, pulls, optimiser.gradients)
             done = (step + 0.5) / schedule.n_steps
-            optimiser.step(_LEARNING_RATE * min(done / _WARM_UP, 1) * (1 - done))
+            rate = schedule.learning_rate * min(done / _WARM_UP, 1) * (1 - done)
+            optimiser.step(rate, schedule.weight_decay)
     return Network(shape, [layers[0].after(*standardiser), *layers[1:]], owners)
 
 
@@ -120,12 +123,12 @@ class Adam:
         #: Where the caller writes each layer's gradient before `step`.
         self.gradients = [Layer(next(gradients), next(gradients)) for _ in layers]
 
-    def step(self, rate: float) -> None:
+    def step(self, rate: float, weight_decay: float) -> None:
         self._count += 1
         self._mean += (1 - self._MOMENTUM) * (self._gradient - self._mean)
         # The constant keeps the square out of the denormal range, where arithmetic is very slow.
         self._square += (1 - self._MEMORY) * (self._gradient**2 + 1e-16 - self._square)
-        self._values *= 1 - rate * _WEIGHT_DECAY
+        self._values *= 1 - rate * weight_decay
         unbiased_rate = rate * (1 - self._MEMORY**self._count) ** 0.5
         self._values -= unbiased_rate * self._mean / np.sqrt(self._square)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
@@ -44,10 +45,14 @@ class Scaling:
         return Z if self.whitening is None else Z @ self.whitening.astype(np.float32)
 
 
-def choose_scaling(raw: Examples, seed: int) -> Scaling:
-    """The scaling under which a row's nearest neighbours best predict its class.
+_Rule: TypeAlias = Callable[[Examples], Scaling]
 
-    Standardised columns are kept unless another choice is clearly better.
+
+def promising_scalings(raw: Examples, seed: int) -> list[Scaling]:
+    """A scaling that ignores the labels and, if it looks clearly better, one drawn from them.
+
+    They are judged by how well a row's nearest neighbours predict its class. That is quick, but a
+    trained model can gain less from the labels' help than neighbours do, so both need a trial.
     """
     first = raw.at_most(SAMPLE_SIZE)
     whole = ColumnSummary.of(ArrayRows(raw.Z))
@@ -68,7 +73,7 @@ def choose_scaling(raw: Examples, seed: int) -> Scaling:
     varies = spread > 0
     standard = scaled(np.divide(1, spread, out=np.zeros_like(spread), where=varies))
     if varies.sum() < 2 or len(raw) < FEWEST_TO_COMPARE:
-        return standard
+        return [standard]
 
     def by_relevance(known: Examples) -> Scaling:
         return scaled(standard.factors * _relevance(standard.apply(known.Z), known, seed))
@@ -76,15 +81,20 @@ def choose_scaling(raw: Examples, seed: int) -> Scaling:
     def whitened(known: Examples) -> Scaling:
         return replace(standard, whitening=_within_class_whitening(standard.apply(known.Z), known))
 
-    rules = [lambda _: standard, lambda _: scaled(varies / spread.max()), by_relevance]
-    if len(spread) <= min(_MAX_WHITENED, len(first) / 5):
-        rules.append(whitened)
-    best, best_losses = rules[0], _neighbour_losses(rules[0], first)
+    plain = _best_rule([lambda _: standard, lambda _: scaled(varies / spread.max())], first)
+    can_whiten = len(spread) <= min(_MAX_WHITENED, len(first) / 5)
+    drawn = _best_rule([plain, by_relevance, *([whitened] if can_whiten else [])], first)
+    return [plain(first)] if drawn is plain else [plain(first), drawn(first)]
+
+
+def _best_rule(rules: list[_Rule], examples: Examples) -> _Rule:
+    """The first rule, unless a later one is clearly better."""
+    best, best_losses = rules[0], _neighbour_losses(rules[0], examples)
     for rule in rules[1:]:
-        losses = _neighbour_losses(rule, first)
-        if clearly_lower(losses, best_losses, first.weights, errors=1.5):
+        losses = _neighbour_losses(rule, examples)
+        if clearly_lower(losses, best_losses, examples.weights, errors=1.5):
             best, best_losses = rule, losses
-    return best(first)
+    return best
 
 
 def _relevance(Z: Floats, examples: Examples, seed: int) -> Floats:
@@ -104,7 +114,7 @@ def _within_class_whitening(Z: Floats, examples: Examples) -> Floats:
     return directions / np.sqrt(np.maximum(variances, 0) + _SHRINKAGE)
 
 
-def _neighbour_losses(rule: Callable[[Examples], Scaling], examples: Examples) -> Floats:
+def _neighbour_losses(rule: _Rule, examples: Examples) -> Floats:
     """For each row, the squared share of its nearest neighbours that have another class.
 
     Each half of the rows is judged under the scaling that `rule` draws from the other half. Among

@@ -15,7 +15,7 @@ from vanishing._fitting.classifier.losses import (
     calibration,
     clearly_lower,
 )
-from vanishing._fitting.classifier.shapes import Problem, Setting, Shape, widest_within
+from vanishing._fitting.classifier.shapes import Setting, Shape, widest_within
 from vanishing._model.evaluate import evaluate
 from vanishing._typing import Floats
 
@@ -27,6 +27,7 @@ _KNEE, _RELATIVE_KNEE = 0.0005, 0.02
 #: With this many polynomials, the proportions of the layers hardly matter.
 _AMPLE = 64
 _ROWS_PER_COLUMN = 3
+_HEAD_START = 0.9
 #: A gain below this is not worth a trial.
 _NEGLIGIBLE = 2e-4
 
@@ -44,10 +45,14 @@ class Trial:
 
     @property
     def loss(self) -> float:
-        return float(np.average(self.losses, weights=self.weights))
+        return float(np.average(self.losses, weights=self.weights)) if len(self.losses) else 0.0
 
     def beats(self, other: "Trial") -> bool:
         return clearly_lower(self.losses, other.losses, self.weights, errors=0.5, by=_NEGLIGIBLE)
+
+    def far_outdoes(self, other: "Trial") -> bool:
+        """Whether this wins by more than a head start, which longer training would erase."""
+        return self.loss < _HEAD_START * other.loss and self.beats(other)
 
     def repays(self, cheaper: "Trial") -> bool:
         """Whether this gains enough over a `cheaper` model to be worth its operations."""
@@ -63,32 +68,31 @@ class Trial:
 class Search:
     """A walk from sensible defaults, which moves only on the evidence of the held-out rows."""
 
-    def __init__(
-        self, embedding: Embedding, problem: Problem, learner: Learner, max_ops: int | None
-    ) -> None:
-        self.embedding, self.problem, self.learner = embedding, problem, learner
-        self.max_ops = max_ops
+    def __init__(self, embedding: Embedding, learner: Learner, max_ops: int | None) -> None:
+        self.embedding, self.problem = embedding, embedding.problem
+        self.learner, self.max_ops = learner, max_ops
         self._first_width, self._max_width = learner.widths(embedding.examples)
         self._folds: dict[int, list[tuple[Examples, Examples]]] = {}
         self._trials: dict[tuple[Shape, float, float], Trial] = {}
+        self._choices = dict(learner.choices)
+        setting = Setting(self._first_width if max_ops is None else self._max_width)
+        if max_ops is None and len(embedding.examples) < _ROWS_PER_COLUMN * self.problem.n_columns:
+            # Columns are ranked on all rows, so here even held-out rows would flatter a subset.
+            most = self._choices.pop("columns_per_direction")[-1]
+            setting = replace(setting, columns_per_direction=int(most))
+        first = self._trial(setting) or self._trial(replace(setting, degree=1))
+        assert first is not None
+        #: The trial of the defaults.
+        self.first = first
 
     def stages(self) -> Iterator[Trial]:
         """The best trial after each stage."""
-        setting = Setting(self._first_width if self.max_ops is None else self._max_width)
-        choices = dict(self.learner.choices)
-        n_rows = len(self.embedding.examples)
-        if self.max_ops is None and n_rows < _ROWS_PER_COLUMN * self.problem.n_columns:
-            # Columns are ranked on all rows, so here even held-out rows would flatter a subset.
-            setting = _changed(
-                setting, "columns_per_direction", choices.pop("columns_per_direction")[-1]
-            )
-        best = self._trial(setting) or self._trial(replace(setting, degree=1))
-        assert best is not None
+        best = self.first
         yield best
         if len(best.losses) < FEWEST_TO_COMPARE:
             return
         is_tight = self.max_ops is not None and best.shape.n_polynomials < _AMPLE
-        for field, values in choices.items():
+        for field, values in self._choices.items():
             if is_tight or field not in ("reach", "balance"):
                 best = self._walk(best, field, values)
                 yield best

@@ -7,16 +7,18 @@ from math import ceil, comb, sqrt
 from typing import TypeAlias
 
 #: Beyond these a model takes long to train and gains little.
-_MAX_TRAINED_MONOMIALS, _MAX_FIXED_MONOMIALS = 300, 1300
+_MAX_QUADRATIC_MONOMIALS, _MAX_HIGHER_MONOMIALS = 1300, 300
 
 
 @dataclass(frozen=True)
 class Problem:
     """What the cost of a model depends on."""
 
+    #: The columns that vary.
     n_columns: int
     n_directions: int
     n_classes: int
+    #: What a column costs before the projection: at most a subtraction and two comparisons.
     ops_per_column: int
 
 
@@ -87,7 +89,7 @@ def trained_shape(problem: Problem, setting: Setting) -> Shape:
     wanted = ceil(setting.reach * 3.2 * sqrt(max(width, n_squares)))
     n_directions = min(problem.n_directions, wanted)
     if degree > 2:
-        n_directions = _most_variables(n_directions, degree, _MAX_TRAINED_MONOMIALS)
+        n_directions = _most_variables(n_directions, degree)
     n_columns = _n_columns(problem, setting.columns_per_direction * n_directions)
     if degree > 2 or n_squares >= n_monomials(problem.n_directions, 2):
         return Shape(n_columns, n_directions, degree, 0, width)
@@ -102,7 +104,7 @@ def fixed_shape(problem: Problem, setting: Setting) -> Shape:
     if setting.degree == 1:
         return trained_shape(problem, setting)
     n_directions = min(problem.n_directions, ceil(setting.reach * 2.5 * sqrt(setting.width)))
-    n_directions = _most_variables(n_directions, setting.degree, _MAX_FIXED_MONOMIALS)
+    n_directions = _most_variables(n_directions, setting.degree)
     n_columns = _n_columns(problem, 2 * setting.columns_per_direction * n_directions)
     return Shape(n_columns, n_directions, setting.degree, 0, setting.width)
 
@@ -121,7 +123,8 @@ def widest_within(
     return SMALLEST if setting.degree == 1 and SMALLEST.n_ops(problem) <= budget else None
 
 
-def _most_variables(n_variables: int, degree: int, limit: int) -> int:
+def _most_variables(n_variables: int, degree: int) -> int:
+    limit = _MAX_QUADRATIC_MONOMIALS if degree == 2 else _MAX_HIGHER_MONOMIALS
     while n_monomials(n_variables, degree) > limit:
         n_variables -= 1
     return n_variables

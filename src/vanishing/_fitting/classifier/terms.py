@@ -10,7 +10,7 @@ from vanishing._blocks import block_rows, slices
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.steps import Products
-from vanishing._monomials import up_to_degree
+from vanishing._monomials import Monomial, up_to_degree
 from vanishing._typing import Floats, Indices
 
 
@@ -21,7 +21,7 @@ def monomial_circuit(n_variables: int, degree: int) -> Circuit:
     circuit = Circuit.of(
         Projection(n_variables, variables, np.eye(n_variables), np.zeros(n_variables))
     )
-    places = {(i,): i for i in range(n_variables)}
+    places: dict[Monomial, int] = {(i,): i for i in range(n_variables)}
     monomials = up_to_degree(n_variables, degree)
     for d in range(2, degree + 1):
         new = [monomial for monomial in monomials if len(monomial) == d]

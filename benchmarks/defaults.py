@@ -21,18 +21,17 @@ _TUNING_ROWS, _TEST_ROWS = 3000, 3000
 
 
 def real():
-    for name, n_splits in [("banknote", 10), ("htru2", 5), ("optdigits", 5)]:
+    for name, n_splits in [("banknote", 5), ("htru2", 3), ("optdigits", 5)]:
         yield name, [split(*load(name), seed) for seed in range(n_splits)]
     for name in ["wine", "breast_cancer", "iris"]:
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-        yield name.replace("_", " "), [split(X, y, seed) for seed in range(20)]
+        yield name.replace("_", " "), [split(X, y, seed) for seed in range(15)]
 
 
 def synthetic():
     for problem, n_rows in PROBLEMS:
-        drawn = (problem(np.random.default_rng(seed), n_rows + _TEST_ROWS) for seed in range(2))
-        splits = [(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]) for X, y in drawn]
-        yield problem.__name__.replace("_", " "), splits
+        X, y = problem(np.random.default_rng(0), n_rows + _TEST_ROWS)
+        yield problem.__name__.replace("_", " "), [(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])]
 
 
 def tuned_svc(X, y):

@@ -104,7 +104,7 @@ def test_a_circuit_costs_what_was_planned_and_computes_what_was_fitted(
     assert circuit.n_ops == network.shape.n_ops(problem) <= budget
     values = examples.Z.T.astype(float)[: network.layers[0].weights.shape[1]]
     if shape.uses_monomials:
-        values = monomial_circuit(shape.n_directions, degree).tape(examples.Z)
+        values = monomial_circuit(shape.n_directions, degree, shape.n_unmultiplied).tape(examples.Z)
     for layer in network.layers:
         values = layer.forward(values)[1]
     np.testing.assert_allclose(evaluate(circuit, X), values.T, atol=2e-3 * np.abs(values).max())

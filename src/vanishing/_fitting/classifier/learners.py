@@ -90,13 +90,13 @@ class PaperPipeline:
         "columns_per_direction": (6, 24, 1000),
         "tolerance": (0.25, 0.5, 1),
     }
+    _MAX_WIDTH: ClassVar = 2000
     _TRIAL_ROWS: ClassVar = 6000
     #: The features of all rows are held at once, so their number is bounded.
     _MAX_VALUES: ClassVar = 2**27
 
     def widths(self, examples: Examples) -> tuple[int, int]:
-        most = max(1500, 2 * examples.n_classes)
-        return min(120 * examples.n_classes, most), most
+        return min(200 * examples.n_classes, self._MAX_WIDTH), self._MAX_WIDTH
 
     def shape(self, problem: Problem, setting: Setting) -> Shape:
         return fixed_shape(problem, setting)
@@ -104,6 +104,6 @@ class PaperPipeline:
     def fit(
         self, examples: Examples, shape: Shape, setting: Setting, n_ops: int, *, trial: bool
     ) -> Network:
-        n_rows = self._TRIAL_ROWS if trial else self._MAX_VALUES // self.widths(examples)[1]
+        n_rows = self._TRIAL_ROWS if trial else self._MAX_VALUES // self._MAX_WIDTH
         penalty, n_steps = 0.4 * setting.strength, 25 if trial else 60
         return paper_network(examples.at_most(n_rows), shape, setting.tolerance, penalty, n_steps)

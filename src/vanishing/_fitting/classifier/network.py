@@ -53,12 +53,13 @@ class Network:
 
     def circuit(self, embedding: Embedding | None = None) -> Circuit:
         """The class scores as a function of raw rows or, without `embedding`, of coordinates."""
+        shape = self.shape
         layers = [
             Layer(layer.weights.astype(float), layer.bias.astype(float), layer.activation)
             for layer in self.layers
         ]
-        if self.shape.uses_monomials:
-            monomials = monomial_circuit(self.shape.n_directions, self.shape.degree)
+        if shape.uses_monomials:
+            monomials = monomial_circuit(shape.n_directions, shape.degree, shape.n_unmultiplied)
             first = Layer(monomials.projection.weights, monomials.projection.bias)
         else:
             first = layers.pop(0)
@@ -66,9 +67,9 @@ class Network:
             width = first.weights.shape[1]
             projection = Projection(width, np.arange(width), first.weights, first.bias)
         else:
-            projection = embedding.projection(self.shape.n_columns, first.weights, first.bias)
+            projection = embedding.projection(shape.n_columns, first.weights, first.bias)
         circuit = Circuit.of(projection)
-        if self.shape.uses_monomials:
+        if shape.uses_monomials:
             circuit = Circuit(projection, monomials.steps, monomials.outputs)
         for previous, layer in zip([first, *layers], layers, strict=False):
             weights, bias = layer.weights, layer.bias

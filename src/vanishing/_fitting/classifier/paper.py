@@ -12,10 +12,11 @@ from vanishing._fitting.classifier.shapes import Shape
 from vanishing._fitting.classifier.terms import (
     coefficient_norm,
     contrastive_polynomials,
+    linear_components,
     monomial_circuit,
     shared_out,
 )
-from vanishing._typing import Floats
+from vanishing._typing import Floats, Indices
 
 #: The head is offered at least this many polynomials per class, however few it may keep.
 _FEWEST_OFFERED = 8
@@ -32,43 +33,67 @@ def paper_network(
     classes. `penalty` is the head's, relative to one row's loss.
     """
     n_variables = shape.n_directions or examples.Z.shape[1]
-    monomials = monomial_circuit(n_variables, shape.degree)
+    monomials = monomial_circuit(n_variables, shape.degree, shape.n_unmultiplied)
     terms = np.empty((monomials.size, len(examples)), np.float32 if shape.degree <= 2 else float)
     for part in slices(len(examples), block_rows(monomials.size)):
         terms[:, part] = monomials.tape(examples.Z[part])
-    counts = np.maximum(shared_out(shape.n_polynomials, examples), _FEWEST_OFFERED)
-    ridge = _RIDGE * penalty / len(examples) * coefficient_norm(n_variables, shape.degree)
-    coefficients, owners, levels = contrastive_polynomials(terms, examples, counts, ridge)
-    is_best_of_class = np.diff(owners, prepend=-1) > 0
-    vanishing = (levels <= tolerance) | is_best_of_class
-    coefficients, owners = coefficients[vanishing], owners[vanishing]
+    ridge = _RIDGE * penalty / len(examples)
+    ridges = ridge * coefficient_norm(n_variables, shape.degree, shape.n_unmultiplied)
+    coefficients, owners = _vanishing_polynomials(terms, examples, shape, tolerance, ridges)
 
     features = np.ones((len(owners) + 1, len(examples)), np.float32)
     features[:-1] = coefficients[:, :-1].astype(terms.dtype) @ terms
+    del terms
     features[:-1] += coefficients[:, -1:]
     np.abs(features, out=features)
-    mean, spread = features[:-1].mean(axis=1), features[:-1].std(axis=1) + 1e-6
-    features[:-1] -= mean[:, None]
-    features[:-1] /= spread[:, None]
+    kept, head = _sparse_head(features, examples, shape.n_polynomials, penalty, n_steps)
 
-    head: Floats = np.zeros((examples.n_classes, len(features)))
-    kept = np.arange(len(owners))
-    # A heavier penalty converges sooner, and gives the next one its start.
-    for factor in (16, 4, 1):
-        weight = factor * penalty / len(examples)
-        head = fit_group_lasso(features, examples.y, examples.attention, weight, head, n_steps)
-        if factor > 1 and len(kept) > shape.n_polynomials:
-            strongest = np.argsort(-np.linalg.norm(head[:, :-1], axis=0), kind="stable")
-            count = shape.n_polynomials if factor == 4 else (len(kept) + shape.n_polynomials) // 2
-            chosen = np.append(np.sort(strongest[:count]), -1)
-            kept, features, head = kept[chosen[:-1]], features[chosen], head[:, chosen]
-    used = np.abs(head[:, :-1]).sum(axis=0) > 0
-    used[0] |= not used.any()
-    kept, weights = kept[used], head[:, :-1][:, used] / spread[kept[used]]
-    layers = [
-        Layer(coefficients[kept, :-1], coefficients[kept, -1], "abs"),
-        Layer(weights, head[:, -1] - weights @ mean[kept]),
-    ]
+    layers = [Layer(coefficients[kept, :-1], coefficients[kept, -1], "abs"), head]
     if shape.n_directions and not shape.uses_monomials:
         layers.insert(0, Layer(np.eye(n_variables), np.zeros(n_variables)))
     return Network(replace(shape, n_polynomials=len(kept)), layers, owners[kept])
+
+
+def _vanishing_polynomials(
+    terms: Floats, examples: Examples, shape: Shape, tolerance: float, ridges: Floats
+) -> tuple[Floats, Indices]:
+    """The coefficients and classes of those within `tolerance`, and of each class's best."""
+    counts = np.maximum(shared_out(shape.n_polynomials, examples), _FEWEST_OFFERED)
+    n_linear = np.minimum(counts // 2, shape.n_unmultiplied)
+    coefficients, owners, levels = contrastive_polynomials(
+        terms, examples, counts - n_linear, ridges
+    )
+    levels[np.diff(owners, prepend=-1) > 0] = 0
+    if shape.n_unmultiplied:
+        n_widest = (shape.n_directions - shape.n_unmultiplied) // 3
+        linear, linear_owners, linear_levels = linear_components(
+            terms[: shape.n_directions], examples, n_linear, n_widest
+        )
+        on_products = np.zeros((len(linear), len(terms) - shape.n_directions))
+        linear = np.hstack([linear[:, :-1], on_products, linear[:, -1:]])
+        coefficients = np.vstack([coefficients, linear])
+        owners, levels = np.append(owners, linear_owners), np.append(levels, linear_levels)
+    return coefficients[levels <= tolerance], owners[levels <= tolerance]
+
+
+def _sparse_head(
+    features: Floats, examples: Examples, most: int, penalty: float, n_steps: int
+) -> tuple[Indices, Layer]:
+    """Which features to keep, and the head on those. The last feature is the constant."""
+    mean, spread = features[:-1].mean(axis=1), features[:-1].std(axis=1) + 1e-6
+    features[:-1] -= mean[:, None]
+    features[:-1] /= spread[:, None]
+    head: Floats = np.zeros((examples.n_classes, len(features)))
+    kept = np.arange(len(features) - 1)
+    # A heavier penalty converges sooner, and gives the next one its start and its ranking.
+    for factor, count in [(16, len(kept)), (4, (len(kept) + most) // 2), (1, most)]:
+        if count < len(kept):
+            strongest = np.argsort(-np.linalg.norm(head[:, :-1], axis=0), kind="stable")
+            chosen = np.append(np.sort(strongest[:count]), -1)
+            kept, features, head = kept[chosen[:-1]], features[chosen], head[:, chosen]
+        weight = factor * penalty / len(examples)
+        head = fit_group_lasso(features, examples.y, examples.attention, weight, head, n_steps)
+    used = np.abs(head[:, :-1]).sum(axis=0) > 0
+    used[0] |= not used.any()
+    kept, weights = kept[used], head[:, :-1][:, used] / spread[kept[used]]
+    return kept, Layer(weights, head[:, -1] - weights @ mean[kept])

@@ -7,7 +7,9 @@ from math import ceil, comb, sqrt
 from typing import TypeAlias
 
 #: Beyond these a model takes long to train and gains little.
-_MAX_QUADRATIC_MONOMIALS, _MAX_HIGHER_MONOMIALS = 1300, 300
+_MAX_QUADRATIC_MONOMIALS, _MAX_HIGHER_MONOMIALS = 900, 300
+#: So few monomials cost less than the linear forms that squares would need.
+_FEW_MONOMIALS = 64
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Shape:
     #: How many squares of linear forms make up the terms. 0 if the terms are monomials.
     n_squares: int
     n_polynomials: int
+    #: How many of the last directions are terms by themselves, but are in no product.
+    n_unmultiplied: int = 0
 
     @property
     def uses_monomials(self) -> bool:
@@ -64,7 +68,7 @@ class Shape:
             n_terms = self.n_squares
             ops += n_terms * (n_linear + 1)
         elif self.uses_monomials:
-            n_terms = n_monomials(n_linear, self.degree)
+            n_terms = n_monomials(n_linear - self.n_unmultiplied, self.degree) + self.n_unmultiplied
             ops += n_terms - n_linear
         return ops + self.n_polynomials * (n_terms + 1 + problem.n_classes)
 
@@ -91,8 +95,11 @@ def trained_shape(problem: Problem, setting: Setting) -> Shape:
     if degree > 2:
         n_directions = _most_variables(n_directions, degree)
     n_columns = _n_columns(problem, setting.columns_per_direction * n_directions)
-    if degree > 2 or n_squares >= n_monomials(problem.n_directions, 2):
+    n_quadratic = n_monomials(problem.n_directions, 2)
+    if degree > 2 or n_quadratic <= min(n_squares, _FEW_MONOMIALS):
         return Shape(n_columns, n_directions, degree, 0, width)
+    if n_quadratic > _FEW_MONOMIALS:
+        n_squares = min(n_squares, 3 * n_quadratic // 4)
     next_width = n_squares or width
     if n_columns * next_width <= n_directions * (n_columns + next_width):
         n_directions = 0
@@ -106,7 +113,9 @@ def fixed_shape(problem: Problem, setting: Setting) -> Shape:
     n_directions = min(problem.n_directions, ceil(setting.reach * 2.5 * sqrt(setting.width)))
     n_directions = _most_variables(n_directions, setting.degree)
     n_columns = _n_columns(problem, 2 * setting.columns_per_direction * n_directions)
-    return Shape(n_columns, n_directions, setting.degree, 0, setting.width)
+    spare = min(problem.n_directions, n_columns) - n_directions if setting.degree == 2 else 0
+    spare = min(spare, setting.width // 20)
+    return Shape(n_columns, n_directions + spare, setting.degree, 0, setting.width, spare)
 
 
 def widest_within(

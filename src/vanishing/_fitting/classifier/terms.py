@@ -15,14 +15,17 @@ from vanishing._typing import Floats, Indices
 
 
 @cache
-def monomial_circuit(n_variables: int, degree: int) -> Circuit:
-    """Every monomial from degree 1 up to `degree`, each for one multiplication."""
+def monomial_circuit(n_variables: int, degree: int, n_unmultiplied: int = 0) -> Circuit:
+    """Every monomial from degree 1 up to `degree`, each for one multiplication.
+
+    The last `n_unmultiplied` variables are in no product.
+    """
     variables = np.arange(n_variables)
     circuit = Circuit.of(
         Projection(n_variables, variables, np.eye(n_variables), np.zeros(n_variables))
     )
     places: dict[Monomial, int] = {(i,): i for i in range(n_variables)}
-    monomials = up_to_degree(n_variables, degree)
+    monomials = up_to_degree(n_variables - n_unmultiplied, degree)
     for d in range(2, degree + 1):
         new = [monomial for monomial in monomials if len(monomial) == d]
         left = np.array([places[monomial[:-1]] for monomial in new])
@@ -31,14 +34,13 @@ def monomial_circuit(n_variables: int, degree: int) -> Circuit:
     return circuit.with_outputs(np.arange(circuit.size))
 
 
-def coefficient_norm(n_variables: int, degree: int) -> Floats:
+def coefficient_norm(n_variables: int, degree: int, n_unmultiplied: int) -> Floats:
     """Weights on the squared coefficients of `monomial_circuit` that no rotation changes."""
-    return np.array(
-        [
-            prod(factorial(monomial.count(i)) for i in set(monomial)) / factorial(len(monomial))
-            for monomial in up_to_degree(n_variables, degree)[1:]
-        ]
-    )
+    weights = [
+        prod(factorial(monomial.count(i)) for i in set(monomial)) / factorial(len(monomial))
+        for monomial in up_to_degree(n_variables - n_unmultiplied, degree)[1:]
+    ]
+    return np.concatenate([np.ones(n_unmultiplied), weights])
 
 
 def _moments(terms: Floats, members: Indices, weights: Floats) -> Floats:
@@ -75,6 +77,27 @@ def contrastive_polynomials(
         levels.append(np.sqrt(np.abs(squares)))
         owners.append(np.full(len(squares), label))
     return np.vstack(polynomials), np.concatenate(owners), np.concatenate(levels)
+
+
+def linear_components(
+    Z: Floats, examples: Examples, counts: Indices, n_nonvanishing: int
+) -> tuple[Floats, Indices, Floats]:
+    """Figure 2 at degree 1: each class's principal directions beyond its widest few.
+
+    `Z` has a column for each row. Returns what `contrastive_polynomials` does.
+    """
+    overall = _moments(Z, np.arange(len(examples)), examples.weights)
+    polynomials, levels = [], []
+    for label, count in enumerate(counts):
+        own = _moments(Z, np.flatnonzero(examples.y == label), examples.weights)
+        mean = own[:-1, -1]
+        variances, directions = np.linalg.eigh(own[:-1, :-1] - np.outer(mean, mean))
+        chosen = len(Z) - 1 - n_nonvanishing - np.arange(count)
+        found = np.vstack([directions[:, chosen], -mean @ directions[:, chosen]])
+        sizes = np.sqrt(np.abs(np.sum(found * (overall @ found), axis=0))) + 1e-6
+        polynomials.append((found / sizes).T)
+        levels.append(np.sqrt(np.abs(variances[chosen])) / sizes)
+    return np.vstack(polynomials), np.repeat(np.arange(len(counts)), counts), np.concatenate(levels)
 
 
 def shared_out(n_polynomials: int, examples: Examples) -> Indices:

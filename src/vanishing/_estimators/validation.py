@@ -71,7 +71,20 @@ def map_rows(estimator: BaseEstimator, X: Any, function: Callable[[Matrix], Arra
     if is_dask(X):
         validate_data(estimator, _stand_in(column_count(X), column_names(X)), reset=False)
         return lazy_map(function, X)
+    if _is_plainly_valid(estimator, X):
+        return function(X)
     return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
+
+
+def _is_plainly_valid(estimator: BaseEstimator, X: Any) -> bool:
+    """The usual case, which skips scikit-learn's checks: they take longer than one prediction."""
+    return (
+        type(X) is np.ndarray
+        and X.dtype.kind in "fiu"
+        and X.shape[1:] == (estimator.n_features_in_,)
+        and len(X) > 0
+        and not hasattr(estimator, "feature_names_in_")
+    )
 
 
 def _forget_fit(estimator: BaseEstimator) -> None:

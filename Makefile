@@ -1,0 +1,43 @@
+# Each target sets up what it needs in .venv. Choose the interpreter with PYTHON=python3.12.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint docs installs clean
+
+demo: $(VENV)/.core
+	$(BIN)/vanishing demo
+
+# One test process for each core, so each gets one BLAS thread.
+test: $(VENV)/.test
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist worksteal
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.tools
+	$(BIN)/mkdocs build --strict
+
+installs: $(VENV)/.tools
+	bash .ci/installs $(BIN)/python
+
+clean:
+	rm -rf $(VENV) site dist
+
+$(VENV)/.core: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.test: $(VENV)/.core
+	$(INSTALL) --editable '.[all]' pytest pytest-xdist hypothesis onnxruntime
+	@touch $@
+
+$(VENV)/.tools: $(VENV)/.test
+	$(INSTALL) ruff mypy import-linter build mkdocs mkdocs-material mkdocstrings-python
+	@touch $@

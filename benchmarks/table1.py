@@ -98,7 +98,9 @@ def results(sets, methods):
 
 
 def summary(table):
-    """One row for each set, method and budget."""
+    """A row for each set, method and budget. `common` is the error on the splits that all share."""
+    n_common = table["set"].map(lambda name: len(runs(name, "rbf")))
+    table = table.assign(common=table["error"].where(table["split"] < n_common))
     return (
         table.groupby(["set", "method", "budget"], sort=False)
         .agg(
@@ -107,6 +109,7 @@ def summary(table):
             degrees=("degree", lambda d: ", ".join(f"{x:.0f}" for x in sorted(set(d.dropna())))),
             error=("error", "mean"),
             spread=("error", "sem"),
+            common=("common", "mean"),
             log_loss=("log_loss", "mean"),
             calibration=("calibration", "mean"),
         )
@@ -122,11 +125,11 @@ def report(means):
     for name, rows in means.groupby("set", sort=False):
         print(f"\n### {name}\n")
         print_table(
-            [*header, "log loss", "ECE %"],
+            [*header, "common splits %", "log loss", "ECE %"],
             [
                 [
                     *(NAMES[r.method], r.budget, f"{r.ops:,.0f}", r.degrees, r.splits),
-                    *(shown(r.error, 2), shown(r.spread, 2)),
+                    *(shown(r.error, 2), shown(r.spread, 2), shown(r.common, 2)),
                     *(shown(r.log_loss, 3), shown(r.calibration, 2)),
                 ]
                 for r in rows.itertuples()
@@ -153,7 +156,7 @@ def plot(means, path):
     )
     for ax, (name, rows) in zip(axes.flat, means.groupby("set", sort=False), strict=True):
         for method, curve in rows.sort_values("ops").groupby("method"):
-            ax.plot(curve["ops"], curve["error"], label=NAMES[method], **styles[method])
+            ax.plot(curve["ops"], curve["common"], label=NAMES[method], **styles[method])
         ax.plot(BUDGETS[name][0], PAPER_ERRORS[name], "k*", ms=9, label="the paper, by its count")
         ax.set(title=name, xscale="log", yscale="log", xlabel="multiply-adds per row")
         ticks = [t for t in (0.2, 0.3, 0.5, 1, 1.5, 2, 3, 5, 10, 20, 50) if t >= ax.get_ylim()[0]]

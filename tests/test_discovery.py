@@ -89,6 +89,14 @@ def test_clouds_have_no_equation(rng, cloud):
     assert "No equation" in vca._repr_mimebundle_()["text/plain"]
 
 
+@pytest.mark.parametrize("robust", [False, True])
+@pytest.mark.parametrize(("seed", "freedom", "shape"), [(0, 2, (300, 3)), (1, None, (100, 2))])
+def test_a_few_wild_rows_of_a_cloud_make_no_equation(seed, freedom, shape, robust):
+    rng = np.random.default_rng([seed, *shape])
+    X = rng.standard_t(freedom, shape) if freedom else rng.standard_cauchy(shape)
+    assert VCA(robust=robust).fit(X).equations() == []
+
+
 def test_a_solid_ball_is_not_taken_for_its_surface(rng):
     X = rng.normal(size=(800, 9))
     X *= rng.uniform(size=(800, 1)) ** (1 / 9) / np.linalg.norm(X, axis=1, keepdims=True)

@@ -65,6 +65,7 @@ def _reading_of_most(
     """Read the first rows, without any that the generators would be bent to pass through.
 
     A circle and one stray point are the zero set of two cubics, which describe the sample only.
+    Nor is an inexact equation believed if it goes with those rows, as in a heavy-tailed cloud.
     """
     X, groups = block.X[:size], None if block.labels is None else block.labels[:size]
     reading = best_reading(X, dtype, max_degree, groups)
@@ -80,6 +81,8 @@ def _reading_of_most(
             break
         X, groups = X[kept], None if groups is None else groups[kept]
         again = best_reading(X, dtype, max_degree, groups)
+        if not again.count and reading.spreads:
+            return again
         lowest = (each.survey.ideal.degrees.min(initial=degree + 1) for each in (again, reading))
         if not np.less(*lowest):
             break

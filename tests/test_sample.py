@@ -30,6 +30,15 @@ def test_order_and_blocking_change_nothing(seed, size, stratified, kind):
         assert whole.repeats[number] == copies.sum()
 
 
+@pytest.mark.parametrize("size", [1, 7, 60])
+def test_a_full_sample_still_counts_later_copies_and_admits_a_late_class(rng, size):
+    X, labels = rng.integers(12, size=(2000, 2)).astype(float), np.arange(2000) // 1900
+    for stratified in (False, True):
+        whole = sample(ArrayRows(X, labels), size, stratified=stratified)
+        parts = in_parts(X, labels, np.arange(50, 2000, 50))
+        np.testing.assert_equal(vars(sample(parts, size, stratified=stratified)), vars(whole))
+
+
 def test_column_order_changes_nothing(rng):
     X, order = rng.normal(size=(500, 4)), [2, 0, 3, 1]
     first, second = (

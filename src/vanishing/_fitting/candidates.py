@@ -43,7 +43,8 @@ class Candidates:
 
     def terms(self, X: Floats) -> Floats:
         """The terms at the rows of `X`, of shape (n_terms, n_rows)."""
-        terms = np.ones((1 + len(self.circuit.outputs), len(X)))
+        terms = np.empty((1 + len(self.circuit.outputs), len(X)))
+        terms[0] = 1
         np.take(self.circuit.tape(X), self.circuit.outputs, axis=0, out=terms[1:], mode="clip")
         return terms
 

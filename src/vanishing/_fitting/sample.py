@@ -72,6 +72,10 @@ class _Part(NamedTuple):
     repeats: Array
     X: Floats
 
+    def up_to(self, largest_hash: np.uint64) -> "_Part":
+        rows = np.flatnonzero(self.hashes <= largest_hash)
+        return _Part(*(each[rows] for each in self))
+
 
 class _Pool(NamedTuple):
     """Rows that may yet be in the sample, and the number of all rows seen in each class."""
@@ -91,16 +95,20 @@ def _pool_of_block(salts: Array, stratified: bool, block: Block) -> _Pool:
         counts = Counter(dict(zip(sorted(set(labels.tolist())), totals, strict=True)))
     else:
         # Copied, because a view would keep all of its source in memory.
-        X, labels, repeats = block.X.copy(), labels.copy(), np.ones(len(labels), np.int64)
+        X, labels, repeats = block.X.copy("K"), labels.copy(), np.ones(len(labels), np.int64)
         counts = Counter(labels.tolist() if stratified else {0: len(X)})
     return _Pool((_Part(_hashes(X, salts), labels, repeats, X),), counts)
 
 
 def _merged(size: int, first: _Pool, second: _Pool) -> _Pool:
-    parts = first.parts + second.parts
+    counts, later, leaders = first.counts + second.counts, second.parts, first.parts[0].hashes
+    if len(counts) == 1 and len(leaders) == size and (leaders[1:] > leaders[:-1]).all():
+        # Few rows can beat a full sample, and the others need not be sorted.
+        later = tuple(part.up_to(leaders[-1]) for part in later)
+    parts = first.parts + later
     if sum(len(part.X) for part in parts) > 2 * size:  # Not at every block, which would be slow.
         parts = (_best(parts, size),)
-    return _Pool(parts, first.counts + second.counts)
+    return _Pool(parts, counts)
 
 
 def _best(parts: tuple[_Part, ...], size: int) -> _Part:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from vanishing._errors import InputError
-from vanishing._io.tables.chunks import Missing, factorized
+from vanishing._io.tables.chunks import Missing, factorized, read_ahead
 from vanishing._io.tables.names import folded
 from vanishing._io.tables.numbers import TRUTHS, is_gap, is_number, to_number
 from vanishing._io.tables.table import NoRowsError, Table, clean_text, listed, quoted
@@ -50,7 +50,7 @@ class Profile:
 def profiles(table: Table, missing: Missing) -> list[Profile]:
     """Describe each column from the table's start, middle and end, since rows may be sorted."""
     places = sorted({0, len(table.pieces) // 2, len(table.pieces) - 1})
-    frames = [next(table.pieces[place].read()).frame for place in places]
+    frames = [next(cells).frame for cells in read_ahead(table.pieces[at].read() for at in places)]
     if not (frames := [frame for frame in frames if len(frame)]):
         raise NoRowsError(table.name)
     share = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // table.n_columns) // len(frames), 20)

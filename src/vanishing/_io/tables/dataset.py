@@ -84,7 +84,8 @@ class _Kept(NamedTuple):
         if classes is not None:
             labels = _Labeller(classes.code_of, np.arange(len(classes.values)))
         blocks = [_block(chunk, labels) for chunk in chunks]
-        X = np.empty((census.n_complete, chunks[0].X.shape[1]), census.dtype)
+        # By columns, as pandas parses them. NumPy is also slow along short rows.
+        X = np.empty((census.n_complete, chunks[0].X.shape[1]), census.dtype, order="F")
         return cls(
             np.concatenate([block.X for block in blocks], out=X),
             None if labels is None else np.concatenate([block.labels for block in blocks]),

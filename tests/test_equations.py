@@ -10,7 +10,7 @@ import sympy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vanishing import OAVI, VCA, load, plots, save
+from vanishing import OAVI, VCA, VCAOutlierDetector, load, plots, save
 from vanishing._export.equations import equations
 from vanishing._export.equations_digits import simplest
 from vanishing._export.equations_text import as_latex, as_text, sympy_source
@@ -136,8 +136,9 @@ def test_odd_names_stay_text(rng):
     assert module["equations"] == vca.equations()
 
 
-def test_notebook_view_escapes_names(rng):
-    view = VCA().fit(pd.DataFrame(ellipse(rng), columns=["<b>", "y"]))._repr_mimebundle_()
+@pytest.mark.parametrize("kind", [VCA, VCAOutlierDetector])
+def test_notebook_view_escapes_names(rng, kind):
+    view = kind().fit(pd.DataFrame(ellipse(rng), columns=["<b>", "y"]))._repr_mimebundle_()
     assert "&lt;b&gt;&quot;^2 + y^2 - 25 = 0" in view["text/html"]
 
 
@@ -192,3 +193,19 @@ def test_plots_show_the_zero_set_and_the_cut(rng):
     pyplot.close("all")
     with pytest.raises(ValueError, match="2 or 3 columns"):
         plots.zero_set(VCA().fit(np.eye(4)), np.eye(4))
+
+
+def test_terms_of_the_highest_degree_are_written_together(rng):
+    (found,) = equations(VCA().fit(ellipse(rng, noise=0) + np.array([1, 2]))._model)
+    assert as_text(found, ["x", "y"]) == "x^2 + y^2 - 2*x - 4*y - 20"
+
+
+def test_a_long_equation_fits_above_its_plot(rng):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    names = ["the first column", "the second column"]
+    points = pd.DataFrame(ellipse(rng, noise=0) + np.array([1, 2]), columns=names)
+    ax = plots.zero_set(VCA().fit(points), points)
+    title = ax.title.get_window_extent()
+    pyplot.close(ax.figure)
+    assert 0 < title.x0 < title.x1 < ax.figure.bbox.x1
+    assert ax.get_title().endswith("= 0")

@@ -19,7 +19,7 @@ __all__ = ["spectrum", "zero_set"]
 
 _POINTS, _ZEROS, _OUTLIERS = "#4c72b0", "#dd8452", "#c44e52"
 _GRID, _SLICES, _SEEDS = 300, 17, 4000
-_TITLE_LINES = 4
+_TITLE_LINES, _TITLE_LETTERS = 4, 50
 
 
 def zero_set(estimator: IdealEstimator, X: Any, ax: Any = None) -> Any:
@@ -142,7 +142,7 @@ def _draw_zero_set(ax: Any, ideal: Ideal, names: list[str], points: Floats) -> N
         getattr(ax, f"set_{axis}label")(name, parse_math=False)
     if ideal.units is None and reach.max() < 5 * reach.min():
         ax.set_aspect("equal")
-    lines = [textwrap.shorten(line, 70, placeholder=" ...") for line in summary(ideal, names)]
+    lines = [part for line in summary(ideal, names) for part in textwrap.wrap(line, _TITLE_LETTERS)]
     title = lines[:_TITLE_LINES] + ["..."] * (len(lines) > _TITLE_LINES)
     ax.set_title("\n".join(title), fontsize=10, parse_math=False)
 

@@ -37,6 +37,19 @@ class Estimator(BaseEstimator, Generic[Model]):
     def _names(self) -> list[str]:
         return column_names(getattr(self, "feature_names_in_", None), self.n_features_in_)
 
+    def _summary(self) -> list[str]:
+        """The fitted equations as lines of text, if there are any to show."""
+        return []
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        """In a notebook, show the equations under scikit-learn's own view."""
+        bundle = super()._repr_mimebundle_(**kwargs)
+        if self.__sklearn_is_fitted__() and (lines := self._summary()):
+            bundle["text/plain"] += "".join(f"\n{line}" for line in lines)
+            if "text/html" in bundle:
+                bundle["text/html"] += "<pre>{}</pre>".format(html.escape("\n".join(lines)))
+        return bundle
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
@@ -108,15 +121,8 @@ class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         """
         return [as_sympy(each, self._names) for each in equations(self._fitted, simplify)]
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
-        """In a notebook, show the equations under scikit-learn's own view."""
-        bundle = super()._repr_mimebundle_(**kwargs)
-        if self.__sklearn_is_fitted__():
-            lines = summary(self._model, self._names)
-            bundle["text/plain"] += "".join(f"\n{line}" for line in lines)
-            if "text/html" in bundle:
-                bundle["text/html"] += "<pre>{}</pre>".format(html.escape("\n".join(lines)))
-        return bundle
+    def _summary(self) -> list[str]:
+        return summary(self._fitted, self._names)
 
     @property
     def degrees_(self) -> Indices:

@@ -8,7 +8,7 @@ from sklearn.base import OutlierMixin
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._export.equations import broken, equations
-from vanishing._export.equations_text import as_sympy
+from vanishing._export.equations_text import as_sympy, summary
 from vanishing._fitting.detector import fit_detector
 from vanishing._model.detector import Detector
 from vanishing._settings import check_setting, is_count, is_size, is_word
@@ -99,3 +99,6 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
     @property
     def offset_(self) -> float:
         return self._fitted.offset
+
+    def _summary(self) -> list[str]:
+        return summary(self._fitted.ideal, self._names)

@@ -159,6 +159,8 @@ def _solved_for_a_column(terms: Terms, regression: Regression) -> Terms:
 def _tidied(terms: Terms, order: _Order) -> Terms:
     """The same equation in writing order, with a positive first term and no needless fractions."""
     ordered = sorted(terms, key=order)
+    if len(ordered[0]) == max(map(len, ordered)):  # x^2 + y^2 + x reads better than x^2 + x + y^2.
+        ordered.sort(key=len, reverse=True)
     multiplier = 1
     ratios = {each: value for each, value in terms.items() if isinstance(value, Fraction)}
     if len(ratios) == len(terms):

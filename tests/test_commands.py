@@ -232,6 +232,13 @@ def test_features_are_written_class_by_class(run):
     assert json.loads(run("inspect", "m", "--json"))["polynomials"] == [1, 1, 1]
 
 
+def test_inspect_gives_settings_as_json_values(run):
+    points = rings()[["x", "y"]][1::3]
+    vanishing.save(vanishing.VCA(np.array([0.05, 0.1]), np.int64(2)).fit(points), "m")
+    settings = json.loads(run("inspect", "m", "--json"))["settings"]
+    assert (settings["tol"], settings["max_degree"]) == ([0.05, 0.1], 2)
+
+
 def test_inspect_describes_a_classifier(run, model):
     facts = json.loads(run("inspect", model, "--json"))
     assert (facts["kind"], facts["columns"], facts["label"]) == (

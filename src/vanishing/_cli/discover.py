@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vanishing._cli import console
+from vanishing._cli import console, equations
 from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_tables
 from vanishing._errors import InputError, import_extra
 
 if TYPE_CHECKING:
     from vanishing._cli.reader import Reader, Training
     from vanishing._estimators.base import IdealEstimator
-    from vanishing._export.equations import Equation
     from vanishing._model.ideal import Ideal
 
 _PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg")
@@ -72,15 +71,11 @@ def discover(
     data = reader.points(file, columns, group)
     ideal = estimator.fit(data.rows)._model
 
-    from vanishing._export.equations import conserved, equations
     from vanishing._export.equations_text import column_names
 
     names = column_names(data.names, data.rows.n_columns)
     summary: dict[str, Any] = {"rows": data.n_rows, "columns": names}
-    power = "**" if as_json else "^"
-    summary["equations"] = [_described(each, names, power) for each in equations(ideal)]
-    if group is not None:
-        summary["conserved"] = [_described(each, names, power) for each in conserved(ideal)]
+    summary |= equations.described(ideal, names, as_json)
     if robust:
         summary["outliers"] = _outliers(ideal, data)
     if plot is not None:
@@ -137,16 +132,6 @@ def _estimator(
     return (vanishing.AVI if method is Method.AVI else vanishing.OAVI)(tol, max_degree)
 
 
-def _described(equation: "Equation", names: list[str], power: str) -> dict[str, Any]:
-    from vanishing._export.equations_text import as_text
-
-    return {
-        "expression": as_text(equation, names, power),
-        "degree": equation.degree,
-        "rms_distance": equation.rms_distance,
-    }
-
-
 def _outliers(ideal: "Ideal", data: "Training") -> list[int]:
     from vanishing._model.geometry import is_outlier
 
@@ -154,24 +139,19 @@ def _outliers(ideal: "Ideal", data: "Training") -> list[int]:
 
 
 def _report(summary: dict[str, Any], ideal: "Ideal", names: list[str]) -> list[str]:
-    lines = [_line(each, "= 0") for each in summary["equations"]] or ["No equation found."]
-    if "conserved" in summary:
-        found = [_line(each, "is conserved") for each in summary["conserved"]]
-        lines += found or ["No conserved quantity found."]
+    lines = []
+    for key, noun in [("equations", "equation"), ("conserved", "conserved quantity")]:
+        if key in summary:
+            lines += [equations.line(key, each) for each in summary[key]] or [f"No {noun} found."]
     if ideal.units is not None and (summary["equations"] or summary.get("conserved")):
         reference = names[int(abs(ideal.units - 1).argmin())]
         lines.append(f"The columns differ in scale. Distances are in the unit of {reference}.")
     if summary["equations"] and (rows := summary.get("outliers")) is not None:
         listed = ", ".join(map(str, rows[:_LISTED_ROWS])) + ", ..." * (len(rows) > _LISTED_ROWS)
         count = f"Outliers, farther than {ideal.max_distance:.2g}: {len(rows):,}"
-        lines.append(f"{count} (row{'s' * (len(rows) > 1)} {listed})." if rows else f"{count}.")
+        none = f"No outliers: every row is within {ideal.max_distance:.2g}."
+        lines.append(f"{count} (row{'s' * (len(rows) > 1)} {listed})." if rows else none)
     return lines
-
-
-def _line(described: dict[str, Any], claim: str) -> str:
-    distance = described["rms_distance"]
-    line = f"{described['expression']} {claim}"
-    return line if distance is None else f"{line}    (RMS distance {distance:.3g})"
 
 
 def _advice(ideal: "Ideal", robust: bool) -> str:

@@ -20,12 +20,14 @@ class Target(StrEnum):
 def export(
     model: Model,
     to: Annotated[Target, typer.Option("--to", case_sensitive=False, help="What to write.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="Where to put it.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="Where to put it.")],
 ) -> None:
     """Write a model as C, ONNX, LaTeX or SymPy.
 
     c is one C99 file and onnx one graph; both compute what the model does in Python. latex and
     sympy hold its equations.
+
+    Example: vanishing export flowers.model --to c -o flowers.c
     """
     from vanishing._export.equations_text import column_names
     from vanishing._io.atomic import replacing

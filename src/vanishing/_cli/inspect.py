@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from vanishing._cli import console
+from vanishing._cli import console, equations
 from vanishing._cli.options import AsJson, Model
 from vanishing._errors import InputError
 
@@ -25,7 +25,6 @@ def inspect(model: Model, as_json: AsJson = False) -> None:
 
     saved, record = open_model(model)
     fitted, names = saved.model, column_names(saved.column_names, saved.n_columns)
-    power = "**" if as_json else "^"
     facts: dict[str, Any] = {
         "kind": saved.kind,
         "settings": {name: _plain(value) for name, value in saved.settings.parameters.items()},
@@ -43,48 +42,41 @@ def inspect(model: Model, as_json: AsJson = False) -> None:
         facts["polynomials"] = [len(ideal.degrees) for ideal in fitted.ideals]
         facts["ops"] = sum(ideal.circuit.n_ops + len(ideal.degrees) for ideal in fitted.ideals)
     elif isinstance(fitted, Ideal):
-        facts |= {"ops": fitted.circuit.n_ops, **_ideal_facts(fitted, names, power)}
+        facts |= {"ops": fitted.circuit.n_ops, **_ideal_facts(fitted, names, as_json)}
     else:
         facts |= {"ops": fitted.circuit.n_ops, "offset": float(fitted.offset)}
-        facts |= _ideal_facts(fitted.ideal, names, power)
+        facts |= _ideal_facts(fitted.ideal, names, as_json)
     if as_json:
         console.result_json(facts)
     else:
         console.result(*_lines(facts))
 
 
-def _ideal_facts(ideal: "Ideal", names: Sequence[str], power: str) -> dict[str, Any]:
-    from vanishing._export.equations import conserved, equations
-    from vanishing._export.equations_text import as_text
-
+def _ideal_facts(ideal: "Ideal", names: Sequence[str], as_json: bool) -> dict[str, Any]:
     facts: dict[str, Any] = {
         "degrees": ideal.degrees.tolist(),
         "hilbert_function": ideal.hilbert_function.tolist(),
         "stop_reason": ideal.stop_reason.value,
     }
     try:
-        found = {"equations": equations(ideal)}
-        if ideal.conserved is not None:
-            found["conserved"] = conserved(ideal)
+        facts |= equations.described(ideal, names, as_json)
     except InputError as error:  # They are too long to write out. The rest is still worth showing.
         console.note(f"Warning: {error}")
-        return facts
-    for key, polynomials in found.items():
-        facts[key] = [
-            {
-                "expression": as_text(polynomial, names, power),
-                "degree": polynomial.degree,
-                "rms_distance": polynomial.rms_distance,
-            }
-            for polynomial in polynomials
-        ]
     return facts
 
 
 def _plain(setting: Any) -> Any:
     """A setting as JSON can hold it."""
+    import numpy as np
+
     from vanishing._io.model_file import Settings
 
+    if isinstance(setting, np.ndarray | np.generic):
+        setting = setting.tolist()
+    if isinstance(setting, list | tuple):
+        return [_plain(each) for each in setting]
+    if isinstance(setting, dict):
+        return {str(key): _plain(value) for key, value in setting.items()}
     if isinstance(setting, Settings):
         parameters = (f"{name}={value!r}" for name, value in setting.parameters.items())
         return f"{setting.kind}({', '.join(parameters)})"
@@ -96,25 +88,16 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     width = max(len(titles.get(key, key)) for key in facts) + 2
     for key, value in facts.items():
         title = titles.get(key, key).replace("_", " ").capitalize() + ":"
-        if key in ("equations", "conserved"):
-            ending = " = 0" if key == "equations" else ""
+        if key in equations.CLAIMS:
             yield f"{title:{width}}{len(value) or 'none'}"
-            yield from _shortened([_equation_line(equation, ending) for equation in value], "  ")
+            lines = [f"  {equations.line(key, each, _MOST_LETTERS)}" for each in value]
+            yield from _shortened(lines, "  ")
         elif isinstance(value, dict):
             yield f"{title:{width}}" + ", ".join(f"{name}={item}" for name, item in value.items())
         elif isinstance(value, list):
             yield f"{title:{width}}" + (", ".join(_shortened([*map(str, value)])) or "none")
         else:
             yield f"{title:{width}}{value}"
-
-
-def _equation_line(equation: dict[str, Any], ending: str) -> str:
-    expression, distance = equation["expression"], equation["rms_distance"]
-    if len(expression) > _MOST_LETTERS:
-        expression = expression[:_MOST_LETTERS].rpartition(" ")[0] + " ... (--json has it all)"
-    return f"  {expression}{ending}" + (
-        "" if distance is None else f"   (RMS distance {distance:.3g})"
-    )
 
 
 def _shortened(items: list[str], indent: str = "") -> list[str]:

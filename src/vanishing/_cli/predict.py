@@ -38,6 +38,8 @@ def predict(
     Writes CSV with one line for each row, in order: a classifier's prediction and its probability,
     or the distance from the discovered equations and an outlier flag. Columns are found by name
     where both tables have names. A row with a gap gets empty cells.
+
+    Example: vanishing predict flowers.model more.csv -o predictions.csv
     """
     from vanishing._cli.models import open_model
     from vanishing._cli.reader import tell_omissions, tell_rows
@@ -69,7 +71,8 @@ def predict(
         if not (n_rows := census.n_complete + census.n_incomplete):
             raise NoRowsError(table.name)
         destination.flush()
-    tell_rows(table, selection.features, n_rows, "feature")
+    noun = "feature" if hasattr(saved.model, "classes") else "column"
+    tell_rows(table, selection.features, n_rows, noun)
     tell_omissions(table, census, "No result for")
 
 

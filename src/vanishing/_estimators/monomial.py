@@ -78,8 +78,10 @@ class AVI(_MonomialEstimator):
 
     Attributes
     ----------
-    degrees_, hilbert_function_, stop_reason_
-        As for `VCA`.
+    degrees_ : ndarray of shape (n_generators,)
+    hilbert_function_ : ndarray
+    stop_reason_ : str
+        All three are as for `VCA`.
 
     Examples
     --------
@@ -93,6 +95,7 @@ class AVI(_MonomialEstimator):
         tol: float | Sequence[float] | Literal["auto"] = "auto",
         max_degree: int | None = None,
         normalization: Normalization = "gradient",
+        *,
         tau: float | None = None,
     ) -> None:
         self.tol = tol
@@ -136,8 +139,10 @@ class OAVI(_MonomialEstimator):
 
     Attributes
     ----------
-    degrees_, hilbert_function_, stop_reason_
-        As for `VCA`.
+    degrees_ : ndarray of shape (n_generators,)
+    hilbert_function_ : ndarray
+    stop_reason_ : str
+        All three are as for `VCA`.
 
     Examples
     --------
@@ -151,6 +156,7 @@ class OAVI(_MonomialEstimator):
         tol: float | Sequence[float] | Literal["auto"] = "auto",
         max_degree: int | None = None,
         normalization: Normalization = "gradient",
+        *,
         test: Literal["regression", "abm"] = "regression",
     ) -> None:
         self.tol = tol

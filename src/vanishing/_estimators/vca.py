@@ -63,6 +63,7 @@ class VCA(IdealEstimator):
         tol: float | Sequence[float] | Literal["auto"] = "auto",
         max_degree: int | None = None,
         normalization: Normalization = "gradient",
+        *,
         robust: bool = False,
     ) -> None:
         self.tol = tol
@@ -70,7 +71,7 @@ class VCA(IdealEstimator):
         self.normalization = normalization
         self.robust = robust
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Find the generators.
 
         Parameters

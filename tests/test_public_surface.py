@@ -1,0 +1,193 @@
+"""What users may rely on. Once released, these records may grow but not change."""
+
+import inspect
+import pkgutil
+import re
+from pathlib import Path
+
+import pytest
+
+import vanishing
+from vanishing import kernels, plots
+from vanishing._cli import main
+
+GENERATORS = {
+    "degrees_",
+    "distance(X)",
+    "equations(simplify=True)",
+    "gradient(X)",
+    "hilbert_function_",
+    "is_outlier(X)",
+    "project(X)",
+    "stop_reason_",
+    "transform(X)",
+}
+SEARCH = "tol='auto', max_degree=None, normalization='gradient'"
+KERNEL = "gamma=None, degree=3, coef0=1.0"
+
+#: Each public name's signature and, for a class, the members that this package gives it.
+PYTHON = {
+    "VCA": (
+        f"({SEARCH}, *, robust=False)",
+        {*GENERATORS, "fit(X, y=None, *, groups=None)", "conserved()"},
+    ),
+    "AVI": (f"({SEARCH}, *, tau=None)", {*GENERATORS, "fit(X, y=None)"}),
+    "OAVI": (f"({SEARCH}, *, test='regression')", {*GENERATORS, "fit(X, y=None)"}),
+    "VCAClassifier": (
+        "(max_ops='auto', refine=True, class_weight=None, random_state=None)",
+        {
+            "fit(X, y, sample_weight=None)",
+            "predict(X)",
+            "predict_proba(X)",
+            "decision_function(X)",
+            "score(X, y, sample_weight=None)",
+            "classes_",
+            "n_ops_",
+        },
+    ),
+    "VCAFeatures": (
+        "(estimator=None)",
+        {"fit(X, y)", "transform(X)", "classes_", "feature_classes_", "degrees_"},
+    ),
+    "VCAOutlierDetector": (
+        "(contamination='auto', max_degree=None)",
+        {
+            "fit(X, y=None)",
+            "predict(X)",
+            "score_samples(X)",
+            "decision_function(X)",
+            "equations()",
+            "broken_equations(X)",
+            "offset_",
+        },
+    ),
+    "save": "(estimator, path)",
+    "load": "(path)",
+    "plots.spectrum": "(estimator, ax=None)",
+    "plots.zero_set": "(estimator, X, ax=None)",
+    "kernels.gram": f"(X, Y=None, kernel='gaussian', *, {KERNEL}, norm=2)",
+    "kernels.center": "(K, train=None)",
+    "kernels.is_psd": "(K)",
+    "kernels.estimate_gamma": "(X, kernel='gaussian', *, norm=2)",
+    "kernels.embed": f"(X, kernel='polynomial', *, {KERNEL}, max_bytes=1000000000.0)",
+    "kernels.embedding_size": "(n_columns, kernel='polynomial', *, degree=3, coef0=1.0)",
+    "kernels.monomial_null_space": "(X, degree, *, max_bytes=1000000000.0)",
+    "kernels.GramTransformer": (
+        f"(kernel='gaussian', *, {KERNEL}, norm=2)",
+        {"fit(X, y=None)", "fit_transform(X, y=None)", "transform(X)"},
+    ),
+}
+
+READING = [
+    "--delimiter CHAR",
+    "--decimal CHAR",
+    "--header / --no-header",
+    "--skip N",
+    "--encoding NAME",
+    "--missing TEXT",
+    "--sheet, --array NAME",
+    "--index-base 0|1",
+    "--scheduler ADDRESS",
+]
+COMMANDS = {
+    "discover": [
+        "FILE",
+        "--columns LIST",
+        "--tol T",
+        "--max-degree D",
+        "--group COL",
+        "--robust",
+        "--method <vca|avi|oavi>",
+        "--plot PNG",
+        "-o, --output MODEL",
+        "--json",
+        *READING,
+    ],
+    "train": [
+        "FILE",
+        "-o, --output MODEL",
+        "--label COL",
+        "--columns LIST",
+        "--max-ops N",
+        "--test FILE",
+        "--seed N",
+        "--json",
+        *READING,
+    ],
+    "predict": ["MODEL", "FILE", "-o, --output CSV", "--columns LIST", *READING],
+    "inspect": ["MODEL", "--json"],
+    "export": ["MODEL", "--to <c|onnx|latex|sympy>", "-o, --output OUT"],
+    "demo": [],
+}
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def signature(function):
+    """Without annotations or `self`."""
+    parameters = inspect.signature(function).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return str(inspect.Signature(bare))
+
+
+def surface(thing):
+    if not inspect.isclass(thing):
+        return signature(thing)
+    members = {
+        name: getattr(thing, name)
+        for base in thing.__mro__
+        if base.__module__.startswith("vanishing")
+        for name in vars(base)
+        # scikit-learn writes the set_*_request methods into each subclass.
+        if not re.fullmatch(r"_.*|set_\w+_request", name)
+    }
+    return signature(thing), {
+        name + signature(member) if callable(member) else name for name, member in members.items()
+    }
+
+
+def test_public_modules():
+    names = [module.name for module in pkgutil.iter_modules(vanishing.__path__)]
+    assert [name for name in names if not name.startswith("_")] == ["kernels", "plots"]
+    assert all(module.name.startswith("_") for module in pkgutil.iter_modules(kernels.__path__))
+
+
+def test_public_names_and_signatures():
+    found = {
+        prefix + name: surface(getattr(module, name))
+        for prefix, module in [("", vanishing), ("kernels.", kernels), ("plots.", plots)]
+        for name in module.__all__
+    }
+    assert found == PYTHON
+
+
+def help_sections(capsys, *command):
+    """The left column of each section of the command's help."""
+    assert main([*command, "--help"]) == 0
+    sections = re.findall(r"^(\w+):\n((?: .*\n)+)", capsys.readouterr().out, re.M)
+    return {title: re.findall(r"^  (\S+(?: \S+)*)", body, re.M) for title, body in sections}
+
+
+def test_commands(capsys):
+    assert help_sections(capsys) == {
+        "Options": ["--version", "-h, --help"],
+        "Commands": [*COMMANDS],
+    }
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_arguments_and_flags(capsys, command):
+    sections = help_sections(capsys, command)
+    arguments = [each.split()[0] for each in sections.get("Arguments", [])]
+    assert arguments + sections["Options"] == [*COMMANDS[command], "-h, --help"]
+
+
+def test_the_reference_lists_each_public_name():
+    listed = re.findall(r"^::: vanishing\.(\S+)", (DOCS / "api.md").read_text("utf-8"), re.M)
+    assert sorted(listed) == sorted(PYTHON)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_manual_mentions_each_flag(command):
+    manual = " ".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
+    flags = re.compile(r"--[a-z-]+")
+    assert set(flags.findall(" ".join(COMMANDS[command]))) <= set(flags.findall(manual))

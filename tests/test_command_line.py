@@ -48,6 +48,17 @@ def test_start_up_imports_only_what_it_needs(predict):
     assert done.stdout.splitlines()[-1] == "0 [] []"
 
 
+def test_plain_discovery_starts_without_scikit_learn(tmp_path):
+    (path := tmp_path / "points.csv").write_text("".join(f"{x},{x * x}\n" for x in range(2, 40)))
+    script = (
+        f"import sys; from vanishing._cli import main; main(['discover', {str(path)!r}])\n"
+        "print(sorted({'scipy', 'sklearn', 'sympy'} & set(sys.modules)))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.startswith("x1^2 - x2 = 0")
+    assert done.stdout.splitlines()[-1] == "[]"
+
+
 @posix_only
 def test_a_closed_pipe_is_told_in_one_line(predict):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

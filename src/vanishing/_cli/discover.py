@@ -15,6 +15,7 @@ from vanishing._errors import InputError, import_extra
 if TYPE_CHECKING:
     from vanishing._cli.reader import Reader, Training
     from vanishing._estimators.base import IdealEstimator
+    from vanishing._fitting.points import Search
     from vanishing._model.ideal import Ideal
 
 _PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg")
@@ -67,9 +68,17 @@ def discover(
     protect_inputs(output, [file])
     if plot is not None:
         _check_plot(plot, file, output)
-    estimator = _estimator(method, _tolerance(tol), max_degree, robust, group is not None)
+    if method is not Method.VCA and (robust or group is not None):
+        raise InputError("--robust and --group need --method vca.")
+    tolerance = _tolerance(tol)
+    degree = _degree(tolerance, max_degree)
     data = reader.points(file, columns, group)
-    ideal = estimator.fit(data.rows)._model
+    if method is Method.VCA and plot is None and output is None:
+        # An estimator would import scikit-learn, which takes longer than all the rest.
+        ideal = _search(tolerance, degree, robust).model(data.rows, grouped=group is not None)
+    else:
+        estimator = _estimator(method, tolerance, degree, robust).fit(data.rows)
+        ideal = estimator._model
 
     from vanishing._export.equations_text import column_names
 
@@ -117,18 +126,26 @@ def _tolerance(text: str) -> Any:
     return values[0] if len(values) == 1 else values or text
 
 
-def _estimator(
-    method: Method, tol: Any, max_degree: int | None, robust: bool, grouped: bool
-) -> "IdealEstimator":
-    import vanishing
+def _degree(tol: Any, max_degree: int | None) -> int | None:
+    """At a high enough degree something is within any tolerance, so a given one needs a limit."""
     from vanishing._fitting.survey import DEFAULT_DEGREE
 
-    if max_degree is None and tol not in (0, "auto"):
-        max_degree = DEFAULT_DEGREE  # At a high enough degree something is within any tolerance.
+    return DEFAULT_DEGREE if max_degree is None and tol not in (0, "auto") else max_degree
+
+
+def _search(tol: Any, max_degree: int | None, robust: bool) -> "Search":
+    import numpy as np
+
+    from vanishing._fitting.points import Search
+
+    return Search(None if tol == "auto" else np.asarray(tol), max_degree, robust=robust)
+
+
+def _estimator(method: Method, tol: Any, max_degree: int | None, robust: bool) -> "IdealEstimator":
+    import vanishing
+
     if method is Method.VCA:
         return vanishing.VCA(tol, max_degree, robust=robust)
-    if robust or grouped:
-        raise InputError("--robust and --group need --method vca.")
     return (vanishing.AVI if method is Method.AVI else vanishing.OAVI)(tol, max_degree)
 
 

@@ -6,7 +6,7 @@ from operator import add
 
 import numpy as np
 
-from vanishing._blocks import Block, Rows, slices
+from vanishing._blocks import Block, Rows
 from vanishing._fitting.frame import Frame
 from vanishing._linalg import (
     cholesky_if_accurate,
@@ -16,7 +16,6 @@ from vanishing._linalg import (
     triangular_factor,
 )
 from vanishing._model.circuit import Circuit
-from vanishing._model.evaluate import tangent_rows
 from vanishing._typing import Floats, Indices
 
 #: Smaller singular values are measured again by QR. At this size a Gram matrix keeps 8 digits.
@@ -118,11 +117,9 @@ def _factor(candidates: Candidates, block: Block) -> Floats:
 
 
 def _gradient_gram(circuit: Circuit, seeds: Floats, block: Block) -> Floats:
-    n_outputs = len(circuit.outputs)
-    gram = np.zeros((n_outputs, n_outputs))
-    for part in slices(len(block.X), max(tangent_rows(circuit, len(seeds)), 1024 // len(seeds))):
-        tangents = circuit.tangents(circuit.tape(block.X[part]), seeds)
-        flat = tangents.transpose(1, 0, 2)[circuit.outputs].reshape(n_outputs, -1)
+    tape, gram = circuit.tape(block.X), np.zeros((len(circuit.outputs),) * 2)
+    for seed in seeds:  # All at once, the tangents would not fit in the cache.
+        flat = circuit.tangents(tape, seed[None])[0, circuit.outputs]
         gram += flat @ flat.T
     return gram
 

@@ -1,23 +1,14 @@
 """What VCA's fit costs beside one QR, and how its time and memory grow with the rows.
 
-    python benchmarks/fit_cost.py [--mnist]
-
-With --mnist, also `vanishing train` on all 60,000 MNIST rows beside one SVC fit.
+python benchmarks/fit_cost.py
 """
 
-import resource
-import subprocess
-import sys
-import tempfile
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
-from common import load, print_table, seconds
-from rivals import ToRadius
+from common import print_table, seconds
 from scipy.linalg import qr
 from sklearn.preprocessing import PolynomialFeatures
-from sklearn.svm import SVC
 
 from vanishing import VCA
 
@@ -51,20 +42,5 @@ def sphere_figures():
     yield "working memory at 20,000 and 200,000 rows", f"{memory:.0f} and {more_memory:.0f} MB"
 
 
-def mnist_figures():
-    X, y = load("mnist")
-    with tempfile.TemporaryDirectory() as name:
-        np.savez(Path(name) / "mnist.npz", X=X, y=y)
-        command = [sys.executable, "-m", "vanishing", "train", "mnist.npz", "-o", "mnist.model"]
-        train = seconds(lambda: subprocess.run(command, cwd=name, check=True, stdout=sys.stderr))
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    peak *= 1 if sys.platform == "darwin" else 1024
-    Z = ToRadius().fit_transform(X)
-    svc = seconds(lambda: SVC(gamma=1.2, C=10, cache_size=1000).fit(Z, y))
-    yield "`vanishing train` on MNIST", f"{train:.0f} s and {peak / 1e9:.1f} GB"
-    yield "over one `SVC` fit", f"{train / svc:.2f}"
-
-
 if __name__ == "__main__":
-    rows = [*sphere_figures(), *(mnist_figures() if "--mnist" in sys.argv else [])]
-    print_table(["", "measured"], rows)
+    print_table(["", "measured"], sphere_figures())

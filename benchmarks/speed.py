@@ -4,9 +4,11 @@ python benchmarks/speed.py [letter] [usps] [mnist]
 """
 
 import sys
+import tempfile
 
 import numpy as np
 from c_latency import c_latency
+from commands import watch
 from common import load, print_table, seconds, split
 from rivals import RBF_GRID, ToRadius
 from sklearn.model_selection import GridSearchCV
@@ -54,6 +56,13 @@ def sgemm_rate():
     return 3000**3 / seconds(lambda: A @ B, 5)
 
 
+def train_command(X, y):
+    """The seconds and peak megabytes of `vanishing train`, with its defaults, on all the rows."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(f"{folder}/rows.npz", X=X, y=y)
+        return watch("train", f"{folder}/rows.npz", "-o", f"{folder}/model")[:2]
+
+
 def measure(name):
     budget, gamma, C = SETTINGS[name]
     X, y, X_test, y_test = split(*load(name), 0)
@@ -64,6 +73,7 @@ def measure(name):
     fit, svc_fit = seconds(lambda: vca.fit(X, y)), seconds(lambda: svc.fit(Z, y))
     search = GridSearchCV(SVC(cache_size=1000), RBF_GRID, cv=3)
     search_fit = None if name == "mnist" else seconds(lambda: search.fit(Z, y))
+    command = train_command(*load(name)) if name == "mnist" else None
 
     # Both get float32 rows. The SVM's are already scaled, and it is given fewer, being slow.
     batch = np.resize(np.float32(X_test), (60_000, X.shape[1]))
@@ -79,6 +89,9 @@ def measure(name):
         "fit": f"{fit:.1f} s",
         "over one `SVC` fit": f"{fit / svc_fit:.2f}",
         "over a 3 x 3 grid search with 3 folds": f"{fit / search_fit:.2f}" if search_fit else "",
+        "`vanishing train` on all rows, over one `SVC` fit, and its peak memory": (
+            f"{command[0] / svc_fit:.2f}, {command[1] / 1024:.1f} GB" if command else ""
+        ),
         "batch prediction, per row": f"{1e6 * row:.2f} µs",
         "times faster than `SVC.predict`": f"{svc_row / row:,.0f}",
         "times faster than the SVM by float32 products": f"{matrix_row / row:.1f}",

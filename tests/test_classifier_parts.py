@@ -48,13 +48,13 @@ def test_the_group_lasso_meets_its_optimality_conditions(rng):
     features = np.vstack([rng.normal(size=(12, 300)), np.ones(300)])
     y = (features[:3] + rng.normal(size=(3, 300))).argmax(axis=0)
     shares, penalty = rng.dirichlet(np.full(300, 5)), 0.06
-    weights = fit_group_lasso(features, y, shares, penalty, np.zeros((3, 13)), 2000, tol=1e-7)
+    weights = fit_group_lasso(features, y, shares, penalty, 0.02, np.zeros((3, 13)), 2000, tol=1e-7)
     slopes = ((softmax(weights @ features, axis=0) - np.eye(3)[:, y]) * shares) @ features.T
     norms = np.linalg.norm(weights[:, :-1], axis=0)
     used, unused = np.flatnonzero(norms), np.flatnonzero(norms == 0)
     assert {0, 1, 2} <= set(used)
     assert len(unused) >= 6
-    pull = penalty * weights[:, used] * (1 / norms[used] + 1)
+    pull = weights[:, used] * (penalty / norms[used] + 0.02)
     np.testing.assert_allclose(slopes[:, used], -pull, atol=1e-6)
     np.testing.assert_allclose(slopes[:, -1], 0, atol=1e-6)
     assert np.linalg.norm(slopes[:, unused], axis=0).max() <= penalty

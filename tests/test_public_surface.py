@@ -34,7 +34,7 @@ PYTHON = {
     "AVI": (f"({SEARCH}, *, tau=None)", {*GENERATORS, "fit(X, y=None)"}),
     "OAVI": (f"({SEARCH}, *, test='regression')", {*GENERATORS, "fit(X, y=None)"}),
     "VCAClassifier": (
-        "(max_ops='auto', refine=True, class_weight=None, random_state=None)",
+        "(max_ops='auto', refine=True, random_state=None, *, class_weight=None)",
         {
             "fit(X, y, sample_weight=None)",
             "predict(X)",

@@ -31,15 +31,15 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
     Parameters
     ----------
     max_ops : int or "auto", default="auto"
-        The most multiply-adds that predicting one row may take. "auto" stops where three times as
-        many would gain next to nothing.
+        The most multiply-adds that predicting one row may take. "auto" stops where twice the
+        polynomials would gain next to nothing.
     refine : bool, default=True
         Train the polynomials together with the head. False keeps them as they are found, as Livni
         et al. do, which takes many more operations for the same accuracy.
-    class_weight : dict, "balanced" or None, default=None
-        A weight for each class, or weights that give all classes the same total.
     random_state : int, RandomState or None, default=None
         An int gives the same model each time, whatever the order of the rows.
+    class_weight : dict, "balanced" or None, default=None
+        A weight for each class, or weights that give all classes the same total.
 
     Attributes
     ----------
@@ -61,8 +61,9 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         self,
         max_ops: int | Literal["auto"] = "auto",
         refine: bool = True,
-        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
         random_state: int | np.random.RandomState | None = None,
+        *,
+        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
     ) -> None:
         self.max_ops = max_ops
         self.refine = refine

@@ -48,6 +48,11 @@ def discover_ideal(
     reason = found.ideal.stop_reason
     if reason is StopReason.TOO_FEW_ROWS and drawn.repeats[:size].sum() < n_rows:
         reason = StopReason.SIZE_LIMIT
+    if reason is StopReason.SIZE_LIMIT and len(found.counts) < 2:
+        warn(
+            "Only linear equations were sought: there are too many columns for the automatic "
+            "search to reach degree 2. Select fewer columns, give tol, or set max_degree=1."
+        )
     return replace(
         ideal,
         hilbert_function=np.append(

@@ -67,9 +67,8 @@ def find_range_null(
     nonvanishing = components.directions[:, n_vanishing:]
     nonvanishing = nonvanishing / np.linalg.norm(residuals.values @ nonvanishing, axis=0)
 
-    errors = np.linalg.norm(residuals.values @ vanishing, axis=0) / np.linalg.norm(
-        vanishing, axis=0
-    )
+    unit_vanishing = vanishing / np.linalg.norm(vanishing, axis=0)
+    errors = np.linalg.norm(residuals.values @ unit_vanishing, axis=0)
     slopes = np.einsum("ij,ij->j", nonvanishing, residuals.gradients @ nonvanishing)
     unmix = candidates.mix / np.sum(candidates.mix**2, axis=0)
     return Layer(

@@ -11,12 +11,13 @@ def fit_group_lasso(
     features: Floats,
     y: Indices,
     shares: Floats,
-    penalty: float,
+    lasso: float,
+    ridge: float,
     start: Floats,
     max_steps: int,
     tol: float = 1e-3,
 ) -> Floats:
-    """Minimise ``shares @ cross_entropy + penalty * sum(norm(w) + norm(w)**2 / 2)``.
+    """Minimise ``shares @ cross_entropy + sum(lasso * norm(w) + ridge * norm(w)**2 / 2)``.
 
     The sum is over the features, and w is one feature's weights for all classes, so a feature is
     either used or dropped. The last feature is the constant, which is not penalised. `features` has
@@ -24,7 +25,7 @@ def fit_group_lasso(
 
     This is FISTA (Beck and Teboulle) with restarts. Its step may grow, because the curvature of the
     loss falls as the predictions become sure. It stops when the proximal gradient of every feature
-    is within `tol` times the penalty.
+    is within `tol` times `lasso`.
     """
     rows, shares = np.arange(len(y)), shares.astype(features.dtype)
 
@@ -42,13 +43,13 @@ def fit_group_lasso(
         gradient = (misses * shares) @ features.T
         loss_ahead, step = loss(scores_ahead), 1.2 * step
         while True:
-            new = _shrunk(ahead - step * gradient, step * penalty)
+            new = _shrunk(ahead - step * gradient, step * lasso, step * ridge)
             new_scores, move = new @ features, new - ahead
             bound = loss_ahead + np.vdot(gradient, move) + np.vdot(move, move) / (2 * step)
             if loss(new_scores) <= bound + 8 * np.finfo(features.dtype).eps:
                 break
             step /= 2
-        if np.linalg.norm(move, axis=0).max() <= tol * penalty * step:
+        if np.linalg.norm(move, axis=0).max() <= tol * lasso * step:
             return new
         if np.vdot(move, new - weights) < 0:
             momentum = 1.0
@@ -60,8 +61,8 @@ def fit_group_lasso(
     return weights
 
 
-def _shrunk(weights: Floats, amount: float) -> Floats:
+def _shrunk(weights: Floats, lasso: float, ridge: float) -> Floats:
     """The proximal map of the penalty."""
     norms = np.linalg.norm(weights[:, :-1], axis=0)
-    weights[:, :-1] *= (1 - amount / np.maximum(norms, amount)) / (1 + amount)
+    weights[:, :-1] *= (1 - lasso / np.maximum(norms, lasso)) / (1 + ridge)
     return weights

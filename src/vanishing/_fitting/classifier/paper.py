@@ -22,6 +22,9 @@ from vanishing._typing import Floats, Indices
 _FEWEST_OFFERED = 8
 #: The ridge on the polynomials' coefficients, times the number of rows and per unit of penalty.
 _RIDGE = 0.1
+#: The head's lasso and ridge per unit of penalty. The heavier ones converge sooner, and rank the
+#: polynomials. The last lasso is light, since many weak polynomials together add accuracy.
+_PATH = [(16, 16), (2, 4), (0.1, 1)]
 
 
 def paper_network(
@@ -85,14 +88,16 @@ def _sparse_head(
     features[:-1] /= spread[:, None]
     head: Floats = np.zeros((examples.n_classes, len(features)))
     kept = np.arange(len(features) - 1)
-    # A heavier penalty converges sooner, and gives the next one its start and its ranking.
-    for factor, count in [(16, len(kept)), (4, (len(kept) + most) // 2), (1, most)]:
+    counts = [len(kept), (len(kept) + most) // 2, most]
+    for count, factors in zip(counts, _PATH, strict=True):
         if count < len(kept):
             strongest = np.argsort(-np.linalg.norm(head[:, :-1], axis=0), kind="stable")
             chosen = np.append(np.sort(strongest[:count]), -1)
             kept, features, head = kept[chosen[:-1]], features[chosen], head[:, chosen]
-        weight = factor * penalty / len(examples)
-        head = fit_group_lasso(features, examples.y, examples.attention, weight, head, n_steps)
+        lasso, ridge = (factor * penalty / len(examples) for factor in factors)
+        head = fit_group_lasso(
+            features, examples.y, examples.attention, lasso, ridge, head, n_steps
+        )
     used = np.abs(head[:, :-1]).sum(axis=0) > 0
     used[0] |= not used.any()
     kept, weights = kept[used], head[:, :-1][:, used] / spread[kept[used]]

@@ -2,9 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations_with_replacement
+from math import comb
 from typing import TypeAlias
 
 Monomial: TypeAlias = tuple[int, ...]
+
+
+def n_monomials(n_variables: int, degree: int) -> int:
+    """The number of monomials up to `degree`, with the constant."""
+    return comb(n_variables + degree, degree) if degree >= 0 else 0
 
 
 def ascending(monomials: Iterable[Monomial]) -> list[Monomial]:

@@ -15,11 +15,12 @@ from vanishing._blocks import dense, require_finite, slices
 from vanishing._errors import InputError, warn
 from vanishing._export.equations_fit import Measure, Regression, Terms, substituted
 from vanishing._fitting.echelon import echelon
-from vanishing._fitting.expansion import Factors, MonomialBasis, n_monomials
+from vanishing._fitting.expansion import MonomialBasis
 from vanishing._model.evaluate import evaluate
 from vanishing._model.geometry import recentred
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Moments
+from vanishing._monomials import Monomial, n_monomials
 from vanishing._typing import Array, Floats, Indices, Matrix
 
 _MAX_EXPANDED_VALUES = 2 * 10**7
@@ -28,7 +29,7 @@ _BROKEN_SIGMAS = 4
 #: Other forms of an equation are tried up to this many terms, and may fit this much worse.
 _MAX_RIVALS, _SLACK = 15, 0.05
 
-_Order: TypeAlias = Callable[[Factors], tuple[float, ...]]
+_Order: TypeAlias = Callable[[Monomial], tuple[float, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,12 +207,12 @@ def _expanded(ideal: Ideal, first: int) -> list[Equation]:
     ]
 
 
-def _writing_order(factors: Factors) -> tuple[float, ...]:
+def _writing_order(factors: Monomial) -> tuple[float, ...]:
     """Lexicographic, as SymPy prints: x^2, xy, x, y^2, y, 1."""
     return (*factors, np.inf)
 
 
-def _highest_first(factors: Factors) -> tuple[float, ...]:
+def _highest_first(factors: Monomial) -> tuple[float, ...]:
     return (-len(factors), *factors)
 
 

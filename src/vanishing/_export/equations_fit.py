@@ -15,12 +15,13 @@ from math import comb
 import numpy as np
 
 from vanishing._export.equations_digits import SIGNIFICANT, Coefficient, as_decimal, simplest
-from vanishing._fitting.expansion import Factors, MonomialBasis
+from vanishing._fitting.expansion import MonomialBasis
 from vanishing._linalg import EPS, inverse_triangular
 from vanishing._model.scatter import Moments
+from vanishing._monomials import Monomial
 from vanishing._typing import Floats, Indices
 
-Terms = dict[Factors, Coefficient]
+Terms = dict[Monomial, Coefficient]
 
 #: Errors this small come from a computation. They are often smooth, and then do not average out.
 _NUMERICAL = 1e-4
@@ -29,8 +30,8 @@ _UNEVEN = 1.25
 
 
 def substituted(
-    factors: Factors, offset: Floats, slope: Floats
-) -> Iterator[tuple[Factors, Decimal]]:
+    factors: Monomial, offset: Floats, slope: Floats
+) -> Iterator[tuple[Monomial, Decimal]]:
     """The terms of a monomial in ``offset + slope * t``, as a polynomial in t. Takes Decimals."""
     powers = Counter(factors)
     for kept in product(*(range(power + 1) for power in powers.values())):

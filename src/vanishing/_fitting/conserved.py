@@ -11,13 +11,14 @@ import numpy as np
 from vanishing._fitting.discovery import SURVEY_ROWS
 from vanishing._fitting.echelon import echelon, pivot_threshold, pivots
 from vanishing._fitting.evidence import blur, trimmed_rms, widest_gap
-from vanishing._fitting.expansion import MonomialBasis, n_monomials
+from vanishing._fitting.expansion import MonomialBasis
 from vanishing._fitting.sample import Sample
 from vanishing._fitting.scatter import measure_moments
 from vanishing._fitting.survey import ROWS_PER_TERM, SHARP, between_groups, margin
 from vanishing._linalg import generalized_svd, padded_square, triangular_factor
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Conserved, Moments
+from vanishing._monomials import n_monomials
 from vanishing._typing import Array, Floats, Indices
 
 _DEGREE, _MAX_MONOMIALS, _MAX_EXAMINED = 4, 500, 32

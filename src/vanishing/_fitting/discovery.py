@@ -6,7 +6,7 @@ import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
 from vanishing._errors import warn
-from vanishing._fitting.expansion import MonomialBasis, n_monomials
+from vanishing._fitting.expansion import MonomialBasis
 from vanishing._fitting.frame import Frame
 from vanishing._fitting.sample import Sample
 from vanishing._fitting.spectrum import Normalization
@@ -16,6 +16,7 @@ from vanishing._fitting.units import Reading, best_reading
 from vanishing._fitting.vca import fit_vca
 from vanishing._linalg import leverages
 from vanishing._model.ideal import Ideal, Spectrum, StopReason
+from vanishing._monomials import n_monomials
 
 SURVEY_ROWS = 2000
 

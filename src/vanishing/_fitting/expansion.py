@@ -2,22 +2,13 @@
 
 from functools import cached_property
 from itertools import combinations_with_replacement
-from math import comb
-from typing import TypeAlias
 
 import numpy as np
 
 from vanishing._model.circuit import Circuit
 from vanishing._model.steps import Linear, Products
+from vanishing._monomials import Monomial, n_monomials
 from vanishing._typing import Floats, Indices
-
-#: The columns that a monomial multiplies, ascending: x1^2 x3 is (0, 0, 2).
-Factors: TypeAlias = tuple[int, ...]
-
-
-def n_monomials(n_columns: int, degree: int) -> int:
-    """The number of monomials up to `degree`."""
-    return comb(n_columns + degree, n_columns) if degree >= 0 else 0
 
 
 class MonomialBasis:
@@ -25,7 +16,7 @@ class MonomialBasis:
 
     def __init__(self, n_columns: int, degree: int) -> None:
         self.n_columns, self.degree = n_columns, degree
-        self.factors: list[Factors] = [
+        self.factors: list[Monomial] = [
             factors
             for each in range(degree + 1)
             for factors in combinations_with_replacement(range(n_columns), each)

@@ -14,11 +14,12 @@ import numpy as np
 from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
 from vanishing._errors import FitWarning
 from vanishing._fitting.discovery import SURVEY_ROWS
-from vanishing._fitting.expansion import MonomialBasis, n_monomials
+from vanishing._fitting.expansion import MonomialBasis
 from vanishing._fitting.scatter import draw
 from vanishing._linalg import leverages
 from vanishing._model.geometry import is_near
 from vanishing._model.ideal import Ideal
+from vanishing._monomials import n_monomials
 from vanishing._typing import Array, Floats
 
 _PEELED, _PEELS = 0.16, 8

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
-from vanishing._fitting.expansion import MonomialBasis, n_monomials
+from vanishing._fitting.expansion import MonomialBasis
 from vanishing._fitting.frame import rounding_errors
 from vanishing._fitting.sample import Sample, sample
 from vanishing._linalg import cholesky_if_accurate, padded_square, triangular_factor
@@ -14,6 +14,7 @@ from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.geometry import recentred
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Moments, Scatter
+from vanishing._monomials import n_monomials
 from vanishing._typing import Array, Floats
 
 #: Equations are simplified up to the degree that has this many monomials.

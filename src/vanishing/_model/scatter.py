@@ -1,9 +1,9 @@
 """What a model remembers of how the points lie about its equations. It holds no rows."""
 
 from dataclasses import dataclass
-from math import comb
 
 from vanishing._model.checks import check_floats, check_indices, require
+from vanishing._monomials import n_monomials
 from vanishing._typing import Floats, Indices
 
 
@@ -32,7 +32,7 @@ class Moments:
         for name in ("scale", "stride", "rounding"):
             check_floats(name, getattr(self, name), self.center.shape)
         require(0 <= self.degree <= len(self.factor), "its moments have an impossible degree")
-        size = comb(len(self.center) + self.degree, self.degree)
+        size = n_monomials(len(self.center), self.degree)
         check_floats("factor", self.factor, (size, size))
         positive = self.n_rows > 0 and self.radius > 0 and (self.scale > 0).all()
         require(positive, "its moments have no rows or no scale")

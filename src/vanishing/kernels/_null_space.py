@@ -1,6 +1,5 @@
 """Section 3 of Livni et al.: vanishing polynomials as the null space of the monomials' values."""
 
-from math import comb
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.polynomial.polynomial import polyvander
 
 from vanishing._errors import InputError
 from vanishing._linalg import EPS, padded_square, triangular_factor
-from vanishing._monomials import up_to_degree
+from vanishing._monomials import n_monomials, up_to_degree
 from vanishing._settings import check_setting, is_count
 from vanishing._typing import Floats, Indices
 from vanishing.kernels._kernel import as_matrix, require_room
@@ -48,7 +47,7 @@ def monomial_null_space(X: Any, degree: int, *, max_bytes: float = 1e9) -> tuple
     points, stored = as_matrix(X, "X"), np.asarray(X).dtype
     check_setting("degree", degree, is_count(degree), "1, 2, ...")
     n_rows, n_columns = points.shape
-    size = comb(n_columns + degree, degree)
+    size = n_monomials(n_columns, degree)
     what = f"The matrix has {n_rows:,} rows of {size:,} monomials"
     require_room(what, _COPIES * max(n_rows, size) * size, max_bytes)
     monomials = up_to_degree(n_columns, degree)

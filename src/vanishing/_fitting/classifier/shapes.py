@@ -3,8 +3,10 @@
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from math import ceil, comb, sqrt
+from math import ceil, sqrt
 from typing import TypeAlias
+
+from vanishing._monomials import n_monomials
 
 #: Beyond these a model takes long to train and gains little.
 _MAX_QUADRATIC_MONOMIALS, _MAX_HIGHER_MONOMIALS = 900, 300
@@ -68,7 +70,8 @@ class Shape:
             n_terms = self.n_squares
             ops += n_terms * (n_linear + 1)
         elif self.uses_monomials:
-            n_terms = n_monomials(n_linear - self.n_unmultiplied, self.degree) + self.n_unmultiplied
+            n_terms = n_monomials(n_linear - self.n_unmultiplied, self.degree) - 1
+            n_terms += self.n_unmultiplied
             ops += n_terms - n_linear
         return ops + self.n_polynomials * (n_terms + 1 + problem.n_classes)
 
@@ -76,11 +79,6 @@ class Shape:
 ShapeRule: TypeAlias = Callable[[Problem, Setting], Shape]
 
 SMALLEST = Shape(n_columns=1, n_directions=0, degree=1, n_squares=0, n_polynomials=1)
-
-
-def n_monomials(n_variables: int, degree: int) -> int:
-    """How many there are from degree 1 up to `degree`."""
-    return comb(n_variables + degree, degree) - 1
 
 
 def trained_shape(problem: Problem, setting: Setting) -> Shape:
@@ -95,7 +93,7 @@ def trained_shape(problem: Problem, setting: Setting) -> Shape:
     if degree > 2:
         n_directions = _most_variables(n_directions, degree)
     n_columns = _n_columns(problem, setting.columns_per_direction * n_directions)
-    n_quadratic = n_monomials(problem.n_directions, 2)
+    n_quadratic = n_monomials(problem.n_directions, 2) - 1
     if degree > 2 or n_quadratic <= min(n_squares, _FEW_MONOMIALS):
         return Shape(n_columns, n_directions, degree, 0, width)
     if n_quadratic > _FEW_MONOMIALS:
@@ -134,7 +132,7 @@ def widest_within(
 
 def _most_variables(n_variables: int, degree: int) -> int:
     limit = _MAX_QUADRATIC_MONOMIALS if degree == 2 else _MAX_HIGHER_MONOMIALS
-    while n_monomials(n_variables, degree) > limit:
+    while n_monomials(n_variables, degree) - 1 > limit:
         n_variables -= 1
     return n_variables
 

@@ -118,7 +118,7 @@ def standardized(X):
 def test_oavi_and_abm_match_their_transcription(test, n_columns, tol, rng):
     X = standardized(rng.uniform(size=(180, n_columns)) ** 2)
     expected = published_loop(X, tol, test == "abm")
-    found = OAVI(tol, 4, "paper", test).fit_transform(X)
+    found = OAVI(tol, 4, "paper", test=test).fit_transform(X)
     assert expected.size
     np.testing.assert_allclose(found, expected, atol=1e-9)
 

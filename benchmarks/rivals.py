@@ -15,6 +15,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, LinearSVC
 
+from vanishing._cli.demo import svc_ops
+
 RBF_GRID = {"gamma": [0.6, 1.2, 2.5], "C": [3, 10, 30]}
 POLYNOMIAL_GRID = {"degree": [4, 5, 6], "C": [0.3, 1]}
 _TUNING_VALUES = 2_500_000
@@ -47,12 +49,6 @@ def tuned_svc(X, y, kernel):
     search.fit(ToRadius().fit_transform(X[first]), y[first])
     model = make_pipeline(ToRadius(), svc.set_params(**search.best_params_)).fit(X, y)
     return model, svc_ops(svc)
-
-
-def svc_ops(svc):
-    """A dot product and a kernel value for each support vector, and then its non-zero weights."""
-    n_vectors, n_columns = svc.support_vectors_.shape
-    return n_vectors * (n_columns + 1) + int(np.count_nonzero(svc.dual_coef_))
 
 
 def mlp(X, y, budget):

@@ -13,18 +13,18 @@ from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.group_lasso import fit_group_lasso
 from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
 from vanishing._fitting.classifier.losses import calibration
-from vanishing._fitting.classifier.network import Layer
+from vanishing._fitting.classifier.network import Dense
+from vanishing._fitting.classifier.polynomials import contrastive_polynomials, monomial_circuit
 from vanishing._fitting.classifier.refine import backpropagate
 from vanishing._fitting.classifier.scaling import Scaling
 from vanishing._fitting.classifier.shapes import Setting, widest_within
-from vanishing._fitting.classifier.terms import contrastive_polynomials, monomial_circuit
 from vanishing._model.evaluate import evaluate
 
 
 def test_backpropagation_matches_finite_differences(rng):
     sizes = [(4, 5, None), (6, 4, "square"), (5, 6, "abs"), (3, 5, None)]
     layers, gradients = (
-        [Layer(rng.normal(size=(m, n)), rng.normal(size=m), kind) for m, n, kind in sizes]
+        [Dense(rng.normal(size=(m, n)), rng.normal(size=m), kind) for m, n, kind in sizes]
         for _ in range(2)
     )
     inputs, y, pulls = rng.normal(0, 0.2, (5, 7)), rng.integers(3, size=7), rng.random((5, 3))
@@ -77,7 +77,7 @@ def test_calibration_recovers_a_planted_factor(rng):
     assert calibration(scores, shifts, y, np.ones(len(y))) == pytest.approx(2.5, rel=0.04)
 
 
-@pytest.mark.parametrize("learner", [Refiner(margin=0.5, seed=0), PaperPipeline()], ids=repr)
+@pytest.mark.parametrize("refine", [True, False])
 @given(
     n=st.integers(1, 40),
     budget=st.integers(10, 3000),
@@ -85,7 +85,7 @@ def test_calibration_recovers_a_planted_factor(rng):
     kind=st.sampled_from(["plain", "far", "clipped"]),
 )
 def test_a_circuit_costs_what_was_planned_and_computes_what_was_fitted(
-    learner, n, budget, degree, kind
+    refine, n, budget, degree, kind
 ):
     rng = np.random.default_rng(budget)
     X = rng.normal(1e6 if kind == "far" else 1, 1, (90, n))
@@ -93,13 +93,14 @@ def test_a_circuit_costs_what_was_planned_and_computes_what_was_fitted(
     raw = Examples(X, np.arange(90) % 3, np.ones(90), 3)
     embedding = Embedding(raw, Scaling(X.mean(axis=0), limit, rng.uniform(1, 2, n)))
     problem = embedding.problem
+    learner = Refiner(problem, margin=0.5, seed=0) if refine else PaperPipeline()
     setting = Setting(50, degree, columns_per_direction=2)
     shape = widest_within(budget, problem, learner.shape, setting)
     if shape is None:
         assert learner.shape(problem, replace(setting, width=1)).n_ops(problem) > budget
         return
     examples = embedding.seen_through(shape.n_columns)
-    network = learner.fit(examples, shape, setting, budget, trial=True)
+    network = learner.fit(examples, shape, setting, trial=True)
     circuit = network.circuit(embedding)
     assert circuit.n_ops == network.shape.n_ops(problem) <= budget
     values = examples.Z.T.astype(float)[: network.layers[0].weights.shape[1]]

@@ -13,9 +13,9 @@ import pytest
 from scipy.linalg import subspace_angles
 
 from vanishing import VCA
-from vanishing._blocks import Block
+from vanishing._blocks import Block, PartRows
 from vanishing._distributed import cluster as cluster_module
-from vanishing._distributed.cluster import ClusterRows, connect, map_in_order
+from vanishing._distributed.cluster import connect
 from vanishing._errors import FitWarning, InputError
 
 distributed = pytest.importorskip("distributed")
@@ -64,9 +64,9 @@ def parts_of(X, before_reading=lambda number: None):
 
 def test_a_scheduler_without_workers_that_then_goes_away(X):
     def fit_after_closing(idle):
-        with connect(idle.scheduler_address) as client:
+        with connect(idle.scheduler_address) as workers:
             idle.close()
-            fit(ClusterRows(client, parts_of(X), 3, X.dtype))
+            fit(workers.rows(PartRows(parts_of(X), 3, X.dtype)))
 
     with (
         distributed.LocalCluster(n_workers=0, **LOOPBACK) as idle,
@@ -102,11 +102,11 @@ def test_a_worker_killed_mid_fit_changes_nothing(cluster, X, tmp_path):
             if len(log.read_text().split()) == 3:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-    with connect(cluster.scheduler_address) as client:
-        calm = fit(ClusterRows(client, parts_of(X), 3, X.dtype))
-        shaken = fit(ClusterRows(client, parts_of(X, die_in_the_third_pass), 3, X.dtype))
-        client.wait_for_workers(2, timeout=60)
-        alive = client.run(os.getpid).values()
+    with connect(cluster.scheduler_address) as workers:
+        calm = fit(workers.rows(PartRows(parts_of(X), 3, X.dtype)))
+        shaken = fit(workers.rows(PartRows(parts_of(X, die_in_the_third_pass), 3, X.dtype)))
+        workers.client.wait_for_workers(2, timeout=60)
+        alive = workers.client.run(os.getpid).values()
     assert int(log.read_text().split()[2]) not in alive
     np.testing.assert_array_equal(shaken.transform(X), calm.transform(X))
     assert_same_span(shaken, fit(X))
@@ -117,19 +117,19 @@ def test_a_parts_error_reaches_the_caller(cluster, X):
         if number == 5:
             raise InputError("line 9 is bad")
 
-    with pytest.raises(InputError, match="line 9"), connect(cluster.scheduler_address) as client:
-        fit(ClusterRows(client, parts_of(X, refuse), 3, X.dtype))
+    with pytest.raises(InputError, match="line 9"), connect(cluster.scheduler_address) as workers:
+        fit(workers.rows(PartRows(parts_of(X, refuse), 3, X.dtype)))
 
 
 def test_a_task_that_kills_every_worker(cluster, monkeypatch):
     monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
     with (
         pytest.raises(InputError, match="kept dying"),
-        connect(cluster.scheduler_address) as client,
+        connect(cluster.scheduler_address) as workers,
     ):
-        fit(ClusterRows(client, [partial(os._exit, 1)], 3, float))
-    with connect(cluster.scheduler_address) as client:
-        client.wait_for_workers(2, timeout=60)
+        fit(workers.rows(PartRows([partial(os._exit, 1)], 3, float)))
+    with connect(cluster.scheduler_address) as workers:
+        workers.client.wait_for_workers(2, timeout=60)
 
 
 def test_a_cluster_with_another_version(cluster):
@@ -139,15 +139,15 @@ def test_a_cluster_with_another_version(cluster):
 
     with (
         pytest.raises(InputError, match="same version"),
-        connect(cluster.scheduler_address) as client,
+        connect(cluster.scheduler_address) as workers,
     ):
-        fit(ClusterRows(client, [FromALaterVersion()], 3, float))
+        fit(workers.rows(PartRows([FromALaterVersion()], 3, float)))
 
 
 def test_map_keeps_order_and_reads_only_a_little_ahead(cluster):
     items = iter(range(30))
-    with connect(cluster.scheduler_address) as client:
-        results = map_in_order(client, lambda pair: pair[1] ** 2, ((abs, item) for item in items))
+    with connect(cluster.scheduler_address) as workers:
+        results = workers.map(lambda pair: pair[1] ** 2, ((abs, item) for item in items))
         assert [next(results) for _ in range(10)] == [item**2 for item in range(10)]
         assert next(items) <= 15
 
@@ -190,7 +190,7 @@ def test_a_task_reuses_its_memory_and_leaves_the_worker_as_it_was(cluster):
             np.sum([np.ones(2**17) for _ in range(8)])
         return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
-    with connect(cluster.scheduler_address) as client:
-        [inside] = map_in_order(client, page_faults, [None])
-        afterwards = min(client.run(page_faults).values())
+    with connect(cluster.scheduler_address) as workers:
+        [inside] = workers.map(page_faults, [None])
+        afterwards = min(workers.client.run(page_faults).values())
     assert inside < afterwards / 3

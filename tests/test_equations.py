@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vanishing import OAVI, VCA, VCAOutlierDetector, load, plots, save
-from vanishing._export.equations import equations
-from vanishing._export.equations_digits import simplest
-from vanishing._export.equations_text import as_latex, as_text, sympy_source
+from vanishing._equations.derive import equations
+from vanishing._equations.digits import simplest
+from vanishing._equations.text import as_latex, as_text
+from vanishing._export import symbolic
 
 x1, x2, x3 = sympy.symbols("x1:4")
 
@@ -132,7 +133,7 @@ def test_odd_names_stay_text(rng):
     assert as_text(found, names).startswith('"1/0 + E"^2 + ')
     assert r"\text{\textbackslash{}input\{x\} 5\% \$}^{2}" in as_latex(found, names)
     module = {}
-    exec(sympy_source(vca._model, names), module)
+    exec(symbolic.python(vca._model, names), module)
     assert module["equations"] == vca.equations()
 
 

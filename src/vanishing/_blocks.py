@@ -15,7 +15,7 @@ import numpy as np
 
 from vanishing._errors import InputError
 from vanishing._progress import track
-from vanishing._typing import Array, Floats, Matrix
+from vanishing._typing import Array, Floats, Indices, Matrix
 
 T = TypeVar("T")
 
@@ -222,6 +222,13 @@ class ColumnSummary:
     def magnitude(self) -> Floats:
         """The largest absolute value in each column."""
         return np.maximum(np.abs(self.low), np.abs(self.high))
+
+    @property
+    def order(self) -> Indices:
+        """The columns sorted by these statistics, for what must not depend on the user's order."""
+        span = np.where(self.std > 0, self.high / 2 - self.low / 2, 1.0)
+        shape = np.round([self.std / span, (self.mean / 2 - self.low / 2) / span], 8)
+        return np.lexsort([*shape, self.high, self.low])
 
     @classmethod
     def _of_block(cls, block: Block) -> "ColumnSummary":

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from vanishing._blocks import dense
+from vanishing._equations.text import summary
 from vanishing._errors import InputError, import_extra
 from vanishing._estimators.base import IdealEstimator
 from vanishing._estimators.validation import map_rows
-from vanishing._export.equations_text import summary
 from vanishing._model import geometry
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import Ideal

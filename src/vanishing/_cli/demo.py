@@ -20,9 +20,9 @@ def demo() -> None:
 def _discover() -> None:
     import numpy as np
 
+    from vanishing._equations.derive import equations
+    from vanishing._equations.text import as_text
     from vanishing._estimators.vca import VCA
-    from vanishing._export.equations import equations
-    from vanishing._export.equations_text import as_text
 
     rng = np.random.default_rng(0)
     angle = rng.uniform(0, 2 * np.pi, 500)
@@ -46,14 +46,20 @@ def _classify() -> None:
     vca = VCAClassifier(max_ops=_MAX_OPS, random_state=0).fit(X, y)
     grid = {"C": [1, 10], "gamma": np.array([0.5, 1, 2]) / X.var(axis=0).sum()}
     svc = GridSearchCV(SVC(), grid, cv=3).fit(X, y).best_estimator_
-    svc_ops = svc.support_vectors_.size + len(svc.support_) + np.count_nonzero(svc.dual_coef_)
 
     batch = np.resize(X_test, (_TIMED_ROWS, X.shape[1]))
     console.result("", f"  {'':16}{'test error':>12}{'multiply-adds':>16}{'time per row':>15}")
-    for name, model, ops in [("VCAClassifier", vca, vca.n_ops_), ("tuned RBF SVM", svc, svc_ops)]:
+    contenders = [("VCAClassifier", vca, vca.n_ops_), ("tuned RBF SVM", svc, svc_ops(svc))]
+    for name, model, ops in contenders:
         error = 1 - model.score(X_test, y_test)
         microseconds = 1e6 * _seconds(model.predict, batch) / len(batch)
         console.result(f"  {name:16}{error:12.2%}{ops:16,}{microseconds:12.2f} us")
+
+
+def svc_ops(svc: Any) -> int:
+    """A dot product and a kernel value for each support vector, and then its non-zero weights."""
+    n_vectors, n_columns = svc.support_vectors_.shape
+    return n_vectors * (n_columns + 1) + int((svc.dual_coef_ != 0).sum())
 
 
 def _seconds(function: Callable[[Any], object], argument: Any) -> float:

@@ -15,7 +15,7 @@ from vanishing._errors import InputError, import_extra
 if TYPE_CHECKING:
     from vanishing._cli.reader import Reader, Training
     from vanishing._estimators.base import IdealEstimator
-    from vanishing._fitting.points import Search
+    from vanishing._fitting.discovery.fit import Discovery
     from vanishing._model.ideal import Ideal
 
 _PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg")
@@ -75,12 +75,12 @@ def discover(
     data = reader.points(file, columns, group)
     if method is Method.VCA and plot is None and output is None:
         # An estimator would import scikit-learn, which takes longer than all the rest.
-        ideal = _search(tolerance, degree, robust).model(data.rows, grouped=group is not None)
+        ideal = _discovery(tolerance, degree, robust).model(data.rows, grouped=group is not None)
     else:
         estimator = _estimator(method, tolerance, degree, robust).fit(data.rows)
         ideal = estimator._model
 
-    from vanishing._export.equations_text import column_names
+    from vanishing._equations.text import column_names
 
     names = column_names(data.names, data.rows.n_columns)
     summary: dict[str, Any] = {"rows": data.n_rows, "columns": names}
@@ -128,17 +128,17 @@ def _tolerance(text: str) -> Any:
 
 def _degree(tol: Any, max_degree: int | None) -> int | None:
     """At a high enough degree something is within any tolerance, so a given one needs a limit."""
-    from vanishing._fitting.survey import DEFAULT_DEGREE
+    from vanishing._fitting.discovery.survey import DEFAULT_DEGREE
 
     return DEFAULT_DEGREE if max_degree is None and tol not in (0, "auto") else max_degree
 
 
-def _search(tol: Any, max_degree: int | None, robust: bool) -> "Search":
+def _discovery(tol: Any, max_degree: int | None, robust: bool) -> "Discovery":
     import numpy as np
 
-    from vanishing._fitting.points import Search
+    from vanishing._fitting.discovery.fit import Discovery
 
-    return Search(None if tol == "auto" else np.asarray(tol), max_degree, robust=robust)
+    return Discovery(None if tol == "auto" else np.asarray(tol), max_degree, robust=robust)
 
 
 def _estimator(method: Method, tol: Any, max_degree: int | None, robust: bool) -> "IdealEstimator":

@@ -12,8 +12,8 @@ CLAIMS = {"equations": "= 0", "conserved": "is conserved"}
 
 def described(ideal: "Ideal", names: Sequence[str], as_json: bool) -> dict[str, Any]:
     """The equations and, if the fit had groups, the conserved quantities."""
-    from vanishing._export.equations import conserved, equations
-    from vanishing._export.equations_text import as_text
+    from vanishing._equations.derive import conserved, equations
+    from vanishing._equations.text import as_text
 
     found = {"equations": equations(ideal)}
     if ideal.conserved is not None:

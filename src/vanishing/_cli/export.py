@@ -2,12 +2,15 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from vanishing._cli import console
-from vanishing._cli.options import Model, protect_inputs
+from vanishing._cli.options import ModelFile, protect_inputs
+
+if TYPE_CHECKING:
+    from vanishing._model.kinds import Model
 
 
 class Target(StrEnum):
@@ -18,7 +21,7 @@ class Target(StrEnum):
 
 
 def export(
-    model: Model,
+    model: ModelFile,
     to: Annotated[Target, typer.Option("--to", case_sensitive=False, help="What to write.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="Where to put it.")],
 ) -> None:
@@ -29,7 +32,7 @@ def export(
 
     Example: vanishing export flowers.model --to c -o flowers.c
     """
-    from vanishing._export.equations_text import column_names
+    from vanishing._equations.text import column_names
     from vanishing._io.atomic import replacing
     from vanishing._io.model_file import read_model
 
@@ -41,7 +44,7 @@ def export(
     console.note(f"Wrote {output} ({len(contents):,} bytes).")
 
 
-def _written(model: Any, names: list[str], target: Target) -> bytes:
+def _written(model: "Model", names: list[str], target: Target) -> bytes:
     from vanishing._export import c, onnx, symbolic
 
     if target is Target.ONNX:

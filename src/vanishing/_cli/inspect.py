@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from vanishing._cli import console, equations
-from vanishing._cli.options import AsJson, Model
+from vanishing._cli.options import AsJson, ModelFile
 from vanishing._errors import InputError
 
 if TYPE_CHECKING:
@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 _MOST_ITEMS, _MOST_LETTERS = 30, 400
 
 
-def inspect(model: Model, as_json: AsJson = False) -> None:
+def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     """Show a saved model's columns, classes or equations, and cost."""
     import numpy as np
 
     from vanishing._cli.models import open_model
-    from vanishing._export.equations_text import column_names
+    from vanishing._equations.text import column_names
     from vanishing._model.classifier import Classifier
     from vanishing._model.ideal import ClassIdeals, Ideal
 

@@ -4,16 +4,11 @@ from pathlib import Path
 
 from vanishing._io.model_file import SavedModel, damaged, read_model
 from vanishing._io.tables.record import Record
-from vanishing._model.classifier import Classifier
-from vanishing._model.detector import Detector
-from vanishing._model.ideal import ClassIdeals, Ideal
 
 
 def open_model(path: Path) -> tuple[SavedModel, Record]:
     """A model file's contents, and its record of the training table."""
     saved = read_model(path)
-    if not isinstance(saved.model, Classifier | ClassIdeals | Detector | Ideal):
-        raise damaged(path, "it holds only part of a model")
     n_classes = len(getattr(saved.model, "classes", ()))
     try:
         return saved, Record.from_json(saved.reading, saved.n_columns, n_classes)

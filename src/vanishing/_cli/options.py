@@ -20,7 +20,7 @@ File = Annotated[
         metavar="FILE", help="A table in any common format, a folder of parts, or - for stdin."
     ),
 ]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 Columns = Annotated[
     str | None,
     typer.Option(

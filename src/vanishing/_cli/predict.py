@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Annotated
 import typer
 
 from vanishing._cli import console
-from vanishing._cli.options import Columns, File, Model, protect_inputs, reads_tables
+from vanishing._cli.options import Columns, File, ModelFile, protect_inputs, reads_tables
 from vanishing._progress import listening, track
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @reads_tables
 def predict(
-    model: Model,
+    model: ModelFile,
     file: File,
     output: Annotated[
         Path | None,

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vanishing._blocks import Part, Rows
+from vanishing._blocks import Rows
 from vanishing._cli import console
 from vanishing._errors import InputError
 from vanishing._io.tables.chunks import Missing, Selection
@@ -17,8 +17,11 @@ from vanishing._io.tables.formats import open_table
 from vanishing._io.tables.record import Record, filled_names, held_out_label
 from vanishing._io.tables.roles import Roles, example_roles, point_roles
 from vanishing._io.tables.source import Scratch
-from vanishing._io.tables.table import Hints, Piece, Table, counted, listed, quoted
+from vanishing._io.tables.table import Hints, Table, counted, listed, quoted
 from vanishing._typing import Floats, Indices
+
+if TYPE_CHECKING:
+    from vanishing._distributed.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -35,23 +38,6 @@ class Training:
     numbered: Callable[[], Iterator[tuple[Indices, Floats]]]
 
 
-class Cluster:
-    """The Dask cluster that ``--scheduler`` names."""
-
-    def __init__(self, client: Any) -> None:
-        self.client = client
-
-    def map(self, function: Callable[[Piece], Any], pieces: Sequence[Piece]) -> Iterator[Any]:
-        from vanishing._distributed.cluster import map_in_order
-
-        return map_in_order(self.client, function, pieces)
-
-    def rows(self, parts: list[Part], *description: Any) -> Rows:
-        from vanishing._distributed.cluster import ClusterRows
-
-        return ClusterRows(self.client, parts, *description)
-
-
 class Reader(Scratch):
     """Opens tables as the shared flags say. What it returns can be read until it is closed."""
 
@@ -63,12 +49,12 @@ class Reader(Scratch):
             raise InputError(f"--decimal must be . or , and not {self._hints.decimal!r}.")
 
     @cached_property
-    def cluster(self) -> Cluster | None:
+    def cluster(self) -> "Cluster | None":
         if self._scheduler is None:
             return None
         from vanishing._distributed.cluster import connect
 
-        return Cluster(self.enter_context(connect(self._scheduler)))
+        return self.enter_context(connect(self._scheduler))
 
     def points(self, file: Path, columns: str | None = None, group: str | None = None) -> Training:
         """The coordinates in `file`, with each row's `group`, if any, as an integer label."""

@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from vanishing._blocks import Part, PartRows, Reduction
+from vanishing._blocks import PartRows, Reduction, Rows
 from vanishing._distributed.graph import call, constant, reduction_tree, sending_models
 from vanishing._errors import InputError, import_extra, warn
 from vanishing._progress import track
@@ -21,9 +22,34 @@ _ADDRESS = re.compile(r"((tcp|tls|wss?)://)?([\w.-]+|\[[\w:.%]+\]):(?P<port>\d{1
 _TASKS_PER_THREAD = 2
 
 
+@dataclass(frozen=True)
+class Cluster:
+    """Workers that read and reduce in place of this process."""
+
+    client: Any
+
+    def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+        """Like the built-in, with only as many results under way as keep the workers busy."""
+        client = self.client
+        window = _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
+        with sending_models():
+            shared = client.submit(_unwrapped, _Opaque(function), pure=False)
+        pending: deque[Any] = deque()
+        for item in items:
+            pending.append(client.submit(_call, shared, _Opaque(item), pure=False))
+            if len(pending) > window:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    def rows(self, local: PartRows) -> Rows:
+        """The same rows, with their parts read by the workers."""
+        return _ClusterRows(self.client, local)
+
+
 @contextmanager
-def connect(address: str) -> Iterator[Any]:
-    """A client of the scheduler at `address`. The cluster's failures become one-line errors."""
+def connect(address: str) -> Iterator[Cluster]:
+    """The cluster whose scheduler is at `address`. Its failures become one-line errors."""
     # Given no address, a client would start a cluster of its own, open to the network.
     parsed = _ADDRESS.fullmatch(address)
     if parsed is None or not 0 < int(parsed["port"]) < 2**16:
@@ -40,14 +66,12 @@ def connect(address: str) -> Iterator[Any]:
         with client, _explaining_failures(address):
             if not client.nthreads():
                 warn(f"The scheduler at {address} has no workers yet. Waiting for one to join.")
-            yield client
+            yield Cluster(client)
 
 
-class ClusterRows(PartRows):
-    """Rows whose parts are read by a cluster's workers. The other arguments are `PartRows`' own."""
-
-    def __init__(self, client: Any, parts: Iterable[Part], *table: Any, **options: Any) -> None:
-        super().__init__(parts, *table, **options)
+class _ClusterRows(PartRows):
+    def __init__(self, client: Any, local: PartRows) -> None:
+        super().__init__(local.parts, local.n_columns, local.dtype, local.names, local.has_labels)
         self.client = client
 
     def _run(self, reduction: Reduction[T]) -> list[T]:
@@ -70,20 +94,6 @@ class ClusterRows(PartRows):
         finally:
             for future in (result, *signalled):
                 future.release()
-
-
-def map_in_order(client: Any, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """Like `map`, on a cluster, with only as many results under way as keep it busy."""
-    window = _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
-    with sending_models():
-        shared = client.submit(_unwrapped, _Opaque(function), pure=False)
-    pending: deque[Any] = deque()
-    for item in items:
-        pending.append(client.submit(_call, shared, _Opaque(item), pure=False))
-        if len(pending) > window:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
 
 
 class _Opaque:

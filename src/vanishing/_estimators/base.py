@@ -10,25 +10,26 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from vanishing._blocks import Rows
+from vanishing._equations.derive import equations
+from vanishing._equations.text import as_sympy, column_names, summary
 from vanishing._estimators.validation import map_rows, training_rows
-from vanishing._export.equations import equations
-from vanishing._export.equations_text import as_sympy, column_names, summary
-from vanishing._fitting.scatter import with_scatter
+from vanishing._fitting.discovery.scatter import with_scatter
 from vanishing._model import geometry
 from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.ideal import Ideal
+from vanishing._model.kinds import Model
 from vanishing._typing import Array, Floats, Indices
 
-Model = TypeVar("Model")
+Fitted = TypeVar("Fitted", bound=Model)
 
 
-class Estimator(BaseEstimator, Generic[Model]):
+class Estimator(BaseEstimator, Generic[Fitted]):
     """An estimator whose fitted state is one immutable model, beside its input's column names."""
 
-    _model: Model
+    _model: Fitted
 
     @property
-    def _fitted(self) -> Model:
+    def _fitted(self) -> Fitted:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._model

@@ -9,11 +9,11 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 
+from vanishing import _limits as limits
 from vanishing._blocks import ArrayRows, Rows
 from vanishing._errors import InputError
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.validation import labelled_training_rows, map_rows
-from vanishing._fitting import limits
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.fit import fit_classifier
 from vanishing._fitting.sample import sample

@@ -11,12 +11,12 @@ import numpy as np
 from vanishing._blocks import ColumnSummary, Rows
 from vanishing._estimators.base import IdealEstimator
 from vanishing._estimators.vca import VCA
-from vanishing._fitting.avi import split_by_null_space
 from vanishing._fitting.frame import Frame
-from vanishing._fitting.monomial import fit_monomials, guided_by
-from vanishing._fitting.oavi import split_by_regression
-from vanishing._fitting.spectrum import Normalization
-from vanishing._fitting.terms import Tolerance
+from vanishing._fitting.monomial.avi import split_by_null_space
+from vanishing._fitting.monomial.fit import fit_monomials, guided_by
+from vanishing._fitting.monomial.oavi import split_by_regression
+from vanishing._fitting.monomial.terms import Tolerance
+from vanishing._fitting.vca.spectrum import Normalization
 from vanishing._model.ideal import Ideal
 from vanishing._settings import check_setting, is_size, is_word
 

@@ -5,10 +5,11 @@ from typing import Any, Literal, Self
 
 from sklearn.base import OutlierMixin
 
+from vanishing._equations.broken import broken
+from vanishing._equations.derive import equations
+from vanishing._equations.text import as_sympy, summary
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.validation import map_rows, training_rows
-from vanishing._export.equations import broken, equations
-from vanishing._export.equations_text import as_sympy, summary
 from vanishing._fitting.detector import fit_detector
 from vanishing._model.detector import Detector
 from vanishing._settings import check_setting, is_count, is_size, is_word

@@ -18,7 +18,7 @@ from vanishing._distributed.collections import (
     lazy_map,
 )
 from vanishing._errors import InputError
-from vanishing._fitting.limits import require_few_enough_columns
+from vanishing._limits import require_few_enough_columns
 from vanishing._typing import Array, Matrix
 
 # Arrays keep their type and are not scanned here: each block is cast and checked as it is read.

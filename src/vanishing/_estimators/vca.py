@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from vanishing._blocks import Rows
+from vanishing._equations.derive import conserved
+from vanishing._equations.text import as_sympy
 from vanishing._errors import InputError
 from vanishing._estimators.base import IdealEstimator
 from vanishing._estimators.validation import training_rows
-from vanishing._export.equations import conserved
-from vanishing._export.equations_text import as_sympy
-from vanishing._fitting.points import Search
-from vanishing._fitting.spectrum import Normalization
+from vanishing._fitting.discovery.fit import Discovery
+from vanishing._fitting.vca.spectrum import Normalization
 from vanishing._model.ideal import Ideal
 from vanishing._settings import check_setting, is_count, is_size, is_word
 
@@ -84,7 +84,7 @@ class VCA(IdealEstimator):
         """
         self._check_settings()
         rows = training_rows(self, X, groups)
-        self._model = self._search().model(rows, grouped=rows.has_labels)
+        self._model = self._discovery().model(rows, grouped=rows.has_labels)
         return self
 
     def conserved(self) -> list[Any]:
@@ -112,8 +112,8 @@ class VCA(IdealEstimator):
         )
 
     def _find_ideal(self, rows: Rows) -> Ideal:
-        return self._search().generators(rows)
+        return self._discovery().generators(rows)
 
-    def _search(self) -> Search:
+    def _discovery(self) -> Discovery:
         tol = None if is_word(self.tol, "auto") else np.asarray(self.tol, dtype=np.float64)
-        return Search(tol, self.max_degree, self.normalization, bool(self.robust))
+        return Discovery(tol, self.max_degree, self.normalization, bool(self.robust))

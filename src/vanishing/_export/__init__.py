@@ -1,1 +1,1 @@
-"""Fitted models in other languages: SymPy, LaTeX, C and ONNX."""
+"""Fitted models in other languages: C and ONNX, which compute them, and LaTeX and SymPy."""

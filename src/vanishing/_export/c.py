@@ -9,13 +9,14 @@ import numpy as np
 from vanishing._export import c_templates as templates
 from vanishing._export.program import Entry, Program, program_of
 from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.kinds import Model
 from vanishing._model.steps import Absolute, Linear, Products, Step, as_selector
 from vanishing._typing import Array, Floats, Indices
 
 _SAFE_IN_STRINGS = frozenset(range(0x20, 0x7F)) - frozenset(b'"\\?')
 
 
-def c_source(model: Any, column_names: Sequence[str]) -> str:
+def c_source(model: Model, column_names: Sequence[str]) -> str:
     """The C source of a fitted model. Names appear in string literals alone."""
     program = program_of(model)
     real = "float" if program.dtype == np.float32 else "double"

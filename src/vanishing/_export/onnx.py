@@ -12,6 +12,7 @@ import numpy as np
 from vanishing._errors import import_extra
 from vanishing._export.program import Entry, Program, program_of
 from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.kinds import Model
 from vanishing._model.steps import Absolute, Linear, Products
 from vanishing._typing import Array, Floats, Indices
 
@@ -19,7 +20,7 @@ from vanishing._typing import Array, Floats, Indices
 _OPSET, _IR_VERSION = 13, 7
 
 
-def onnx_bytes(model: Any, column_names: Sequence[str]) -> bytes:
+def onnx_bytes(model: Model, column_names: Sequence[str]) -> bytes:
     """The serialised ONNX model. Names appear in its metadata alone, as JSON."""
     graph, program = _Graph(), program_of(model)
     is_classifier = program.classes is not None

@@ -1,7 +1,6 @@
 """What the C and ONNX exports compute, in terms that both can write down directly."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from vanishing._errors import InputError, warn
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
 from vanishing._model.ideal import ClassIdeals, Ideal
+from vanishing._model.kinds import Model
 from vanishing._model.steps import Absolute, Linear, Products
 from vanishing._typing import Array, Floats
 
@@ -39,7 +39,7 @@ class Program:
         return self.circuits[0].dtype
 
 
-def program_of(model: Any) -> Program:
+def program_of(model: Model) -> Program:
     """The program of a classifier's scores, a detector's score, or a transformer's columns."""
     if isinstance(model, Classifier):
         _warn_if_float32_is_coarse(model.circuit.projection)

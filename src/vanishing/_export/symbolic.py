@@ -1,44 +1,61 @@
 """Any model's polynomials as a LaTeX fragment or a SymPy module, class by class if it has any."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from vanishing._export import equations_text as text
-from vanishing._export.equations import Equation, equations
-from vanishing._model.circuit import Circuit
+from vanishing._equations import text
+from vanishing._equations.derive import Equation, conserved, equations
 from vanishing._model.classifier import Classifier
+from vanishing._model.detector import Detector
 from vanishing._model.ideal import ClassIdeals, Ideal, StopReason
-from vanishing._model.steps import Linear
+from vanishing._model.kinds import Model
 
 
-def latex(model: Any, names: Sequence[str]) -> str:
+def latex(model: Model, names: Sequence[str]) -> str:
     """``align*`` blocks, which need amsmath."""
-    if not isinstance(model, Classifier | ClassIdeals):
-        return text.latex_source(_ideal(model), names)
-    blocks = []
-    for label, polynomials in _by_class(model):
-        lines = [rf"&\text{{class }} {text.latex_name(str(label))}"]
-        lines += [rf"&{text.as_latex(each, names)} \approx 0" for each in polynomials]
-        blocks.append("\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n")
-    return "".join(blocks)
+    if isinstance(model, Classifier | ClassIdeals):
+        return "".join(
+            _aligned(
+                rf"&\text{{class }} {text.latex_name(str(label))}",
+                *(rf"&{text.as_latex(each, names)} \approx 0" for each in polynomials),
+            )
+            for label, polynomials in _by_class(model)
+        )
+    ideal = _ideal(model)
+    lines = [f"{text.as_latex(each, names)} &= 0" for each in equations(ideal)]
+    lines += [rf"{text.as_latex(each, names)} &= \text{{const.}}" for each in conserved(ideal)]
+    return _aligned(*lines or [r"&\text{no equation}"])
 
 
-def python(model: Any, names: Sequence[str]) -> str:
-    """A module that defines ``symbols`` and ``equations``: a list, or a list for each class."""
-    if not isinstance(model, Classifier | ClassIdeals):
-        return text.sympy_source(_ideal(model), names)
-    lines = [*text.python_preamble(names), "", "# Each is small on its class.", "equations = {"]
-    for label, polynomials in _by_class(model):
-        key = label if type(label) in (bool, int, float) else str(label)
-        written = (f"        {text.as_python(each, len(names))}," for each in polynomials)
-        lines += [f"    {key!a}: [", *written, "    ],"]
-    return "\n".join([*lines, "}", ""])
+def python(model: Model, names: Sequence[str]) -> str:
+    """A module of ``symbols``, and ``equations`` by class or else beside ``conserved``."""
+    variables = text.column_names(None, len(names))
+    lines = ["from sympy import Float, Rational, Symbol", ""]
+    lines += [f"{each} = Symbol({name!a})" for each, name in zip(variables, names, strict=True)]
+    lines += [f"symbols = [{', '.join(variables)}]"]
+
+    def items(polynomials: list[Equation], indent: int) -> list[str]:
+        return [f"{' ' * indent}{text.as_python(each, len(names))}," for each in polynomials]
+
+    if isinstance(model, Classifier | ClassIdeals):
+        lines += ["", "# Each is small on its class.", "equations = {"]
+        for label, polynomials in _by_class(model):
+            key = label if type(label) in (bool, int, float) else str(label)
+            lines += [f"    {key!a}: [", *items(polynomials, 8), "    ],"]
+        lines += ["}"]
+    else:
+        lines += ["", "equations = [", *items(equations(_ideal(model)), 4), "]"]
+        lines += ["", "conserved = [", *items(conserved(_ideal(model)), 4), "]"]
+    return "\n".join([*lines, ""])
 
 
-def _ideal(model: Any) -> Ideal:
+def _aligned(*lines: str) -> str:
+    return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"
+
+
+def _ideal(model: Ideal | Detector) -> Ideal:
     return model if isinstance(model, Ideal) else model.ideal
 
 
@@ -53,15 +70,7 @@ def _by_class(model: Classifier | ClassIdeals) -> list[tuple[Any, list[Equation]
 
 
 def _owned(classifier: Classifier, number: int) -> Ideal:
-    circuit = _in_float64(classifier.polynomials)
+    circuit = classifier.polynomials.astype(np.float64)
     outputs = circuit.outputs[classifier.owners == number]
     degrees = np.full(len(outputs), classifier.degree)
     return Ideal(circuit.with_outputs(outputs), degrees, np.arange(0), (), StopReason.MAX_DEGREE)
-
-
-def _in_float64(circuit: Circuit) -> Circuit:
-    def widened(part: Any) -> Any:
-        return replace(part, weights=part.weights.astype(np.float64))
-
-    steps = tuple(widened(step) if isinstance(step, Linear) else step for step in circuit.steps)
-    return Circuit(widened(circuit.projection), steps, circuit.outputs)

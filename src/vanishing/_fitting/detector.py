@@ -10,12 +10,12 @@ from typing import TypeVar
 import numpy as np
 
 from vanishing._blocks import Block, ColumnSummary, Rows
+from vanishing._fitting.discovery.fit import Discovery
+from vanishing._fitting.discovery.scatter import draw
+from vanishing._fitting.discovery.units import own_units
 from vanishing._fitting.frame import Frame
-from vanishing._fitting.points import Search
-from vanishing._fitting.scatter import draw
-from vanishing._fitting.tolerance import Counts
-from vanishing._fitting.units import own_units
-from vanishing._fitting.vca import grow_basis
+from vanishing._fitting.vca.cuts import Counts
+from vanishing._fitting.vca.fit import grow_basis
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.detector import Detector
 from vanishing._model.evaluate import gradient
@@ -41,7 +41,7 @@ _LEAST_FLAGGED = 0.005
 
 def fit_detector(rows: Rows, contamination: float | None, max_degree: int | None) -> Detector:
     """A detector that flags this share of `rows`, or those that stand clear of the rest."""
-    ideal = Search(max_degree=max_degree, robust=True).model(rows)
+    ideal = Discovery(max_degree=max_degree, robust=True).model(rows)
     drawn = draw(rows, ColumnSummary.of(rows))
     circuit = _components(_within_fence(rows, drawn.X), min(max_degree or 2, 2))
     if ideal.scatter is not None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from vanishing._blocks import Block, ColumnSummary, Rows
 from vanishing._fitting.frame import Frame
-from vanishing._fitting.spectrum import Components
-from vanishing._fitting.vca import fit_vca
+from vanishing._fitting.vca.fit import fit_vca
+from vanishing._fitting.vca.spectrum import Components
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._progress import track
 from vanishing._typing import Array

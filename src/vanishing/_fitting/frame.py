@@ -76,14 +76,8 @@ class Frame:
         )
 
     def probes(self, count: int) -> Floats:
-        """Generic points around the data that do not depend on the order of rows or columns.
-
-        Columns draw their coordinates in an order set by their own statistics.
-        """
+        """Generic points around the data that do not depend on the order of rows or columns."""
         columns = self.columns
-        span = np.where(columns.std > 0, columns.high / 2 - columns.low / 2, 1.0)
-        shape = np.round([columns.std / span, (columns.mean / 2 - columns.low / 2) / span], 8)
-        order = np.lexsort([*shape, columns.high, columns.low])
-        draws = np.empty((count, len(order)))
-        draws[:, order] = np.random.default_rng(0).uniform(-1, 1, draws.shape)
+        draws = np.empty((count, len(self.scale)))
+        draws[:, columns.order] = np.random.default_rng(0).uniform(-1, 1, draws.shape)
         return columns.mean + draws * np.where(columns.std > 0, columns.std, self.scale)

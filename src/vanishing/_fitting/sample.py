@@ -46,13 +46,11 @@ def sample(
 
     If `stratified`, the classes get equal shares, and what a rare class cannot fill goes to the
     others. Otherwise labels are dropped. Given the rows' `columns`, the choice does not depend on
-    the order of the columns either, unless two of them agree in range and mean.
+    the order of the columns either, unless two of them agree in range, mean and spread.
     """
     salts = np.random.default_rng(seed).integers(2**64, size=rows.n_columns, dtype=np.uint64) | 1
     if columns is not None:
-        span = np.where(columns.std > 0, columns.high / 2 - columns.low / 2, 1.0)
-        mean = np.round((columns.mean / 2 - columns.low / 2) / span, 8)
-        salts[np.lexsort([mean, columns.high, columns.low])] = salts.copy()
+        salts[columns.order] = salts.copy()
     pool = rows.reduce(partial(_pool_of_block, salts, stratified), partial(_merged, size))
     kept = _best(pool.parts, size)
     count = pool.counts.total()

@@ -8,10 +8,10 @@ from dataclasses import dataclass, fields, is_dataclass
 from typing import IO, Any
 
 from vanishing._errors import InputError
-from vanishing._fitting.limits import MAX_TERMS
 from vanishing._io.archive import Archive, pack, starts_like_archive
 from vanishing._io.atomic import replacing
 from vanishing._io.codec import Codec, types_within
+from vanishing._limits import MAX_TERMS
 from vanishing._model.checks import require
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier

@@ -4,7 +4,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from vanishing._model.detector import Detector
 from vanishing._model.evaluate import evaluate
 from vanishing._model.geometry import distance
 from vanishing._model.ideal import ClassIdeals, Ideal
+from vanishing._model.kinds import Model
 from vanishing._typing import Array, Floats
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -36,7 +36,7 @@ class Predictions(ABC):
     columns: Sequence[str]
 
     @staticmethod
-    def of(model: Any, spellings: Sequence[str] | None) -> "Predictions":
+    def of(model: Model, spellings: Sequence[str] | None) -> "Predictions":
         """`spellings` are the classes as they were typed, where that is known."""
         if isinstance(model, Ideal):
             return _Distances(model)

@@ -5,7 +5,7 @@ import numpy as np
 from vanishing._errors import InputError
 from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
-from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
+from vanishing._fitting.classifier.learners import Learner, PaperPipeline, Refiner
 from vanishing._fitting.classifier.scaling import promising_scalings
 from vanishing._fitting.classifier.search import Search
 from vanishing._fitting.classifier.shapes import SMALLEST
@@ -42,10 +42,14 @@ def fit_classifier(
             f"max_ops={max_ops} is too small for any model of these {len(classes)} classes. "
             f"The least that would do is {min(costs)}."
         )
+
+    def learner(each: Embedding) -> Learner:
+        if refine:
+            return Refiner(each.problem, each.margin(), seed, random_start)
+        return PaperPipeline()
+
     searches = [
-        Search(
-            each, Refiner(each.margin(), seed, random_start) if refine else PaperPipeline(), max_ops
-        )
+        Search(each, learner(each), max_ops)
         for each, cost in zip(embeddings, costs, strict=True)
         if max_ops is None or cost <= max_ops
     ]
@@ -54,8 +58,7 @@ def fit_classifier(
 
     embedding = search.embedding
     examples = embedding.seen_through(best.shape.n_columns)
-    n_ops = best.shape.n_ops(embedding.problem)
-    network = search.learner.fit(examples, best.shape, best.setting, n_ops, trial=False)
+    network = search.learner.fit(examples, best.shape, best.setting, trial=False)
     circuit = network.with_head(best.factor, examples.prior_shift).circuit(embedding)
     circuit = _in_cheapest_precision(circuit, raw.Z[:_PRECISION_ROWS])
     return Classifier(circuit, classes, network.owners, best.shape.degree)

@@ -25,9 +25,7 @@ class Learner(Protocol):
     def shape(self, problem: Problem, setting: Setting) -> Shape:
         """The shape for `setting`, at its full width."""
 
-    def fit(
-        self, examples: Examples, shape: Shape, setting: Setting, n_ops: int, *, trial: bool
-    ) -> Network:
+    def fit(self, examples: Examples, shape: Shape, setting: Setting, *, trial: bool) -> Network:
         """Fit thoroughly or, for a `trial`, only well enough to compare settings."""
 
 
@@ -47,6 +45,7 @@ class Refiner:
     _MAX_WORK: ClassVar = 1.2e11
     _TRIAL_SHARE: ClassVar = 1 / 8
 
+    problem: Problem
     #: The typical distance between classes, which sets the size of the noise.
     margin: float
     seed: int
@@ -59,9 +58,8 @@ class Refiner:
     def shape(self, problem: Problem, setting: Setting) -> Shape:
         return trained_shape(problem, setting)
 
-    def fit(
-        self, examples: Examples, shape: Shape, setting: Setting, n_ops: int, *, trial: bool
-    ) -> Network:
+    def fit(self, examples: Examples, shape: Shape, setting: Setting, *, trial: bool) -> Network:
+        n_ops = shape.n_ops(self.problem)
         batch_size = int(np.clip(2 ** round(np.log2(len(examples) / 20)), 64, 512))
         n_rows = min(self._EPOCHS * len(examples), self._MAX_ROWS, self._MAX_WORK / n_ops)
         n_steps = max(n_rows / batch_size, 600)
@@ -101,9 +99,7 @@ class PaperPipeline:
     def shape(self, problem: Problem, setting: Setting) -> Shape:
         return fixed_shape(problem, setting)
 
-    def fit(
-        self, examples: Examples, shape: Shape, setting: Setting, n_ops: int, *, trial: bool
-    ) -> Network:
+    def fit(self, examples: Examples, shape: Shape, setting: Setting, *, trial: bool) -> Network:
         n_rows = self._TRIAL_ROWS if trial else self._MAX_VALUES // self._MAX_WIDTH
         penalty, n_steps = 0.4 * setting.strength, 25 if trial else 60
         return paper_network(examples.at_most(n_rows), shape, setting.tolerance, penalty, n_steps)

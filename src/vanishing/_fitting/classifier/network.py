@@ -6,15 +6,15 @@ from typing import Literal
 import numpy as np
 
 from vanishing._fitting.classifier.embedding import Embedding
+from vanishing._fitting.classifier.polynomials import monomial_circuit
 from vanishing._fitting.classifier.shapes import Shape
-from vanishing._fitting.classifier.terms import monomial_circuit
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.steps import Absolute, Linear, Products
 from vanishing._typing import Floats, Indices
 
 
 @dataclass
-class Layer:
+class Dense:
     """``activation(weights @ inputs + bias)``, on one column for each row."""
 
     weights: Floats
@@ -33,9 +33,9 @@ class Layer:
             return values, squares
         return values, np.abs(values) if self.activation == "abs" else values
 
-    def after(self, weights: Floats, bias: Floats) -> "Layer":
+    def after(self, weights: Floats, bias: Floats) -> "Dense":
         """One layer that does ``weights @ x + bias`` and then this."""
-        return Layer(self.weights @ weights, self.weights @ bias + self.bias, self.activation)
+        return Dense(self.weights @ weights, self.weights @ bias + self.bias, self.activation)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Network:
     """
 
     shape: Shape
-    layers: list[Layer]
+    layers: list[Dense]
     #: The class on which each polynomial is small.
     owners: Indices
 
@@ -55,12 +55,12 @@ class Network:
         """The class scores as a function of raw rows or, without `embedding`, of coordinates."""
         shape = self.shape
         layers = [
-            Layer(layer.weights.astype(float), layer.bias.astype(float), layer.activation)
+            Dense(layer.weights.astype(float), layer.bias.astype(float), layer.activation)
             for layer in self.layers
         ]
         if shape.uses_monomials:
             monomials = monomial_circuit(shape.n_directions, shape.degree, shape.n_unmultiplied)
-            first = Layer(monomials.projection.weights, monomials.projection.bias)
+            first = Dense(monomials.projection.weights, monomials.projection.bias)
         else:
             first = layers.pop(0)
         if embedding is None:
@@ -84,5 +84,5 @@ class Network:
     def with_head(self, factor: float, shift: Floats) -> "Network":
         """This network with scores of ``factor * scores + shift``."""
         head = self.layers[-1]
-        head = Layer(factor * head.weights, factor * head.bias + shift)
+        head = Dense(factor * head.weights, factor * head.bias + shift)
         return Network(self.shape, [*self.layers[:-1], head], self.owners)

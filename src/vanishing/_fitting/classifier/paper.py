@@ -7,15 +7,15 @@ import numpy as np
 from vanishing._blocks import block_rows, slices
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.group_lasso import fit_group_lasso
-from vanishing._fitting.classifier.network import Layer, Network
-from vanishing._fitting.classifier.shapes import Shape
-from vanishing._fitting.classifier.terms import (
+from vanishing._fitting.classifier.network import Dense, Network
+from vanishing._fitting.classifier.polynomials import (
     coefficient_norm,
     contrastive_polynomials,
     linear_components,
     monomial_circuit,
     shared_out,
 )
+from vanishing._fitting.classifier.shapes import Shape
 from vanishing._typing import Floats, Indices
 
 #: The head is offered at least this many polynomials per class, however few it may keep.
@@ -51,9 +51,9 @@ def paper_network(
     np.abs(features, out=features)
     kept, head = _sparse_head(features, examples, shape.n_polynomials, penalty, n_steps)
 
-    layers = [Layer(coefficients[kept, :-1], coefficients[kept, -1], "abs"), head]
+    layers = [Dense(coefficients[kept, :-1], coefficients[kept, -1], "abs"), head]
     if shape.n_directions and not shape.uses_monomials:
-        layers.insert(0, Layer(np.eye(n_variables), np.zeros(n_variables)))
+        layers.insert(0, Dense(np.eye(n_variables), np.zeros(n_variables)))
     return Network(replace(shape, n_polynomials=len(kept)), layers, owners[kept])
 
 
@@ -81,7 +81,7 @@ def _vanishing_polynomials(
 
 def _sparse_head(
     features: Floats, examples: Examples, most: int, penalty: float, n_steps: int
-) -> tuple[Indices, Layer]:
+) -> tuple[Indices, Dense]:
     """Which features to keep, and the head on those. The last feature is the constant."""
     mean, spread = features[:-1].mean(axis=1), features[:-1].std(axis=1) + 1e-6
     features[:-1] -= mean[:, None]
@@ -101,4 +101,4 @@ def _sparse_head(
     used = np.abs(head[:, :-1]).sum(axis=0) > 0
     used[0] |= not used.any()
     kept, weights = kept[used], head[:, :-1][:, used] / spread[kept[used]]
-    return kept, Layer(weights, head[:, -1] - weights @ mean[kept])
+    return kept, Dense(weights, head[:, -1] - weights @ mean[kept])

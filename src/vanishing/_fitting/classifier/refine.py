@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from vanishing._fitting.classifier.examples import Examples
-from vanishing._fitting.classifier.network import Layer, Network
-from vanishing._fitting.classifier.shapes import Shape
-from vanishing._fitting.classifier.terms import (
+from vanishing._fitting.classifier.network import Dense, Network
+from vanishing._fitting.classifier.polynomials import (
     contrastive_polynomials,
     monomial_circuit,
     shared_out,
 )
+from vanishing._fitting.classifier.shapes import Shape
 from vanishing._model.classifier import softmax
 from vanishing._progress import track
 from vanishing._typing import Floats, Indices
@@ -74,7 +74,7 @@ def refined_network(
 
 
 def backpropagate(
-    layers: list[Layer], inputs: Floats, y: Indices, pulls: Floats, gradients: list[Layer]
+    layers: list[Dense], inputs: Floats, y: Indices, pulls: Floats, gradients: list[Dense]
 ) -> None:
     """Fill `gradients` for the mean over rows of the loss.
 
@@ -107,7 +107,7 @@ class Adam:
 
     _MOMENTUM, _MEMORY = 0.9, 0.99
 
-    def __init__(self, layers: list[Layer]) -> None:
+    def __init__(self, layers: list[Dense]) -> None:
         arrays = [array for layer in layers for array in (layer.weights, layer.bias)]
         self._values = np.concatenate([array.ravel() for array in arrays], dtype=np.float32)
         self._gradient, self._mean, self._square = np.zeros((3, len(self._values)), np.float32)
@@ -121,7 +121,7 @@ class Adam:
         for layer in layers:
             layer.weights, layer.bias = next(values), next(values)
         #: Where the caller writes each layer's gradient before `step`.
-        self.gradients = [Layer(next(gradients), next(gradients)) for _ in layers]
+        self.gradients = [Dense(next(gradients), next(gradients)) for _ in layers]
 
     def step(self, rate: float, weight_decay: float) -> None:
         self._count += 1
@@ -155,21 +155,21 @@ def _inputs(Z: Floats, shape: Shape) -> tuple[Callable[[Floats], Floats], tuple[
     return whitened, (whitening, bias)
 
 
-def _random_front(n_inputs: int, shape: Shape, rng: np.random.Generator) -> list[Layer]:
+def _random_front(n_inputs: int, shape: Shape, rng: np.random.Generator) -> list[Dense]:
     """The layers before the polynomials: the leading directions, and squares of random forms."""
     layers = []
     if shape.n_directions and not shape.uses_monomials:
-        layers.append(Layer(np.eye(shape.n_directions, n_inputs), np.zeros(shape.n_directions)))
+        layers.append(Dense(np.eye(shape.n_directions, n_inputs), np.zeros(shape.n_directions)))
         n_inputs = shape.n_directions
     if shape.n_squares:
         forms = rng.standard_normal((shape.n_squares, n_inputs + 1)) / np.sqrt(n_inputs + 1)
-        layers.append(Layer(forms[:, :-1], forms[:, -1], "square"))
+        layers.append(Dense(forms[:, :-1], forms[:, -1], "square"))
     return layers
 
 
 def _start(
     terms: Floats, examples: Examples, count: int, rng: np.random.Generator, random_start: bool
-) -> tuple[Layer, Layer, Indices]:
+) -> tuple[Dense, Dense, Indices]:
     """The polynomials, the head of Theorem 7.1, and each polynomial's class."""
     counts = shared_out(count, examples)
     owners = np.repeat(np.arange(examples.n_classes), counts)
@@ -184,8 +184,8 @@ def _start(
         places = np.arange(count) - np.searchsorted(owners, owners) < wanted[owners]
         coefficients[places] = contrastive_polynomials(terms, examples, wanted, ridge)[0]
         head[owners[places], places] -= 2 / wanted[owners[places]]
-    polynomials = Layer(coefficients[:, :-1], coefficients[:, -1], "abs")
-    return polynomials, Layer(head, np.zeros(examples.n_classes)), owners
+    polynomials = Dense(coefficients[:, :-1], coefficients[:, -1], "abs")
+    return polynomials, Dense(head, np.zeros(examples.n_classes)), owners
 
 
 def _batches(

@@ -179,8 +179,7 @@ class Search:
             return Trial(setting, shape, 1.0, np.zeros(0), np.zeros(0))
         parts = []
         for training, held_out in folds:
-            n_ops = shape.n_ops(self.problem)
-            circuit = self.learner.fit(training, shape, setting, n_ops, trial=True).circuit()
+            circuit = self.learner.fit(training, shape, setting, trial=True).circuit()
             scores = evaluate(circuit, held_out.Z[:, : circuit.n_columns])
             shifts = np.broadcast_to(training.prior_shift, scores.shape)
             parts.append((scores, shifts, held_out.y, held_out.weights))

@@ -1,33 +1,28 @@
 """The complete rows of a table, for a fit: in memory if they are few, else read in each pass."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, Part, PartRows, Rows
 from vanishing._errors import InputError
-from vanishing._fitting.limits import MAX_CLASSES
 from vanishing._io.tables.chunks import Chunk, Selection, read_ahead
 from vanishing._io.tables.labels import Classes, require_few_classes
 from vanishing._io.tables.table import NoRowsError, Piece, Table, counted, listed
+from vanishing._limits import MAX_CLASSES
 from vanishing._progress import track
 from vanishing._typing import Array, Floats, Indices
+
+if TYPE_CHECKING:
+    from vanishing._distributed.cluster import Cluster
 
 #: A table whose numbers take more bytes than this is streamed.
 MEMORY_BYTES = 400 * 2**20
 _EXAMPLES = 5
-
-
-class Cluster(Protocol):
-    """Workers that can read pieces in place of this process."""
-
-    def map(self, function: Callable[[Piece], Any], pieces: Sequence[Piece]) -> Iterator[Any]: ...
-
-    def rows(self, parts: list[Part], *description: Any) -> Rows: ...
 
 
 @dataclass
@@ -107,7 +102,7 @@ class Dataset:
 
     @classmethod
     def survey(
-        cls, table: Table, selection: Selection, cluster: Cluster | None, *, many_labels: bool
+        cls, table: Table, selection: Selection, cluster: "Cluster | None", *, many_labels: bool
     ) -> "Dataset":
         """Read the whole table once. Unless `many_labels`, stop as soon as there are too many."""
         census, kept, n_bytes = Census(), list[Chunk](), 0
@@ -134,7 +129,9 @@ class Dataset:
             table, selection, census, classes, _Kept.of(kept, census, classes) if kept else None
         )
 
-    def rows(self, names: tuple[str, ...] | None, values: Array | None, on: Cluster | None) -> Rows:
+    def rows(
+        self, names: tuple[str, ...] | None, values: Array | None, on: "Cluster | None"
+    ) -> Rows:
         """The complete rows. A row of class ``k`` is labelled ``values[k]``."""
         if (kept := self.kept) is not None:
             return ArrayRows(kept.X, None if values is None else values[kept.classes], names)
@@ -144,8 +141,9 @@ class Dataset:
         parts: list[Part] = [
             partial(_blocks, piece, self.selection, labels) for piece in self.table.pieces
         ]
-        description = (len(self.selection.features), self.census.dtype, names, labels is not None)
-        return PartRows(parts, *description) if on is None else on.rows(parts, *description)
+        n_columns, dtype = len(self.selection.features), self.census.dtype
+        rows = PartRows(parts, n_columns, dtype, names, has_labels=labels is not None)
+        return rows if on is None else on.rows(rows)
 
     def numbered(self) -> Iterator[tuple[Indices, Floats]]:
         """The complete rows in order, block by block, with their numbers among all rows, from 1."""
@@ -169,7 +167,7 @@ def chunks_of(table: Table, selection: Selection, task: str = "Reading") -> Iter
 
 
 def _first_pass(
-    table: Table, selection: Selection, cluster: Cluster | None
+    table: Table, selection: Selection, cluster: "Cluster | None"
 ) -> Iterator[tuple[Census, Chunk | None]]:
     if cluster is None:
         return ((Census.of(chunk), chunk) for chunk in chunks_of(table, selection))

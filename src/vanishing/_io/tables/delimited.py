@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from vanishing._errors import InputError
-from vanishing._io.tables.dialect import SPACES, Dialect, Record, detect_dialect, usual_width
+from vanishing._io.tables.dialect import SPACES, Dialect, TextRow, detect_dialect, usual_width
 from vanishing._io.tables.header import Heading, find_heading, is_footer
 from vanishing._io.tables.numbers import GAPS, decimal_mark, is_number
 from vanishing._io.tables.source import Source, Span, decode
@@ -42,7 +42,7 @@ class Layout:
     #: Whether the first column holds text, so that a full row may start like a comment.
     text_first: bool = False
 
-    def is_row(self, comment: Record) -> bool:
+    def is_row(self, comment: TextRow) -> bool:
         """Whether a line that starts like a comment is data, with a label or id such as #7."""
         is_full = self.n_required <= len(comment.cells) and comment.n_filled <= self.n_columns
         n_numbers = sum(map(is_number, comment.cells[1:]))
@@ -109,7 +109,7 @@ class TextPiece(Piece):
         frame = self._parse(regular.getvalue().encode(), Dialect(";"), verbatim)
         return Cells(frame.set_axis(lines), n_skipped)
 
-    def _full_row(self, record: Record) -> list[str]:
+    def _full_row(self, record: TextRow) -> list[str]:
         cells, layout, width = record.cells, self.layout, self.layout.n_columns
         if cells == [layout.dialect.quote]:
             raise InputError(f"{self.origin.at(record.line)}: a quote is opened and never closed.")
@@ -194,7 +194,7 @@ def _layout(dialect: Dialect, heading: Heading) -> Layout:
     return Layout(dialect, n_columns, n_required, text_first=0 not in heading.numeric)
 
 
-def _lines_above(records: list[Record], heading: Heading, layout: Layout) -> int:
+def _lines_above(records: list[TextRow], heading: Heading, layout: Layout) -> int:
     """The lines before the data. Rows that only look like comments may come first."""
     place = records.index(heading.rows[0])
     while place and records[place - 1].comment is not None and layout.is_row(records[place - 1]):

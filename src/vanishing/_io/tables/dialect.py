@@ -32,7 +32,7 @@ _COMMENT = re.compile(r"[ \t]*(#+|%+|//)")
 _ANY_DELIMITER = re.compile(r"[,;|\s]+")
 
 
-class Record(NamedTuple):
+class TextRow(NamedTuple):
     """A row of cells without padding, and the line on which it starts."""
 
     line: int
@@ -81,7 +81,7 @@ class Dialect:
             return [cell.strip() for cell in line.split(self.delimiter)]
         return self._quoted_cells([line])
 
-    def records(self, lines: Iterable[str], first_line: int = 1) -> Iterator[Record]:
+    def records(self, lines: Iterable[str], first_line: int = 1) -> Iterator[TextRow]:
         """The rows that `lines` hold. A quoted cell may run over several."""
         numbered = enumerate(lines, first_line)
         for number, line in numbered:
@@ -89,9 +89,9 @@ class Dialect:
             if mark or self.has_runs or self.quote not in line:
                 cells = self.split(line)
                 is_comment = mark and not (cells[0].startswith("#") and is_gap(cells[0]))
-                yield Record(number, cells, line[mark.end() :] if mark and is_comment else None)
+                yield TextRow(number, cells, line[mark.end() :] if mark and is_comment else None)
             else:
-                yield Record(number, self._quoted_cells(_continued(line, numbered)))
+                yield TextRow(number, self._quoted_cells(_continued(line, numbered)))
 
     def _quoted_cells(self, lines: Iterable[str]) -> list[str]:
         reader = csv.reader(
@@ -128,13 +128,13 @@ def detect_dialect(lines: list[str]) -> Dialect:
     return Dialect(next((mark for mark in "\t;," if mark in first), ";"))
 
 
-def usual_width(records: list[Record]) -> int:
+def usual_width(records: list[TextRow]) -> int:
     """The commonest number of cells in the later rows, since titles come first."""
     widths = Counter(len(record.cells) for record in reversed(records[len(records) // 2 :]))
     return widths.most_common(1)[0][0]
 
 
-def table_rows(records: Iterable[Record]) -> list[Record]:
+def table_rows(records: Iterable[TextRow]) -> list[TextRow]:
     """The records that are neither blank nor comments. If all ids start with #, they are rows."""
     filled = [record for record in records if any(record.cells)]
     plain = [record for record in filled if record.comment is None]

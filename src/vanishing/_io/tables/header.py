@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from vanishing._errors import InputError
-from vanishing._io.tables.dialect import Dialect, Record, table_rows, usual_width
+from vanishing._io.tables.dialect import Dialect, TextRow, table_rows, usual_width
 from vanishing._io.tables.names import names_identifier, names_label
 from vanishing._io.tables.numbers import GAPS, TRUTHS, is_gap, is_number, to_number
 from vanishing._io.tables.table import Hints, NoRowsError, counted, require_narrow_enough
@@ -27,14 +27,14 @@ class Heading:
     """A table's column names, if it has any, and its first rows of data."""
 
     names: list[str] | None
-    rows: list[Record]
+    rows: list[TextRow]
     #: The columns that hold numbers, among those that were looked at.
     numeric: list[int]
     #: How many other lines of text stand above the data.
     n_titles: int = 0
 
 
-def find_heading(name: str, records: list[Record], dialect: Dialect, hints: Hints) -> Heading:
+def find_heading(name: str, records: list[TextRow], dialect: Dialect, hints: Hints) -> Heading:
     """Find where the data start among the first `records` of the file called `name`."""
     rows = table_rows(records)
     if not rows:
@@ -69,7 +69,7 @@ def find_heading(name: str, records: list[Record], dialect: Dialect, hints: Hint
     return Heading(names, data, numeric, n_titles)
 
 
-def numeric_columns(rows: list[Record]) -> list[int]:
+def numeric_columns(rows: list[TextRow]) -> list[int]:
     """The columns in which most of the later `rows` have a number, gaps aside."""
     width, later = usual_width(rows), rows[len(rows) // 2 :][-30:]
     numeric = []
@@ -94,7 +94,7 @@ def is_footer(cells: list[str], heading: Heading) -> bool:
     return is_short and not any(_is_value(cell) or cell in GAPS for cell in filled)
 
 
-def _cell(row: Record, column: int) -> str:
+def _cell(row: TextRow, column: int) -> str:
     return row.cells[column] if column < len(row.cells) else ""
 
 
@@ -102,8 +102,8 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or cell.lower() in TRUTHS
 
 
-def _first_data_row(rows: list[Record], numeric: list[int], width: int) -> int:
-    def is_clean(row: Record) -> bool:
+def _first_data_row(rows: list[TextRow], numeric: list[int], width: int) -> int:
+    def is_clean(row: TextRow) -> bool:
         cells = [cell for column in numeric if not is_gap(cell := _cell(row, column))]
         fits = row.n_filled <= width <= len(row.cells)
         return fits and 2 * len(cells) > len(numeric) and all(map(_is_value, cells))
@@ -115,7 +115,7 @@ def _first_data_row(rows: list[Record], numeric: list[int], width: int) -> int:
     return first
 
 
-def _is_data(row: Record, numeric: list[int]) -> bool:
+def _is_data(row: TextRow, numeric: list[int]) -> bool:
     cells = [cell for column in numeric if (cell := _cell(row, column)) not in GAPS]
     words = [cell for cell in cells if not (_is_value(cell) or _ODD_NUMBER.fullmatch(cell))]
     n_values = len(cells) - len(words)
@@ -129,18 +129,18 @@ def _is_data(row: Record, numeric: list[int]) -> bool:
     return n_values >= sum(not is_gap(word) for word in words) and n_values > 0
 
 
-def _header_among(above: list[Record], numeric: list[int], hints: Hints) -> Record | None:
+def _header_among(above: list[TextRow], numeric: list[int], hints: Hints) -> TextRow | None:
     """The row that names the columns, rather than grouping them or giving their units."""
     if hints.skip is not None:
         return above[0] if above else None
 
-    def merit(row: Record) -> tuple[bool, int, bool, int]:
+    def merit(row: TextRow) -> tuple[bool, int, bool, int]:
         cells = [cell for cell in row.cells if cell]
         are_units = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) > len(cells)
         is_full = len(row.cells) == len(above[-1].cells)
         return is_full, len(set(cells)), not are_units, row.line
 
-    def could_name(row: Record) -> bool:
+    def could_name(row: TextRow) -> bool:
         n_cells = sum(map(bool, row.cells))
         return 2 * n_cells > len(numeric) or n_cells == len(row.cells) > 1
 
@@ -148,7 +148,7 @@ def _header_among(above: list[Record], numeric: list[int], hints: Hints) -> Reco
     return max(wide, key=merit, default=None)
 
 
-def _is_numbered_header(name: str, rows: list[Record], numeric: list[int], hints: Hints) -> bool:
+def _is_numbered_header(name: str, rows: list[TextRow], numeric: list[int], hints: Hints) -> bool:
     """Whether a first row of numbers names the columns: 0, 1, 2 from pandas, or wavelengths."""
     first, rest = rows[0], rows[1:]
     if not rest:
@@ -194,7 +194,7 @@ def _steps_evenly(cells: list[str]) -> bool:
 
 
 def _fitted_names(
-    name: str, header: Record, data: list[Record], dialect: Dialect
+    name: str, header: TextRow, data: list[TextRow], dialect: Dialect
 ) -> list[str] | None:
     """One name for each column, or None if `header` turns out to be a title."""
     width = usual_width(data)
@@ -213,7 +213,7 @@ def _fitted_names(
     )
 
 
-def _has_row_names(data: list[Record]) -> bool:
+def _has_row_names(data: list[TextRow]) -> bool:
     """R and pandas print a first column of row names, and no name above it."""
     cells = [row.cells[0] for row in data]
     if len(set(cells)) < len(cells):
@@ -224,7 +224,7 @@ def _has_row_names(data: list[Record]) -> bool:
 
 
 def _commented_names(
-    records: list[Record], data: list[Record], dialect: Dialect
+    records: list[TextRow], data: list[TextRow], dialect: Dialect
 ) -> list[str] | None:
     """The names in a comment just above the data, as `numpy.savetxt` writes them."""
     above = [record for record in records if record.line < data[0].line and any(record.cells)]

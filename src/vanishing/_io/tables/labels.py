@@ -8,9 +8,9 @@ from decimal import Decimal, InvalidOperation
 import numpy as np
 
 from vanishing._errors import InputError
-from vanishing._fitting.limits import MAX_CLASSES
 from vanishing._io.tables.names import folded
 from vanishing._io.tables.table import listed, quoted
+from vanishing._limits import MAX_CLASSES
 from vanishing._typing import Array
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from statistics import median
 
 from vanishing._errors import InputError
-from vanishing._fitting.limits import MAX_CLASSES, MAX_TERMS
 from vanishing._io.tables.chunks import Missing
 from vanishing._io.tables.columns import Profile, column_list, one_column, profiles
 from vanishing._io.tables.names import names_date, names_identifier, names_label, names_remark
 from vanishing._io.tables.table import Table, listed
+from vanishing._limits import MAX_CLASSES, MAX_TERMS
 
 #: Columns that are not features, each with the reason. An empty reason is not worth telling.
 _Reasons = dict[int, str]

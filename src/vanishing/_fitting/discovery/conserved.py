@@ -8,14 +8,14 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from vanishing._fitting.discovery import SURVEY_ROWS
-from vanishing._fitting.echelon import echelon, pivot_threshold, pivots
-from vanishing._fitting.evidence import blur, trimmed_rms, widest_gap
-from vanishing._fitting.expansion import MonomialBasis
+from vanishing._fitting.discovery.automatic import SURVEY_ROWS
+from vanishing._fitting.discovery.evidence import blur, trimmed_rms, widest_gap
+from vanishing._fitting.discovery.scatter import measure_moments
+from vanishing._fitting.discovery.survey import ROWS_PER_TERM, SHARP, between_groups, margin
 from vanishing._fitting.sample import Sample
-from vanishing._fitting.scatter import measure_moments
-from vanishing._fitting.survey import ROWS_PER_TERM, SHARP, between_groups, margin
 from vanishing._linalg import generalized_svd, padded_square, triangular_factor
+from vanishing._model.echelon import echelon, pivot_threshold, pivots
+from vanishing._model.expansion import MonomialBasis
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Conserved, Moments
 from vanishing._monomials import n_monomials

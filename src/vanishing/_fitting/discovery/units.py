@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vanishing._blocks import ArrayRows, ColumnSummary
-from vanishing._fitting.evidence import column_noise, kurtosis, unevenness
+from vanishing._fitting.discovery.evidence import column_noise, kurtosis, unevenness
+from vanishing._fitting.discovery.survey import Survey, survey
 from vanishing._fitting.frame import Frame
-from vanishing._fitting.survey import Survey, survey
 from vanishing._model.evaluate import gradient
 from vanishing._typing import Array, Floats
 
@@ -64,7 +64,7 @@ def best_reading(
 ) -> Reading:
     """The survey of the distinct rows `X` in the units that the evidence favours."""
     columns = ColumnSummary.of(ArrayRows(X))
-    order = np.lexsort([columns.high, columns.low])  # Not the user's, which must not matter.
+    order = columns.order
 
     def read(units: Floats) -> Reading:
         frame = Frame.in_units(columns, dtype, units)

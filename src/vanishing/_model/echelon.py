@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vanishing._fitting.expansion import MonomialBasis
 from vanishing._linalg import triangular_factor
+from vanishing._model.expansion import MonomialBasis
 from vanishing._model.geometry import recentred
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Moments

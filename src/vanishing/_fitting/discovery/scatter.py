@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
-from vanishing._fitting.expansion import MonomialBasis
 from vanishing._fitting.frame import rounding_errors
 from vanishing._fitting.sample import Sample, sample
 from vanishing._linalg import cholesky_if_accurate, padded_square, triangular_factor
 from vanishing._model.evaluate import evaluate, gradient
+from vanishing._model.expansion import MonomialBasis
 from vanishing._model.geometry import recentred
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Moments, Scatter

@@ -10,12 +10,12 @@ from itertools import chain, islice
 import numpy as np
 
 from vanishing._blocks import ArrayRows, ColumnSummary
-from vanishing._fitting.evidence import Evidence, examine, looks_like_noise
+from vanishing._fitting.discovery.evidence import Evidence, examine, looks_like_noise
 from vanishing._fitting.frame import Frame
-from vanishing._fitting.limits import MAX_TERMS
-from vanishing._fitting.spectrum import Components
-from vanishing._fitting.tolerance import Counts
-from vanishing._fitting.vca import grow_basis
+from vanishing._fitting.vca.cuts import Counts
+from vanishing._fitting.vca.fit import grow_basis
+from vanishing._fitting.vca.spectrum import Components
+from vanishing._limits import MAX_TERMS
 from vanishing._linalg import EPS
 from vanishing._model.ideal import Ideal, StopReason
 from vanishing._typing import Array, Floats

@@ -6,22 +6,22 @@ import numpy as np
 
 from vanishing._blocks import ColumnSummary, Rows
 from vanishing._errors import InputError
-from vanishing._fitting.conserved import find_conserved
-from vanishing._fitting.discovery import discover_ideal
-from vanishing._fitting.expansion import MonomialBasis
+from vanishing._fitting.discovery.automatic import discover_ideal
+from vanishing._fitting.discovery.conserved import find_conserved
+from vanishing._fitting.discovery.robust import without_outliers
+from vanishing._fitting.discovery.scatter import draw, with_scatter
 from vanishing._fitting.frame import Frame
-from vanishing._fitting.robust import without_outliers
 from vanishing._fitting.sample import Sample
-from vanishing._fitting.scatter import draw, with_scatter
-from vanishing._fitting.spectrum import Normalization
-from vanishing._fitting.tolerance import Threshold
-from vanishing._fitting.vca import fit_vca
+from vanishing._fitting.vca.cuts import Threshold
+from vanishing._fitting.vca.fit import fit_vca
+from vanishing._fitting.vca.spectrum import Normalization
+from vanishing._model.expansion import MonomialBasis
 from vanishing._model.ideal import Ideal
 from vanishing._typing import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class Discovery:
     """The settings of a fit. `tol` is one number, one for each column, or None to find it."""
 
     tol: Floats | None = None

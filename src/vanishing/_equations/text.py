@@ -8,8 +8,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from vanishing._export.equations import Equation, conserved, equations
-from vanishing._export.equations_digits import Coefficient
+from vanishing._equations.derive import Equation, conserved, equations
+from vanishing._equations.digits import Coefficient
 from vanishing._model.ideal import Ideal
 
 _MAX_SUMMARY_TERMS = 2000
@@ -61,16 +61,8 @@ def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
 
 
 def as_python(equation: Equation, n_columns: int) -> str:
-    """The polynomial as Python source, in the variables that `python_preamble` defines."""
+    """The polynomial as Python source in x1, x2, ..., with SymPy's Float and Rational."""
     return _written(equation, column_names(None, n_columns), _python_number, "{}**{}", "*")
-
-
-def python_preamble(names: Sequence[str]) -> list[str]:
-    """Lines that define x1, x2, ... as SymPy symbols with these names."""
-    variables = column_names(None, len(names))
-    lines = ["from sympy import Float, Rational, Symbol", ""]
-    lines += [f"{each} = Symbol({name!a})" for each, name in zip(variables, names, strict=True)]
-    return [*lines, f"symbols = [{', '.join(variables)}]"]
 
 
 def summary(ideal: Ideal, names: Sequence[str]) -> list[str]:
@@ -83,25 +75,6 @@ def summary(ideal: Ideal, names: Sequence[str]) -> list[str]:
     lines = [f"{as_text(each, names)} = 0" for each in equations(ideal)]
     lines += [f"{as_text(each, names)} is conserved" for each in conserved(ideal)]
     return lines or ["No equation found."]
-
-
-def latex_source(ideal: Ideal, names: Sequence[str] | None) -> str:
-    """An ``align*`` block of the equations and conserved quantities. It needs amsmath."""
-    names = column_names(names, ideal.circuit.n_columns)
-    lines = [f"{as_latex(each, names)} &= 0" for each in equations(ideal)]
-    lines += [rf"{as_latex(each, names)} &= \text{{const.}}" for each in conserved(ideal)]
-    body = " \\\\\n".join(lines or [r"&\text{no equation}"])
-    return f"\\begin{{align*}}\n{body}\n\\end{{align*}}\n"
-
-
-def sympy_source(ideal: Ideal, names: Sequence[str] | None) -> str:
-    """A Python module that defines ``symbols``, ``equations`` (each = 0) and ``conserved``."""
-    names = column_names(names, ideal.circuit.n_columns)
-    lines = python_preamble(names)
-    for title, found in [("equations", equations(ideal)), ("conserved", conserved(ideal))]:
-        written = (as_python(each, len(names)) for each in found)
-        lines += ["", f"{title} = [", *(f"    {each}," for each in written), "]"]
-    return "\n".join(lines) + "\n"
 
 
 def _written(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vanishing._fitting.terms import Polynomials, Terms, Tolerance
+from vanishing._fitting.monomial.terms import Polynomials, Terms, Tolerance
 from vanishing._linalg import inverse_triangular, triangular_factor
 from vanishing._typing import Floats, Indices
 

@@ -6,15 +6,15 @@ import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
 from vanishing._errors import warn
-from vanishing._fitting.expansion import MonomialBasis
+from vanishing._fitting.discovery.survey import ROWS_PER_TERM
+from vanishing._fitting.discovery.units import Reading, best_reading
 from vanishing._fitting.frame import Frame
 from vanishing._fitting.sample import Sample
-from vanishing._fitting.spectrum import Normalization
-from vanishing._fitting.survey import ROWS_PER_TERM
-from vanishing._fitting.tolerance import Counts
-from vanishing._fitting.units import Reading, best_reading
-from vanishing._fitting.vca import fit_vca
+from vanishing._fitting.vca.cuts import Counts
+from vanishing._fitting.vca.fit import fit_vca
+from vanishing._fitting.vca.spectrum import Normalization
 from vanishing._linalg import leverages
+from vanishing._model.expansion import MonomialBasis
 from vanishing._model.ideal import Ideal, Spectrum, StopReason
 from vanishing._monomials import n_monomials
 

@@ -14,14 +14,14 @@ from math import comb
 
 import numpy as np
 
-from vanishing._export.equations_digits import SIGNIFICANT, Coefficient, as_decimal, simplest
-from vanishing._fitting.expansion import MonomialBasis
+from vanishing._equations.digits import SIGNIFICANT, Coefficient, as_decimal, simplest
 from vanishing._linalg import EPS, inverse_triangular
+from vanishing._model.expansion import MonomialBasis
 from vanishing._model.scatter import Moments
 from vanishing._monomials import Monomial
 from vanishing._typing import Floats, Indices
 
-Terms = dict[Monomial, Coefficient]
+Polynomial = dict[Monomial, Coefficient]
 
 #: Errors this small come from a computation. They are often smooth, and then do not average out.
 _NUMERICAL = 1e-4
@@ -82,7 +82,7 @@ class Measure:
         """The RMS change of a polynomial in z over a step of one radius."""
         return max(float(polynomial @ self.gradients @ polynomial), 1e-300) ** 0.5
 
-    def centred(self, terms: Terms) -> Floats:
+    def centred(self, terms: Polynomial) -> Floats:
         """A polynomial in x as coefficients in z, scaled so that the largest is 1 in size."""
         total = np.full(len(self.basis), Decimal(0))
         for factors, coefficient in terms.items():
@@ -127,7 +127,7 @@ class Regression:
         """The RMS value over the RMS gradient, as a share of the radius."""
         return float(np.linalg.norm(self.residuals @ polynomial)) / self.measure.slope(polynomial)
 
-    def equation(self, leading: int) -> Terms:
+    def equation(self, leading: int) -> Polynomial:
         """The simplest polynomial in x with this leading monomial that fits the moments."""
         fitted = self._nearest(leading)
         estimate = self._estimate(fitted)
@@ -201,7 +201,7 @@ class _Estimate:
                 _impose(in_x, constraint)
         return _Estimate(state[:, 0], state[:, 1:], self.error, frozenset(others[~kept].tolist()))
 
-    def rounded(self, measure: Measure, leading: int, others: Indices) -> Terms:
+    def rounded(self, measure: Measure, leading: int, others: Indices) -> Polynomial:
         """Round the coefficients in x from the top degree down.
 
         In that order each depends on one coefficient in z and on those already settled, whose
@@ -210,7 +210,7 @@ class _Estimate:
         state = np.column_stack([self.mean, self.spread])
         unit = measure.in_z[leading][leading]
         settled = np.full(len(state), Decimal(0))
-        terms: Terms = {}
+        terms: Polynomial = {}
         for number in [leading, *others[::-1].tolist()]:
             if number in self.dropped:
                 continue

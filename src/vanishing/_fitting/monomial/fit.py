@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from vanishing import _limits as limits
 from vanishing._blocks import ColumnSummary, Rows
-from vanishing._fitting import limits
-from vanishing._fitting.order_ideal import OrderIdeal
-from vanishing._fitting.terms import Polynomials, Terms, Tolerance
+from vanishing._fitting.monomial.order_ideal import OrderIdeal
+from vanishing._fitting.monomial.terms import Polynomials, Terms, Tolerance
 from vanishing._linalg import EPS, inverse_triangular
 from vanishing._model.ideal import Ideal, Spectrum, StopReason
 from vanishing._monomials import ascending

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from vanishing import _limits as limits
 from vanishing._blocks import Rows
-from vanishing._fitting import limits
-from vanishing._fitting.basis import Basis, Layer
-from vanishing._fitting.candidates import Candidates, project_out_lower_degrees
 from vanishing._fitting.frame import Frame
-from vanishing._fitting.spectrum import Normalization, canonical, decompose, normalized
-from vanishing._fitting.tolerance import Cut
+from vanishing._fitting.vca.basis import Basis, Layer
+from vanishing._fitting.vca.candidates import Candidates, project_out_lower_degrees
+from vanishing._fitting.vca.cuts import Cut
+from vanishing._fitting.vca.spectrum import Normalization, canonical, decompose, normalized
 from vanishing._linalg import EPS
 from vanishing._model.ideal import Ideal, StopReason
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vanishing._blocks import slices
-from vanishing._fitting.spectrum import Components
+from vanishing._fitting.vca.spectrum import Components
 from vanishing._model.evaluate import evaluate, gradient
 from vanishing._typing import Floats
 

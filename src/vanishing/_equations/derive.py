@@ -11,21 +11,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from vanishing._blocks import dense, require_finite, slices
+from vanishing._equations.regression import Measure, Polynomial, Regression, substituted
 from vanishing._errors import InputError, warn
-from vanishing._export.equations_fit import Measure, Regression, Terms, substituted
-from vanishing._fitting.echelon import echelon
-from vanishing._fitting.expansion import MonomialBasis
-from vanishing._model.evaluate import evaluate
+from vanishing._model.echelon import echelon
+from vanishing._model.expansion import MonomialBasis
 from vanishing._model.geometry import recentred
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Moments
 from vanishing._monomials import Monomial, n_monomials
-from vanishing._typing import Array, Floats, Indices, Matrix
+from vanishing._typing import Floats, Indices
 
 _MAX_EXPANDED_VALUES = 2 * 10**7
 _MAX_COMMON_DENOMINATOR = 100
-_BROKEN_SIGMAS = 4
 #: Other forms of an equation are tried up to this many terms, and may fit this much worse.
 _MAX_RIVALS, _SLACK = 15, 0.05
 
@@ -36,7 +33,7 @@ _Order: TypeAlias = Callable[[Monomial], tuple[float, ...]]
 class Equation:
     """A polynomial, with its terms in the order in which they are written."""
 
-    terms: Terms
+    terms: Polynomial
     #: The RMS first-order distance of the training rows from exactly these terms, if it is known.
     rms_distance: float | None = None
     #: The same polynomial, up to a factor, on the monomials of the moments that it was fitted to.
@@ -83,29 +80,6 @@ def conserved(ideal: Ideal) -> list[Equation]:
     return _fitted(found.moments, found.within, found.leading, found.others, _highest_first)
 
 
-def broken(ideal: Ideal, found: list[Equation], X: Matrix) -> Array:
-    """Whether each row is, to first order, too far from each of the simplified equations."""
-    if ideal.scatter is None:
-        return evaluate(ideal.circuit, X).astype(bool)
-    moments = ideal.scatter.moments
-    basis = MonomialBasis(len(moments.center), moments.degree)
-    polynomials, limits = np.zeros((len(basis), len(found))), np.zeros(len(found))
-    for column, each in enumerate(found):
-        if each.centred is None or each.rms_distance is None:
-            raise InputError("The equations are too long to check one by one. Lower max_degree.")
-        polynomials[: len(each.centred), column] = each.centred
-        limits[column] = _BROKEN_SIGMAS * max(each.rms_distance, ideal.scatter.noise)
-    partials = [step * basis.derivative(polynomials, j) for j, step in enumerate(moments.stride)]
-    result = np.empty((X.shape[0], len(found)), bool)
-    for part in slices(X.shape[0], 2048):
-        require_finite(block := dense(X[part]))
-        with np.errstate(over="ignore"):
-            values = basis.values(np.clip((block - moments.center) / moments.scale, -1e20, 1e20))
-        slopes = np.sqrt(sum((values @ each) ** 2 for each in partials)) / moments.radius
-        result[part] = np.abs(values @ polynomials) > limits * slopes
-    return result
-
-
 def _fitted(
     moments: Moments, residuals: Floats, leading: Indices, others: Indices, order: _Order
 ) -> list[Equation]:
@@ -126,7 +100,7 @@ def _fitted(
     return result
 
 
-def _with_best_leader(terms: Terms, regression: Regression, leading: int) -> Terms:
+def _with_best_leader(terms: Polynomial, regression: Regression, leading: int) -> Polynomial:
     """The shortest form of an equation whose leading coefficient may itself be only noise."""
     basis = regression.measure.basis
     rivals = [basis.numbers[each] for each in terms if len(each) == basis.degree]
@@ -143,7 +117,7 @@ def _with_best_leader(terms: Terms, regression: Regression, leading: int) -> Ter
     return terms
 
 
-def _solved_for_a_column(terms: Terms, regression: Regression) -> Terms:
+def _solved_for_a_column(terms: Polynomial, regression: Regression) -> Polynomial:
     """Scale measured coefficients as in y = 50 - 4.9 t^2, if a column occurs only on its own."""
     uses = Counter(column for factors in terms for column in factors)
     alone = [each for each in terms if len(each) == 1 and uses[each[0]] == 1]
@@ -157,7 +131,7 @@ def _solved_for_a_column(terms: Terms, regression: Regression) -> Terms:
     return solved if len(solved) <= len(terms) and levels[0] <= levels[1] * (1 + _SLACK) else terms
 
 
-def _tidied(terms: Terms, order: _Order) -> Terms:
+def _tidied(terms: Polynomial, order: _Order) -> Polynomial:
     """The same equation in writing order, with a positive first term and no needless fractions."""
     ordered = sorted(terms, key=order)
     if len(ordered[0]) == max(map(len, ordered)):  # x^2 + y^2 + x reads better than x^2 + x + y^2.

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from vanishing._fitting.spectrum import Components
+from vanishing._fitting.vca.spectrum import Components
 from vanishing._model.ideal import StopReason
 
 

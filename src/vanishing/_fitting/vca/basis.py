@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vanishing._fitting.candidates import Candidates
 from vanishing._fitting.frame import Frame
-from vanishing._fitting.relations import without_relations
+from vanishing._fitting.vca.candidates import Candidates
+from vanishing._fitting.vca.relations import without_relations
 from vanishing._model.circuit import Circuit
 from vanishing._model.ideal import Ideal, Spectrum, StopReason
 from vanishing._model.steps import Linear, Products

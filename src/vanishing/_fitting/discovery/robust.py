@@ -13,10 +13,10 @@ import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
 from vanishing._errors import FitWarning
-from vanishing._fitting.discovery import SURVEY_ROWS
-from vanishing._fitting.expansion import MonomialBasis
-from vanishing._fitting.scatter import draw
+from vanishing._fitting.discovery.automatic import SURVEY_ROWS
+from vanishing._fitting.discovery.scatter import draw
 from vanishing._linalg import leverages
+from vanishing._model.expansion import MonomialBasis
 from vanishing._model.geometry import is_near
 from vanishing._model.ideal import Ideal
 from vanishing._monomials import n_monomials

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse.linalg import eigsh
 
 from vanishing._blocks import slices
-from vanishing._fitting.terms import Polynomials, Terms, Tolerance
+from vanishing._fitting.monomial.terms import Polynomials, Terms, Tolerance
 from vanishing._typing import Floats
 
 #: Terms are projected on the earlier ones in panels, so that most of the work is matrix products.

@@ -5,8 +5,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from vanishing._fitting.candidates import Residuals
 from vanishing._fitting.frame import Frame
+from vanishing._fitting.vca.candidates import Residuals
 from vanishing._linalg import EPS, generalized_svd
 from vanishing._model.circuit import Circuit
 from vanishing._model.steps import Linear

@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose
 
 import vanishing
 from vanishing._cli import main
+from vanishing._io.cells import csv_cell
 from vanishing._io.model_file import read_model, write_model
-from vanishing._io.predictions import csv_cell
 from vanishing._io.tables import dataset, delimited
 
 KINDS = ["=2+3", "-1", 'big, "round"\n\x1b[2J']
@@ -161,7 +161,7 @@ def test_an_archive_trains_on_its_training_arrays_and_tests_on_the_others(run):
     np.savez("a.npz", X_train=X, y_train=y, X_test=X[:6], y_test=[0, 1, 2, 0, 0, 0])
     assert "Test error: 33.33% (2 of 6 rows)" in run("train", "a.npz", "--test", "a.npz", "-o", "m")
     assert predictions(run("predict", "m", "a.npz")) == list("012012")
-    assert len(predictions(run("predict", "m", "a.npz", "--array", "X_train"))) == 90
+    assert len(predictions(run("predict", "m", "a.npz", "--sheet", "X_train"))) == 90
     for name in ["id", "label"]:  # As wide as the training table, but laid out otherwise.
         pd.DataFrame({name: y, "u": X[:, 0], "v": X[:, 1]})[:3].to_csv("b.csv", index=False)
         assert predictions(run("predict", "m", "b.csv")) == list("012")
@@ -182,7 +182,7 @@ def test_equations_give_each_row_a_distance_and_a_flag(run, kind):
     vanishing.save(getattr(vanishing, kind)(**settings).fit(points), "m")
     Path("a.csv").write_text("y,x\n0,2\n3,0\n,1\n")
     found = pd.read_csv(io.StringIO(run("predict", "m", "a.csv")))
-    assert list(found) == ["distance", "outlier"]
+    assert list(found) == ["distance", "is_outlier"]
     assert_allclose(found, [[0, 0], [1, 1], [np.nan, np.nan]], atol=0.01)
     (equation,) = json.loads(run("inspect", "m", "--json"))["equations"]
     assert equation["expression"].startswith("x**2 + y**2 - ")
@@ -207,7 +207,7 @@ def test_resaved_points_give_the_same_equations_and_distances(run):
 def test_a_model_without_equations_says_so(run, rng):
     np.save("a.npy", cloud := rng.normal(size=(200, 2)))
     vanishing.save(vanishing.VCA(max_degree=2).fit(cloud), "m")
-    assert run("predict", "m", "a.npy") == "distance,outlier\n" + "0,0\n" * 200
+    assert run("predict", "m", "a.npy") == "distance,is_outlier\n" + "0,0\n" * 200
     assert "holds no equation" in run.err
 
 
@@ -217,7 +217,7 @@ def test_a_detector_gives_each_row_a_score_and_a_flag(run):
     (points := pd.DataFrame({"x": [2.0, 0.0], "y": [0.0, 3.0]})).to_csv("a.csv", index=False)
     found = pd.read_csv(io.StringIO(run("predict", "m", "a.csv")))
     assert_allclose(found.score, detector.score_samples(points), rtol=1e-5)
-    assert list(found.outlier) == [0, 1]
+    assert list(found.is_outlier) == [0, 1]
     assert json.loads(run("inspect", "m", "--json"))["offset"] == detector.offset_
 
 
@@ -241,7 +241,7 @@ def test_inspect_gives_settings_as_json_values(run):
 
 def test_inspect_describes_a_classifier(run, model):
     facts = json.loads(run("inspect", model, "--json"))
-    assert (facts["kind"], facts["columns"], facts["label"]) == (
+    assert (facts["estimator"], facts["columns"], facts["label"]) == (
         "VCAClassifier",
         ["x", "y"],
         "kind",

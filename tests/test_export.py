@@ -79,8 +79,8 @@ def assert_classifier_agrees(model, X, folder):
     dtype, expected = model.circuit.dtype, model.scores(X)
     names = [f"x{number}" for number in range(X.shape[1])]
     compiled = Compiled(c_source(model, names), folder)
-    in_c = compiled.written("vanishing_scores", X.astype(dtype), len(model.classes))
-    assert_close(in_c, expected, dtype)
+    in_c = compiled.written("vanishing_scores", X, len(model.classes))
+    assert_close(in_c, expected, np.float32)
     assert (model.classes[compiled.returned("vanishing_predict", X)] == model.predict(X)).all()
 
     scores, probabilities, index = session(onnx_bytes(model, names)).run(None, {"X": X})

@@ -50,7 +50,7 @@ PYTHON = {
         {"fit(X, y)", "transform(X)", "classes_", "feature_classes_", "degrees_"},
     ),
     "VCAOutlierDetector": (
-        "(contamination='auto', max_degree=None)",
+        "(contamination='auto', *, max_degree=None)",
         {
             "fit(X, y=None)",
             "predict(X)",
@@ -85,7 +85,7 @@ READING = [
     "--skip N",
     "--encoding NAME",
     "--missing TEXT",
-    "--sheet, --array NAME",
+    "--sheet NAME",
     "--index-base 0|1",
     "--scheduler ADDRESS",
 ]

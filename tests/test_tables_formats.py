@@ -153,7 +153,7 @@ def test_arrays_keep_their_type_and_refuse_what_is_not_a_number(tmp_path):
 
 def test_one_of_several_arrays_must_be_chosen(tmp_path):
     np.savez(path := tmp_path / "a.npz", first=X, second=-X)
-    with pytest.raises(InputError, match=r"first, second\. Choose one with --array"):
+    with pytest.raises(InputError, match=r"first, second\. Choose one with --sheet"):
         read(path)
     assert_array_equal(read(path, sheet="second").X, -X)
 

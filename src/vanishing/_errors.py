@@ -1,7 +1,9 @@
 """What the package raises and warns. Each message names the cause and the remedy."""
 
+import sys
 import warnings
 from importlib import import_module
+from traceback import walk_stack
 from types import ModuleType
 
 
@@ -18,8 +20,10 @@ class FitWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Issue a `FitWarning`."""
-    warnings.warn(message, FitWarning, stacklevel=3)
+    """Issue a `FitWarning`, from the line that called into this package."""
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    is_ours = [frame.f_globals.get("__name__", "").startswith("vanishing.") for frame in frames]
+    warnings.warn(message, FitWarning, stacklevel=len(is_ours) - is_ours[::-1].index(True) + 1)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from vanishing._blocks import dense
+from vanishing._equations.checker import Checker
 from vanishing._equations.text import summary
 from vanishing._errors import InputError, import_extra
 from vanishing._estimators.base import IdealEstimator
 from vanishing._estimators.validation import map_rows
-from vanishing._model import geometry
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import Ideal
 from vanishing._typing import Floats
@@ -118,7 +118,7 @@ def _overview(estimator: IdealEstimator, points: Floats) -> Any:
 
 
 def _draw_zero_set(ax: Any, ideal: Ideal, names: list[str], points: Floats) -> None:
-    strange = geometry.is_outlier(ideal, points)
+    strange = Checker.of(ideal).is_outlier(points)
     ax.scatter(*points[~strange].T, s=6, color=_POINTS, alpha=0.6, linewidths=0)
     if strange.any():
         ax.scatter(*points[strange].T, s=22, color=_OUTLIERS, marker="x", label="outlier")
@@ -130,7 +130,7 @@ def _draw_zero_set(ax: Any, ideal: Ideal, names: list[str], points: Floats) -> N
         _draw_contours(ax, ideal, low, high)
     elif len(ideal.degrees):
         seeds = np.random.default_rng(0).uniform(low, high, (_SEEDS, len(low)))
-        zeros = geometry.project(ideal, seeds)
+        zeros = Checker.of(ideal).project(seeds)
         isolated = ideal.scatter is not None and ideal.scatter.codimension == len(low)
         ax.scatter(
             *zeros[((low <= zeros) & (zeros <= high)).all(axis=1)].T,

@@ -63,7 +63,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         hint = f" See '{context.command_path} --help'." if context else ""
-        return _fail(error.format_message().rstrip(".") + "." + hint, error.exit_code)
+        return _fail(
+            " ".join(error.format_message().split()).rstrip(".") + "." + hint, error.exit_code
+        )
     except (InputError, MissingExtraError) as error:
         return _fail(str(error))
     except KeyboardInterrupt:

@@ -1,6 +1,7 @@
 """``vanishing discover``."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -50,9 +51,12 @@ def discover(
     robust: Annotated[
         bool, typer.Option("--robust", help="Leave out and list gross outliers, up to 10%.")
     ] = False,
-    method: Annotated[Method, typer.Option(help="How to find the polynomials.")] = Method.VCA,
+    method: Annotated[
+        Method, typer.Option(help="avi and oavi are older methods, for comparison.")
+    ] = Method.VCA,
     plot: Annotated[
-        Path | None, typer.Option(metavar="PNG", help="Draw the zero set and the spectra here.")
+        Path | None,
+        typer.Option(metavar="PNG", help="Draw the result here: .png, .pdf, .svg or .jpg."),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="MODEL", help="Save the model here.")
@@ -93,14 +97,17 @@ def discover(
         from vanishing._estimators.persistence import to_saved
         from vanishing._io.model_file import write_model
 
-        write_model(replace(to_saved(estimator), reading=data.record), output)
+        write_model(replace(to_saved(estimator), reading=data.record.to_json()), output)
         console.note(f"Saved the model to {output}.")
     if as_json:
         console.result_json(summary)
     else:
-        console.result(*_report(summary, ideal, names))
+        console.result(*_report(summary))
     if not (summary["equations"] or summary.get("conserved")):
-        console.note(_advice(ideal, robust or method is not Method.VCA))
+        console.note(_advice(ideal, tol == "auto", not robust and method is Method.VCA))
+    elif output is not None:
+        for remark in _remarks(ideal, names):
+            console.note(remark)
 
 
 def _check_plot(plot: Path, file: Path, output: Path | None) -> None:
@@ -150,36 +157,55 @@ def _estimator(method: Method, tol: Any, max_degree: int | None, robust: bool) -
 
 
 def _outliers(ideal: "Ideal", data: "Training") -> list[int]:
-    from vanishing._model.geometry import is_outlier
+    from vanishing._equations.checker import Checker
 
-    return [int(row) for numbers, X in data.numbered() for row in numbers[is_outlier(ideal, X)]]
+    is_outlier = Checker.of(ideal).is_outlier
+    return [int(row) for numbers, X in data.numbered() for row in numbers[is_outlier(X)]]
 
 
-def _report(summary: dict[str, Any], ideal: "Ideal", names: list[str]) -> list[str]:
+def _report(summary: dict[str, Any]) -> list[str]:
     lines = []
     for key, noun in [("equations", "equation"), ("conserved", "conserved quantity")]:
         if key in summary:
             lines += [equations.line(key, each) for each in summary[key]] or [f"No {noun} found."]
-    if ideal.units is not None and (summary["equations"] or summary.get("conserved")):
-        reference = names[int(abs(ideal.units - 1).argmin())]
-        lines.append(f"The columns differ in scale. Distances are in the unit of {reference}.")
     if summary["equations"] and (rows := summary.get("outliers")) is not None:
         listed = ", ".join(map(str, rows[:_LISTED_ROWS])) + ", ..." * (len(rows) > _LISTED_ROWS)
-        count = f"Outliers, farther than {ideal.max_distance:.2g}: {len(rows):,}"
-        none = f"No outliers: every row is within {ideal.max_distance:.2g}."
-        lines.append(f"{count} (row{'s' * (len(rows) > 1)} {listed})." if rows else none)
+        count = f"Outliers: {len(rows):,} (row{'s' * (len(rows) > 1)} {listed})."
+        lines.append(count if rows else "No outliers.")
     return lines
 
 
-def _advice(ideal: "Ideal", robust: bool) -> str:
+def _advice(ideal: "Ideal", is_auto: bool, could_be_robust: bool) -> str:
     """What was examined, and what might find more."""
+    if not ideal.spectra:
+        return "The distinct rows are too few to tell an equation from chance. Try --tol 0."
     examined = f"Examined polynomials up to degree {len(ideal.spectra)}."
     if ideal.stop_reason == "too_few_rows":
         examined += " The rows are too few for more."
-    if not ideal.spectra:
-        return "The distinct rows are too few to tell an equation from chance. Try --tol 0."
-    options = "--tol to state the noise" + ("" if robust else ", or --robust if some rows are wild")
-    return f"{examined} Try --columns to choose fewer, {options}."
+    options = [
+        "--columns to choose fewer",
+        "--tol to state the noise" if is_auto else "a larger --tol",
+    ]
+    options += ["--robust if some rows are wild"] * could_be_robust
+    return f"{examined} Try {', or '.join(options)}."
+
+
+def _remarks(ideal: "Ideal", names: list[str]) -> Iterator[str]:
+    """What will surprise whoever checks new rows against this model."""
+    from vanishing._equations import derive
+    from vanishing._io.tables.table import listed, quoted
+
+    if not (len(ideal.degrees) and derive.are_short(ideal)):
+        return
+    involved = [set().union(*each.terms) for each in derive.equations(ideal)]
+    if pinned := [quoted(names[column]) for column in range(len(names)) if {column} in involved]:
+        yield (
+            f"Some equations only list the values of {listed(pinned)}, so predict will flag any "
+            "other value. If that is no fault, choose other --columns."
+        )
+    used = set().union(*involved)
+    if idle := [quoted(name) for column, name in enumerate(names) if column not in used]:
+        yield f"No equation involves {listed(idle)}, but predict needs all the --columns of a fit."
 
 
 def _draw(estimator: "IdealEstimator", data: "Training", path: Path) -> None:

@@ -1,5 +1,6 @@
 """``vanishing export``: a saved model as C, ONNX, LaTeX or SymPy."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vanishing._cli import console
-from vanishing._cli.options import ModelFile, protect_inputs
+from vanishing._cli.options import ModelFile, file_or_stdout
 
 if TYPE_CHECKING:
     from vanishing._model.kinds import Model
@@ -23,7 +24,10 @@ class Target(StrEnum):
 def export(
     model: ModelFile,
     to: Annotated[Target, typer.Option("--to", case_sensitive=False, help="What to write.")],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="Where to put it.")],
+    output: Annotated[
+        Path,
+        typer.Option("-o", "--output", metavar="OUT", help="The file to write, or - for stdout."),
+    ],
 ) -> None:
     """Write a model as C, ONNX, LaTeX or SymPy.
 
@@ -32,14 +36,18 @@ def export(
 
     Example: vanishing export flowers.model --to c -o flowers.c
     """
+    from vanishing._cli.models import open_model, spelled
     from vanishing._equations.text import column_names
     from vanishing._io.atomic import replacing
-    from vanishing._io.model_file import read_model
 
-    protect_inputs(output, [model])
-    saved = read_model(model)
-    contents = _written(saved.model, column_names(saved.column_names, saved.n_columns), to)
-    with replacing(output) as file:
+    destination = file_or_stdout(output, [model])
+    saved, record = open_model(model)
+    names = column_names(saved.column_names, saved.n_columns)
+    contents = _written(spelled(saved.model, record), names, to)
+    if destination is None:
+        sys.stdout.buffer.write(contents)
+        return
+    with replacing(destination) as file:
         file.write(contents)
     console.note(f"Wrote {output} ({len(contents):,} bytes).")
 

@@ -12,6 +12,11 @@ if TYPE_CHECKING:
 
 #: Longer lists and equations are cut short, except in JSON.
 _MOST_ITEMS, _MOST_LETTERS = 30, 400
+_TITLES = {
+    "ops": "multiply-adds per row",
+    "polynomials": "polynomials per class",
+    "hilbert_function": "non-vanishing, by degree",
+}
 
 
 def inspect(model: ModelFile, as_json: AsJson = False) -> None:
@@ -20,16 +25,18 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
 
     from vanishing._cli.models import open_model
     from vanishing._equations.text import column_names
+    from vanishing._export.program import n_ops
     from vanishing._model.classifier import Classifier
     from vanishing._model.ideal import ClassIdeals, Ideal
 
     saved, record = open_model(model)
     fitted, names = saved.model, column_names(saved.column_names, saved.n_columns)
     facts: dict[str, Any] = {
-        "kind": saved.kind,
+        "estimator": saved.kind,
         "settings": {name: _plain(value) for name, value in saved.settings.parameters.items()},
         "features": saved.n_columns,
         "columns": names,
+        "ops": n_ops(fitted),
     }
     if isinstance(fitted, Classifier | ClassIdeals):
         if record.label is not None:
@@ -37,15 +44,13 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
         facts["classes"] = list(record.spellings or map(str, fitted.classes.tolist()))
     if isinstance(fitted, Classifier):
         facts["polynomials"] = np.bincount(fitted.owners, minlength=len(fitted.classes)).tolist()
-        facts |= {"degree": fitted.degree, "ops": fitted.circuit.n_ops}
+        facts["degree"] = fitted.degree
     elif isinstance(fitted, ClassIdeals):
         facts["polynomials"] = [len(ideal.degrees) for ideal in fitted.ideals]
-        facts["ops"] = sum(ideal.circuit.n_ops + len(ideal.degrees) for ideal in fitted.ideals)
     elif isinstance(fitted, Ideal):
-        facts |= {"ops": fitted.circuit.n_ops, **_ideal_facts(fitted, names, as_json)}
+        facts |= _ideal_facts(fitted, names, as_json)
     else:
-        facts |= {"ops": fitted.circuit.n_ops, "offset": float(fitted.offset)}
-        facts |= _ideal_facts(fitted.ideal, names, as_json)
+        facts |= {"offset": float(fitted.offset), **_ideal_facts(fitted.ideal, names, as_json)}
     if as_json:
         console.result_json(facts)
     else:
@@ -54,6 +59,7 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
 
 def _ideal_facts(ideal: "Ideal", names: Sequence[str], as_json: bool) -> dict[str, Any]:
     facts: dict[str, Any] = {
+        "units": ideal.column_units.tolist(),
         "degrees": ideal.degrees.tolist(),
         "hilbert_function": ideal.hilbert_function.tolist(),
         "stop_reason": ideal.stop_reason.value,
@@ -84,10 +90,9 @@ def _plain(setting: Any) -> Any:
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
-    titles = {"ops": "multiply-adds per row", "polynomials": "polynomials per class"}
-    width = max(len(titles.get(key, key)) for key in facts) + 2
+    width = max(len(_TITLES.get(key, key)) for key in facts) + 2
     for key, value in facts.items():
-        title = titles.get(key, key).replace("_", " ").capitalize() + ":"
+        title = _TITLES.get(key, key).replace("_", " ").capitalize() + ":"
         if key in equations.CLAIMS:
             yield f"{title:{width}}{len(value) or 'none'}"
             lines = [f"  {equations.line(key, each, _MOST_LETTERS)}" for each in value]
@@ -95,9 +100,13 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         elif isinstance(value, dict):
             yield f"{title:{width}}" + ", ".join(f"{name}={item}" for name, item in value.items())
         elif isinstance(value, list):
-            yield f"{title:{width}}" + (", ".join(_shortened([*map(str, value)])) or "none")
+            yield f"{title:{width}}" + (", ".join(_shortened([*map(_brief, value)])) or "none")
         else:
             yield f"{title:{width}}{value}"
+
+
+def _brief(item: object) -> str:
+    return f"{item:.3g}" if isinstance(item, float) else str(item)
 
 
 def _shortened(items: list[str], indent: str = "") -> list[str]:

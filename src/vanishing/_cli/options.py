@@ -34,6 +34,8 @@ def protect_inputs(output: Path | None, inputs: Iterable[Path | None]) -> None:
     """Refuse, before any work is done, an `output` that is an input or cannot be written."""
     if output is None:
         return
+    if str(output) == "-":
+        raise InputError("This output cannot go to standard output. Give it a file name.")
     if output.is_dir():
         raise InputError(f"{output} is a folder. Give the output a file name.")
     if not output.parent.is_dir():
@@ -43,6 +45,13 @@ def protect_inputs(output: Path | None, inputs: Iterable[Path | None]) -> None:
             raise InputError(f"{output} is inside the input {path}. Write it somewhere else.")
         if output.is_file() and _is_same_file(output, path):
             raise InputError(f"{output} is also an input. Give the output another name.")
+
+
+def file_or_stdout(output: Path | None, inputs: Iterable[Path]) -> Path | None:
+    """`output` once it is known to be safe to write, or None if it stands for standard output."""
+    output = None if str(output) == "-" else output
+    protect_inputs(output, inputs)
+    return output
 
 
 def _is_same_file(output: Path, path: Path) -> bool:
@@ -68,7 +77,7 @@ _READING_FLAGS = (
     _flag("skip", int, metavar="N", min=0, help="How many lines stand above the table."),
     _flag("encoding", str, metavar="NAME", help="The text encoding, such as utf-8 or cp1251."),
     _flag("missing", list[str], metavar="TEXT", help="One more mark of a gap: NaN or -999, say."),
-    _flag("sheet", str, "--sheet", "--array", metavar="NAME", help="The sheet or array to read."),
+    _flag("sheet", str, metavar="NAME", help="The sheet, or the array of an npz or mat file."),
     _flag("index_base", int, metavar="0|1", min=0, max=1, help="A LIBSVM file's first index."),
     _flag("scheduler", str, metavar="ADDRESS", help="Run on the Dask cluster at this address."),
 )

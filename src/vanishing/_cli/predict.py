@@ -1,24 +1,27 @@
 """``vanishing predict``."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import IO, TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from vanishing._cli import console
-from vanishing._cli.options import Columns, File, ModelFile, protect_inputs, reads_tables
+from vanishing._cli.options import Columns, File, ModelFile, file_or_stdout, reads_tables
 from vanishing._progress import listening, track
 
 if TYPE_CHECKING:
     from vanishing._cli.reader import Reader
     from vanishing._io.predictions import Predictions
-    from vanishing._io.tables.chunks import Chunk, Selection
+    from vanishing._io.tables.chunks import Selection
     from vanishing._io.tables.dataset import Census
     from vanishing._io.tables.table import Piece
+
+T = TypeVar("T")
 
 
 @reads_tables
@@ -41,32 +44,34 @@ def predict(
 
     Example: vanishing predict flowers.model more.csv -o predictions.csv
     """
-    from vanishing._cli.models import open_model
+    from vanishing._cli.models import open_model, spelled
     from vanishing._cli.reader import tell_omissions, tell_rows
     from vanishing._io.predictions import Predictions
-    from vanishing._io.tables.dataset import Census, chunks_of
+    from vanishing._io.tables.chunks import read_ahead
+    from vanishing._io.tables.dataset import Census
     from vanishing._io.tables.table import NoRowsError
     from vanishing._model.ideal import Ideal
+    from vanishing._model.threads import borrowed_blas_threads
 
-    output = None if str(output) == "-" else output
-    protect_inputs(output, [model, file])
+    output = file_or_stdout(output, [model, file])
     saved, record = open_model(model)
     if isinstance(saved.model, Ideal) and not len(saved.model.degrees):
         console.note(f"Warning: {model} holds no equation, so every distance is 0.")
-    predictions = Predictions.of(saved.model, record.spellings)
+    predictions = Predictions.of(spelled(saved.model, record))
     table, selection = reader.queries(file, record, saved.column_names, columns)
-    results: Iterator[tuple[str, Census]]
+    work = partial(_of_piece, predictions, selection)
+    batches: Iterator[Iterable[tuple[bytes, Census]]]
     if reader.cluster is None:
-        results = map(partial(_of_chunk, predictions), chunks_of(table, selection, "Predicting"))
+        batches = read_ahead(map(work, table.pieces))
     else:
-        batches = reader.cluster.map(partial(_of_piece, predictions, selection), table.pieces)
-        results = (r for batch in track(batches, "Predicting", len(table.pieces)) for r in batch)
+        batches = reader.cluster.map(partial(_listed, work), table.pieces)
 
     census, header = Census(), predictions.header
-    with _destination(output) as destination:
-        for text, found in results:
-            destination.write(header + text)
-            header = ""
+    # Each reading thread also predicts, so BLAS needs no threads of its own.
+    with _destination(output) as destination, borrowed_blas_threads():
+        for lines, found in chain.from_iterable(track(batches, "Predicting", len(table.pieces))):
+            destination.write(header + lines)
+            header = b""
             census.add(found)
         if not (n_rows := census.n_complete + census.n_incomplete):
             raise NoRowsError(table.name)
@@ -76,27 +81,28 @@ def predict(
     tell_omissions(table, census, "No result for")
 
 
-def _of_chunk(predictions: "Predictions", chunk: "Chunk") -> tuple[str, "Census"]:
-    from vanishing._io.tables.dataset import Census
-
-    return predictions.text(chunk.X, chunk.complete), Census.of(chunk)
-
-
 def _of_piece(
     predictions: "Predictions", selection: "Selection", piece: "Piece"
-) -> list[tuple[str, "Census"]]:
-    return [_of_chunk(predictions, chunk) for chunk in selection.chunks(piece)]
+) -> Iterator[tuple[bytes, "Census"]]:
+    from vanishing._io.tables.dataset import Census
+
+    for chunk in selection.chunks(piece):
+        yield predictions.lines(chunk.X, chunk.complete), Census.of(chunk)
+
+
+def _listed(work: Callable[["Piece"], Iterable[T]], piece: "Piece") -> list[T]:
+    return list(work(piece))
 
 
 @contextmanager
-def _destination(output: Path | None) -> Iterator[IO[str]]:
+def _destination(output: Path | None) -> Iterator[IO[bytes]]:
     from vanishing._io.atomic import replacing
 
     if output is not None:
-        with replacing(output, text=True) as file:
+        with replacing(output) as file:
             yield file
     elif sys.stdout.isatty():  # A progress bar would be torn by the lines that scroll past it.
         with listening(lambda *_: nullcontext(lambda: None)):
-            yield sys.stdout
+            yield sys.stdout.buffer
     else:
-        yield sys.stdout
+        yield sys.stdout.buffer

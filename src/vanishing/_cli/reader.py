@@ -1,7 +1,7 @@
 """Read the tables that a command is given, and say what was decided about them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,12 +28,13 @@ if TYPE_CHECKING:
 class Training:
     """The complete rows of a table, ready to be fitted."""
 
+    table: Table
     rows: Rows
     n_rows: int
     #: None if the table has no header.
     names: tuple[str, ...] | None
     #: For the model file, so that `predict` can find the same columns in another table.
-    record: dict[str, Any]
+    record: Record
     #: Yields the rows in order, block by block, with their numbers in the table, from 1.
     numbered: Callable[[], Iterator[tuple[Indices, Floats]]]
 
@@ -60,21 +61,21 @@ class Reader(Scratch):
         """The coordinates in `file`, with each row's `group`, if any, as an integer label."""
         table = self._open(file, self._hints)
         roles = point_roles(table, columns, group, self._missing)
-        data = self._survey(table, roles, many_labels=True)
+        data = self._survey(table, roles, self._missing, many_labels=True)
         groups = None if data.classes is None else np.arange(len(data.classes.values))
         _tell(data, roles, "column", "group")
-        return self._training(data, groups, Record.of(table, roles))
+        return self._training(data, groups, Record.of(data))
 
     def examples(self, file: Path, columns: str | None, label: str | None) -> Training:
         """The features in `file`, with each row's class."""
         table = self._open(file, self._hints)
         roles = example_roles(table, columns, label, self._missing)
-        data = self._survey(table, roles, many_labels=False)
+        data = self._survey(table, roles, self._missing, many_labels=False)
         assert data.classes is not None
         assert roles.label is not None
         data.classes.require_learnable(label_subject(table, roles.label))
         _tell(data, roles, "feature", "label")
-        record = Record.of(table, roles, data.classes.spellings)
+        record = replace(Record.of(data), spellings=data.classes.spellings)
         return self._training(data, data.classes.values, record)
 
     def held_out(
@@ -84,7 +85,7 @@ class Reader(Scratch):
         table = self._open(file, record.hints(self._hints, by_position=False))
         roles = record.roles(table, names, None)
         roles = Roles(roles.features, held_out_label(table, roles, label), {})
-        data = self._survey(table, roles, many_labels=False)
+        data = self._survey(table, roles, self._missing_for(record), many_labels=False)
         _tell(data, roles, "feature", "label")
         return data
 
@@ -94,21 +95,26 @@ class Reader(Scratch):
         """`file`, not yet read, and the columns in it that a model takes."""
         table = self._open(file, record.hints(self._hints, by_position=columns is not None))
         features = record.roles(table, names, columns).features
-        return table, Selection(features, None, table.names, self._missing)
+        return table, Selection(features, None, table.names, self._missing_for(record))
 
     def _open(self, file: Path, hints: Hints) -> Table:
         _ = self.cluster  # An unreachable scheduler is told before a large file is scanned.
         return open_table(file, hints, self)
 
-    def _survey(self, table: Table, roles: Roles, *, many_labels: bool) -> Dataset:
-        selection = Selection(roles.features, roles.label, table.names, self._missing)
+    def _missing_for(self, record: Record) -> Missing:
+        return Missing(record.missing + self._missing.marks)
+
+    def _survey(
+        self, table: Table, roles: Roles, missing: Missing, *, many_labels: bool
+    ) -> Dataset:
+        selection = Selection(roles.features, roles.label, table.names, missing)
         return Dataset.survey(table, selection, self.cluster, many_labels=many_labels)
 
     def _training(self, data: Dataset, labels: Any, record: Record) -> Training:
         all_names = filled_names(data.table)
         names = tuple(all_names[column] for column in record.features) if all_names else None
         rows = data.rows(names, labels, self.cluster)
-        return Training(rows, data.census.n_complete, names, record.to_json(), data.numbered)
+        return Training(data.table, rows, data.census.n_complete, names, record, data.numbered)
 
 
 def tell_rows(table: Table, features: Sequence[int], n_rows: int, noun: str) -> None:

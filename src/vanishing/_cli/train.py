@@ -46,20 +46,19 @@ def train(
 
     Example: vanishing train flowers.csv --label species -o flowers.model
     """
-    from vanishing._io.tables.record import Record
-
     protect_inputs(output, [file, test])
     if str(file) == str(test) == "-":
         raise InputError("Standard input can be read once. Give --test a file.")
     data = reader.examples(file, columns, label)
-    record = Record(**data.record)
+    record = data.record
     spellings = record.spellings or ()
     # The test file is read first, so that a fault in it does not cost the user a fit.
     held_out = None
     if test is not None:
-        held_out = _with_known_classes(
-            reader.held_out(test, record, data.names, label), reader, spellings
-        )
+        tested = reader.held_out(test, record, data.names, label)
+        if (tested.table.name, tested.table.layout) == (data.table.name, data.table.layout):
+            console.note("Warning: --test gives the training rows, so the error will look too low.")
+        held_out = _with_known_classes(tested, reader, spellings)
 
     from vanishing._estimators.classifier import VCAClassifier
     from vanishing._estimators.persistence import to_saved
@@ -81,7 +80,7 @@ def train(
         n_wrong, n_rows = _count_errors(classifier._model, held_out)
         summary["test_error"] = n_wrong / n_rows
         lines.append(f"Test error: {n_wrong / n_rows:.2%} ({n_wrong:,} of {n_rows:,} rows).")
-    write_model(replace(to_saved(classifier), reading=data.record), output)
+    write_model(replace(to_saved(classifier), reading=record.to_json()), output)
     if as_json:
         console.result_json(summary)
     else:
@@ -111,10 +110,9 @@ def _count_errors(model: "Classifier", rows: "Rows") -> tuple[int, int]:
     """How many of `rows` are given the wrong class, and how many there are."""
     import numpy as np
 
+    numbered = replace(model, classes=np.arange(len(model.classes)))
     counts = rows.reduce(
-        lambda block: np.bincount(
-            model.scores(block.X).argmax(axis=1) != block.labels, minlength=2
-        ),
+        lambda block: np.bincount(numbered.predict(block.X) != block.labels, minlength=2),
         operator.add,
     )
     return int(counts[1]), int(counts.sum())

@@ -1,6 +1,5 @@
 """An ideal's generators as equations in the user's columns and units."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,20 +10,20 @@ from typing import TypeAlias
 
 import numpy as np
 
+from vanishing._equations.forms import best_form
 from vanishing._equations.regression import Measure, Polynomial, Regression, substituted
 from vanishing._errors import InputError, warn
+from vanishing._model.circuit import Circuit
 from vanishing._model.echelon import echelon
 from vanishing._model.expansion import MonomialBasis
-from vanishing._model.geometry import recentred
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Moments
 from vanishing._monomials import Monomial, n_monomials
 from vanishing._typing import Floats, Indices
 
 _MAX_EXPANDED_VALUES = 2 * 10**7
+_MAX_SHORT_TERMS = 2000
 _MAX_COMMON_DENOMINATOR = 100
-#: Other forms of an equation are tried up to this many terms, and may fit this much worse.
-_MAX_RIVALS, _SLACK = 15, 0.05
 
 _Order: TypeAlias = Callable[[Monomial], tuple[float, ...]]
 
@@ -34,9 +33,9 @@ class Equation:
     """A polynomial, with its terms in the order in which they are written."""
 
     terms: Polynomial
-    #: The RMS first-order distance of the training rows from exactly these terms, if it is known.
+    #: The RMS first-order distance of the training rows from exactly these terms, in data units.
     rms_distance: float | None = None
-    #: The same polynomial, up to a factor, on the monomials of the moments that it was fitted to.
+    #: The same polynomial on the monomials of its moments, changing by 1 over a radius on average.
     centred: Floats | None = None
 
     @property
@@ -62,7 +61,14 @@ def equations(ideal: Ideal, simplify: bool = True) -> list[Equation]:
         return _expanded(ideal, 0)
     moments = ideal.scatter.moments
     form = echelon(ideal, moments)
-    simple = _fitted(moments, moments.factor, form.leading, form.standard, _writing_order)
+    simple = _fitted(
+        moments,
+        moments.factor,
+        form.leading,
+        form.standard,
+        _writing_order,
+        ideal.scatter.unevenness,
+    )
     n_simplified = int(np.sum(ideal.degrees <= moments.degree))
     if n_simplified < len(ideal.degrees):
         warn(
@@ -80,55 +86,34 @@ def conserved(ideal: Ideal) -> list[Equation]:
     return _fitted(found.moments, found.within, found.leading, found.others, _highest_first)
 
 
+def are_short(ideal: Ideal) -> bool:
+    """Whether the equations are all simplified, and would not fill pages."""
+    if ideal.scatter is None or ideal.scatter.moments.degree < ideal.degrees.max():
+        return not len(ideal.degrees)
+    return len(ideal.degrees) * len(ideal.scatter.moments.factor) <= _MAX_SHORT_TERMS
+
+
 def _fitted(
-    moments: Moments, residuals: Floats, leading: Indices, others: Indices, order: _Order
+    moments: Moments,
+    residuals: Floats,
+    leading: Indices,
+    others: Indices,
+    order: _Order,
+    unevenness: float = 1.0,
 ) -> list[Equation]:
     factors = MonomialBasis(len(moments.center), moments.degree).factors
     result = []
     for degree in sorted({len(factors[number]) for number in leading}):
         with localcontext(_precise(degree)):
-            measure = Measure(moments, degree)
+            measure = Measure(moments, degree, unevenness)
             regression = Regression(measure, residuals, others[others < len(measure.basis)])
             numbers = np.intersect1d(leading, measure.basis.of_degree(degree)).tolist()
             for number in numbers:
-                terms = regression.equation(number)
-                if len(numbers) == 1:
-                    terms = _with_best_leader(terms, regression, number)
-                terms = _tidied(_solved_for_a_column(terms, regression), order)
+                terms = _tidied(best_form(regression, number, is_alone=len(numbers) == 1), order)
                 centred = measure.centred(terms)
-                result.append(Equation(terms, regression.level(centred) * moments.radius, centred))
+                centred /= measure.slope(centred)
+                result.append(Equation(terms, regression.rms_distance(centred), centred))
     return result
-
-
-def _with_best_leader(terms: Polynomial, regression: Regression, leading: int) -> Polynomial:
-    """The shortest form of an equation whose leading coefficient may itself be only noise."""
-    basis = regression.measure.basis
-    rivals = [basis.numbers[each] for each in terms if len(each) == basis.degree]
-    if len(rivals) > _MAX_RIVALS:
-        return terms
-    allowed = regression.level(regression.measure.centred(terms)) * (1 + _SLACK)
-    for rival in sorted(set(rivals) - {leading}):
-        other = regression.among(np.setdiff1d([*regression.others, leading], rival)).equation(rival)
-        if (
-            len(other) < len(terms)
-            and regression.level(regression.measure.centred(other)) <= allowed
-        ):
-            terms = other
-    return terms
-
-
-def _solved_for_a_column(terms: Polynomial, regression: Regression) -> Polynomial:
-    """Scale measured coefficients as in y = 50 - 4.9 t^2, if a column occurs only on its own."""
-    uses = Counter(column for factors in terms for column in factors)
-    alone = [each for each in terms if len(each) == 1 and uses[each[0]] == 1]
-    measured = any(isinstance(value, Decimal) for value in terms.values())
-    if not (alone and measured and 0 in regression.others and 1 < len(terms) <= _MAX_RIVALS):
-        return terms
-    numbers = regression.measure.basis.numbers
-    others = np.setdiff1d([0, *(numbers[each] for each in terms)], numbers[max(alone)])
-    solved = regression.among(others).equation(numbers[max(alone)])
-    levels = [regression.level(regression.measure.centred(each)) for each in (solved, terms)]
-    return solved if len(solved) <= len(terms) and levels[0] <= levels[1] * (1 + _SLACK) else terms
 
 
 def _tidied(terms: Polynomial, order: _Order) -> Polynomial:
@@ -146,22 +131,28 @@ def _tidied(terms: Polynomial, order: _Order) -> Polynomial:
 
 
 def _expanded(ideal: Ideal, first: int) -> list[Equation]:
-    """The generators from the `first` on, multiplied out with all their digits."""
-    if first == len(ideal.degrees):
+    """The generators from the `first` on."""
+    circuit = ideal.circuit.with_outputs(ideal.circuit.outputs[first:])
+    return multiplied_out(circuit, int(ideal.degrees.max(initial=0)))
+
+
+def multiplied_out(circuit: Circuit, degree: int) -> list[Equation]:
+    """The outputs of `circuit`, which are of at most `degree`, with all their digits."""
+    if not len(circuit.outputs):
         return []
-    circuit = ideal.circuit.with_outputs(ideal.circuit.outputs[first:]).pruned()
-    n_columns, degree = circuit.n_columns, int(ideal.degrees.max())
+    circuit = circuit.pruned().astype(np.float64)
+    projection, n_columns = circuit.projection, circuit.n_columns
     if (count := n_monomials(n_columns, degree)) * circuit.size > _MAX_EXPANDED_VALUES:
         raise InputError(
             f"These equations have up to {count} terms each, which is too many to write out. "
             "Use transform to evaluate them, or fit fewer columns or a lower max_degree."
         )
-    center: Floats = np.zeros(n_columns)
-    scale: Floats = np.ones(n_columns)
-    if ideal.scatter is not None:
-        center, scale = ideal.scatter.moments.center, ideal.scatter.moments.scale
+    # Floats serve about the data's centre and at its scale. Decimals then move the origin back.
+    center, scale = np.zeros(n_columns), np.ones(n_columns)
+    center[projection.columns] = 0 if projection.center is None else projection.center
+    scale[projection.columns] = 1 / np.abs(projection.weights).max(axis=0, initial=0)
     basis = MonomialBasis(n_columns, degree)
-    generators = basis.expand(recentred(circuit, center, scale))
+    generators = basis.expand(circuit.recentred(center, scale))
     # Far from the origin the terms cancel, and need that many more digits than a float has.
     digits = 17 + degree * int(np.log10(np.max(np.abs(center) / scale, initial=1)))
     with localcontext(_precise(degree)):

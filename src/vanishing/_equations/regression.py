@@ -27,6 +27,8 @@ Polynomial = dict[Monomial, Coefficient]
 _NUMERICAL = 1e-4
 #: Residuals are larger where a polynomial is steep, which least-squares errors do not allow for.
 _UNEVEN = 1.25
+#: Where the leading term is nearly redundant, as on a short arc, each step only doubles its share.
+_MAX_STEPS = 40
 
 
 def substituted(
@@ -46,7 +48,9 @@ def substituted(
 class Measure:
     """Sizes of polynomials in z, and their translation from and to the user's coordinates x."""
 
-    def __init__(self, moments: Moments, degree: int) -> None:
+    def __init__(self, moments: Moments, degree: int, unevenness: float = 1.0) -> None:
+        #: Noise that is largest on the farthest rows makes terms up to this much less certain.
+        self.doubt = max(unevenness**0.75 / _UNEVEN, 1.0)
         self.moments, self.basis = moments, MonomialBasis(len(moments.center), degree)
         self.factor = moments.factor[: len(self.basis), : len(self.basis)]
         self.center, self.scale = (
@@ -127,6 +131,18 @@ class Regression:
         """The RMS value over the RMS gradient, as a share of the radius."""
         return float(np.linalg.norm(self.residuals @ polynomial)) / self.measure.slope(polynomial)
 
+    def rms_distance(self, polynomial: Floats) -> float:
+        """The RMS value over the RMS gradient in x, where each column keeps its own unit."""
+        measure, least = self.measure, self.measure.moments.scale.min()
+        partials = (measure.basis.derivative(polynomial, j) for j in range(len(measure.scale)))
+        slopes = np.array([np.linalg.norm(measure.factor @ each) for each in partials])
+        slope = np.hypot.reduce(slopes * (least / measure.moments.scale))
+        return float(np.linalg.norm(self.residuals @ polynomial) / max(slope, 1e-300) * least)
+
+    def level_of(self, terms: Polynomial) -> float:
+        """The `level` of a polynomial in x."""
+        return self.level(self.measure.centred(terms))
+
     def equation(self, leading: int) -> Polynomial:
         """The simplest polynomial in x with this leading monomial that fits the moments."""
         fitted = self._nearest(leading)
@@ -135,7 +151,7 @@ class Regression:
         # Where rounding or a poor pivot spoils a bolder attempt, fall back on a more careful one.
         for attempt in (estimate.sparse(self.measure, self.others), estimate):
             terms = attempt.rounded(self.measure, leading, self.others)
-            if self.level(self.measure.centred(terms)) <= allowed:
+            if self.level_of(terms) <= allowed:
                 return terms
         unbiased = _Estimate(fitted, estimate.spread / 1000, estimate.error)
         return unbiased.rounded(self.measure, leading, self.others)
@@ -146,10 +162,12 @@ class Regression:
         values = self._span.T @ (self.residuals @ first)
         slopes = self._whitening.T @ (self.measure.gradients @ first)
         squared_level, ceiling = 0.0, 0.9999 / self._steepness.max(initial=EPS)
-        for _ in range(8):
+        for _ in range(_MAX_STEPS):
             solution = (squared_level * slopes - values) / (1 - squared_level * self._steepness)
             polynomial = first + self._whitening @ solution
-            squared_level = min(self.level(polynomial) ** 2, ceiling)
+            before, squared_level = squared_level, min(self.level(polynomial) ** 2, ceiling)
+            if abs(squared_level - before) <= 1e-10 * before:
+                break
         return polynomial
 
     def _estimate(self, fitted: Floats) -> "_Estimate":
@@ -191,7 +209,7 @@ class _Estimate:
             kept = np.ones(len(others), bool)
             while True:
                 scores = np.abs(in_x[:, 0]) / np.linalg.norm(in_x[:, 1:], axis=1)
-                doubtful = np.flatnonzero(kept & (scores < SIGNIFICANT))
+                doubtful = np.flatnonzero(kept & (scores < SIGNIFICANT * measure.doubt))
                 if len(doubtful) == 0:
                     break
                 # Either of two terms may stand in for the other. Then the simpler one should stay.

@@ -8,11 +8,10 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from vanishing._equations.derive import Equation, conserved, equations
+from vanishing._equations.derive import Equation, are_short, conserved, equations
 from vanishing._equations.digits import Coefficient
 from vanishing._model.ideal import Ideal
 
-_MAX_SUMMARY_TERMS = 2000
 _LATEX_ESCAPES = {
     **{letter: "\\" + letter for letter in "#$%&_{}"},
     "\\": r"\textbackslash{}",
@@ -67,11 +66,8 @@ def as_python(equation: Equation, n_columns: int) -> str:
 
 def summary(ideal: Ideal, names: Sequence[str]) -> list[str]:
     """A few lines that show the equations, or only count them if they would fill pages."""
-    count, n_monomials = len(ideal.degrees), 0
-    if ideal.scatter is not None and ideal.scatter.moments.degree == ideal.degrees.max():
-        n_monomials = len(ideal.scatter.moments.factor)
-    if count and not 0 < count * n_monomials <= _MAX_SUMMARY_TERMS:
-        return [f"{count} equations, too long to show here. Call equations() to get them."]
+    if not are_short(ideal):
+        return [f"{len(ideal.degrees)} equations, too long to show here. See equations()."]
     lines = [f"{as_text(each, names)} = 0" for each in equations(ideal)]
     lines += [f"{as_text(each, names)} is conserved" for each in conserved(ideal)]
     return lines or ["No equation found."]

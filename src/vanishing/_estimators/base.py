@@ -2,6 +2,7 @@
 
 import html
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
@@ -10,11 +11,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from vanishing._blocks import Rows
+from vanishing._equations.checker import Checker
 from vanishing._equations.derive import equations
 from vanishing._equations.text import as_sympy, column_names, summary
 from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._fitting.discovery.scatter import with_scatter
-from vanishing._model import geometry
 from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.ideal import Ideal
 from vanishing._model.kinds import Model
@@ -48,8 +49,13 @@ class Estimator(BaseEstimator, Generic[Fitted]):
         if self.__sklearn_is_fitted__() and (lines := self._summary()):
             bundle["text/plain"] += "".join(f"\n{line}" for line in lines)
             if "text/html" in bundle:
-                bundle["text/html"] += "<pre>{}</pre>".format(html.escape("\n".join(lines)))
+                bundle["text/html"] += _as_html(lines)
         return bundle
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        view = super()._repr_html_  # Raises AttributeError if diagrams are switched off.
+        return lambda: view() + _as_html(self._summary() if self.__sklearn_is_fitted__() else [])
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -58,6 +64,10 @@ class Estimator(BaseEstimator, Generic[Fitted]):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _as_html(lines: list[str]) -> str:
+    return "<pre>{}</pre>".format(html.escape("\n".join(lines))) if lines else ""
 
 
 class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Ideal], ABC):
@@ -93,11 +103,12 @@ class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return map_rows(self, X, partial(gradient, self._fitted.circuit))
 
     def distance(self, X: Any) -> Floats:
-        """The distance from each row to `project`'s point, in the data's units, of shape (n_rows,).
+        """The distance from each row to `project`'s point, of shape (n_rows,).
 
-        It is zero if there are no equations, and infinite if no real point satisfies them.
+        It is in the data's units, with each column divided by its `units_`. It is zero if there are
+        no equations, and infinite if no real point is found that satisfies them.
         """
-        return map_rows(self, X, partial(geometry.distance, self._fitted))
+        return map_rows(self, X, Checker.of(self._fitted).distance)
 
     def project(self, X: Any) -> Floats:
         """The nearest point that satisfies all equations, of shape (n_rows, n_columns).
@@ -105,11 +116,18 @@ class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         The search is local: it finds the nearest point for rows near the zero set, and a point that
         is nearer than its neighbours for others. Rows are NaN if no real point is found.
         """
-        return map_rows(self, X, partial(geometry.project, self._fitted))
+        return map_rows(self, X, Checker.of(self._fitted).project)
 
     def is_outlier(self, X: Any) -> Array:
-        """Whether each row's `distance` is more than the training noise explains."""
-        return map_rows(self, X, partial(geometry.is_outlier, self._fitted))
+        """Whether each row is too far off for noise, or has `broken_equations`."""
+        return map_rows(self, X, Checker.of(self._fitted).is_outlier)
+
+    def broken_equations(self, X: Any) -> Array:
+        """Whether each row breaks each of the `equations`, of shape (n_rows, n_equations).
+
+        Each equation is held to its own noise, so an exact one stays exact beside a rough one.
+        """
+        return map_rows(self, X, Checker.of(self._fitted).broken)
 
     def equations(self, simplify: bool = True) -> list[Any]:
         """One SymPy expression for each generator, to be read as "= 0", in the columns' names.
@@ -134,6 +152,14 @@ class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     def hilbert_function_(self) -> Indices:
         """The number of non-vanishing polynomials of degree 0, 1, 2, ..."""
         return self._fitted.hilbert_function.copy()
+
+    @property
+    def units_(self) -> Floats:
+        """The step along each column that counts as a distance of 1.
+
+        All are 1, unless each column had its own `tol`, or the fit found them in unlike units.
+        """
+        return self._fitted.column_units.copy()
 
     @property
     def stop_reason_(self) -> str:

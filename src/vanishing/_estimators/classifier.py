@@ -110,7 +110,7 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
 
     @property
     def classes_(self) -> Array:
-        return self._fitted.classes
+        return self._fitted.classes.copy()
 
     @property
     def n_ops_(self) -> int:

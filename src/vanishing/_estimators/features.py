@@ -72,7 +72,7 @@ class VCAFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[C
 
     @property
     def classes_(self) -> Array:
-        return self._fitted.classes
+        return self._fitted.classes.copy()
 
     @property
     def feature_classes_(self) -> Array:

@@ -1,11 +1,10 @@
 """The `VCAOutlierDetector` estimator."""
 
-from functools import partial
 from typing import Any, Literal, Self
 
 from sklearn.base import OutlierMixin
 
-from vanishing._equations.broken import broken
+from vanishing._equations.checker import Checker
 from vanishing._equations.derive import equations
 from vanishing._equations.text import as_sympy, summary
 from vanishing._estimators.base import Estimator
@@ -52,7 +51,7 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
     """
 
     def __init__(
-        self, contamination: float | Literal["auto"] = "auto", max_degree: int | None = None
+        self, contamination: float | Literal["auto"] = "auto", *, max_degree: int | None = None
     ) -> None:
         self.contamination = contamination
         self.max_degree = max_degree
@@ -94,8 +93,7 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
 
         An outlier may break none: it can lie on the shape, but beyond all the training rows.
         """
-        ideal = self._fitted.ideal
-        return map_rows(self, X, partial(broken, ideal, equations(ideal)))
+        return map_rows(self, X, Checker.of(self._fitted.ideal).broken)
 
     @property
     def offset_(self) -> float:

@@ -85,10 +85,12 @@ def from_saved(saved: SavedModel) -> Any:
 
 def _settings(estimator: Estimator[Any]) -> Settings:
     kind = type(estimator).__name__
+    if isinstance(estimator, str | os.PathLike):
+        raise InputError("save takes the estimator first, and then the path. Swap the two.")
     if kind not in MODELS or type(estimator) is not getattr(vanishing, kind):
         raise InputError(
-            f"save takes a fitted estimator ({', '.join(MODELS)}) and then a path, but was given "
-            f"a {kind}. From a pipeline or a search, save the step or best_estimator_."
+            f"save takes a fitted estimator ({', '.join(MODELS)}), but was given a {kind}. "
+            "From a pipeline or a search, save the step or best_estimator_."
         )
     parameters = {
         name: _settings(value) if isinstance(value, Estimator) else value

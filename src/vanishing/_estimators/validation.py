@@ -35,6 +35,7 @@ def training_rows(estimator: BaseEstimator, X: Any, groups: Any = None) -> Rows:
     _forget_fit(estimator)
     if isinstance(X, Rows) or is_dask(X):
         return _streamed_rows(estimator, X, groups, _require_present)
+    _check_frame(X)
     X = validate_data(estimator, X, **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
     if groups is not None:
@@ -56,6 +57,7 @@ def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
         if not rows.has_labels:
             raise InputError(f"{type(estimator).__name__} needs y: the class of each row.")
         return rows
+    _check_frame(X)
     X, y = validate_data(estimator, X, np.asarray(y) if is_dask(y) else y, **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
     check_classification_targets(y[:_LABELS_AT_ONCE])  # It copies and sorts what it is given.
@@ -73,6 +75,7 @@ def map_rows(estimator: BaseEstimator, X: Any, function: Callable[[Matrix], Arra
         return lazy_map(function, X)
     if _is_plainly_valid(estimator, X):
         return function(X)
+    _check_frame(X)
     return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
 
 
@@ -85,6 +88,31 @@ def _is_plainly_valid(estimator: BaseEstimator, X: Any) -> bool:
         and len(X) > 0
         and not hasattr(estimator, "feature_names_in_")
     )
+
+
+def _check_frame(X: Any) -> None:
+    """Name the columns of a data frame that cannot be used. NumPy's errors would not."""
+    if not isinstance(X, pd.DataFrame):
+        return
+    others = [column for column, dtype in enumerate(X.dtypes) if dtype.kind not in "biufc"]
+    if names := [X.columns[column] for column in others if not _is_numeric(X.iloc[:, column])]:
+        raise InputError(
+            f"These columns of X are not numbers: {names}. Leave them out, as "
+            "X.select_dtypes('number') does, or convert them."
+        )
+    if (gaps := X.isna().any()).any():
+        raise InputError(
+            f"Input X contains NaN in these columns: {gaps.index[gaps].tolist()}. "
+            "Drop those rows, or fill the gaps in."
+        )
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    try:
+        np.asarray(column.dropna(), dtype=np.float64)
+    except (TypeError, ValueError):
+        return False
+    return column.dtype.kind not in "mM"
 
 
 def _forget_fit(estimator: BaseEstimator) -> None:

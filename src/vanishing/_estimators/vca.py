@@ -41,8 +41,8 @@ class VCA(IdealEstimator):
         The degree of each generator, ascending.
     hilbert_function_ : ndarray
         The number of non-vanishing polynomials of degree 0, 1, 2, ...
-    stop_reason_ : {"complete", "max_degree", "too_few_rows", "size_limit", "unstable"}
-        Why the fit went to no higher degree. With a given `tol`, the last two come with a warning.
+    stop_reason_ : {"complete", "max_degree", "too_few_rows", "size_limit", "unstable", "outliers"}
+        Why the fit went to no higher degree. If that may have cost a generator, it also warns.
 
     Examples
     --------
@@ -105,7 +105,9 @@ class VCA(IdealEstimator):
             check_setting("tol", tol, valid, "positive in each column, with gradient normalization")
         else:
             valid = is_word(tol, "auto") or is_size(tol)
-            check_setting("tol", tol, valid, "'auto' or a number >= 0")
+            check_setting(
+                "tol", tol, valid, "'auto', a number >= 0, or a list with one for each column"
+            )
         check_setting("max_degree", degree, degree is None or is_count(degree), "None or 1, 2, ...")
         check_setting(
             "robust", self.robust, isinstance(self.robust, bool | np.bool_), "True or False"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vanishing._export import c_templates as templates
-from vanishing._export.program import Entry, Program, program_of
+from vanishing._export.program import Entry, Program, n_ops, program_of
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.kinds import Model
 from vanishing._model.steps import Absolute, Linear, Products, Step, as_selector
@@ -26,7 +26,7 @@ def c_source(model: Model, column_names: Sequence[str]) -> str:
         "real": real,
         "n_columns": program.n_columns,
         "n_outputs": program.n_outputs,
-        "n_ops": sum(circuit.n_ops for circuit in program.circuits),
+        "n_ops": n_ops(model),
         "table_bytes": sum(function.table_bytes for function in functions),
         "stack_bytes": max(function.n_values for function in functions) * program.dtype.itemsize,
         "calls": "\n    ".join(
@@ -55,11 +55,10 @@ def c_source(model: Model, column_names: Sequence[str]) -> str:
 def _interface(program: Program, facts: dict[str, Any]) -> tuple[str, str]:
     if program.classes is not None:
         pair = templates.CLASSIFIER
-        scoring = templates.SCORE_FLOATS if facts["real"] == "float" else templates.SCORE_DOUBLES
-        facts = {**facts, "scoring": scoring.strip()}
-    elif program.threshold is not None:
+        facts = {**facts, "scoring": templates.SCORING[facts["real"]]}
+    elif program.offset is not None:
         pair = templates.DETECTOR
-        facts = {**facts, "threshold": repr(program.threshold)}
+        facts = {**facts, "offset": repr(program.offset)}
     else:
         pair = templates.TRANSFORMER
     return pair[0].substitute(facts), pair[1].substitute(facts)

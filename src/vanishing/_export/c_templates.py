@@ -3,7 +3,7 @@
 from string import Template
 
 HEAD = Template("""
-/* A model exported by vanishing. C99; it allocates nothing and keeps no state.
+/* A model exported by vanishing. C99 or C++; it allocates nothing and keeps no state.
  *
  * One row takes $n_ops multiply-adds in $real precision, $table_bytes bytes of constants
  * and about $stack_bytes bytes of stack. x is the row as it was given to the fit: raw values,
@@ -12,6 +12,12 @@ HEAD = Template("""
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#ifdef __cplusplus
+#define VANISHING_RESTRICT
+#else
+#define VANISHING_RESTRICT restrict
+#endif
 
 #define VANISHING_N_COLUMNS $n_columns
 extern const char *const vanishing_columns[VANISHING_N_COLUMNS];
@@ -23,8 +29,8 @@ LINEAR = Template("""
  * The loops over j and k run along independent outputs, so they vectorise without leave to
  * reorder sums. Taking four inputs at once saves three of every four loads and stores of out.
  */
-static inline void linear($real *restrict out, size_t n_out, const $real *restrict in, size_t n_in,
-                          const $real *restrict weights, const $real *restrict bias)
+static inline void linear($real *VANISHING_RESTRICT out, size_t n_out, const $real *in, size_t n_in,
+                          const $real *weights, const $real *bias)
 {
     const size_t wide = n_out - n_out % 8, deep = n_in - n_in % 4;
     size_t i, j, k;
@@ -73,12 +79,12 @@ void vanishing_transform(const $real *x, $real *out)
 
 DETECTOR = (
     Template("""
-#define VANISHING_THRESHOLD ($threshold)
+#define VANISHING_OFFSET ($offset)
 
 /* The row's score: the lower, the stranger. */
 $real vanishing_score(const $real *x);
 
-/* 1 if the score is below VANISHING_THRESHOLD or is NaN, and otherwise 0. */
+/* 1 if the score is below VANISHING_OFFSET or is NaN, and otherwise 0. */
 int vanishing_is_outlier(const $real *x);
 """),
     Template("""
@@ -92,7 +98,7 @@ $real vanishing_score(const $real *x)
 
 int vanishing_is_outlier(const $real *x)
 {
-    return !((double)vanishing_score(x) >= VANISHING_THRESHOLD);
+    return !((double)vanishing_score(x) >= VANISHING_OFFSET);
 }
 """),
 )
@@ -107,19 +113,20 @@ extern const char *const vanishing_classes[VANISHING_N_CLASSES];
 int vanishing_predict(const float *x);
 
 /* Writes each class's score to out. Their softmax gives the probabilities. */
-void vanishing_scores(const $real *x, $real *out);
+void vanishing_scores(const float *x, float *out);
 """),
     Template("""
-void vanishing_scores(const $real *x, $real *out)
+void vanishing_scores(const float *x, float *out)
 {
-    $calls
+    $scoring
 }
 
 int vanishing_predict(const float *x)
 {
-    $real scores[VANISHING_N_CLASSES];
+    float scores[VANISHING_N_CLASSES];
     int i, best = 0;
-    $scoring
+
+    vanishing_scores(x, scores);
     for (i = 0; i < VANISHING_N_CLASSES; i++) {
         if (!isfinite(scores[i]))
             return -1;
@@ -131,14 +138,14 @@ int vanishing_predict(const float *x)
 """),
 )
 
-SCORE_FLOATS = """
-    vanishing_scores(x, scores);
-"""
-
-SCORE_DOUBLES = """
-    double row[VANISHING_N_COLUMNS];
+SCORING = {
+    "float": "circuit1(x, out);",
+    "double": """double row[VANISHING_N_COLUMNS], scores[VANISHING_N_CLASSES];
+    int i;
 
     for (i = 0; i < VANISHING_N_COLUMNS; i++)
         row[i] = (double)x[i];
-    vanishing_scores(row, scores);
-"""
+    circuit1(row, scores);
+    for (i = 0; i < VANISHING_N_CLASSES; i++)
+        out[i] = (float)scores[i];""",
+}

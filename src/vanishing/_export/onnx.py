@@ -131,9 +131,9 @@ def _linear(graph: _Graph, weights: Floats, inputs: str, bias: Floats) -> str:
 
 def _add_outputs(graph: _Graph, program: Program, values: str) -> None:
     dtype, width = program.dtype, program.n_outputs
-    if program.threshold is not None:
+    if program.offset is not None:
         score = graph.node("Squeeze", values, np.array([0], np.int64))
-        is_inlier = graph.node("GreaterOrEqual", score, np.array(program.threshold, dtype))
+        is_inlier = graph.node("GreaterOrEqual", score, np.array(program.offset, dtype))
         graph.output("score", score, dtype)
         graph.output("is_outlier", graph.node("Not", is_inlier), bool)  # So NaN is an outlier.
         return

@@ -7,7 +7,8 @@ import numpy as np
 from vanishing._errors import InputError, warn
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
-from vanishing._model.ideal import ClassIdeals, Ideal
+from vanishing._model.detector import Detector
+from vanishing._model.ideal import ClassIdeals
 from vanishing._model.kinds import Model
 from vanishing._model.steps import Absolute, Linear, Products
 from vanishing._typing import Array, Floats
@@ -24,7 +25,7 @@ class Program:
     #: Set for a classifier, whose outputs are the scores of these classes.
     classes: Array | None = None
     #: Set for an outlier detector, whose one output is a score. Below this, a row is an outlier.
-    threshold: float | None = None
+    offset: float | None = None
 
     @property
     def n_columns(self) -> int:
@@ -41,15 +42,20 @@ class Program:
 
 def program_of(model: Model) -> Program:
     """The program of a classifier's scores, a detector's score, or a transformer's columns."""
+    if not (circuits := _circuits(model)):
+        raise InputError(
+            "The model has no polynomial, so there is nothing to export. "
+            "Fit it with a larger tol or max_degree."
+        )
     if isinstance(model, Classifier):
         _warn_if_float32_is_coarse(model.circuit.projection)
-        return Program(_useful(model.circuit), classes=model.classes)
-    if isinstance(model, Ideal):
-        return Program(_useful(model.circuit))
-    if isinstance(model, ClassIdeals):
-        circuits = (ideal.circuit for ideal in model.ideals)
-        return Program(_useful(*(each.then(Absolute(each.outputs)) for each in circuits)))
-    return Program(_useful(_minus_sum_of_squares(model.circuit)), threshold=float(model.offset))
+        return Program(circuits, classes=model.classes)
+    return Program(circuits, offset=float(model.offset) if isinstance(model, Detector) else None)
+
+
+def n_ops(model: Model) -> int:
+    """The multiply-adds that one row takes."""
+    return sum(circuit.n_ops for circuit in _circuits(model))
 
 
 @dataclass(frozen=True)
@@ -79,14 +85,14 @@ class Entry:
         return cls(center, bounds, rounded(projection.bias - projection.weights @ rest))
 
 
-def _useful(*circuits: Circuit) -> tuple[Circuit, ...]:
-    useful = tuple(circuit.pruned() for circuit in circuits if len(circuit.outputs))
-    if not useful:
-        raise InputError(
-            "The model has no polynomial, so there is nothing to export. "
-            "Fit it with a larger tol or max_degree."
-        )
-    return useful
+def _circuits(model: Model) -> tuple[Circuit, ...]:
+    if isinstance(model, ClassIdeals):
+        circuits = [each.circuit.then(Absolute(each.circuit.outputs)) for each in model.ideals]
+    elif isinstance(model, Detector):
+        circuits = [_minus_sum_of_squares(model.circuit)]
+    else:
+        circuits = [model.circuit]
+    return tuple(circuit.pruned() for circuit in circuits if len(circuit.outputs))
 
 
 def _minus_sum_of_squares(circuit: Circuit) -> Circuit:

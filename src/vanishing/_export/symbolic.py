@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from vanishing._equations import text
-from vanishing._equations.derive import Equation, conserved, equations
+from vanishing._equations.derive import Equation, conserved, equations, multiplied_out
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
-from vanishing._model.ideal import ClassIdeals, Ideal, StopReason
+from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.kinds import Model
 
 
@@ -61,16 +61,10 @@ def _ideal(model: Ideal | Detector) -> Ideal:
 
 def _by_class(model: Classifier | ClassIdeals) -> list[tuple[Any, list[Equation]]]:
     """Each class's polynomials exactly as the model uses them, so not simplified."""
-    labels = model.classes.tolist()
     if isinstance(model, ClassIdeals):
-        ideals = model.ideals
+        found = [equations(ideal, simplify=False) for ideal in model.ideals]
     else:
-        ideals = tuple(_owned(model, number) for number in range(len(labels)))
-    return list(zip(labels, (equations(ideal, simplify=False) for ideal in ideals), strict=True))
-
-
-def _owned(classifier: Classifier, number: int) -> Ideal:
-    circuit = classifier.polynomials.astype(np.float64)
-    outputs = circuit.outputs[classifier.owners == number]
-    degrees = np.full(len(outputs), classifier.degree)
-    return Ideal(circuit.with_outputs(outputs), degrees, np.arange(0), (), StopReason.MAX_DEGREE)
+        polynomials = multiplied_out(model.polynomials, model.degree)
+        owned = (np.flatnonzero(model.owners == number) for number in range(len(model.classes)))
+        found = [[polynomials[each] for each in numbers] for numbers in owned]
+    return list(zip(model.classes.tolist(), found, strict=True))

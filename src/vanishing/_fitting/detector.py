@@ -19,7 +19,6 @@ from vanishing._fitting.vca.fit import grow_basis
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.detector import Detector
 from vanishing._model.evaluate import gradient
-from vanishing._model.geometry import recentred
 from vanishing._model.ideal import Ideal
 from vanishing._model.steps import Linear
 from vanishing._typing import Array, Floats, Indices
@@ -35,6 +34,10 @@ _SAME_UNIT = 50
 _FENCE = 20
 #: The share of the rows that may have one value in a measured column.
 _MAX_TIES = 0.1
+#: How much of an equation's gradient must lie along measured columns.
+_UNTIED_SHARE = 0.2
+#: In radii. An exact equation must still hold for rows that are rounded to float32.
+_LEAST_NOISE = 1e-6
 #: With no contamination given, at least this share of the training rows is flagged.
 _LEAST_FLAGGED = 0.005
 
@@ -84,14 +87,16 @@ def _components(rows: Rows, degree: int) -> Circuit:
 
 
 def _in_sigmas(ideal: Ideal, X: Floats) -> Circuit:
-    """The generators over their noise, but for those that rest on columns with many ties.
+    """Each generator over its own noise, but for those that rest on columns with many ties.
 
     A column that is mostly zero, or clipped, satisfies equations that ordinary rows break at times.
     """
     assert ideal.scatter is not None
-    slopes, noise = ideal.scatter.slopes, ideal.scatter.noise / ideal.scatter.moments.radius
     pulls = np.abs(gradient(ideal.circuit, X[:64]) * ideal.column_units).sum(axis=0)
-    trusted = pulls[:, _has_ties(X)].sum(axis=1) <= 0.1 * pulls.sum(axis=1)
+    trusted = pulls[:, ~_has_ties(X)].sum(axis=1) >= _UNTIED_SHARE * pulls.sum(axis=1)
+    slopes, radius = ideal.scatter.slopes, ideal.scatter.moments.radius
+    levels = np.concatenate([each.levels[: each.n_vanishing] for each in ideal.spectra])
+    noise = np.maximum(levels * ideal.scatter.tails / radius, _LEAST_NOISE)
     circuit = _scaled(ideal.circuit, 1 / (noise * slopes))
     return circuit.with_outputs(circuit.outputs[trusted]).pruned()
 
@@ -125,7 +130,7 @@ def _side_by_side(first: Circuit, second: Circuit) -> Circuit:
         center[each.columns] = each.center
     weights = np.vstack([each.jacobian().T for each in projections])
     bias = [
-        recentred(each, center, np.ones(len(center))).projection.bias for each in (first, second)
+        each.recentred(center, np.ones(len(center))).projection.bias for each in (first, second)
     ]
     merged = Circuit.of(
         Projection(len(center), np.arange(len(center)), weights, np.concatenate(bias), center)

@@ -27,8 +27,6 @@ class Sample:
     repeats: Array
     #: How many rows each one stands for. Each class's weights add up to its true count.
     weights: Floats
-    #: The number of rows sampled from.
-    count: int
     #: The sorted labels of all the rows, and how many carry each. None unless stratified.
     classes: Array | None = None
     class_counts: Indices | None = None
@@ -53,15 +51,14 @@ def sample(
         salts[columns.order] = salts.copy()
     pool = rows.reduce(partial(_pool_of_block, salts, stratified), partial(_merged, size))
     kept = _best(pool.parts, size)
-    count = pool.counts.total()
     if not stratified:
-        weights = kept.repeats * (count / max(kept.repeats.sum(), 1))
-        return Sample(kept.X, None, kept.repeats, weights, count)
+        weights = kept.repeats * (pool.counts.total() / max(kept.repeats.sum(), 1))
+        return Sample(kept.X, None, kept.repeats, weights)
     classes = np.array(sorted(pool.counts), dtype=kept.labels.dtype)
     counts = np.array([pool.counts[label] for label in sorted(pool.counts)])
     codes = np.searchsorted(classes, kept.labels)
     weights = kept.repeats * (counts[codes] / np.bincount(codes, kept.repeats)[codes])
-    return Sample(kept.X, kept.labels, kept.repeats, weights, count, classes, counts)
+    return Sample(kept.X, kept.labels, kept.repeats, weights, classes, counts)
 
 
 class _Part(NamedTuple):

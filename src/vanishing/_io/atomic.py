@@ -5,22 +5,18 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], *, text: bool = False) -> Iterator[IO[Any]]:
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` if the block ends without an error.
 
     Until then, and after any failure, `path` is as it was. A link is followed, and an existing
     file's permissions are kept. A pipe or a device cannot be replaced, and is written directly.
-    With `text`, the file takes strings, and stores them as UTF-8 with line endings unchanged.
     """
-    options: dict[str, Any] = {"mode": "wb"}
-    if text:
-        options = {"mode": "w", "encoding": "utf-8", "newline": ""}
     if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, **options) as file:
+        with open(path, "wb") as file:
             yield file
         return
 
@@ -29,7 +25,7 @@ def replacing(path: str | os.PathLike[str], *, text: bool = False) -> Iterator[I
     try:
         if target.exists():
             os.close(os.open(path, os.O_WRONLY))  # Renaming would ignore a write protection.
-        with open(draft, opener=_create, **options) as file:
+        with open(draft, "wb", opener=_create) as file:
             with suppress(OSError):  # There is no old file, or its disk has no permissions.
                 draft.chmod(stat.S_IMODE(target.stat().st_mode))
             yield file

@@ -127,7 +127,7 @@ def _open(file: IO[bytes], path: str) -> tuple[Archive, dict[str, Any]]:
                 f"{path} has model format {version}, and this release of vanishing reads up to "
                 f"format {VERSION}. Upgrade vanishing."
             )
-        case {"format": name, "version": version} if (name, version) == (FORMAT, VERSION):
+        case {"format": name, "version": int(version)} if name == FORMAT and version >= 1:
             return archive, manifest
     raise InputError(
         f"{path} is not a vanishing model file. Give a file written by 'vanishing train', "

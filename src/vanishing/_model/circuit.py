@@ -148,6 +148,13 @@ class Circuit:
         steps = tuple(cast(step) if isinstance(step, Linear) else step for step in self.steps)
         return Circuit(cast(self.projection), steps, self.outputs)
 
+    def recentred(self, center: Floats, scale: Floats) -> "Circuit":
+        """The same polynomials as functions of ``(x - center) / scale``."""
+        old = self.projection
+        shift = center[old.columns] - (0.0 if old.center is None else old.center)
+        weights, bias = old.weights * scale[old.columns], old.bias + old.weights @ shift
+        return replace(self, projection=replace(old, weights=weights, bias=bias, center=None))
+
     def pruned(self) -> "Circuit":
         """The same function, without the values and columns that no output depends on."""
         needed = np.zeros(self.size, dtype=bool)

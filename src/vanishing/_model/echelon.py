@@ -10,7 +10,6 @@ import numpy as np
 
 from vanishing._linalg import triangular_factor
 from vanishing._model.expansion import MonomialBasis
-from vanishing._model.geometry import recentred
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Moments
 from vanishing._typing import Array, Floats, Indices
@@ -33,7 +32,7 @@ def echelon(ideal: Ideal, moments: Moments) -> Echelon:
     circuit = ideal.circuit.with_outputs(ideal.circuit.outputs[within]).pruned()
     generators: Floats = np.zeros((0, len(basis)))
     if within.any():
-        generators = basis.expand(recentred(circuit, moments.center, moments.scale))
+        generators = basis.expand(circuit.recentred(moments.center, moments.scale))
     threshold = pivot_threshold(ideal.max_distance / moments.radius if within.any() else 0)
     leading: list[Indices] = [np.arange(0)]
     standard, forms = [np.arange(1)], np.zeros((0, 1))

@@ -24,7 +24,7 @@ def evaluate(circuit: Circuit, X: Matrix, finish: Callable[[Floats], Array] | No
     `finish` maps one block of that result to what is kept of it (the best class, say), so that the
     whole is never held. NaN and infinity in `X` are refused; no finite row gives NaN.
     """
-    _require_columns(circuit, X)
+    require_columns(circuit, X)
     row_bytes = (circuit.size + circuit.n_columns) * circuit.dtype.itemsize
     n_rows = X.shape[0]
     step = min(max(_CACHE_BYTES // row_bytes, _MIN_ROWS), _MAX_ROWS, max(n_rows, 1))
@@ -62,7 +62,7 @@ def evaluate(circuit: Circuit, X: Matrix, finish: Callable[[Floats], Array] | No
 
 def gradient(circuit: Circuit, X: Matrix) -> Floats:
     """The gradient of each output at each row, of shape (n_rows, n_outputs, n_columns)."""
-    _require_columns(circuit, X)
+    require_columns(circuit, X)
     seeds = circuit.projection.jacobian()
     result = np.empty((X.shape[0], len(circuit.outputs), circuit.n_columns))
     for part in slices(X.shape[0], tangent_rows(circuit, len(seeds))):
@@ -79,7 +79,8 @@ def tangent_rows(circuit: Circuit, n_directions: int) -> int:
     return max(_TANGENT_VALUES // max(circuit.size * n_directions, 1), 1)
 
 
-def _require_columns(circuit: Circuit, X: Matrix) -> None:
+def require_columns(circuit: Circuit, X: Matrix) -> None:
+    """Refuse rows of another width than the circuit's."""
     if X.shape[1] != circuit.n_columns:
         raise InputError(
             f"X has {X.shape[1]} columns, but the model was fitted on {circuit.n_columns}. "

@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from vanishing._model.circuit import Circuit
+from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.steps import Linear, Products
 from vanishing._monomials import Monomial, n_monomials
 from vanishing._typing import Floats, Indices
@@ -84,6 +84,18 @@ class MonomialBasis:
                 tape[place] = step.weights @ tape[step.inputs]
                 tape[place, 0] += step.bias
         return tape[circuit.outputs]
+
+    def circuit(self, polynomials: Floats, stride: Floats) -> Circuit:
+        """The inverse of `expand`, for polynomials in ``stride * x``."""
+        columns = np.arange(self.n_columns)
+        circuit = Circuit.of(Projection(len(columns), columns, np.diag(stride), 0 * stride))
+        # Monomial m, past the constant, is value m - 1 of the tape.
+        for degree in range(2, self.degree + 1):
+            factors = [self.factors[number] for number in self.of_degree(degree)]
+            lower = np.array([self.numbers[each[:-1]] - 1 for each in factors])
+            circuit = circuit.then(Products(lower, np.array([each[-1] for each in factors])))
+        sums = Linear(np.arange(circuit.size), polynomials[:, 1:], polynomials[:, 0])
+        return circuit.then(sums).pruned()
 
     def products(self, left: Floats, right: Floats) -> Floats:
         """Multiply polynomials row by row, dropping what passes the top degree."""

@@ -1,130 +1,137 @@
-"""The nearest point of an ideal's zero set, and the distance to it.
+"""The nearest point of an ideal's zero set.
 
-Newton's method lands each point on the zero set, and the point then slides along it for as long as
-that brings it nearer. Both are local, so points that start far off are tried from several sides.
+A point near it is settled by a few steps of Gauss-Newton. Any other is landed on the zero set by
+Newton's method, and then slides along it for as long as that brings it nearer. All of these are
+local, so points that start far off are tried from several sides.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from vanishing._blocks import dense, require_finite, slices
-from vanishing._model.checks import require
+from vanishing._blocks import slices
 from vanishing._model.circuit import Circuit
-from vanishing._model.evaluate import evaluate, tangent_rows
+from vanishing._model.evaluate import tangent_rows
 from vanishing._model.ideal import Ideal
-from vanishing._typing import Array, Floats, Matrix
+from vanishing._typing import Array, Floats
 
 # Lengths here are in RMS radii of the training points.
 _CONVERGED = 1e-10
+#: After a step this short, a point is off the zero set by about its square.
+_SETTLED = 1e-5
 _ALIGNED = 1e-6
 _NEAR = 0.15
 _FARTHEST_START = 1e6
-_MAX_LANDING_STEPS, _MAX_SLIDES, _RESTARTS = 150, 40, 6
+_MAX_SETTLING_STEPS, _MAX_LANDING_STEPS, _MAX_SLIDES, _RESTARTS = 8, 150, 40, 6
 _ROWS_AT_ONCE = 8192
 
 
-def distance(ideal: Ideal, X: Matrix) -> Floats:
-    """The distance from each row to the zero set, or infinity where no real zero is found."""
-    lengths = [np.hypot.reduce(move / ideal.column_units, axis=1) for _, move in _moves(ideal, X)]
-    return np.nan_to_num(np.abs(np.concatenate(lengths)), nan=np.inf, posinf=np.inf)
+@dataclass(frozen=True, eq=False)
+class ZeroSet:
+    """Where an ideal's generators vanish, in coordinates ``(x - center) / scale`` of radius 1."""
 
-
-def project(ideal: Ideal, X: Matrix) -> Floats:
-    """The nearest point of the zero set to each row, or NaN where no real zero is found."""
-    return np.concatenate([nearest for nearest, _ in _moves(ideal, X)])
-
-
-def is_outlier(ideal: Ideal, X: Matrix) -> Array:
-    """Whether each row is farther from the zero set than noise would take it."""
-    return distance(ideal, X) > ideal.max_distance
-
-
-def is_near(ideal: Ideal, X: Floats) -> Array:
-    """Nearly the opposite of `is_outlier`, and far quicker, for a block of training rows."""
-    zero_set, center, scale = _ZeroSet.of(ideal)
-    near = np.empty(len(X), bool)
-    for part in slices(len(X), _rows_at_once(ideal)):
-        with np.errstate(all="ignore"):
-            near[part] = zero_set.is_near((X[part] - center) / scale)
-    return near
-
-
-def recentred(circuit: Circuit, center: Floats, scale: Floats) -> Circuit:
-    """The same polynomials as functions of ``(x - center) / scale``."""
-    old = circuit.projection
-    shift = center[old.columns] - (0.0 if old.center is None else old.center)
-    weights, bias = old.weights * scale[old.columns], old.bias + old.weights @ shift
-    return replace(circuit, projection=replace(old, weights=weights, bias=bias, center=None))
-
-
-def _moves(ideal: Ideal, X: Matrix) -> Iterator[tuple[Floats, Floats]]:
-    """Block by block, the nearest points and the steps that lead to them."""
-    evaluate(ideal.circuit, X[:0])  # Refuses the wrong number of columns.
-    require(ideal.scatter or not len(ideal.degrees), "it lacks the scatter that distances need")
-    for part in slices(X.shape[0], _rows_at_once(ideal)):
-        block = dense(X[part]).astype(np.float64)
-        require_finite(block)
-        if ideal.scatter is None:
-            yield block, np.zeros_like(block)
-            continue
-        zero_set, center, scale = _ZeroSet.of(ideal)
-        with np.errstate(all="ignore"):
-            nearest = zero_set.nearest(np.clip((block - center) / scale, -1e150, 1e150)) * scale
-            result = center + nearest, nearest - (block - center)
-        yield result
-
-
-def _rows_at_once(ideal: Ideal) -> int:
-    return min(max(tangent_rows(ideal.circuit, ideal.circuit.n_columns), 16), _ROWS_AT_ONCE)
-
-
-@dataclass(frozen=True)
-class _ZeroSet:
+    center: Floats
+    scale: Floats
+    #: The generators in those coordinates.
     circuit: Circuit
     degrees: Array
+    #: The RMS gradient of each.
     slopes: Floats
     codimension: int
     #: Fitted generators that outnumber the codimension meet only to within this distance.
     slack: float
 
     @classmethod
-    def of(cls, ideal: Ideal) -> tuple["_ZeroSet", Floats, Floats]:
-        """The zero set in the coordinates ``(x - center) / scale``, and those two."""
+    def of(cls, ideal: Ideal) -> "ZeroSet":
         scatter = ideal.scatter
         assert scatter is not None
         center, radius = scatter.moments.center, scatter.moments.radius
         scale, slack = radius * ideal.column_units, scatter.max_distance / radius
-        circuit = recentred(ideal.circuit, center, scale)
-        return (
-            cls(circuit, ideal.degrees, scatter.slopes, scatter.codimension, slack),
-            center,
-            scale,
+        circuit = ideal.circuit.recentred(center, scale)
+        return cls(
+            center, scale, circuit, ideal.degrees, scatter.slopes, scatter.codimension, slack
         )
 
-    def is_near(self, points: Floats) -> Array:
-        """Whether two Newton steps, from each point, stay within the slack and end on a zero."""
-        values, jacobians = self._linearised(points)
-        first = self._solve(jacobians, values)
-        values, jacobians = self._linearised(points - first)
-        short = _norms(first + self._solve(jacobians, values)) <= self.slack
-        reach = np.maximum(_norms(points), 1)[:, None]
-        return short & (np.abs(values) <= 2 * self.slack * reach**self.degrees).all(axis=1)
+    @property
+    def rows_at_once(self) -> int:
+        """How many points to give to the other methods."""
+        return min(max(tangent_rows(self.circuit, len(self.center)), 16), _ROWS_AT_ONCE)
+
+    def points(self, X: Floats) -> Floats:
+        """`X` in these coordinates, stored by columns, since NumPy is slow along short rows."""
+        points = np.subtract(X, self.center, order="F")
+        points /= self.scale
+        return np.clip(points, -1e150, 1e150, out=points)
+
+    def holds(self, X: Floats) -> Array:
+        """Whether two Newton steps, from each row, stay within the slack and end on a zero."""
+        near = np.empty(len(X), bool)
+        for part in slices(len(X), self.rows_at_once):
+            with np.errstate(all="ignore"):
+                points = self.points(X[part])
+                first = self._solve(*self.linearised(points))
+                values, jacobians = self.linearised(points - first)
+                short = norms(first + self._solve(values, jacobians)) <= self.slack
+                near[part] = short & self._are_zero(values, points)
+        return near
 
     def nearest(self, points: Floats) -> Floats:
+        """The nearest zero to each point, or NaN where no real one is found."""
         if self.degrees.max() == 1:
-            return points - self._solve(*self._linearised(points)[::-1])
+            return points - self._solve(*self.linearised(points))
+        feet = self._settle(points)
+        if len(left := np.flatnonzero(np.isnan(feet[:, 0]))):
+            feet[left] = self._search(points[left])
+        return feet
+
+    def values(self, points: Floats) -> Floats:
+        """The generators over their slopes, of shape (n_points, n_generators)."""
+        return self.circuit.tape(points)[self.circuit.outputs].T / self.slopes
+
+    def linearised(self, points: Floats) -> tuple[Floats, Floats]:
+        """The `values`, and their gradients of shape (n_points, n_generators, n_columns)."""
+        circuit = self.circuit
+        tape = circuit.tape(points)
+        tangents = circuit.tangents(tape, circuit.projection.jacobian())[:, circuit.outputs]
+        return tape[circuit.outputs].T / self.slopes, tangents.T / self.slopes[:, None]
+
+    def _settle(self, points: Floats) -> Floats:
+        """Project again and again on the latest tangent space. NaN unless that soon ends nearby."""
+        settled = np.full_like(points, np.nan)
+        active, feet = np.arange(len(points)), points
+        for count in range(1, _MAX_SETTLING_STEPS + 1):
+            values, jacobians = self.linearised(feet)
+            ways = self._solve(
+                values + np.einsum("ikj,ij->ik", jacobians, points - feet), jacobians
+            )
+            before, feet = feet, points - ways
+            moving = norms(feet - before) > _SETTLED
+            # Setting a few points aside would cost more than another step with them.
+            if 2 * moving.sum() > len(moving) and count < _MAX_SETTLING_STEPS:
+                continue
+            near = norms(ways) < _NEAR
+            done = near & ~moving & (np.abs(values) <= 2 * self.slack + _SETTLED).all(axis=1)
+            if len(active) == len(settled):
+                np.copyto(settled, feet, where=done[:, None])
+            else:
+                settled[active[done]] = feet[done]
+            going = np.flatnonzero(near & moving)
+            active, points, feet = active[going], points[going], feet[going]
+            if len(active) == 0:
+                break
+        return settled
+
+    def _search(self, points: Floats) -> Floats:
         starts = np.clip(points, -_FARTHEST_START, _FARTHEST_START)
         best = self._slide(points, self._land(starts))
-        far = np.flatnonzero(~(_norms(best - points) < _NEAR))
+        far = np.flatnonzero(~(norms(best - points) < _NEAR))
         if len(far) == 0:
             return best
         for side in np.random.default_rng(0).normal(size=(_RESTARTS, points.shape[1])):
-            gaps = np.nan_to_num(_norms(best[far] - points[far]), nan=np.inf)
+            gaps = np.nan_to_num(norms(best[far] - points[far]), nan=np.inf)
             aside = starts[far] + np.minimum(gaps, 1)[:, None] * side / np.linalg.norm(side)
             found = self._slide(points[far], self._land(aside))
-            nearer = _norms(found - points[far]) < gaps
+            nearer = norms(found - points[far]) < gaps
             best[far[nearer]] = found[nearer]
         return best
 
@@ -135,13 +142,12 @@ class _ZeroSet:
         for _ in range(max_steps):
             if len(active) == 0:
                 break
-            values, jacobians = self._linearised(points[active])
-            steps = self._solve(jacobians, values)
-            sizes, reach = _norms(steps), np.maximum(_norms(points[active]), 1)
+            values, jacobians = self.linearised(points[active])
+            steps = self._solve(values, jacobians)
+            sizes, reach = norms(steps), np.maximum(norms(points[active]), 1)
+            done = active[(sizes <= _CONVERGED * reach) & self._are_zero(values, points[active])]
             points[active] -= steps * np.minimum(reach / sizes, 1)[:, None]
-            still = sizes <= _CONVERGED * reach
-            zero = (np.abs(values) <= 2 * self.slack * reach[:, None] ** self.degrees).all(axis=1)
-            landed[active[still & zero]] = points[active[still & zero]]
+            landed[done] = points[done]
             active = active[sizes > _CONVERGED * reach]
         return landed
 
@@ -152,8 +158,8 @@ class _ZeroSet:
         along = np.zeros_like(points)
         along[active] = self._along(feet[active], points[active])
         for _ in range(_MAX_SLIDES):
-            gaps, left = _norms(points[active] - feet[active]), _norms(along[active])
-            longest = 4 * np.maximum(_norms(feet[active]), 1)
+            gaps, left = norms(points[active] - feet[active]), norms(along[active])
+            longest = 4 * np.maximum(norms(feet[active]), 1)
             rates[active] = np.fmin(rates[active], longest / left)
             gains = np.sqrt(rates[active]) * left
             unsettled = (gains > _ALIGNED * gaps) & (rates[active] * left > _CONVERGED)
@@ -161,7 +167,7 @@ class _ZeroSet:
             if len(active) == 0:
                 break
             tried = self._land(feet[active] + rates[active, None] * along[active], 30)
-            nearer = _norms(points[active] - tried) <= gaps
+            nearer = norms(points[active] - tried) <= gaps
             rates[active[~nearer]] /= 4
             moved = active[nearer]
             feet[moved] = tried[nearer]
@@ -174,20 +180,25 @@ class _ZeroSet:
 
     def _along(self, feet: Floats, points: Floats) -> Floats:
         """The part of the way from each foot to its point that is tangent to the zero set."""
-        jacobians, ways = self._linearised(feet)[1], points - feet
-        return ways - self._solve(jacobians, np.einsum("ikj,ij->ik", jacobians, ways))
+        jacobians, ways = self.linearised(feet)[1], points - feet
+        return ways - self._solve(np.einsum("ikj,ij->ik", jacobians, ways), jacobians)
 
-    def _linearised(self, points: Floats) -> tuple[Floats, Floats]:
-        circuit = self.circuit
-        tape = circuit.tape(points)
-        tangents = circuit.tangents(tape, circuit.projection.jacobian())[:, circuit.outputs]
-        return tape[circuit.outputs].T / self.slopes, tangents.T / self.slopes[:, None]
+    def _are_zero(self, values: Floats, points: Floats) -> Array:
+        reach = np.maximum(norms(points), 1)[:, None]
+        return (np.abs(values) <= 2 * self.slack * reach**self.degrees).all(axis=1)
 
-    def _solve(self, jacobians: Floats, values: Floats) -> Floats:
+    def _solve(self, values: Floats, jacobians: Floats) -> Floats:
         """The shortest steps that change the generators by `values`, across the zero set only."""
+        if len(self.degrees) > self.codimension:
+            return self._solve_by_svd(values, jacobians)
+        steps, least = _solve_by_gram_schmidt(values, jacobians)
         if len(self.degrees) == 1:
-            lengths = _norms(jacobians[:, 0])[:, None]
-            return np.where(values == 0, 0, jacobians[:, 0] / lengths * (values / lengths))
+            return np.where(values == 0, 0, steps)
+        if len(doubtful := np.flatnonzero(~(least > 0.3))):
+            steps[doubtful] = self._solve_by_svd(values[doubtful], jacobians[doubtful])
+        return steps
+
+    def _solve_by_svd(self, values: Floats, jacobians: Floats) -> Floats:
         finite = np.nan_to_num(jacobians, posinf=0, neginf=0)
         left, sizes, right = np.linalg.svd(finite, full_matrices=False)
         sizes[:, self.codimension :] = 0
@@ -198,5 +209,29 @@ class _ZeroSet:
         return np.einsum("irj,ir->ij", right, inverse * np.einsum("ikr,ik->ir", left, values))
 
 
-def _norms(vectors: Floats) -> Floats:
-    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+def _solve_by_gram_schmidt(values: Floats, jacobians: Floats) -> tuple[Floats, Floats]:
+    """The steps for independent gradients, and the least that one adds to those before it.
+
+    It runs along all points at once, where LAPACK takes microseconds for each.
+    """
+    steps, least = np.zeros_like(jacobians[:, 0]), np.full(len(values), np.inf)
+    normals: list[Floats] = []
+    for value, gradient in zip(values.T, jacobians.swapaxes(0, 1), strict=True):
+        normal = gradient
+        for earlier in normals:
+            normal = normal - earlier * _dots(earlier, normal)[:, None]
+        length = norms(normal)
+        remaining = value - _dots(gradient, steps) if normals else value
+        normals.append(normal / length[:, None])
+        steps += normals[-1] * (remaining / length)[:, None]
+        np.minimum(least, length, out=least)
+    return steps, least
+
+
+def norms(vectors: Floats) -> Floats:
+    """The length of each row."""
+    return np.sqrt(_dots(vectors, vectors))
+
+
+def _dots(first: Floats, second: Floats) -> Floats:
+    return np.einsum("ij,ij->i", first, second)

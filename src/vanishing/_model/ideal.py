@@ -24,6 +24,8 @@ class StopReason(StrEnum):
     UNSTABLE = "unstable"
     #: The rows are too few to tell an equation of the next degree from an interpolation.
     TOO_FEW_ROWS = "too_few_rows"
+    #: A few rows break the equations that the others satisfy, so none is reported.
+    OUTLIERS = "outliers"
 
 
 @dataclass(frozen=True, eq=False)

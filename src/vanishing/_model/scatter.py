@@ -1,6 +1,7 @@
 """What a model remembers of how the points lie about its equations. It holds no rows."""
 
 from dataclasses import dataclass
+from math import inf
 
 from vanishing._model.checks import check_floats, check_indices, require
 from vanishing._monomials import n_monomials
@@ -49,16 +50,21 @@ class Scatter:
     codimension: int
     #: The RMS distance from the zero set of the noisiest generator, and no less than rounding.
     noise: float
+    #: How many times farther than normal noise of that size the rows reach. At least 1.
+    tails: float = 1.0
+    #: The kurtosis of the generators' values over that of normal noise. At least 1.
+    unevenness: float = 1.0
 
     def __post_init__(self) -> None:
         check_floats("slopes", self.slopes, (None,))
         require((self.slopes > 0).all() and self.noise > 0, "its scatter is not positive")
+        require(1 <= self.tails < inf and 1 <= self.unevenness < inf, "its tails are impossible")
         require(0 < self.codimension <= len(self.moments.center), "its dimension is impossible")
 
     @property
     def max_distance(self) -> float:
-        """Noise takes a point farther from the zero set than this under once in 10,000 times."""
-        return (self.codimension**0.5 + 3) * self.noise
+        """Normal noise takes a point farther from the zero set under once in 10,000 times."""
+        return (self.codimension**0.5 + 3) * self.noise * self.tails
 
 
 @dataclass(frozen=True, eq=False)

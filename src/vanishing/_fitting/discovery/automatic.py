@@ -7,18 +7,20 @@ import numpy as np
 from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
 from vanishing._errors import warn
 from vanishing._fitting.discovery.survey import ROWS_PER_TERM
-from vanishing._fitting.discovery.units import Reading, best_reading
+from vanishing._fitting.discovery.units import ScaledSurvey, survey_in_best_units
 from vanishing._fitting.frame import Frame
 from vanishing._fitting.sample import Sample
 from vanishing._fitting.vca.cuts import Counts
 from vanishing._fitting.vca.fit import fit_vca
 from vanishing._fitting.vca.spectrum import Normalization
 from vanishing._linalg import leverages
+from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.expansion import MonomialBasis
 from vanishing._model.ideal import Ideal, Spectrum, StopReason
 from vanishing._monomials import n_monomials
 
 SURVEY_ROWS = 2000
+_CHECKED_ROWS = 500
 
 
 def discover_ideal(
@@ -30,22 +32,22 @@ def discover_ideal(
 ) -> Ideal:
     """The generators of the shape that `rows` lie on. `drawn` is a sample of them."""
     size = max(SURVEY_ROWS, (ROWS_PER_TERM + 1) * n_monomials(rows.n_columns, 2))
-    reading = _reading_of_most(Block(drawn.X, drawn.labels), size, rows.dtype, max_degree)
-    found, units = reading.survey, reading.units
+    best = _survey_of_most(Block(drawn.X, drawn.labels), size, rows.dtype, max_degree)
+    found, units = best.survey, best.units
     dtype, n_rows = rows.dtype, columns.count
-    if reading.degree > 2 and normalization == "gradient" and len(drawn.X) >= 2 * SURVEY_ROWS:
+    if best.degree > 2 and normalization == "gradient" and len(drawn.X) >= 2 * SURVEY_ROWS:
         # Above degree 2 a pass needs every row's gradients, which costs ten times the reading.
         rows = ArrayRows(drawn.X)
         columns = ColumnSummary.of(rows)
     frame = Frame.in_units(columns, dtype, units if normalization == "gradient" else None)
     # Passes over all rows end with the last generator. The sample speaks for higher degrees.
-    last = reading.degree
+    last = best.degree
     if normalization == "paper":
         last = len(found.counts)
     ideal = fit_vca(rows, frame, Counts(found.counts), last, normalization)
-    if normalization == "gradient" and last and _is_spoilt(ideal, reading):
-        return fit_vca(rows, frame, Counts((0,)), 1)
-    beyond = [Spectrum(each.levels * reading.radius, 0) for each in found.ideal.spectra[last:]]
+    if normalization == "gradient" and last and _is_spoilt(ideal, best):
+        return replace(fit_vca(rows, frame, Counts((0,)), 1), stop_reason=StopReason.OUTLIERS)
+    beyond = [Spectrum(each.levels * best.radius, 0) for each in found.ideal.spectra[last:]]
     reason = found.ideal.stop_reason
     if reason is StopReason.TOO_FEW_ROWS and drawn.repeats[:size].sum() < n_rows:
         reason = StopReason.SIZE_LIMIT
@@ -65,45 +67,49 @@ def discover_ideal(
     )
 
 
-def _reading_of_most(
+def _survey_of_most(
     block: Block, size: int, dtype: np.dtype[np.generic], max_degree: int | None
-) -> Reading:
-    """Read the first rows, without any that the generators would be bent to pass through.
+) -> ScaledSurvey:
+    """Survey the first rows, without any that the generators would be bent to pass through.
 
     A circle and one stray point are the zero set of two cubics, which describe the sample only.
     Nor is an inexact equation believed if it goes with those rows, as in a heavy-tailed cloud.
     """
     X, groups = block.X[:size], None if block.labels is None else block.labels[:size]
-    reading = best_reading(X, dtype, max_degree, groups)
+    best = survey_in_best_units(X, dtype, max_degree, groups)
     for _ in range(2):
-        degree = reading.degree
+        degree = best.degree
         share = n_monomials(X.shape[1], degree) / len(X)
         if degree < 2 or share > 1 / ROWS_PER_TERM or share * len(X) > 500:
             break
         columns = ColumnSummary.of(ArrayRows(X))
         points = (X - columns.mean) / np.where(columns.std > 0, columns.std, 1)
         kept = leverages(MonomialBasis(X.shape[1], degree).values(points)) < 0.65 + share
-        if kept.all():
+        # Rare values in a column that is otherwise constant are its news, and no fault.
+        if kept.all() or (np.ptp(X[kept], axis=0) == 0)[columns.std > 0].any():
             break
         X, groups = X[kept], None if groups is None else groups[kept]
-        again = best_reading(X, dtype, max_degree, groups)
-        if not again.count and reading.spreads:
+        again = survey_in_best_units(X, dtype, max_degree, groups)
+        if not again.count and best.spreads:
             return again
-        lowest = (each.survey.ideal.degrees.min(initial=degree + 1) for each in (again, reading))
-        if not np.less(*lowest):
+        before, after = (each.survey.ideal.degrees.tolist() for each in (best, again))
+        if not after or (after != before and after[0] >= before[0]):
             break
-        reading = again
-    return reading
+        best = again
+    return best
 
 
-def _is_spoilt(ideal: Ideal, reading: Reading) -> bool:
+def _is_spoilt(ideal: Ideal, best: ScaledSurvey) -> bool:
     """Whether rows that the survey did not use break its equations. Warns if they do."""
-    found = reading.survey.ideal
     surveyed, fitted = (
         max(each.levels[: each.n_vanishing].max(initial=0) for each in fit.spectra)
-        for fit in (found, ideal)
+        for fit in (best.survey.ideal, ideal)
     )
-    if fitted <= max(2 * surveyed, 1e-4) * reading.radius:
+    # A generator that is bent through a far row is so steep there that its level hides the harm.
+    X = best.X[:_CHECKED_ROWS]
+    slopes = np.hypot.reduce(np.hypot.reduce(gradient(ideal.circuit, X) * best.units, axis=2))
+    bent = np.hypot.reduce(evaluate(ideal.circuit, X), axis=0) / np.maximum(slopes, 1e-300)
+    if max(fitted, bent.max()) <= max(2 * surveyed, 1e-4) * best.radius:
         return False
     warn(
         "A few rows lie far from equations that the others satisfy, so no equation holds for all. "

@@ -24,6 +24,8 @@ _NUDGE = 1e-6
 #: The mean square of a standard normal variable without its largest tenth.
 _TRIMMED_VARIANCE = 0.623
 _NEIGHBOURS = 4
+#: The median ratio of two distances is 2.4 under normal noise, 2 under rounding, and 1 for sheets.
+_UNLIKE_SIZES = 1.75
 
 
 @dataclass(frozen=True)
@@ -97,14 +99,12 @@ def _is_edge(distances: Floats, spread: float) -> bool:
 
 
 def looks_like_noise(evidence: Evidence) -> bool:
-    """Whether the distances are bell-shaped, and unrelated between neighbours on the zero set.
+    """Whether the distances are unrelated between neighbours on the zero set.
 
     An approximation misses neighbours alike. One that runs between two sheets misses them by equal
-    amounts, to either side.
+    amounts, to either side. Noise does neither, even where it is rounding, or varies in size.
     """
     distances = clipped(evidence.distances)
-    if kurtosis(distances) < 2.2:
-        return False
     slopes = np.linalg.norm(evidence.gradients, axis=1, keepdims=True)
     normals = evidence.gradients / np.maximum(slopes, 1e-300)
     feet = evidence.points - distances[:, None] * normals
@@ -116,9 +116,37 @@ def looks_like_noise(evidence: Evidence) -> bool:
     # Across a singular point the gradient turns round, and the sign of the distance with it.
     sides = np.einsum("ij,ikj->ik", normals, normals[neighbours])
     alike = np.mean(distances[:, None] * distances[neighbours] * sides) / np.mean(distances**2)
+    chance = 0.05 + 2 / np.sqrt(len(feet))
+    if alike >= chance:
+        return False
+    logs = np.log(np.maximum(np.abs(evidence.distances), 1e-300))
+    if np.median(np.abs(logs[:, None] - logs[neighbours])) > np.log(_UNLIKE_SIZES):
+        return True
+    # Rounded shares miss their total by a few whole steps, so many sizes tie. They form a bell.
     sizes = np.abs(distances) - np.abs(distances).mean()
     sized_alike = np.mean(sizes[:, None] * sizes[neighbours]) / np.mean(sizes**2)
-    return bool(max(alike, sized_alike / 2) < 0.05 + 2 / np.sqrt(len(feet)))
+    return bool(kurtosis(distances) > 1.9 and sized_alike < 2 * chance)
+
+
+def are_parallel(first: Evidence, second: Evidence) -> bool:
+    """Whether the second's gradients lie along the first's, at nearly all points."""
+    slopes = np.linalg.norm(first.gradients, axis=1, keepdims=True)
+    along = np.sum(second.gradients * first.gradients / np.maximum(slopes, 1e-300), axis=1)
+    return bool(np.sum(along**2) > 0.97 * np.sum(second.gradients**2))
+
+
+def singles_out_a_row(components: Components, n_vanishing: int, points: Floats) -> bool:
+    """Whether a polynomial that does not vanish is zero at all points but one.
+
+    Generators are then free to pass through that point. A column that is mostly zero does this: its
+    product with anything that interpolates the few other rows vanishes.
+    """
+    residuals = components.residuals
+    lower = evaluate(residuals.circuit, points)[:, : residuals.n_lower - 1]
+    rest = np.arange(n_vanishing, len(components.levels))
+    values = evaluate(components.polynomials(rest), points)
+    orthonormal = np.linalg.qr(np.column_stack([np.ones(len(points)), lower, values]))[0]
+    return bool(np.sum(orthonormal**2, axis=1).max() > 1 - 1e-7)
 
 
 def column_noise(examined: list[Evidence]) -> Floats:

@@ -17,13 +17,14 @@ from vanishing._fitting.discovery.automatic import SURVEY_ROWS
 from vanishing._fitting.discovery.scatter import draw
 from vanishing._linalg import leverages
 from vanishing._model.expansion import MonomialBasis
-from vanishing._model.geometry import is_near
+from vanishing._model.geometry import ZeroSet
 from vanishing._model.ideal import Ideal
 from vanishing._monomials import n_monomials
 from vanishing._typing import Array, Floats
 
 _PEELED, _PEELS = 0.16, 8
-_FEWEST_INLIERS = 0.8
+#: The least share of the rows that a shape must hold on the way, and in the end.
+_FEWEST_INLIERS, _FEWEST_IN_THE_END = 0.8, 0.87
 _MAX_REFITS, _MAX_DEGREE, _MAX_MONOMIALS = 4, 4, 250
 
 
@@ -40,11 +41,12 @@ def without_outliers(rows: Rows, fit: Callable[[Rows], Ideal]) -> Rows:
             ideal = fit(ArrayRows(X[kept].astype(rows.dtype)))
             if ideal.scatter is None:
                 return
-            before, kept = kept, is_near(ideal, X)
+            before, kept = kept, ZeroSet.of(ideal).holds(X)
             if kept.mean() < _FEWEST_INLIERS:
                 return
             if np.mean(before != kept) < 0.005 or refit == _MAX_REFITS - 1:
-                yield _description_length(ideal, X, kept), ideal
+                if kept.mean() >= _FEWEST_IN_THE_END:
+                    yield _description_length(ideal, X, kept), ideal
                 return
 
     with warnings.catch_warnings():
@@ -52,7 +54,7 @@ def without_outliers(rows: Rows, fit: Callable[[Rows], Ideal]) -> Rows:
         found = [each for start in _starts(X) for each in refined(start)]
     if not found:
         return rows
-    return rows.map(partial(_inliers, min(found, key=lambda each: each[0])[1]))
+    return rows.map(partial(_inliers, ZeroSet.of(min(found, key=lambda each: each[0])[1])))
 
 
 def _starts(X: Floats) -> Iterator[Array]:
@@ -82,12 +84,14 @@ def _peeled(values: Floats) -> Array:
 def _description_length(ideal: Ideal, X: Floats, kept: Array) -> float:
     """Nats per row beside a shapeless cloud: each inlier saves where the equations pin it down."""
     assert ideal.scatter is not None
-    codimension = ideal.scatter.codimension
+    # A column that is mostly one value earns nothing by calling its other values outliers.
+    n_flattened = np.sum((np.ptp(X[kept], axis=0) == 0) & (np.ptp(X, axis=0) > 0))
+    codimension = ideal.scatter.codimension - n_flattened
     saving = codimension * np.log(ideal.max_distance / ideal.scatter.moments.radius)
     n_coefficients = sum(ideal.hilbert_function[: degree + 1].sum() for degree in ideal.degrees)
     return float(kept.mean() * saving + 4 * (1 - kept.mean()) + 3 * n_coefficients / len(X))
 
 
-def _inliers(ideal: Ideal, block: Block) -> Block:
-    kept = is_near(ideal, block.X)
+def _inliers(zero_set: ZeroSet, block: Block) -> Block:
+    kept = zero_set.holds(block.X)
     return Block(block.X[kept], None if block.labels is None else block.labels[kept])

@@ -11,7 +11,6 @@ from vanishing._fitting.sample import Sample, sample
 from vanishing._linalg import cholesky_if_accurate, padded_square, triangular_factor
 from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.expansion import MonomialBasis
-from vanishing._model.geometry import recentred
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Moments, Scatter
 from vanishing._monomials import n_monomials
@@ -21,7 +20,7 @@ from vanishing._typing import Array, Floats
 MAX_MONOMIALS = 1000
 #: More rows than this would add no digit to an equation, since the noise also biases it.
 SAMPLE_ROWS = 16384
-_MAX_GROUPS, _NOISE_ROWS = 256, 2048
+_MAX_GROUPS, _NOISE_ROWS, _TAIL_ROWS = 256, 2048, 200
 #: Budgets in multiply-adds, which keep this step cheap beside the fit of wide data.
 _MOMENT_OPS, _GRADIENT_OPS, _OPS_PER_COPY = 5e8, 1e8, 50
 
@@ -36,7 +35,7 @@ def with_scatter(
     columns, units = ColumnSummary.of(ArrayRows(drawn.X)), ideal.column_units
     radius = _radius(columns, units)
 
-    circuit = recentred(ideal.circuit, columns.mean, radius * units)
+    circuit = ideal.circuit.recentred(columns.mean, radius * units)
     points = (drawn.X[:_NOISE_ROWS] - columns.mean) / (radius * units)
     cost = circuit.n_columns * (circuit.n_ops + _OPS_PER_COPY * circuit.size)
     jacobians = gradient(circuit, points[: max(int(_GRADIENT_OPS / cost), 32)])
@@ -44,14 +43,32 @@ def with_scatter(
     slopes = largest * np.sqrt(np.mean(np.sum((jacobians / largest[:, None]) ** 2, axis=2), axis=0))
     slopes = np.where(slopes > 0, slopes, 1.0)
     jacobians /= slopes[:, None]
-    noise = float(np.sqrt(np.mean((evaluate(circuit, points) / slopes) ** 2, axis=0)).max())
+    values = evaluate(circuit, points) / slopes
+    levels = np.sqrt(np.mean(values**2, axis=0))
+    noise = float(levels.max())
 
     codimension = _codimension(jacobians, noise)
     rounding = float((rounding_errors(columns, rows.dtype) / units).max())
     sigma = max(noise * radius, rounding, 1e-10 * radius)
     degree = max(d for d in (0, *ideal.degrees) if n_monomials(len(units), d) <= MAX_MONOMIALS)
     moments = measure_moments(drawn, rows.dtype, units, int(degree), noise)
-    return replace(ideal, scatter=Scatter(moments, slopes, codimension, sigma))
+    noisy = levels * radius > max(rounding, 1e-10 * radius)
+    shape = _shape_of_noise(values[:, noisy] / levels[noisy], jacobians[:, noisy])
+    return replace(ideal, scatter=Scatter(moments, slopes, codimension, sigma, *shape))
+
+
+def _shape_of_noise(values: Floats, jacobians: Floats) -> tuple[float, float]:
+    """A `Scatter`'s tails and unevenness, from generators of unit RMS value and gradient.
+
+    Both are large where the noise grows with the reading, as a meter's does.
+    """
+    if len(jacobians) < _TAIL_ROWS or not values.size:
+        return 1.0, 1.0
+    slopes = np.maximum(np.linalg.norm(jacobians, axis=2), 0.5)
+    # An exponential tail through these two, which a few true outliers do not move.
+    near, far = np.quantile(np.abs(values[: len(slopes)]) / slopes, [0.9, 0.98], axis=0)
+    reach = far + 2.5 * (far - near)
+    return max(float(reach.max()) / 4, 1.0), max(float(np.mean(values**4, axis=0).max()) / 3, 1.0)
 
 
 def draw(rows: Rows, columns: ColumnSummary, grouped: bool = False) -> Sample:

@@ -10,7 +10,13 @@ from itertools import chain, islice
 import numpy as np
 
 from vanishing._blocks import ArrayRows, ColumnSummary
-from vanishing._fitting.discovery.evidence import Evidence, examine, looks_like_noise
+from vanishing._fitting.discovery.evidence import (
+    Evidence,
+    are_parallel,
+    examine,
+    looks_like_noise,
+    singles_out_a_row,
+)
 from vanishing._fitting.frame import Frame
 from vanishing._fitting.vca.cuts import Counts
 from vanishing._fitting.vca.fit import grow_basis
@@ -54,6 +60,9 @@ def survey(
     frame = replace(frame, resolution=max(frame.resolution, rounding), rounding=rounding)
     judge = _Judge(points, frame, groups)
     basis, reason = grow_basis(ArrayRows(points), frame, judge, max_degree or DEFAULT_DEGREE)
+    if judge.interpolates:
+        lower = survey(points, rounding, len(judge.counts) - 1, groups)
+        return replace(lower, ideal=replace(lower.ideal, stop_reason=StopReason.TOO_FEW_ROWS))
     return Survey(basis.ideal(reason), tuple(judge.counts), judge.evidence)
 
 
@@ -75,14 +84,20 @@ class _Judge:
     groups: Array | None
     counts: list[int] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
+    #: The part of that evidence from above degree 1.
+    curved: list[Evidence] = field(default_factory=list)
     #: The least noise that the generators so far need.
     noise: float = np.inf
     #: The lowest level among the polynomials that were turned down.
     nearest_miss: float = np.inf
     #: Whether one of them was almost a generator. Its multiples would pass for new ones.
     in_doubt: bool = False
+    #: Whether the last degree's generators may be bent through single rows.
+    interpolates: bool = False
 
     def objection(self, n_terms: int, n_products: int) -> StopReason | None:
+        if self.interpolates:
+            return StopReason.TOO_FEW_ROWS
         if self.nearest_miss < max(_NEAR_ROUNDING, 10 * self.frame.rounding):
             return StopReason.UNSTABLE
         # Exact generators need few rows, but are not to be expected beside noisy ones.
@@ -94,13 +109,17 @@ class _Judge:
         count = components.n_exact
         if count and components.degree > 1:  # An exact plane may be no more than a copied column.
             self.noise = EPS
-        if len(self.points) >= ROWS_PER_TERM * components.n_terms and not self.in_doubt:
+        has_rows = len(self.points) >= ROWS_PER_TERM * components.n_terms
+        if has_rows and not self.in_doubt:
             accepted = self._noisy_generators(components)
             self.evidence += accepted
+            self.curved += accepted if components.degree > 1 else []
             self.noise = min([self.noise, *(each.spread for each in accepted)])
             count += len(accepted)
             if accepted and components.degree > 1:
                 self.in_doubt = bool((components.levels[count:] < _CLEAR_CUT * self.noise).any())
+        if count and components.degree > 2 and has_rows:
+            self.interpolates = singles_out_a_row(components, count, self.points)
         self.counts.append(count)
         self.nearest_miss = float(components.levels[count:].min(initial=self.nearest_miss))
         return count
@@ -118,6 +137,10 @@ class _Judge:
             if not self._is_generator(
                 evidence, max(evidence.level, evidence.spread / 1.2) / allowed, components.degree
             ):
+                break
+            # A hypersurface has one generator. A second with the same normals only mimics it.
+            curved = [*self.curved, *accepted] if components.degree > 1 else []
+            if len(curved) == 1 and self.noise > EPS and are_parallel(curved[0], evidence):
                 break
             accepted.append(evidence)
         return accepted

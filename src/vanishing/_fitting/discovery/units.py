@@ -20,10 +20,12 @@ _UNLIKE = 0.02
 
 
 @dataclass(frozen=True)
-class Reading:
+class ScaledSurvey:
     """A survey under one assumption about the columns' units."""
 
     survey: Survey
+    #: The rows that were surveyed.
+    X: Floats
     #: The relative size of the noise in each column.
     units: Floats
     radius: float
@@ -59,14 +61,14 @@ class Reading:
         return float(np.mean([unevenness(each.distances) for each in self.survey.evidence] or [1]))
 
 
-def best_reading(
+def survey_in_best_units(
     X: Floats, dtype: np.dtype[np.generic], max_degree: int | None, groups: Array | None
-) -> Reading:
+) -> ScaledSurvey:
     """The survey of the distinct rows `X` in the units that the evidence favours."""
     columns = ColumnSummary.of(ArrayRows(X))
     order = columns.order
 
-    def read(units: Floats) -> Reading:
+    def read(units: Floats) -> ScaledSurvey:
         frame = Frame.in_units(columns, dtype, units)
         points = ((X - columns.mean) / frame.scale)[:, order]
         found = survey(points, frame.rounding, max_degree, groups)
@@ -74,7 +76,7 @@ def best_reading(
         shares = np.abs(gradient(found.ideal.circuit, points[:16])).sum(axis=0)
         involved = order[(shares >= 0.2 * shares.max(axis=1, keepdims=True)).any(axis=0)]
         unit = units[involved].max() if len(involved) else 1.0
-        return Reading(found, units / unit, frame.unit * unit)
+        return ScaledSurvey(found, X, units / unit, frame.unit * unit)
 
     shared, units = read(np.ones(X.shape[1])), own_units(columns.std)
     if (units == 1).all():
@@ -91,7 +93,9 @@ def best_reading(
     return own
 
 
-def _is_believable(shared: Reading, own: Reading, X: Floats, columns: ColumnSummary) -> bool:
+def _is_believable(
+    shared: ScaledSurvey, own: ScaledSurvey, X: Floats, columns: ColumnSummary
+) -> bool:
     """Whether one unit for all columns explains the rows as well as their `own` do."""
     noise = max(shared.spreads, default=1e-12) * shared.radius
     thin = (columns.std > 0) & (columns.std < 2 * noise)

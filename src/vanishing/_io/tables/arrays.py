@@ -144,7 +144,7 @@ def _main_array(file: str, shapes: _Shapes, hints: Hints) -> str | None:
         fitting = [name for name in matrices if re.fullmatch(pattern, name, re.IGNORECASE)]
         if len(fitting) == 1:
             return fitting[0]
-    raise InputError(f"{file} holds several tables: {listed(matrices)}. Choose one with --array.")
+    raise InputError(f"{file} holds several tables: {listed(matrices)}. Choose one with --sheet.")
 
 
 def _label_array(main: str, lengths: dict[str, int], shape: tuple[int, ...]) -> str | None:

@@ -152,7 +152,7 @@ def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
     trim, footer = _footer(source, dialect, heading)
     layout = _layout(dialect, heading)
     cells = (cell for row in heading.rows for cell in row.cells)
-    decimal = hints.decimal or decimal_mark(source.name, cells, dialect.delimiter)
+    decimal = decimal_mark(source.name, cells, dialect.delimiter, hints)
 
     notes = [f"separated by {dialect}"] if unit == "line" and layout.n_columns > 1 else []
     notes += ["decimal commas"] if decimal == "," else []

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from vanishing._errors import InputError
-from vanishing._io.tables.table import quoted
+from vanishing._io.tables.table import Hints, quoted
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 #: An empty cell in any column.
@@ -63,8 +63,10 @@ def is_gap(text: str) -> bool:
     return text.lower() in _NUMERIC_GAPS
 
 
-def decimal_mark(name: str, cells: Iterable[str], delimiter: str) -> str | None:
+def decimal_mark(name: str, cells: Iterable[str], delimiter: str, hints: Hints) -> str | None:
     """The decimal mark that `cells` show, if any. In 1,234 and 1.234 it could be either."""
+    if hints.decimal:
+        return hints.decimal
     votes, doubtful, has_small_integers = {".": 0, ",": 0}, {}, False
     for cell in cells:
         if "," not in cell and "." not in cell:
@@ -82,7 +84,8 @@ def decimal_mark(name: str, cells: Iterable[str], delimiter: str) -> str | None:
     # Semicolons are used where the comma is the decimal mark, and the point groups thousands.
     if delimiter == ";" and list(doubtful) == [","]:
         return ","
-    if "," in doubtful or (doubtful and delimiter == ";" and has_small_integers):
+    may_group = delimiter != "," and hints.had_decimal_commas
+    if "," in doubtful or (doubtful and (may_group or (delimiter == ";" and has_small_integers))):
         raise InputError(
             f"{name} has numbers like {quoted(doubtful.get(',') or doubtful['.'])}, where the mark "
             "may set off decimals or thousands. Give --decimal , or --decimal . to settle it."

@@ -5,6 +5,7 @@ from typing import Any
 
 from vanishing._errors import InputError
 from vanishing._io.tables.columns import column_list, named_column, one_column
+from vanishing._io.tables.dataset import Dataset
 from vanishing._io.tables.names import names_identifier, names_label
 from vanishing._io.tables.roles import Roles
 from vanishing._io.tables.table import Hints, Table, counted, listed, quoted
@@ -22,12 +23,24 @@ class Record:
     index_base: int | None = None
     #: Each class as it was typed, in the model's order.
     spellings: tuple[str, ...] | None = None
+    #: What ``--missing`` gave.
+    missing: tuple[str, ...] = ()
+    #: None if the table showed no decimal mark.
+    decimal: str | None = None
 
     @classmethod
-    def of(cls, table: Table, roles: Roles, spellings: tuple[str, ...] | None = None) -> "Record":
-        label = table.label if roles.label is None else roles.label
-        name = None if label is None else table.name_of(label) or None
-        return cls(table.n_columns, roles.features, label, name, table.index_base, spellings)
+    def of(cls, data: Dataset) -> "Record":
+        table, selection = data.table, data.selection
+        label = table.label if selection.label is None else selection.label
+        return cls(
+            n_columns=table.n_columns,
+            features=selection.features,
+            label=label,
+            label_name=None if label is None else table.name_of(label) or None,
+            index_base=table.index_base,
+            missing=selection.missing.marks,
+            decimal=table.pieces[0].origin.decimal,
+        )
 
     @classmethod
     def from_json(cls, fields: dict[str, Any] | None, n_features: int, n_classes: int) -> "Record":
@@ -37,6 +50,7 @@ class Record:
         """
         if fields is None:
             return cls(n_features, tuple(range(n_features)))
+        fields = {"missing": [], "decimal": None} | fields
         match fields:
             case {
                 "n_columns": int(n_columns),
@@ -45,14 +59,18 @@ class Record:
                 "label_name": None | str() as label_name,
                 "index_base": None | 0 | 1 as index_base,
                 "spellings": None | [*_] as spellings,
+                "missing": [*missing],
+                "decimal": None | "." | "," as decimal,
             } if (
                 len(features) == n_features <= n_columns
                 and all(type(place) is int and 0 <= place < n_columns for place in features)
                 and (label is None or 0 <= label < n_columns)
                 and (spellings is None or [*map(type, spellings)] == [str] * n_classes)
+                and all(isinstance(mark, str) for mark in missing)
             ):
                 spelled = None if spellings is None else tuple(spellings)
-                return cls(n_columns, tuple(features), label, label_name, index_base, spelled)
+                roles = (tuple(features), label, label_name)
+                return cls(n_columns, *roles, index_base, spelled, tuple(missing), decimal)
         raise ValueError("its record of the training table does not fit it")
 
     def to_json(self) -> dict[str, Any]:
@@ -60,7 +78,7 @@ class Record:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in fields}
 
     def hints(self, given: Hints, by_position: bool) -> Hints:
-        """`given`, with what a LIBSVM file cannot show by itself."""
+        """`given`, with what a file cannot show by itself."""
         was_sparse = self.index_base is not None
         n_features = self.n_columns - 1 if was_sparse else len(self.features)
         return replace(
@@ -68,6 +86,7 @@ class Record:
             index_base=self.index_base if given.index_base is None else given.index_base,
             n_features=None if by_position and not was_sparse else n_features,
             held_out=True,
+            had_decimal_commas=self.decimal == ",",
         )
 
     def roles(self, table: Table, names: tuple[str, ...] | None, columns: str | None) -> Roles:

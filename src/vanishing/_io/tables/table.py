@@ -41,6 +41,8 @@ class Hints:
     n_features: int | None = None
     #: Whether the rows are for a model that is fitted. An archive then gives its test arrays.
     held_out: bool = False
+    #: Whether that model was trained on such a file, in which 8.000 may be eight thousand.
+    had_decimal_commas: bool = False
 
 
 class Origin(NamedTuple):

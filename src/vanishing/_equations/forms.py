@@ -1,0 +1,93 @@
+"""The most readable among the forms of one equation that fit about equally well.
+
+Dropping terms one at a time can end far from the shortest form: over a narrow range of one column,
+many sets of terms stand in for each other.
+"""
+
+from collections import Counter
+from decimal import Decimal
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from vanishing._equations.regression import Polynomial, Regression
+from vanishing._typing import Floats, Indices
+
+#: A more readable form may fit this much worse.
+_SLACK = 0.05
+_MAX_RIVALS, _MAX_SUPPORTS = 15, 10_000
+
+
+def best_form(regression: Regression, leading: int, *, is_alone: bool) -> Polynomial:
+    """The equation that `leading` leads. If it `is_alone` in its degree, another term may lead."""
+    terms = regression.equation(leading)
+    if is_alone:
+        terms = _with_best_leader(terms, regression, leading)
+    return _solved_for_a_column(_with_few_terms(terms, regression, leading, is_alone), regression)
+
+
+def _with_best_leader(terms: Polynomial, regression: Regression, leading: int) -> Polynomial:
+    """The shortest form of an equation whose leading coefficient may itself be only noise."""
+    basis = regression.measure.basis
+    rivals = [basis.numbers[each] for each in terms if len(each) == basis.degree]
+    if len(rivals) > _MAX_RIVALS:
+        return terms
+    allowed = _allowance(terms, regression)
+    for rival in sorted(set(rivals) - {leading}):
+        other = regression.among(np.setdiff1d([*regression.others, leading], rival)).equation(rival)
+        if len(other) < len(terms) and regression.level_of(other) <= allowed:
+            terms = other
+    return terms
+
+
+def _with_few_terms(
+    terms: Polynomial, regression: Regression, leading: int, is_alone: bool
+) -> Polynomial:
+    """The best form of two or three terms, if it fits and is at most half as long."""
+    basis, numbers = regression.measure.basis, np.union1d(regression.others, leading)
+    for size in range(2, min(len(terms) // 2, 3) + 1):
+        if 0 not in numbers or comb(len(numbers), size) > _MAX_SUPPORTS:
+            break
+        support = _best_support(regression, numbers, size)
+        first = support[-1] if is_alone else leading
+        if first in support and len(basis.factors[first]) == basis.degree:
+            short = regression.among(np.setdiff1d(support, first)).equation(first)
+            if regression.level_of(short) <= _allowance(terms, regression):
+                return short
+    return terms
+
+
+def _best_support(regression: Regression, numbers: Indices, size: int) -> list[int]:
+    """The `size` monomials in x, ascending, that combine to come nearest to the rows."""
+    measure = regression.measure
+    in_z = np.transpose(
+        [measure.centred({measure.basis.factors[each]: Decimal(1)}) for each in numbers]
+    )
+    values: Floats = regression.residuals @ in_z
+    squares = values.T @ values
+    metric = squares + in_z.T @ measure.gradients @ in_z
+    metric += 1e-12 * np.diag(metric.diagonal() + 1e-100)
+    supports = np.array(list(combinations(range(len(numbers)), size)))
+    blocks = supports[:, :, None], supports[:, None, :]
+    whitening = np.linalg.inv(np.linalg.cholesky(metric[blocks]))
+    levels = np.linalg.eigvalsh(whitening @ squares[blocks] @ whitening.mT)[:, 0]
+    return numbers[supports[levels.argmin()]].tolist()
+
+
+def _solved_for_a_column(terms: Polynomial, regression: Regression) -> Polynomial:
+    """Scale measured coefficients as in y = 50 - 4.9 t^2, if a column occurs only on its own."""
+    uses = Counter(column for factors in terms for column in factors)
+    alone = [each for each in terms if len(each) == 1 and uses[each[0]] == 1]
+    measured = any(isinstance(value, Decimal) for value in terms.values())
+    if not (alone and measured and 0 in regression.others and 1 < len(terms) <= _MAX_RIVALS):
+        return terms
+    numbers = regression.measure.basis.numbers
+    others = np.setdiff1d([0, *(numbers[each] for each in terms)], numbers[max(alone)])
+    solved = regression.among(others).equation(numbers[max(alone)])
+    fits = regression.level_of(solved) <= _allowance(terms, regression)
+    return solved if fits and len(solved) <= len(terms) else terms
+
+
+def _allowance(terms: Polynomial, regression: Regression) -> float:
+    return regression.level_of(terms) * (1 + _SLACK * regression.measure.doubt)

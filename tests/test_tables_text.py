@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import threading
 from contextlib import suppress
 from unittest import mock
 
@@ -16,6 +17,7 @@ from tables import read, write
 
 from vanishing._errors import InputError
 from vanishing._io.tables import delimited
+from vanishing._io.tables.chunks import read_ahead
 
 CLEAN = "a,b,kind\n1.5,-2,p\n3,4.25,q\n5,6,p\n7.5,8,q\n"
 VALUES = [[1.5, -2], [3, 4.25], [5, 6], [7.5, 8]]
@@ -131,7 +133,7 @@ def test_points(tmp_path, text, names, values):
         ("town,2019,2020,2021\nAyr,5,2,7\nEly,1,4,1\n", "--header or --no-header"),
         ('[{"x": 1}]', "is JSON"),
         (bytes(range(256)), "not a table"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut short"),
         (b"1," * 200_000 + b"1\n", "200,001 columns, and the limit is"),
     ],
     ids=lambda value: repr(value)[:40],
@@ -250,3 +252,18 @@ def test_mangled_text_is_read_or_refused(tmp_path_factory, start, edits, labelle
         found = read(write(tmp_path_factory.getbasetemp(), text), labelled=labelled)
         assert np.isfinite(found.X).all()
         assert 0 < len(found.X) <= len(text.splitlines())
+
+
+def test_an_abandoned_reading_does_not_wait_for_its_threads():
+    release, finished = threading.Event(), threading.Event()
+
+    def slow():
+        release.wait(10)
+        finished.set()
+        yield 1
+
+    reading = read_ahead([slow()])
+    next(reading)
+    reading.close()
+    assert not finished.is_set()
+    release.set()

@@ -166,16 +166,23 @@ def factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
 
 def read_ahead(streams: Iterable[Iterator[T]]) -> Iterator[Iterator[T]]:
     """The same streams, each with its next item under way in a thread. Parsing releases the GIL."""
-    with ThreadPoolExecutor(_THREADS) as pool:
+    pool = ThreadPoolExecutor(_THREADS)
 
-        def resumed(stream: Iterator[T], upcoming: Future[Any]) -> Iterator[T]:
-            while (item := upcoming.result()) is not None:
-                upcoming = pool.submit(next, stream, None)
-                yield item
+    def resumed(stream: Iterator[T], upcoming: Future[Any]) -> Iterator[T]:
+        while (item := upcoming.result()) is not None:
+            upcoming = pool.submit(next, stream, None)
+            yield item
 
-        started: deque[Iterator[T]] = deque()
+    started: deque[Iterator[T]] = deque()
+    try:
         for stream in streams:
             started.append(resumed(stream, pool.submit(next, stream, None)))
             if len(started) == _THREADS:
                 yield started.popleft()
         yield from started
+    except BaseException:
+        # The garbage collector closes an abandoned generator in any thread, under any lock, so
+        # waiting for the pool here could deadlock.
+        pool.shutdown(wait=False, cancel_futures=True)
+        raise
+    pool.shutdown()

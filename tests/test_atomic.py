@@ -15,8 +15,8 @@ def old(tmp_path):
 
 
 def test_the_old_file_stays_until_the_new_one_is_whole(old):
-    with replacing(old, text=True) as file:
-        file.write("né\r\n")
+    with replacing(old) as file:
+        file.write("né\r\n".encode())
         file.flush()
         assert old.read_text() == "old"
     assert old.read_bytes() == "né\r\n".encode()

@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose
 
 import vanishing
 from vanishing._cli import main
-from vanishing._io.cells import csv_cell
 from vanishing._io.model_file import read_model, write_model
 from vanishing._io.tables import dataset, delimited
 
@@ -149,6 +148,7 @@ def test_a_libsvm_model_remembers_its_width_base_and_spellings(run):
     for text, expected in [("1 2:7\n", ["+1"]), ("1:7\n2:7\n", ["-1", "+1"]), ("0,7,0\n", ["-1"])]:
         Path("b").write_text(text)
         assert predictions(run("predict", "m", "b")) == expected
+    assert '"+1"' in run("export", "m", "--to", "c", "-o", "-")
     Path("b").write_text("1\n1\n")
     assert len(predictions(run("predict", "m", "b"))) == 2
     Path("b").write_text("1 2:7\n1 4:1\n")
@@ -202,6 +202,34 @@ def test_resaved_points_give_the_same_equations_and_distances(run):
     }
     assert len(found) == 1
     assert found.pop().startswith("x^2 + y^2 - ")
+
+
+def test_predict_says_which_equation_a_row_breaks(run, rng):
+    u, v = rng.uniform(-1, 1, (2, 300))
+    pd.DataFrame({"sum": u + v, "u": u, "v": v, "product": u * v}).to_csv("a.csv", index=False)
+    assert run("discover", "a.csv", "-o", "m").startswith("sum - u - v = 0")
+    Path("b.csv").write_text("sum,u,v,product\n5,2,3,6\n5.1,2,3,6\n5,2,3,6.1\n")
+    found = pd.read_csv(io.StringIO(run("predict", "m", "b.csv")))
+    assert found.iloc[:, 1:].to_dict("list") == {
+        "is_outlier": [0, 1, 1],
+        "breaks_1": [0, 1, 0],
+        "breaks_2": [0, 0, 1],
+    }
+
+
+def test_a_model_remembers_how_gaps_and_decimals_were_written(run):
+    table = rings()[["x", "y", "kind"]]
+    table.loc[0, "x"] = -999
+    table.to_csv("a.csv", index=False, sep=";", decimal=",")
+    run("train", "a.csv", "--missing", "-999", "-o", "m")
+    Path("b.csv").write_text("x;y\n-999;1,000\n1,999;0\n")
+    assert predictions(run("predict", "m", "b.csv")) == ["", WRITTEN[1]]
+
+
+def test_testing_on_the_training_rows_gets_a_warning(run):
+    rings().to_csv("a.csv", index=False)
+    run("train", "a.csv", "--test", "./a.csv", "--max-ops", 100, "-o", "m")
+    assert "the error will look too low" in run.err
 
 
 def test_a_model_without_equations_says_so(run, rng):
@@ -286,20 +314,6 @@ def test_a_mistake_gets_one_line_and_writes_nothing(run, arguments, message):
     assert message in run(*arguments.split(), fails=True)
     assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "link"]
     assert Path("a.csv").read_text() == rings().to_csv(index=False)
-
-
-@pytest.mark.parametrize(
-    ("text", "cell"),
-    [
-        *[(text, text) for text in ["-1", "+1", "-2.5e-3", "-", "a-b", "é"]],
-        *[(text, "'" + text) for text in ["=A1", "+A1", "-1+2", "@SUM(A1)", " =1", "-inf"]],
-        ("a;=1", '"a;=1"'),
-        ("\t=1", '"\'\t=1"'),
-        ("\r=1", "\\r=1"),
-    ],
-)
-def test_text_stays_text_in_a_spreadsheet(text, cell):
-    assert csv_cell(text) == cell
 
 
 @pytest.mark.filterwarnings("ignore:Port 8787 is already in use", "ignore::ResourceWarning")

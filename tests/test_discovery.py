@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import sympy
 from scipy.spatial.transform import Rotation
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from vanishing import VCA, VCAOutlierDetector
+from vanishing import VCA
 from vanishing._blocks import Block, PartRows
 from vanishing._errors import FitWarning
 
@@ -25,11 +24,6 @@ def twisted_cubic(rng, n=500, noise=0.01):
 
 def degrees(X, **settings):
     return VCA(**settings).fit(X).degrees_.tolist()
-
-
-@parametrize_with_checks([VCA(), VCAOutlierDetector()])
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("change", [np.float32, lambda X: X + 1e9], ids=["float32", "shifted"])
@@ -157,8 +151,21 @@ def test_robust_fit_flags_the_one_stray_row(rng):
 
 
 def test_generators_are_not_bent_through_a_stray_row(rng):
-    with pytest.warns(FitWarning, match="robust=True"):
-        assert degrees(np.vstack([circle(rng, 200), [3, 0]])) == []
+    with pytest.warns(FitWarning, match="robust=True") as caught:
+        vca = VCA().fit(np.vstack([circle(rng, 200), [3, 0]]))
+    assert (vca.equations(), vca.stop_reason_) == ([], "outliers")
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("ignore:A few rows lie far")
+@pytest.mark.parametrize("n_rows", [400, 5000])
+@pytest.mark.parametrize("reach", [1, 10])
+def test_wild_rows_do_not_bend_a_generator_within_its_degree(rng, n_rows, reach):
+    t = rng.uniform(-1.3, 1.3, n_rows)
+    X = np.column_stack([t, t**3 - t]) + rng.normal(0, 0.005, (n_rows, 2))
+    X[:2] = reach * np.array([[3, -2], [-2, 4]])
+    assert degrees(X) == []
+    assert VCA(robust=True).fit(X).equations() == [x1**3 - x1 - x2]
 
 
 @pytest.mark.parametrize(("reach", "tol"), [(1.5, "auto"), (1e6, "auto"), (1.5, 0.015)])

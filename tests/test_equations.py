@@ -210,3 +210,23 @@ def test_a_long_equation_fits_above_its_plot(rng):
     pyplot.close(ax.figure)
     assert 0 < title.x0 < title.x1 < ax.figure.bbox.x1
     assert ax.get_title().endswith("= 0")
+
+
+def test_a_quarter_of_a_circle_gives_the_circle(rng):
+    angle = rng.uniform(0, np.pi / 2, 500)
+    X = 5 * np.column_stack([np.cos(angle), np.sin(angle)]) + rng.normal(0, 0.01, (500, 2))
+    vca = VCA().fit(X)
+    assert vca.equations() == [x1**2 + x2**2 - 25]
+    np.testing.assert_allclose(vca.distance([[-6, -8], [-5, 0]]), [5, 0], atol=0.05)
+
+
+@given(st.integers(0, 100), st.integers(3, 14), st.integers(2, 3))
+def test_exact_points_are_no_outliers_of_their_own_ideal(seed, n_rows, n_columns):
+    X = np.random.default_rng(seed).normal(size=(n_rows, n_columns))
+    assert not VCA(tol=0).fit(X).is_outlier(X).any()
+
+
+def test_units_are_those_of_the_distance(rng):
+    vca = VCA(tol=[0.1, 100], max_degree=2).fit(ellipse(rng) * [1, 1000])
+    np.testing.assert_allclose(vca.units_, [1e-3, 1])
+    np.testing.assert_allclose(vca.distance([[6, 0], [0, 6000]]), 1000, rtol=0.02)

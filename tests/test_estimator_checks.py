@@ -3,18 +3,30 @@
 import pytest
 from sklearn.utils import estimator_checks
 
-from vanishing import VCA, VCAClassifier, VCAFeatures
+from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, VCAOutlierDetector
+from vanishing.kernels import GramTransformer
 
-TRANSFORMERS = [VCA(), VCA(tol=0.3, max_degree=3), VCAFeatures(), VCAFeatures(VCA(tol=0.5))]
-CLASSIFIERS = [VCAClassifier(), VCAClassifier(refine=False)]
+TRANSFORMERS = [
+    VCA(),
+    VCA(tol=0.3, max_degree=3),
+    VCAFeatures(),
+    VCAFeatures(VCA(tol=0.5)),
+    AVI(),
+    AVI(0.3, 2),
+    OAVI(),
+    OAVI(0.3, 2, test="abm"),
+    GramTransformer(),
+    GramTransformer("laplacian", gamma="median"),
+]
+ESTIMATORS = [*TRANSFORMERS, VCAClassifier(), VCAClassifier(refine=False), VCAOutlierDetector()]
 
 
-@estimator_checks.parametrize_with_checks(TRANSFORMERS + CLASSIFIERS)
+@estimator_checks.parametrize_with_checks(ESTIMATORS)
 def test_default_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", TRANSFORMERS + CLASSIFIERS, ids=repr)
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_column_names(estimator):
     estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 

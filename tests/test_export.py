@@ -11,14 +11,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import sympy
 from circuits import random_circuit, random_classifier
 from sklearn.datasets import load_wine
+from version_1.write import FOLDER
 
 from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, VCAOutlierDetector, load, save
 from vanishing._cli import main
 from vanishing._errors import FitWarning, InputError
 from vanishing._export.c import c_source
 from vanishing._export.onnx import onnx_bytes
+from vanishing._io.model_file import MODELS
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
 from vanishing._model.evaluate import evaluate
@@ -249,6 +252,25 @@ def test_a_classifiers_polynomials_as_latex_and_sympy(wine, tmp_path):
     text = exported(model, "latex", tmp_path).decode()
     assert text.count(r"\approx 0") == len(expected)
     assert r"\text{class } \text{*/ \#error /*}" in text
+
+
+def test_polynomials_keep_their_digits_far_from_the_origin(rng, tmp_path):
+    angle, radius = rng.uniform(0, 7, 200), np.repeat([1, 2], 100)
+    X = 1e7 + radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+    features = VCAFeatures(VCA(tol=0.01, max_degree=2)).fit(X, radius)
+    found = module(exported(features, "sympy", tmp_path))
+    at_row = dict(zip(found["symbols"], map(sympy.Rational, X[0]), strict=True))
+    values = [abs(float(each.subs(at_row))) for (each,) in found["equations"].values()]
+    np.testing.assert_allclose(values, features.transform(X[:1])[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_the_c_is_also_cpp(kind, tmp_path):
+    if not shutil.which("c++"):
+        pytest.skip("needs a C++ compiler")
+    source = exported(load(FOLDER / f"{kind}.npz"), "c", tmp_path)
+    command = ["c++", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-x", "c++", "-"]
+    assert subprocess.run(command, input=source, check=False).returncode == 0
 
 
 def test_the_model_is_never_overwritten(wine, tmp_path, capsys):

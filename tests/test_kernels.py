@@ -13,7 +13,6 @@ from sklearn.metrics import pairwise_kernels
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from vanishing._errors import FitWarning, InputError
 from vanishing.kernels import (
@@ -227,8 +226,3 @@ def test_svc_pipeline_matches_svc_and_can_be_tuned():
 def test_an_indefinite_gram_matrix_warns(kernel, method):
     with pytest.warns(FitWarning, match="not positive semidefinite"):
         getattr(GramTransformer(kernel, gamma=1, coef0=-1), method)([[0], [1], [3], [-1]])
-
-
-@parametrize_with_checks([GramTransformer(), GramTransformer("laplacian", gamma="median")])
-def test_estimator_checks(estimator, check):
-    check(estimator)

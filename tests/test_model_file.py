@@ -26,6 +26,7 @@ from vanishing._cli.models import open_model
 from vanishing._errors import InputError
 from vanishing._export import symbolic
 from vanishing._export.c import c_source
+from vanishing._io import model_file
 from vanishing._io.archive import Archive, pack
 from vanishing._io.model_file import MODELS, SavedModel, Settings, read_model, write_model
 
@@ -128,6 +129,8 @@ def test_what_cannot_be_saved_leaves_the_old_file(path):
     before, fitted = path.read_bytes(), VCA(tol=0.2, max_degree=2).fit(X)
     with pytest.raises(NotFittedError):
         save(VCA(), path)
+    with pytest.raises(InputError, match="Swap the two"):
+        save(path, fitted)
     with pytest.raises(InputError, match="given a Pipeline"):
         save(make_pipeline(fitted), path)
     with pytest.raises(InputError, match="cannot hold <built-in function len>"):
@@ -164,6 +167,11 @@ def test_a_newer_format_is_named_before_anything_else_is_judged(path):
     path.write_bytes(pack({"format": "vanishing-model", "version": 2}, [])[:-1] + b"?")
     with pytest.raises(InputError, match=r"format 2.*Upgrade"):
         load(path)
+
+
+def test_a_later_release_opens_this_format(path, monkeypatch):
+    monkeypatch.setattr(model_file, "VERSION", model_file.VERSION + 1)
+    assert read_model(path).column_names == ("u", "v")
 
 
 def test_truncations_and_every_changed_byte(path):

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracles import exact_counts, monomials, rational_points, span_distance
 from sklearn.datasets import make_circles
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from sympy.polys.orderings import grevlex
 
 from vanishing import AVI, OAVI, VCA, VCAFeatures, load, save
@@ -281,8 +280,3 @@ def test_features_survive_saving(method, tmp_path):
 def test_bad_settings_are_refused(model):
     with pytest.raises(InputError, match="must be"):
         model.fit(CROSS)
-
-
-@parametrize_with_checks([AVI(), OAVI(), AVI(0.3, 2), ABM(0.3, 2)])
-def test_estimator_checks(estimator, check):
-    check(estimator)

@@ -12,6 +12,7 @@ from vanishing import kernels, plots
 from vanishing._cli import main
 
 GENERATORS = {
+    "broken_equations(X)",
     "degrees_",
     "distance(X)",
     "equations(simplify=True)",
@@ -21,6 +22,7 @@ GENERATORS = {
     "project(X)",
     "stop_reason_",
     "transform(X)",
+    "units_",
 }
 SEARCH = "tol='auto', max_degree=None, normalization='gradient'"
 KERNEL = "gamma=None, degree=3, coef0=1.0"

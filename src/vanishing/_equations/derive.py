@@ -68,6 +68,7 @@ def equations(ideal: Ideal, simplify: bool = True) -> list[Equation]:
         form.standard,
         _writing_order,
         ideal.scatter.unevenness,
+        ideal.scatter.noise / moments.radius if len(ideal.degrees) == 1 else 0.0,
     )
     n_simplified = int(np.sum(ideal.degrees <= moments.degree))
     if n_simplified < len(ideal.degrees):
@@ -100,12 +101,13 @@ def _fitted(
     others: Indices,
     order: _Order,
     unevenness: float = 1.0,
+    good_enough: float = 0.0,
 ) -> list[Equation]:
     factors = MonomialBasis(len(moments.center), moments.degree).factors
     result = []
     for degree in sorted({len(factors[number]) for number in leading}):
         with localcontext(_precise(degree)):
-            measure = Measure(moments, degree, unevenness)
+            measure = Measure(moments, degree, unevenness, good_enough)
             regression = Regression(measure, residuals, others[others < len(measure.basis)])
             numbers = np.intersect1d(leading, measure.basis.of_degree(degree)).tolist()
             for number in numbers:

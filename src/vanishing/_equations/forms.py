@@ -16,6 +16,11 @@ from vanishing._typing import Floats, Indices
 
 #: A more readable form may fit this much worse.
 _SLACK = 0.05
+#: The largest share of a mean square that is put down to chance.
+_MOST_CHANCE = 0.2
+#: Uneven noise lowers a fit's level up to the first of these many times, through polynomials whose
+#: levels are within the second.
+_MOST_GAIN, _NEARLY = 3, 5
 _MAX_RIVALS, _MAX_SUPPORTS = 15, 10_000
 
 
@@ -53,9 +58,27 @@ def _with_few_terms(
         first = support[-1] if is_alone else leading
         if first in support and len(basis.factors[first]) == basis.degree:
             short = regression.among(np.setdiff1d(support, first)).equation(first)
-            if regression.level_of(short) <= _allowance(terms, regression):
+            if _fits_as_well(short, terms, regression):
                 return short
     return terms
+
+
+def _fits_as_well(short: Polynomial, terms: Polynomial, regression: Regression) -> bool:
+    """Whether all that the many `terms` gain on the `short` form is chance, or uneven noise.
+
+    Where the noise is in one column, or grows with the reading, a fit gains by mixing in other
+    polynomials that nearly vanish, so as to be steep where the rows are precise. A true correction
+    to the short form is far from vanishing.
+    """
+    measure, n_terms = regression.measure, len(regression.others)
+    chance = measure.doubt**2 * (n_terms + 3 * np.sqrt(2 * n_terms)) / measure.moments.n_rows
+    slack = (1 + _SLACK * measure.doubt) * np.sqrt(1 + min(chance, _MOST_CHANCE))
+    best, level = regression.level_of(terms), regression.level_of(short)
+    if level <= (1 + _SLACK) * measure.good_enough:
+        return True
+    if not slack * best < level <= _MOST_GAIN * best:
+        return level <= slack * best
+    return regression.explained(measure.centred(short), _NEARLY * best) <= 1 - slack**-2
 
 
 def _best_support(regression: Regression, numbers: Indices, size: int) -> list[int]:
@@ -72,7 +95,9 @@ def _best_support(regression: Regression, numbers: Indices, size: int) -> list[i
     blocks = supports[:, :, None], supports[:, None, :]
     whitening = np.linalg.inv(np.linalg.cholesky(metric[blocks]))
     levels = np.linalg.eigvalsh(whitening @ squares[blocks] @ whitening.mT)[:, 0]
-    return numbers[supports[levels.argmin()]].tolist()
+    # A factor must earn its place. One that hardly varies, as a time stamp, does not.
+    n_factors = np.array([len(measure.basis.factors[each]) for each in numbers])[supports].sum(1)
+    return numbers[supports[np.argmin(levels * (1 + _SLACK) ** n_factors)]].tolist()
 
 
 def _solved_for_a_column(terms: Polynomial, regression: Regression) -> Polynomial:

@@ -48,7 +48,11 @@ def substituted(
 class Measure:
     """Sizes of polynomials in z, and their translation from and to the user's coordinates x."""
 
-    def __init__(self, moments: Moments, degree: int, unevenness: float = 1.0) -> None:
+    def __init__(
+        self, moments: Moments, degree: int, unevenness: float = 1.0, good_enough: float = 0.0
+    ) -> None:
+        #: A level that a short form need not beat: that of the model's only generator.
+        self.good_enough = good_enough
         #: Noise that is largest on the farthest rows makes terms up to this much less certain.
         self.doubt = max(unevenness**0.75 / _UNEVEN, 1.0)
         self.moments, self.basis = moments, MonomialBasis(len(moments.center), degree)
@@ -113,7 +117,7 @@ class Regression:
         self.residuals = residuals[:, : len(measure.basis)]
         # Moving the origin brings in a monomial's divisors. Cancel those that may not appear.
         self._terms = np.eye(len(measure.basis))
-        barred = np.setdiff1d(np.arange(1, len(measure.basis.raised)), others)
+        barred = np.setdiff1d(np.arange(len(measure.basis.raised)), others)
         in_x = measure.to_x[barred]
         self._terms[barred] -= inverse_triangular(in_x[:, barred]) @ in_x
         self._terms[barred, barred] = 1  # One of them may still lead.
@@ -142,6 +146,12 @@ class Regression:
     def level_of(self, terms: Polynomial) -> float:
         """The `level` of a polynomial in x."""
         return self.level(self.measure.centred(terms))
+
+    def explained(self, polynomial: Floats, least_level: float) -> float:
+        """The share of its mean square that polynomials of at least this level could take away."""
+        values = self.residuals @ polynomial
+        along = values @ self._span[:, self._steepness * least_level**2 <= 1]
+        return float(along @ along / (values @ values))
 
     def equation(self, leading: int) -> Polynomial:
         """The simplest polynomial in x with this leading monomial that fits the moments."""

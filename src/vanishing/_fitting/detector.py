@@ -127,7 +127,8 @@ def _side_by_side(first: Circuit, second: Circuit) -> Circuit:
     """One circuit with the outputs of both."""
     center, projections = np.zeros(first.n_columns), (first.projection, second.projection)
     for each in projections:
-        center[each.columns] = each.center
+        if each.center is not None:
+            center[each.columns] = each.center
     weights = np.vstack([each.jacobian().T for each in projections])
     bias = [
         each.recentred(center, np.ones(len(center))).projection.bias for each in (first, second)

@@ -24,6 +24,7 @@ class Classifier:
 
     def __post_init__(self) -> None:
         require(self.classes.shape == self.circuit.outputs.shape, "a class has no score")
+        require(self.degree >= 1, "its degree is not positive")
         n_polynomials = len(self.polynomials.outputs)
         check_indices("owners", self.owners, length=n_polynomials, below=len(self.classes))
 

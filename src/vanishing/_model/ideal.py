@@ -32,7 +32,7 @@ class StopReason(StrEnum):
 class Spectrum:
     """How far from vanishing each polynomial of one degree is, in the units of ``tol``."""
 
-    #: Ascending. The first `n_vanishing` belong to the generators.
+    #: The first `n_vanishing` belong to the generators. Both they and the rest ascend.
     levels: Floats
     n_vanishing: int
 

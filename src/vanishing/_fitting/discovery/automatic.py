@@ -6,6 +6,7 @@ import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
 from vanishing._errors import warn
+from vanishing._fitting.discovery.power_law import as_power_law
 from vanishing._fitting.discovery.survey import ROWS_PER_TERM
 from vanishing._fitting.discovery.units import ScaledSurvey, survey_in_best_units
 from vanishing._fitting.frame import Frame
@@ -35,6 +36,9 @@ def discover_ideal(
     best = _survey_of_most(Block(drawn.X, drawn.labels), size, rows.dtype, max_degree)
     found, units = best.survey, best.units
     dtype, n_rows = rows.dtype, columns.count
+    may_be_a_law = normalization == "gradient" and drawn.labels is None
+    if may_be_a_law and (law := as_power_law(best, drawn.X, max_degree)):
+        return law
     if best.degree > 2 and normalization == "gradient" and len(drawn.X) >= 2 * SURVEY_ROWS:
         # Above degree 2 a pass needs every row's gradients, which costs ten times the reading.
         rows = ArrayRows(drawn.X)
@@ -63,7 +67,7 @@ def discover_ideal(
         ),
         spectra=(*ideal.spectra, *beyond),
         stop_reason=reason,
-        units=None if (units == 1).all() else units,
+        units=best.stored_units,
     )
 
 

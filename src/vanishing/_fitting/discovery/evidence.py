@@ -62,8 +62,7 @@ def examine(components: Components, points: Floats) -> Iterator[Evidence]:
             bends = np.linalg.norm(nudged - gradients[:_BENT_ROWS], axis=2) / _NUDGE
         for column, index in enumerate(chosen):
             slopes = np.maximum(np.linalg.norm(gradients[:, column], axis=1), 1e-300)
-            # Near a singular point the first-order distance overstates the true one.
-            distances = values[:, column] / np.maximum(slopes, np.median(slopes) / 2)
+            distances = first_order_distances(values[:, column], gradients[:, column])
             # The level weights each row by its squared gradient, so a few rows can set it alone.
             level = components.levels[index] / overfit
             spread = max(level, trimmed_rms(distances) / overfit)
@@ -74,6 +73,12 @@ def examine(components: Components, points: Floats) -> Iterator[Evidence]:
             if on_few_rows or spread > _THICKEST * core or _is_edge(distances, spread):
                 blurred = np.inf
             yield Evidence(spread, level, blurred, gap, points, distances, gradients[:, column])
+
+
+def first_order_distances(values: Floats, gradients: Floats) -> Floats:
+    """Value over slope, with a floor under the slope: near a singular point it would overstate."""
+    slopes = np.maximum(np.linalg.norm(gradients, axis=1), 1e-300)
+    return values / np.maximum(slopes, np.median(slopes) / 2)
 
 
 def blur(spread: float, slopes: Floats, bends: Floats) -> float:

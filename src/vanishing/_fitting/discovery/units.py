@@ -31,6 +31,11 @@ class ScaledSurvey:
     radius: float
 
     @property
+    def stored_units(self) -> Floats | None:
+        """As an `Ideal` holds them."""
+        return None if (self.units == 1).all() else self.units
+
+    @property
     def count(self) -> int:
         return len(self.survey.ideal.degrees)
 

@@ -137,7 +137,8 @@ def predict(scale):
         ("sphere", "narrow.csv"),
     ]:
         arguments = ["predict", model, path, "-o", os.devnull]
-        ours, base = seconds(partial(quietly, main, arguments), 2), seconds(partial(scan, path), 2)
+        pair = partial(quietly, main, arguments), partial(scan, path)
+        ours, base = np.min([[seconds(each) for each in pair] for _ in range(5)], axis=0)
         rows.append([model, path, f"{base:.2f}", f"{ours:.2f}", f"{base / ours:.0%}"])
     print(f"{20 * len(wide):,} rows. The classifier takes {n_ops:,} multiply-adds per row.\n")
     print_table(["model", "file", "reading, s", "predict, s", "share of reading's speed"], rows)

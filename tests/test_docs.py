@@ -2,7 +2,7 @@
 
 A page's ``python`` and ``sh`` blocks run from top to bottom in an empty folder. A ``text`` block
 straight after one is taken as lines of its output. Numbers may differ, since they move with the
-processor and with the versions of the libraries.
+processor and with the versions of the libraries. Exponents and the digits in names may not.
 """
 
 import doctest
@@ -22,7 +22,7 @@ import vanishing
 
 ROOT = Path(__file__).parents[1]
 FENCE = re.compile(r"^( *)```(?P<language>\w*)[^\n]*\n(?P<code>.*?)^\1```$", re.M | re.S)
-NUMBER = re.compile(r"\d[\d,]*\.?\d*(e[-+]?\d+|/\d+)?")
+NUMBER = re.compile(r"(?<![\w^])(?<!\*\*)\d[\d,]*\.?\d*(e[-+]?\d+|/\d+)?")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -83,6 +83,7 @@ def test_page_runs(page, capfd):
     [
         ("```python\n1 / 0\n```", ZeroDivisionError),
         ("- item\n\n  ```sh\n  false | cat\n  true\n  ```", subprocess.CalledProcessError),
+        ("```sh\necho x1^2\n```\n\n```text\nx1^3\n```", AssertionError),
         ("```sh\necho x + 1\n```\n\n```text\nx - 1\n```", AssertionError),
     ],
 )

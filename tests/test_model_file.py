@@ -11,6 +11,7 @@ import sys
 import tracemalloc
 import zipfile
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from circuits import random_classifier
 from sklearn.datasets import make_circles
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
-from version_1.write import FOLDER, PROBES, results
+from version_1.write import FOLDER, PROBES, predicted, results
 
 from vanishing import VCA, VCAFeatures, load, save
 from vanishing._cli.models import open_model
@@ -289,9 +290,44 @@ def test_files_of_version_1_give_the_results_that_they_gave(kind):
     assert list(found) == list(expected)
     for name, values in expected.items():
         if np.asarray(values).dtype.kind == "f":
-            np.testing.assert_allclose(found[name], values, rtol=1e-4, atol=1e-6, err_msg=name)
+            tol = 1e-5 if kind == "VCAClassifier" else 1e-9  # Its weights are float32.
+            np.testing.assert_allclose(found[name], values, rtol=tol, atol=tol, err_msg=name)
         else:
             assert found[name] == values
+
+
+@pytest.mark.parametrize("command", ["train", "discover"])
+def test_files_of_version_1_read_new_rows_as_they_did(command, tmp_path):
+    found = predicted(FOLDER / f"{command}.npz", tmp_path)
+    assert found == (FOLDER / f"{command}.csv").read_text()
+
+
+def test_the_names_that_files_hold():
+    """Renaming one needs a migration. Adding one needs a default, and a new format version."""
+    stored = {
+        kind.__name__: " ".join(
+            [each.name for each in fields(kind)] if is_dataclass(kind) else kind
+        )
+        for kind in model_file._PERMITTED
+    }
+    assert stored == {
+        "Absolute": "inputs",
+        "Circuit": "projection steps outputs",
+        "ClassIdeals": "classes ideals",
+        "Classifier": "circuit classes owners degree",
+        "Conserved": "moments within leading others",
+        "Detector": "circuit offset ideal",
+        "Ideal": "circuit degrees hilbert_function spectra stop_reason units scatter conserved",
+        "Linear": "inputs weights bias",
+        "Moments": "center scale degree factor stride radius rounding n_rows",
+        "Products": "left right",
+        "Projection": "n_columns columns weights bias center limit",
+        "SavedModel": "settings model n_columns column_names reading",
+        "Scatter": "moments slopes codimension noise tails unevenness",
+        "Settings": "kind parameters",
+        "Spectrum": "levels n_vanishing",
+        "StopReason": "complete max_degree size_limit unstable too_few_rows outliers",
+    }
 
 
 @pytest.mark.parametrize("kind", MODELS)

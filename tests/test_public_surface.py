@@ -1,11 +1,13 @@
 """What users may rely on. Once released, these records may grow but not change."""
 
 import inspect
+import json
 import pkgutil
 import re
 from pathlib import Path
 
 import pytest
+from version_1.write import FOLDER, PROBES
 
 import vanishing
 from vanishing import kernels, plots
@@ -121,6 +123,31 @@ COMMANDS = {
     "export": ["MODEL", "--to <c|onnx|latex|sympy>", "-o, --output OUT"],
     "demo": [],
 }
+
+MODEL = "estimator settings features columns ops"
+IDEAL = "units degrees hilbert_function stop_reason equations"
+TRANSFORMER = "VANISHING_N_OUTPUTS; void vanishing_transform(const double *x, double *out)"
+#: For each saved model: the keys of `inspect --json`, the header of `predict`, and the C interface.
+OUTPUTS = {
+    "discover": (f"{MODEL} {IDEAL}", "distance,is_outlier,breaks_1,breaks_2", TRANSFORMER),
+    "VCA": (f"{MODEL} {IDEAL} conserved", "distance,is_outlier", TRANSFORMER),
+    "VCAFeatures": (f"{MODEL} classes polynomials", "False_1,False_2,True_1,True_2", TRANSFORMER),
+    "VCAOutlierDetector": (
+        f"{MODEL} offset {IDEAL}",
+        "score,is_outlier",
+        "VANISHING_OFFSET; double vanishing_score(const double *x); "
+        "int vanishing_is_outlier(const double *x)",
+    ),
+    "train": (
+        f"{MODEL} label classes polynomials degree",
+        "prediction,probability",
+        "VANISHING_N_CLASSES; extern const char *const vanishing_classes[VANISHING_N_CLASSES]; "
+        "int vanishing_predict(const float *x); void vanishing_scores(const float *x, float *out)",
+    ),
+}
+EVERY_C_FILE = (
+    "VANISHING_N_COLUMNS; extern const char *const vanishing_columns[VANISHING_N_COLUMNS]"
+)
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -181,6 +208,23 @@ def test_arguments_and_flags(capsys, command):
     sections = help_sections(capsys, command)
     arguments = [each.split()[0] for each in sections.get("Arguments", [])]
     assert arguments + sections["Options"] == [*COMMANDS[command], "-h, --help"]
+
+
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_what_programs_read(capsys, tmp_path, name):
+    def printed(command, *arguments):
+        assert main([command, str(FOLDER / f"{name}.npz"), *arguments]) == 0
+        return capsys.readouterr().out
+
+    PROBES.to_csv(rows := str(tmp_path / "rows.csv"), index=False)
+    declared = re.compile(
+        r"^#define (\w+_(?:N_\w+|OFFSET))|^((?:extern|int|void|double) .*);$", re.M
+    )
+    interface = map("".join, declared.findall(printed("export", "--to", "c", "-o", "-")))
+    keys, header, own = OUTPUTS[name]
+    assert list(json.loads(printed("inspect", "--json"))) == keys.split()
+    assert printed("predict", rows).splitlines()[0] == header
+    assert "; ".join(interface) == f"{EVERY_C_FILE}; {own}"
 
 
 def test_the_reference_lists_each_public_name():

@@ -110,6 +110,7 @@ def _overview(estimator: IdealEstimator, points: Floats) -> Any:
     figure = import_extra("matplotlib.figure", "plot").Figure(
         (5.5 * n_panels, 5), layout="constrained"
     )
+    figure.get_layout_engine().set(h_pad=0.15, w_pad=0.15)
     if n_panels == 2:
         ax = figure.add_subplot(1, 2, 1, projection="3d" if n_columns == 3 else None)
         _draw_zero_set(ax, estimator._fitted, estimator._names, points)
@@ -119,7 +120,12 @@ def _overview(estimator: IdealEstimator, points: Floats) -> Any:
 
 def _draw_zero_set(ax: Any, ideal: Ideal, names: list[str], points: Floats) -> None:
     strange = Checker.of(ideal).is_outlier(points)
-    ax.scatter(*points[~strange].T, s=6, color=_POINTS, alpha=0.6, linewidths=0)
+    style: dict[str, Any] = {"s": 6, "alpha": 0.6}
+    if points.shape[1] == 3:  # The points go in front of the mesh, which would hide them.
+        style = {"s": 9, "alpha": 0.8, "depthshade": False, "zorder": 3}
+        ax.computed_zorder = False
+        ax.locator_params(nbins=4)
+    ax.scatter(*points[~strange].T, color=_POINTS, linewidths=0, **style)
     if strange.any():
         ax.scatter(*points[strange].T, s=22, color=_OUTLIERS, marker="x", label="outlier")
         ax.legend()
@@ -160,7 +166,7 @@ def _draw_contours(ax: Any, ideal: Ideal, low: Floats, high: Floats) -> None:
         height = (step + 0.5) / _SLICES
         values = evaluate(ideal.circuit, placed(np.column_stack([u.flat, v.flat]), axis, height))
         for line in contourpy.contour_generator(u, v, values.reshape(u.shape)).lines(0):
-            ax.plot(*placed(line, axis, height).T, color=_ZEROS, linewidth=0.4 if solid else 1.5)
+            ax.plot(*placed(line, axis, height).T, color=_ZEROS, linewidth=0.3 if solid else 1.5)
 
 
 def _pyplot() -> Any:

@@ -59,8 +59,12 @@ class _Classes(Predictions):
 
 def _best_class(scores: Floats) -> Array:
     """The index of each row's best class, and its probability in steps."""
-    total = np.exp(scores.T - scores.T.max(axis=0)).sum(axis=0)
-    return np.column_stack([scores.argmax(axis=1), np.rint(_PROBABILITY_STEPS / total).astype(int)])
+    behind, result = scores.T - scores.T.max(axis=0), np.empty((len(scores), 2), np.int32)
+    # The scores are stored class by class, and argmax would transpose them.
+    ranks = np.arange(len(behind), 0, -1, dtype=np.int32)[:, None]
+    result[:, 0] = len(behind) - ((behind == 0) * ranks).max(axis=0)
+    result[:, 1] = np.rint(_PROBABILITY_STEPS / np.exp(behind, out=behind).sum(axis=0))
+    return result
 
 
 class _Distances(Predictions):

@@ -224,6 +224,8 @@ def test_a_model_remembers_how_gaps_and_decimals_were_written(run):
     run("train", "a.csv", "--missing", "-999", "-o", "m")
     Path("b.csv").write_text("x;y\n-999;1,000\n1,999;0\n")
     assert predictions(run("predict", "m", "b.csv")) == ["", WRITTEN[1]]
+    Path("b.csv").write_text("x\ty\n1.999\t1.000\n")
+    assert "--decimal" in run("predict", "m", "b.csv", fails=True)
 
 
 def test_testing_on_the_training_rows_gets_a_warning(run):

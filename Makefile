@@ -2,9 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(PINS)
 
-.PHONY: demo test lint docs installs clean
+.PHONY: demo test lowest lint docs installs clean
 
 demo: $(VENV)/.core
 	$(BIN)/vanishing demo
@@ -12,6 +12,9 @@ demo: $(VENV)/.core
 # One test process for each core, so each gets one BLAS thread.
 test: $(VENV)/.test
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist worksteal
+
+lowest:
+	$(MAKE) test VENV=$(VENV)-lowest PINS='--constraint constraints-lowest.txt'
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
@@ -26,7 +29,7 @@ installs: $(VENV)/.tools
 	bash .ci/installs $(BIN)/python
 
 clean:
-	rm -rf $(VENV) site dist
+	rm -rf $(VENV) $(VENV)-lowest site dist
 
 $(VENV)/.core: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 or later: make PYTHON=python3.11")'

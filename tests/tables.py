@@ -25,7 +25,7 @@ def read(path, *, labelled=False, columns=None, label=None, missing=None, **hint
     labels = None
     if data.rows.has_labels:
         labels = np.concatenate([block.labels for block in blocks]).tolist()
-    return Read(X, labels, data.names, data.record)
+    return Read(X, labels, data.names, data.record.to_json())
 
 
 def write(folder, content, name="table"):

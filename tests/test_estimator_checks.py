@@ -21,7 +21,11 @@ TRANSFORMERS = [
 ESTIMATORS = [*TRANSFORMERS, VCAClassifier(), VCAClassifier(refine=False), VCAOutlierDetector()]
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+# scikit-learn 1.9.0 hands pytest a generator, which pytest deprecates.
+CHECKS = estimator_checks.parametrize_with_checks(ESTIMATORS)
+
+
+@pytest.mark.parametrize(CHECKS.args[0], list(CHECKS.args[1]), **CHECKS.kwargs)
 def test_default_checks(estimator, check):
     check(estimator)
 

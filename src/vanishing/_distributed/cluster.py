@@ -129,7 +129,6 @@ def _without_logs() -> Iterator[None]:
 @contextmanager
 def _explaining_failures(address: str) -> Iterator[None]:
     from distributed import KilledWorker
-    from distributed.client import ClosedClientError
     from distributed.comm import CommClosedError
 
     try:
@@ -139,17 +138,22 @@ def _explaining_failures(address: str) -> Iterator[None]:
             f"Workers of {address} kept dying on one task. Check that they have enough memory and "
             "the same version of vanishing; their logs will tell."
         ) from error
-    except (CancelledError, ClosedClientError, CommClosedError) as error:
-        raise InputError(
-            f"Lost the Dask scheduler at {address}. Check that it is running, and try again."
-        ) from error
-    except (RuntimeError, ModuleNotFoundError) as error:
+    except Exception as error:
+        if isinstance(error, CancelledError | CommClosedError) or _is_from_closed_client(error):
+            raise InputError(
+                f"Lost the Dask scheduler at {address}. Check that it is running, and try again."
+            ) from error
         if "deserialization of the task graph" not in str(error) and not _lacks_us(error):
             raise
         raise InputError(
             f"The cluster at {address} cannot load the work. Install the same version of vanishing "
             "on its scheduler and on every worker."
         ) from error
+
+
+def _is_from_closed_client(error: Exception) -> bool:
+    """Early releases of Dask have no type for this error."""
+    return type(error).__name__ == "ClosedClientError" or "message after closing" in str(error)
 
 
 def _lacks_us(error: Exception) -> bool:

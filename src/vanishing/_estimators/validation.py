@@ -75,7 +75,9 @@ def map_rows(estimator: BaseEstimator, X: Any, function: Callable[[Matrix], Arra
         return lazy_map(function, X)
     if _is_plainly_valid(estimator, X):
         return function(X)
-    _check_frame(X)
+    columns = list(getattr(X, "columns", ()))
+    if columns == list(getattr(estimator, "feature_names_in_", columns)):
+        _check_frame(X)  # Otherwise the names are the fault to be told.
     return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
 
 

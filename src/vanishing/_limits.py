@@ -1,4 +1,4 @@
-"""How large a fit may grow. Within these limits it needs under 2 GB beyond its input."""
+"""How large a fit may grow. Within these limits it needs up to about 2 GB beyond its input."""
 
 from vanishing._errors import InputError, warn
 

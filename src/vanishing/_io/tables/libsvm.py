@@ -32,6 +32,7 @@ _PAIR = r"[0-9]++:[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+"
 _LINE = re.compile(
     rf"\s*+(?:([^\s:]++)(?:\s++|$))?(?:qid:\S++\s*+)?((?:{_PAIR}(?:\s++|$))*+)", re.ASCII
 )
+_PLAIN_LINE = re.compile(rf"^([^\s:#]++)((?: ++{_PAIR})*+) *+$", re.ASCII | re.MULTILINE)
 _LOOKS_LIKE = re.compile(
     r"\s*(?:[^\s:,;]+\s+)?(?:qid:\S+\s+)?(?:0|[1-9]\d*):[^\s:,;]+(?:\s+\d+:\S+)*\s*"
 )
@@ -104,8 +105,24 @@ def open_libsvm(name: str, sources: Sequence[Source], hints: Hints) -> Table:
 
 
 def _parse(origin: Origin, span: Span) -> _Entries:
-    lines, labels, pairs = [], [], []
-    for number, line in enumerate(span.read().decode().split("\n"), span.first_line):
+    text = span.read().decode()
+    lines: Sequence[int] = range(span.first_line, span.first_line + span.n_lines)
+    if len(found := _PLAIN_LINE.findall(text)) != len(lines):
+        lines, found = _line_by_line(origin, text, span.first_line)
+    labels, pairs = [each[0] for each in found], [each[1] for each in found]
+    rows = np.repeat(np.arange(len(lines)), [each.count(":") for each in pairs])
+    # fromstring takes the GIL anew for each number, which stalls the other reading threads.
+    joined = " ".join(pairs).replace(":", " ")
+    indices, values = (np.loadtxt([joined]) if len(rows) else np.zeros(0)).reshape(-1, 2).T
+    return _Entries(np.array(lines, np.intp), np.array(labels, object), rows, indices, values)
+
+
+def _line_by_line(
+    origin: Origin, piece: str, first_line: int
+) -> tuple[list[int], list[tuple[str | None, str]]]:
+    """The number of each line that is a row, and its label and pairs."""
+    lines, rows = [], list[tuple[str | None, str]]()
+    for number, line in enumerate(piece.split("\n"), first_line):
         text = line.partition("#")[0]
         if not text or text.isspace():
             continue
@@ -118,12 +135,8 @@ def _parse(origin: Origin, span: Span) -> _Entries:
                 "number, such as 3:0.5."
             )
         lines.append(number)
-        labels.append(found[1])
-        pairs.append(found[2])
-    rows = np.repeat(np.arange(len(lines)), [text.count(":") for text in pairs])
-    joined = " ".join(pairs).replace(":", " ").strip()
-    indices, values = np.fromstring(joined, sep=" ").reshape(-1, 2).T
-    return _Entries(np.array(lines, np.intp), np.array(labels, object), rows, indices, values)
+        rows.append((found[1], found[2]))
+    return lines, rows
 
 
 def _check_indices(origin: Origin, entries: _Entries, hints: Hints) -> None:

@@ -63,6 +63,31 @@ def test_a_law_is_not_replaced_by_its_square(rng):
     assert set(terms) == {x1 * x2, x3}
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_proportional_noise_adds_no_second_equation(seed):
+    rng = np.random.default_rng(seed)
+    m, v = rng.uniform(1, 3, (2, 400))
+    X = np.column_stack([m, v, m * v * v / 2 * rng.normal(1, 0.01, 400)])
+    assert set(only_equation(X)) == {x1 * x2**2, x3}
+
+
+def test_a_law_of_the_generators_degree_raises_few_false_alarms():
+    def measured(seed, n):
+        rng = np.random.default_rng(seed)
+        return rng.uniform(1, 5, (n, 1)) ** [1, 1.5] * rng.normal(1, 0.01, (n, 2))
+
+    assert VCA().fit(measured(14, 400)).is_outlier(measured(99, 2000)).mean() < 0.01
+
+
+def test_rows_where_a_law_is_flat_raise_few_false_alarms():
+    def measured(seed, n):
+        rng = np.random.default_rng(seed)
+        return rng.normal(np.exp(rng.uniform(-1, 3.4, (n, 1)) * [1, 1.5]), [0.07, 0.35])
+
+    flags = [VCA().fit(measured(seed, 400)).is_outlier(measured(99, 2000)) for seed in range(3, 9)]
+    assert np.mean(flags) < 0.01
+
+
 def test_a_time_stamp_does_not_stand_in_for_a_constant(rng):
     X = np.column_stack([orbits(rng), 1.7e9 + 60 * np.arange(600)])
     assert VCA().fit(X).equations() == [x1**3 - x2**2]

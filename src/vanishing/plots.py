@@ -90,7 +90,7 @@ def spectrum(estimator: IdealEstimator, ax: Any = None) -> Any:
         ]:
             if len(levels[part]):
                 ax.scatter(places[part], levels[part], 18, colour, label=labels.pop(kind, None))
-        if 0 < cut < len(levels):
+        if 0 < cut < len(levels) and levels[cut - 1] <= levels[cut]:
             between = np.sqrt(levels[cut - 1]) * np.sqrt(levels[cut])
             ax.hlines(
                 between, degree - 0.45, degree + 0.45, "0.3", "--", label=labels.pop("cut", None)

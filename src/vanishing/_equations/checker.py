@@ -117,10 +117,13 @@ class Checker:
         # An exact equation must allow for the rounding of new rows, which may be float32.
         precision = 4 * max(np.finfo(np.result_type(block.dtype, np.float32)).eps, 1e-13)
         rounding = precision * norms(points + fitted.center / fitted.scale)
+        slack = fitted.slack
         if self.printed is not None and self.levels is not None:
+            # Distances may be from the printed equations, so their noise counts too.
+            slack *= np.max(self.levels * scatter.moments.radius / scatter.noise, initial=1)
             limits = _SIGMAS * scatter.tails * self.levels + rounding[:, None]
             broken = _exceeds(self.printed, points, limits, _LEAST_SLOPE)
-        is_outlier = (distance > fitted.slack + rounding) | broken.any(axis=1)
+        is_outlier = (distance > slack + rounding) | broken.any(axis=1)
         return Findings(distance * scatter.moments.radius, is_outlier, broken)
 
     def _feet(self, points: Floats) -> Floats:

@@ -17,7 +17,7 @@ from vanishing._model.circuit import Circuit
 from vanishing._model.echelon import echelon
 from vanishing._model.expansion import MonomialBasis
 from vanishing._model.ideal import Ideal
-from vanishing._model.scatter import Moments
+from vanishing._model.scatter import Moments, Scatter
 from vanishing._monomials import Monomial, n_monomials
 from vanishing._typing import Floats, Indices
 
@@ -60,16 +60,11 @@ def equations(ideal: Ideal, simplify: bool = True) -> list[Equation]:
     if not simplify or ideal.scatter is None:
         return _expanded(ideal, 0)
     moments = ideal.scatter.moments
-    form = echelon(ideal, moments)
-    simple = _fitted(
-        moments,
-        moments.factor,
-        form.leading,
-        form.standard,
-        _writing_order,
-        ideal.scatter.unevenness,
-        ideal.scatter.noise / moments.radius if len(ideal.degrees) == 1 else 0.0,
-    )
+    simple = _in_echelon_form(ideal, ideal.scatter, solve_for_last=False)
+    if ideal.degrees[0] == 1 < ideal.degrees[-1] and are_short(ideal):
+        # A total tends to come last. Eliminating one of its parts would spoil that part's products.
+        other = _in_echelon_form(ideal, ideal.scatter, solve_for_last=True)
+        simple = min(simple, other, key=lambda found: sum(len(each.terms) for each in found))
     n_simplified = int(np.sum(ideal.degrees <= moments.degree))
     if n_simplified < len(ideal.degrees):
         warn(
@@ -92,6 +87,20 @@ def are_short(ideal: Ideal) -> bool:
     if ideal.scatter is None or ideal.scatter.moments.degree < ideal.degrees.max():
         return not len(ideal.degrees)
     return len(ideal.degrees) * len(ideal.scatter.moments.factor) <= _MAX_SHORT_TERMS
+
+
+def _in_echelon_form(ideal: Ideal, scatter: Scatter, *, solve_for_last: bool) -> list[Equation]:
+    moments = scatter.moments
+    form = echelon(ideal, moments, solve_for_last=solve_for_last)
+    return _fitted(
+        moments,
+        moments.factor,
+        form.leading,
+        form.standard,
+        _writing_order,
+        scatter.unevenness,
+        scatter.noise / moments.radius if len(ideal.degrees) == 1 else 0.0,
+    )
 
 
 def _fitted(

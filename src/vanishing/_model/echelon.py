@@ -25,8 +25,11 @@ class Echelon:
     standard: Indices
 
 
-def echelon(ideal: Ideal, moments: Moments) -> Echelon:
-    """The echelon form of the generators, up to the degree of `moments`."""
+def echelon(ideal: Ideal, moments: Moments, *, solve_for_last: bool = False) -> Echelon:
+    """The echelon form of the generators, up to the degree of `moments`.
+
+    Linear generators eliminate the first columns that they can, or else the last.
+    """
     basis = MonomialBasis(len(moments.center), moments.degree)
     within = ideal.degrees <= moments.degree
     circuit = ideal.circuit.with_outputs(ideal.circuit.outputs[within]).pruned()
@@ -47,10 +50,18 @@ def echelon(ideal: Ideal, moments: Moments) -> Echelon:
         # The monomial methods give generators that are reduced already, by their own order.
         absent = ~new.any(axis=0)
         allowed = absent if len(new) and absent.sum() == n_multiples else np.ones(len(top), bool)
-        taken, reducers = pivots(multiples, n_multiples, threshold, allowed)
+        order = np.arange(len(top))
+        if solve_for_last and degree == 1:
+            order = order[::-1]
+        elif solve_for_last:
+            solved = set((leading[1] - 1).tolist())
+            are_kept = [solved.isdisjoint(basis.factors[each]) for each in top]
+            order = np.argsort(are_kept, kind="stable")
+        taken, reducers = _pivots_in(order, multiples, n_multiples, threshold, allowed)
         new = _unit_rows(new)
         free = ~np.isin(np.arange(len(top)), taken)
-        own, reduced = pivots(new - new[:, taken] @ reducers, len(new), threshold, free)
+        new -= new[:, taken] @ reducers
+        own, reduced = _pivots_in(order, new, len(new), threshold, free)
         leading.append(top[np.sort(own)])
         standard.append(np.delete(top, [*taken, *own]))
         forms = np.vstack([reducers, reduced])
@@ -82,6 +93,14 @@ def pivots(
         columns.append(column)
     rows = np.reshape(found, (len(found), forms.shape[1]))
     return np.array(columns, dtype=np.intp), np.linalg.solve(rows[:, columns], rows)
+
+
+def _pivots_in(
+    order: Indices, forms: Floats, count: int, threshold: float, allowed: Array
+) -> tuple[Indices, Floats]:
+    """`pivots`, with the columns preferred in this order."""
+    columns, rows = pivots(forms[:, order], count, threshold, allowed[order])
+    return order[columns], rows[:, np.argsort(order)]
 
 
 def _multiples(basis: MonomialBasis, forms: Floats, degree: int) -> Floats:

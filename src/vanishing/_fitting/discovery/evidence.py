@@ -137,7 +137,7 @@ def are_parallel(first: Evidence, second: Evidence) -> bool:
     """Whether the second's gradients lie along the first's, at nearly all points."""
     slopes = np.linalg.norm(first.gradients, axis=1, keepdims=True)
     along = np.sum(second.gradients * first.gradients / np.maximum(slopes, 1e-300), axis=1)
-    return bool(np.sum(along**2) > 0.97 * np.sum(second.gradients**2))
+    return bool(np.sum(along**2) > 0.9 * np.sum(second.gradients**2))
 
 
 def singles_out_a_row(components: Components, n_vanishing: int, points: Floats) -> bool:

@@ -9,7 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vanishing._blocks import ArrayRows, ColumnSummary
-from vanishing._fitting.discovery.evidence import first_order_distances, looks_like_noise
+from vanishing._fitting.discovery.evidence import (
+    first_order_distances,
+    looks_like_noise,
+)
 from vanishing._fitting.discovery.units import ScaledSurvey
 from vanishing._fitting.frame import Frame
 from vanishing._fitting.vca.cuts import Counts
@@ -49,7 +52,7 @@ def as_power_law(found: ScaledSurvey, X: Floats, max_degree: int | None) -> Idea
         return None
     for rows in (found.X, X):
         law = _best_law(rows, found.units, highest)
-        if law.degree in (0, 1, found.degree) or not _leaves_noise(law, found):
+        if law.degree < 2 or law.degree == found.degree == 2 or not _leaves_noise(law, found):
             return None
     return _ideal(law, found)
 

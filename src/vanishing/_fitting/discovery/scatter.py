@@ -64,7 +64,8 @@ def _shape_of_noise(values: Floats, jacobians: Floats) -> tuple[float, float]:
     """
     if len(jacobians) < _TAIL_ROWS or not values.size:
         return 1.0, 1.0
-    slopes = np.maximum(np.linalg.norm(jacobians, axis=2), 0.5)
+    slopes = np.linalg.norm(jacobians, axis=2)
+    slopes = np.maximum(slopes, np.median(slopes, axis=0) / 2 + 1e-300)
     # An exponential tail through these two, which a few true outliers do not move.
     near, far = np.quantile(np.abs(values[: len(slopes)]) / slopes, [0.9, 0.98], axis=0)
     reach = far + 2.5 * (far - near)

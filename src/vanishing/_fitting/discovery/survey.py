@@ -152,7 +152,8 @@ class _Judge:
         if 0 < excess <= 1 and self.nearest_miss > _SUSPECT_MISS:
             return evidence.blur <= _most_blurred(degree)
         # An equation may have more noise than the others, but must then stand on its own.
-        return evidence.blur <= SHARP / np.clip(excess, 1, 2) and looks_like_noise(evidence)
+        most = SHARP if degree == 1 else SHARP / np.clip(excess, 1, 2)
+        return evidence.blur <= most and looks_like_noise(evidence)
 
     def _noise_beyond(self, components: Components) -> float:
         """The least noise that a higher degree needs, if this one has only its exact generators."""

@@ -36,12 +36,13 @@ if __name__ == "__main__":
     n_rows, rows = parser.parse_args().rows, []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "points.csv"
-        start_up = seconds(partial(discover, write(path, flat(3), 10)), 3)
+        small = write(Path(folder) / "small.csv", flat(3), 10)
         for name, shape in SHAPES.items():
             write(path, shape, n_rows)
-            reading = seconds(partial(pd.read_csv, path), 3)
-            total = seconds(partial(discover, path), 3)
+            works = [partial(pd.read_csv, path), partial(discover, small), partial(discover, path)]
+            times = np.min([[seconds(each) for each in works] for _ in range(9)], axis=0)
+            reading, start_up, total = times
             ratio = (total - start_up) / reading
-            rows.append([name, f"{reading:.2f}", f"{total:.2f}", f"{ratio:.1f}"])
-    print(f"Start-up, measured on 10 rows: {start_up:.2f} s\n")
-    print_table(["points", "pandas, s", "discover, s", "ratio after start-up (target 5)"], rows)
+            rows.append([name, *(f"{each:.2f}" for each in times), f"{ratio:.1f}"])
+    header = ["points", "pandas, s", "10 rows, s", "discover, s", "ratio after start-up (target 5)"]
+    print_table(header, rows)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sympy
+from sklearn.metrics import roc_auc_score
 
 from vanishing import VCAOutlierDetector, load, save
 
@@ -50,6 +51,16 @@ def test_says_which_equation_a_row_breaks_after_loading(rng, tmp_path):
     assert detector.equations() == [a - b - c, b * c - d]
     rows = [[1, 0.5, 0.5, 0.25], [0.8, 0.5, 0.5, 0.25], [1, 0.5, 0.5, 0]]
     assert detector.broken_equations(rows).tolist() == [[0, 0], [1, 0], [0, 1]]
+
+
+def test_equations_of_a_clipped_column_do_not_make_ordinary_rows_strange(shared):
+    """In most twos x4 is 100, so (x4 - 100) p = 0 for any p that interpolates a few others."""
+    with np.load(shared / "data/pendigits.npz") as data:
+        X, is_two = data["X_train"], data["y_train"] == 2
+    train, test = np.split(np.random.default_rng(1).permutation(len(X)), [4800])
+    detector = VCAOutlierDetector().fit(X[train][is_two[train]])
+    assert any(each.has(sympy.Symbol("x4")) for each in detector.equations())
+    assert roc_auc_score(is_two[test], detector.score_samples(X[test])) > 0.995
 
 
 @pytest.mark.parametrize("share", [0, 0.6, np.nan, "some", True])

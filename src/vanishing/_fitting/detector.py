@@ -34,7 +34,7 @@ _SAME_UNIT = 50
 _FENCE = 20
 #: The share of the rows that may have one value in a measured column.
 _MAX_TIES = 0.1
-#: How much of an equation's gradient must lie along measured columns.
+#: How much of an equation's gradient must lie along measured columns, at most rows.
 _UNTIED_SHARE = 0.2
 #: In radii. An exact equation must still hold for rows that are rounded to float32.
 _LEAST_NOISE = 1e-6
@@ -92,8 +92,9 @@ def _in_sigmas(ideal: Ideal, X: Floats) -> Circuit:
     A column that is mostly zero, or clipped, satisfies equations that ordinary rows break at times.
     """
     assert ideal.scatter is not None
-    pulls = np.abs(gradient(ideal.circuit, X[:64]) * ideal.column_units).sum(axis=0)
-    trusted = pulls[:, ~_has_ties(X)].sum(axis=1) >= _UNTIED_SHARE * pulls.sum(axis=1)
+    pulls = np.abs(gradient(ideal.circuit, X[:64]) * ideal.column_units)
+    untied = pulls[:, :, ~_has_ties(X)].sum(axis=2) >= _UNTIED_SHARE * pulls.sum(axis=2)
+    trusted = untied.mean(axis=0) > 0.5
     slopes, radius = ideal.scatter.slopes, ideal.scatter.moments.radius
     levels = np.concatenate([each.levels[: each.n_vanishing] for each in ideal.spectra])
     noise = np.maximum(levels * ideal.scatter.tails / radius, _LEAST_NOISE)

@@ -80,6 +80,8 @@ class AVI(_MonomialEstimator):
     ----------
     degrees_ : ndarray of shape (n_generators,)
     hilbert_function_ : ndarray
+    units_ : ndarray of shape (n_columns,)
+        The step along each column that counts as a distance of 1.
     stop_reason_ : str
         All three are as for `VCA`.
 
@@ -141,6 +143,8 @@ class OAVI(_MonomialEstimator):
     ----------
     degrees_ : ndarray of shape (n_generators,)
     hilbert_function_ : ndarray
+    units_ : ndarray of shape (n_columns,)
+        The step along each column that counts as a distance of 1.
     stop_reason_ : str
         All three are as for `VCA`.
 

@@ -41,6 +41,8 @@ class VCA(IdealEstimator):
         The degree of each generator, ascending.
     hilbert_function_ : ndarray
         The number of non-vanishing polynomials of degree 0, 1, 2, ...
+    units_ : ndarray of shape (n_columns,)
+        The step along each column that counts as a distance of 1.
     stop_reason_ : {"complete", "max_degree", "too_few_rows", "size_limit", "unstable", "outliers"}
         Why the fit went to no higher degree. If that may have cost a generator, it also warns.
 

@@ -74,9 +74,8 @@ def _best_law(X: Floats, units: Floats, degree: int) -> _Law:
         return np.maximum(sums, 1e-300)
 
     value, slope = mean_squares(squares), mean_squares(slopes)
-    best = np.argmin(
-        np.sqrt(value / slope) * _GAIN_PER_FACTOR ** (powers[low] + powers[high]).sum(1)
-    )
+    n_factors = (powers[low] + powers[high]).sum(axis=1)
+    best = np.argmin(np.sqrt(value / slope) * _GAIN_PER_FACTOR**n_factors)
     polynomial = np.zeros((1, len(basis)))
     polynomial[0, [low[best], high[best]]] = -ratios[best], 1
     circuit = basis.circuit(polynomial / np.sqrt(slope[best]) / stride.max(), 1 / sizes)

@@ -52,6 +52,14 @@ def test_says_when_there_is_no_equation(discover, rng):
     assert "--robust" in err
 
 
+def test_a_saved_model_comes_with_remarks_on_coded_and_idle_columns(discover, ring, rng):
+    table = ring.assign(lamp=rng.choice([0, 5], 300), wind=rng.uniform(-5, 5, 300))
+    err = discover(table, "--tol", "0.1", "--max-degree", "2", "-o", "ring.model")[2]
+    assert "only list the values of 'lamp'" in err
+    assert "No equation involves 'wind'" in err
+    assert load("ring.model")._repr_html_().count("x^2 + y^2 - 25 = 0") == 1
+
+
 def test_groups(discover, ring):
     table = pd.concat([(ring * size).assign(run=name) for size, name in [(1, "a"), (0.6, "b")]])
     assert "x^2 + y^2 is conserved" in discover(table, "--group", "run")[1]

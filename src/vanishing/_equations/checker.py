@@ -91,7 +91,7 @@ class Checker:
                 "The equations are too long to check one by one. Use is_outlier, or fit fewer "
                 "columns or a lower max_degree."
             )
-        return self.findings(X).broken
+        return self._by_block(X, lambda block: [self._broken(block)])[0]
 
     def findings(self, X: Matrix) -> Findings:
         return Findings(*self._by_block(X, self._findings))
@@ -106,25 +106,33 @@ class Checker:
         return [np.concatenate(each) for each in zip(*results, strict=True)]
 
     def _findings(self, block: Array) -> Findings:
-        broken = np.zeros((len(block), self.n_checked), bool)
         fitted, scatter = self.fitted, self.ideal.scatter
         if fitted is None or scatter is None:
-            return Findings(np.zeros(len(block)), np.zeros(len(block), bool), broken)
+            return Findings(np.zeros(len(block)), np.zeros(len(block), bool), self._broken(block))
         points = fitted.points(block)
         distance = np.fmin(norms(self._feet(points) - points), np.inf)
         if len(huge := np.flatnonzero(np.abs(points).max(axis=1) >= 1e150)):
             distance[huge] = np.hypot.reduce((block[huge] - fitted.center) / fitted.scale, axis=1)
-        # An exact equation must allow for the rounding of new rows, which may be float32.
-        precision = 4 * max(np.finfo(np.result_type(block.dtype, np.float32)).eps, 1e-13)
-        rounding = precision * norms(points + fitted.center / fitted.scale)
-        slack = fitted.slack
-        if self.printed is not None and self.levels is not None:
+        slack, rounding = fitted.slack, _rounding(fitted, points, block.dtype)
+        if self.levels is not None:
             # Distances may be from the printed equations, so their noise counts too.
             slack *= np.max(self.levels * scatter.moments.radius / scatter.noise, initial=1)
-            limits = _SIGMAS * scatter.tails * self.levels + rounding[:, None]
-            broken = _exceeds(self.printed, points, limits, _LEAST_SLOPE)
+        broken = self._too_far(points, rounding)
         is_outlier = (distance > slack + rounding) | broken.any(axis=1)
         return Findings(distance * scatter.moments.radius, is_outlier, broken)
+
+    def _broken(self, block: Array) -> Array:
+        if self.fitted is None:
+            return np.zeros((len(block), 0), bool)
+        points = self.fitted.points(block)
+        return self._too_far(points, _rounding(self.fitted, points, block.dtype))
+
+    def _too_far(self, points: Floats, rounding: Floats) -> Array:
+        """From each printed equation. This needs no search for the nearest point."""
+        if self.printed is None or self.levels is None or self.ideal.scatter is None:
+            return np.zeros((len(points), 0), bool)
+        limits = _SIGMAS * self.ideal.scatter.tails * self.levels + rounding[:, None]
+        return _exceeds(self.printed, points, limits, _LEAST_SLOPE)
 
     def _feet(self, points: Floats) -> Floats:
         assert self.fitted is not None
@@ -151,6 +159,12 @@ def _printed(ideal: Ideal, fitted: ZeroSet) -> tuple[ZeroSet, Floats]:
     levels = np.linalg.norm(polynomials @ moments.factor.T, axis=1)
     # What an exact equation leaves is the rounding of its digits, which is far from bell-shaped.
     return printed, np.maximum(levels, np.clip(20 * levels, 1e-10, 1e-6))
+
+
+def _rounding(zero_set: ZeroSet, points: Floats, dtype: np.dtype[np.generic]) -> Floats:
+    """An exact equation must allow for the rounding of new rows, which may be float32."""
+    precision = 4 * max(np.finfo(np.result_type(dtype, np.float32)).eps, 1e-13)
+    return precision * norms(points + zero_set.center / zero_set.scale)
 
 
 def _exceeds(zero_set: ZeroSet, points: Floats, limits: Floats, least_slope: float) -> Array:

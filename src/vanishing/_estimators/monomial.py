@@ -81,9 +81,8 @@ class AVI(_MonomialEstimator):
     degrees_ : ndarray of shape (n_generators,)
     hilbert_function_ : ndarray
     units_ : ndarray of shape (n_columns,)
-        The step along each column that counts as a distance of 1.
     stop_reason_ : str
-        All three are as for `VCA`.
+        All four are as for `VCA`.
 
     Examples
     --------
@@ -144,9 +143,8 @@ class OAVI(_MonomialEstimator):
     degrees_ : ndarray of shape (n_generators,)
     hilbert_function_ : ndarray
     units_ : ndarray of shape (n_columns,)
-        The step along each column that counts as a distance of 1.
     stop_reason_ : str
-        All three are as for `VCA`.
+        All four are as for `VCA`.
 
     Examples
     --------

@@ -102,9 +102,9 @@ def _check_frame(X: Any) -> None:
             f"These columns of X are not numbers: {names}. Leave them out, as "
             "X.select_dtypes('number') does, or convert them."
         )
-    if (gaps := X.isna().any()).any():
+    if (gaps := X.isna().to_numpy().any(axis=0)).any():
         raise InputError(
-            f"Input X contains NaN in these columns: {gaps.index[gaps].tolist()}. "
+            f"Input X contains NaN in these columns: {X.columns[gaps].tolist()}. "
             "Drop those rows, or fill the gaps in."
         )
 

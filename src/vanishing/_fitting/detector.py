@@ -78,11 +78,10 @@ def _components(rows: Rows, degree: int) -> Circuit:
     basis, reason = grow_basis(rows, frame, cut, degree)
     ideal, ridge = basis.ideal(reason), _RIDGE * frame.unit
     # Generators have a gradient of 1, and the linear polynomials that were spared a variance of 1.
-    small = np.concatenate([each.levels[: each.n_vanishing] for each in ideal.spectra])
     wide = ideal.spectra[0].levels[ideal.spectra[0].n_vanishing :]
     return _side_by_side(
         _scaled(basis.linear_nonvanishing(), wide / np.hypot(wide, ridge)),
-        _scaled(ideal.circuit, 1 / np.hypot(small, ridge)),
+        _scaled(ideal.circuit, 1 / np.hypot(ideal.levels, ridge)),
     )
 
 
@@ -96,8 +95,7 @@ def _in_sigmas(ideal: Ideal, X: Floats) -> Circuit:
     untied = pulls[:, :, ~_has_ties(X)].sum(axis=2) >= _UNTIED_SHARE * pulls.sum(axis=2)
     trusted = untied.mean(axis=0) > 0.5
     slopes, radius = ideal.scatter.slopes, ideal.scatter.moments.radius
-    levels = np.concatenate([each.levels[: each.n_vanishing] for each in ideal.spectra])
-    noise = np.maximum(levels * ideal.scatter.tails / radius, _LEAST_NOISE)
+    noise = np.maximum(ideal.levels * ideal.scatter.tails / radius, _LEAST_NOISE)
     circuit = _scaled(ideal.circuit, 1 / (noise * slopes))
     return circuit.with_outputs(circuit.outputs[trusted]).pruned()
 

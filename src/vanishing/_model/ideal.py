@@ -76,6 +76,11 @@ class Ideal:
         return np.ones(self.circuit.n_columns) if self.units is None else self.units
 
     @property
+    def levels(self) -> Floats:
+        """How far from vanishing each generator is, in the units of ``tol``."""
+        return np.concatenate([[], *(each.levels[: each.n_vanishing] for each in self.spectra)])
+
+    @property
     def max_distance(self) -> float:
         """A row farther than this from the zero set is an outlier."""
         return np.inf if self.scatter is None else self.scatter.max_distance

@@ -105,10 +105,7 @@ def _survey_of_most(
 
 def _is_spoilt(ideal: Ideal, best: ScaledSurvey) -> bool:
     """Whether rows that the survey did not use break its equations. Warns if they do."""
-    surveyed, fitted = (
-        max(each.levels[: each.n_vanishing].max(initial=0) for each in fit.spectra)
-        for fit in (best.survey.ideal, ideal)
-    )
+    surveyed, fitted = (fit.levels.max(initial=0) for fit in (best.survey.ideal, ideal))
     # A generator that is bent through a far row is so steep there that its level hides the harm.
     X = best.X[:_CHECKED_ROWS]
     slopes = np.hypot.reduce(np.hypot.reduce(gradient(ideal.circuit, X) * best.units, axis=2))

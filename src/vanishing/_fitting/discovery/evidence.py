@@ -77,8 +77,8 @@ def examine(components: Components, points: Floats) -> Iterator[Evidence]:
 
 def first_order_distances(values: Floats, gradients: Floats) -> Floats:
     """Value over slope, with a floor under the slope: near a singular point it would overstate."""
-    slopes = np.maximum(np.linalg.norm(gradients, axis=1), 1e-300)
-    return values / np.maximum(slopes, np.median(slopes) / 2)
+    slopes = np.maximum(np.linalg.norm(gradients, axis=-1), 1e-300)
+    return values / np.maximum(slopes, np.median(slopes, axis=0) / 2)
 
 
 def blur(spread: float, slopes: Floats, bends: Floats) -> float:

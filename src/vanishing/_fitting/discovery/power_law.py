@@ -9,10 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vanishing._blocks import ArrayRows, ColumnSummary
-from vanishing._fitting.discovery.evidence import (
-    first_order_distances,
-    looks_like_noise,
-)
+from vanishing._fitting.discovery.evidence import first_order_distances, looks_like_noise
 from vanishing._fitting.discovery.units import ScaledSurvey
 from vanishing._fitting.frame import Frame
 from vanishing._fitting.vca.cuts import Counts
@@ -50,7 +47,7 @@ def as_power_law(found: ScaledSurvey, X: Floats, max_degree: int | None) -> Idea
         highest -= 1
     if not (found.count == len(found.spreads) == 1 and found.degree > 1 and highest > 2):
         return None
-    for rows in (found.X, X):
+    for rows in [found.X, X] if len(X) > len(found.X) else [X]:
         law = _best_law(rows, found.units, highest)
         if law.degree < 2 or law.degree == found.degree == 2 or not _leaves_noise(law, found):
             return None

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
+from vanishing._fitting.discovery.evidence import first_order_distances
 from vanishing._fitting.frame import rounding_errors
 from vanishing._fitting.sample import Sample, sample
 from vanishing._linalg import cholesky_if_accurate, padded_square, triangular_factor
@@ -64,10 +65,9 @@ def _shape_of_noise(values: Floats, jacobians: Floats) -> tuple[float, float]:
     """
     if len(jacobians) < _TAIL_ROWS or not values.size:
         return 1.0, 1.0
-    slopes = np.linalg.norm(jacobians, axis=2)
-    slopes = np.maximum(slopes, np.median(slopes, axis=0) / 2 + 1e-300)
+    distances = first_order_distances(values[: len(jacobians)], jacobians)
     # An exponential tail through these two, which a few true outliers do not move.
-    near, far = np.quantile(np.abs(values[: len(slopes)]) / slopes, [0.9, 0.98], axis=0)
+    near, far = np.quantile(np.abs(distances), [0.9, 0.98], axis=0)
     reach = far + 2.5 * (far - near)
     return max(float(reach.max()) / 4, 1.0), max(float(np.mean(values**4, axis=0).max()) / 3, 1.0)
 

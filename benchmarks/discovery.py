@@ -1,109 +1,176 @@
-"""How often the default settings find exactly the right equations, and nothing in mere clouds.
+"""How often the default settings print exactly the right equations, and none where there is none.
 
-Run: python benchmarks/discovery.py [--runs N]
+Run: python benchmarks/discovery.py [SECTION ...] [--runs N] [--no-baseline] [--tuning-only]
+                                    [--misses] [--jobs N]
 """
 
 import argparse
-import os
+import textwrap
+import traceback
 import warnings
-from itertools import product
-from pathlib import Path
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+from typing import NamedTuple
 
-import laws
-import ledgers
-import numpy as np
-import sympy
+import pandas as pd
+import trials
 from common import print_table
-from shapes import CLOUDS, HELD_OUT, TUNING, measured, moved
+from polynomials import from_sympy
+from scoring import Equation
+from threadpoolctl import threadpool_limits
 
 from vanishing import VCA
 
-NOISES = (0.001, 0.005, 0.01, 0.02, 0.05)
-CLOUD_COLUMNS = (2, 3, 4, 6, 9)
-TABLE_ROWS = (2000, 500, 1000, 300)
-LAW_NOISES, LAW_ROWS = (0.002, 0.01, 0.03), (300, 1500)
-SEED = 1
+
+def up_to_two_percent(results):
+    low = results[results.column != f"{trials.SHAPE_NOISES[-1]:.1%}"]
+    return f"with noise up to 2%, {_share(low.right)}"
 
 
-def varieties(title, shapes, runs):
-    right = np.zeros((len(shapes), len(NOISES)), int)
-    for i, ((_, degrees), shape) in enumerate(shapes.items()):
-        for j, run in np.ndindex(len(NOISES), runs):
-            X = measured(shape, NOISES[j], np.random.default_rng([SEED, i, j, run]))
-            right[i, j] += tuple(VCA().fit(X).degrees_) == degrees
-    rows = [[name, *counts] for (name, _), counts in zip(shapes, right, strict=True)]
-    print_table([f"{title}: right of {runs}", *(f"{each:.1%}" for each in NOISES)], rows)
-    low, high = right[:, :-1].mean() / runs, right[:, -1].mean() / runs
-    print(f"\nUp to 2%: {low:.1%} (target 95%). At 5%: {high:.1%} (target 60%).\n")
+def where_found_alone(results):
+    runs = results.pivot(index=["row", "run"], columns="column", values="right")
+    alone, *others = results.column.unique()
+    shares = (f"among {each} {_share(runs[each][runs[alone]])}" for each in others)
+    return f"of the runs in which the law is found alone, {'; '.join(shares)}"
 
 
-def tables(title, makers):
-    rows = []
-    for make, degrees in makers.items():
-        right = 0
-        for seed, n_rows in enumerate(TABLE_ROWS):
-            X = np.column_stack(make(np.random.default_rng(seed), n_rows))
-            right += tuple(VCA().fit(X).degrees_) == degrees
-        rows.append([make.__name__, right])
-    print_table([title, f"right, of {len(TABLE_ROWS)}"], rows)
-    print(f"\nRight: {sum(row[1] for row in rows)} of {len(rows) * len(TABLE_ROWS)}.\n")
+class Section(NamedTuple):
+    title: str
+    trials: Callable
+    has_baseline: bool = True
+    #: Tables with no law have no held-out part, and what is counted is the wrong runs.
+    has_laws: bool = True
+    summary: Callable | None = None
 
 
-def formulas(title, cases):
-    right = np.zeros((len(cases), len(laws.NOISE_KINDS)), int)
-    for (i, law), (j, kind) in product(enumerate(cases), enumerate(laws.NOISE_KINDS)):
-        for noise, (seed, n_rows) in product(LAW_NOISES, enumerate(LAW_ROWS)):
-            found = VCA().fit(law.measured(kind, noise, n_rows, np.random.default_rng(seed)))
-            right[i, j] += law.has_the_terms_of(found.equations())
-    each = len(LAW_NOISES) * len(LAW_ROWS)
-    rows = [[law.formula, *counts] for law, counts in zip(cases, right, strict=True)]
-    rows.append([f"all, of {each * len(cases)}", *right.sum(axis=0)])
-    print_table([f"{title}: right of {each}", *laws.NOISE_KINDS], rows)
-    print()
+SECTIONS = {
+    "shapes": Section("Shapes, by noise", trials.of_shapes, False, summary=up_to_two_percent),
+    "ledgers": Section("Ledgers", trials.of_ledgers),
+    "laws": Section("Textbook laws, by where the noise is", trials.of_laws),
+    "idle": Section(
+        "One law among idle columns", trials.among_idle_columns, summary=where_found_alone
+    ),
+    "gaps": Section("Ledgers with four more idle columns, and gaps", trials.with_gaps),
+    "decades": Section("Proportional noise over many decades", trials.over_decades),
+    "clumps": Section("Shapes with a clump at one of their points", trials.with_clumps, False),
+    "robust": Section("Shapes with wild rows, and robust=True", trials.with_wild_rows, False),
+    "drifts": Section("Independent drifting series", trials.of_drifts, has_laws=False),
+    "clouds": Section("Clouds", trials.of_clouds, has_laws=False),
+}
 
 
-def clouds(runs):
-    rows = []
-    for i, (name, cloud) in enumerate(CLOUDS.items()):
-        found = 0
-        for j, run in np.ndindex(len(CLOUD_COLUMNS), runs):
-            rng = np.random.default_rng([SEED, i, j, run])
-            X = cloud(rng, (rng.integers(300, 1001), CLOUD_COLUMNS[j]))
-            X = moved(X, rng) if run % 2 else X * 10 ** rng.uniform(-3, 3, X.shape[1])
-            found += len(VCA().fit(X).degrees_) > 0
-        rows.append([name, found])
-    each = runs * len(CLOUD_COLUMNS)
-    print_table(["cloud", f"with an equation, of {each}"], rows)
-    print(f"\nFalse finds: {sum(row[1] for row in rows) / each / len(rows):.1%} (target 3%).\n")
+def discover(trial):
+    vca = VCA(robust=trial.robust).fit(trial.table)
+    expressions = vca.equations()
+    # Versions without `laws_` give no verdicts.
+    verdicts = [law.verdict for law in getattr(vca, "laws_", [])] or [None] * len(expressions)
+    return [
+        Equation(str(each), from_sympy(each), verdict)
+        for each, verdict in zip(expressions, verdicts, strict=True)
+    ]
 
 
-def measurements(folder):
-    for name, columns in [
-        ("mag_out.txt", [0, 1, 2]),
-        ("real_pend_circle_1.txt", [2, 3]),
-        ("real_pend_h_1.txt", [2, 3]),
-    ]:
-        X = np.loadtxt(folder / name, comments="%")[:, columns]
-        vca = VCA().fit(X)
-        print(f"{name}: {vca.equations() or 'no equation'}")
-        for equation in vca.equations():
-            symbols = sorted(equation.free_symbols, key=str)
-            centre = sympy.solve([equation.diff(each) for each in symbols], symbols)
-            rms = np.sqrt(np.mean(vca.distance(X) ** 2))
-            print(f"  centre {[round(float(centre[each]), 1) for each in symbols]}, RMS {rms:.3g}")
+def attempt(method, trial):
+    """One record of the results."""
+    crashed = False
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        try:
+            equations = method(trial)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            fault = f"crashed at {place.filename}:{place.lineno} with {_short(repr(error))}"
+            equations, crashed = [], True
+        else:
+            fault = trial.judge.fault(equations)
+    lines = [f"- {trial.row}, {trial.column}, {trial.run}: {fault}", f"expected: {trial.judge}"]
+    lines += [f"printed: {each._replace(text=_short(each.text))}" for each in equations]
+    cell = {"row": trial.row, "column": trial.column, "run": trial.run}
+    return cell | {"right": fault is None, "crashed": crashed, "story": "\n  - ".join(lines)}
+
+
+def report(section, part, cases, options, mapper):
+    methods = {"vanishing": discover}
+    results = {
+        name: pd.DataFrame(mapper(partial(attempt, method), cases))
+        for name, method in methods.items()
+    }
+    print(f"## {section.title}{part}\n")
+    _print_counts(section, results)
+    for name, each in results.items():
+        if section.summary:
+            print(f"{name}: {section.summary(each)}.\n")
+        if each.crashed.any():
+            print(f"{name} crashed in {each.crashed.sum()} runs, first in:\n")
+            print(each.story[each.crashed].iloc[0], end="\n\n")
+    ours = results["vanishing"]
+    if options.misses and not ours.right.all():
+        print("Misses:\n", *ours.story[~ours.right], "", sep="\n")
+
+
+def _print_counts(section, results):
+    table = {}
+    for name, each in results.items():
+        counted = each.right if section.has_laws else ~each.right
+        for column, cells in counted.groupby(each.column, sort=False):
+            counts = cells.groupby(each.row, sort=False).agg(lambda x: f"{x.sum()}/{len(x)}")
+            label = column if name == "vanishing" else f"{name}: {column}"
+            table[label] = {**counts, "all": _share(cells)}
+        verb = "is right" if section.has_laws else "gives an equation"
+        print(f"{name} {verb} in {_share(counted)}.\n")
+    print_table(["", *table], pd.DataFrame(table).itertuples())
+    print(flush=True)
+
+
+def _share(flags):
+    return f"{flags.sum()}/{len(flags)} ({flags.mean():.1%})" if len(flags) else "0/0"
+
+
+def _short(text):
+    return textwrap.shorten(text, 300, placeholder=" ...")
+
+
+def _options():
+    names = [*SECTIONS]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(names))
+    parser.add_argument(
+        "--runs",
+        type=int,
+        default=5,
+        help="for each cell; ledgers have at most 4, and laws 2 for each noise level",
+    )
+    parser.add_argument("--no-baseline", action="store_true", help="skip subset regression")
+    parser.add_argument("--tuning-only", action="store_true", help="skip the held-out sets")
+    parser.add_argument("--misses", action="store_true", help="print each run that fails")
+    parser.add_argument("--jobs", type=int, default=1, help="processes, each with one BLAS thread")
+    options = parser.parse_args()
+    if unknown := [each for each in options.sections if each not in names]:
+        parser.error(f"no section is named {unknown[0]}. Choose from {', '.join(names)}.")
+    if min(options.runs, options.jobs) < 1:
+        parser.error("--runs and --jobs must be at least 1.")
+    options.sections = options.sections or names
+    return options
+
+
+def _parts(section, options):
+    if not section.has_laws:
+        yield "", section.trials(options.runs)
+        return
+    yield ": tuning", section.trials(False, options.runs)
+    if not options.tuning_only:
+        yield ": held out", section.trials(True, options.runs)
+
+
+def main():
+    options = _options()
+    with ProcessPoolExecutor(options.jobs) if options.jobs > 1 else nullcontext() as pool:
+        mapper = pool.map if pool else map
+        for name in options.sections:
+            for part, cases in _parts(SECTIONS[name], options):
+                report(SECTIONS[name], part, list(cases), options, mapper)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5, help="for each shape and noise level")
-    runs = parser.parse_args().runs
-    warnings.simplefilter("ignore", UserWarning)
-    varieties("tuning shapes", TUNING, runs)
-    varieties("held-out shapes", HELD_OUT, runs)
-    clouds(runs + runs % 2)
-    tables("tuning tables", ledgers.TUNING)
-    tables("held-out tables", ledgers.HELD_OUT)
-    formulas("tuning laws", laws.TUNING)
-    formulas("held-out laws", laws.HELD_OUT)
-    if shared := os.environ.get("VANISHING_SHARED"):
-        measurements(Path(shared) / "files")
+    main()

@@ -1,13 +1,16 @@
-"""Varieties with known generators, and clouds with none.
+"""Varieties with known generators, and clouds and drifting series with none.
 
 Each shape maps a random generator and a row count to exact points. Its key holds its name and the
 degrees of a minimal set of generators.
 """
 
 import numpy as np
+import pandas as pd
 from numpy import cos, pi, sin
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 from scipy.stats import special_ortho_group
+from scoring import Variety
 
 
 def curve(function, low=0.0, high=2 * pi):
@@ -117,14 +120,54 @@ CLOUDS = {
 }
 
 
-def measured(shape, noise, rng):
-    """300 to 1,000 points, with noise in each column as a share of the RMS radius, and moved."""
+def _walks(rng, size):
+    return rng.normal(size=size).cumsum(axis=0)
+
+
+def _waves(rng, size):
+    """In each column, the sum of four sines that complete 0.2 to 4 cycles."""
+    time = np.linspace(0, 2 * pi, size[0])[:, None, None]
+    cycles, phases = rng.uniform(0.2, 4, (size[1], 4)), rng.uniform(0, 2 * pi, (size[1], 4))
+    return (sin(cycles * time + phases) / cycles).sum(axis=2)
+
+
+def _read(rng, X):
+    return X + 0.01 * X.std(axis=0) * rng.normal(size=X.shape)
+
+
+#: Series whose columns are independent, though each row is near the last.
+DRIFTS = {
+    "random walks": _walks,
+    "a counter and walks": lambda rng, size: np.c_[np.arange(size[0]), _walks(rng, size)[:, 1:]],
+    "smoothed walks": lambda rng, size: gaussian_filter1d(_walks(rng, size), size[0] / 50, axis=0),
+    "summed walks, 1% noise": lambda rng, size: _read(rng, _walks(rng, size).cumsum(axis=0)),
+    "slow waves, 1% noise": lambda rng, size: _read(rng, _waves(rng, size)),
+}
+
+
+def measured(shape, degrees, noise, rng):
+    """A table of 300 to 1,000 moved points, and its judge.
+
+    `noise` is that of each column, as a share of the RMS radius.
+    """
     X = shape(rng, rng.integers(300, 1001))
-    X = X + noise * np.sqrt(X.var(axis=0).sum()) * rng.normal(size=X.shape)
-    return moved(X, rng)
+    deviation = noise * np.sqrt(X.var(axis=0).sum())
+    X = X + deviation * rng.normal(size=X.shape)
+    move, scale = _motion(X.shape[1], rng)
+    return framed(move(X)), Variety(degrees, framed(move(shape(rng, 500))), deviation * scale)
 
 
 def moved(X, rng):
     """Rotate, shift and scale at random."""
-    rotation = special_ortho_group.rvs(X.shape[1], random_state=rng)
-    return (X @ rotation + rng.normal(0, 5, X.shape[1])) * 10 ** rng.uniform(-3, 3)
+    move, _ = _motion(X.shape[1], rng)
+    return move(X)
+
+
+def framed(X):
+    return pd.DataFrame(X, columns=[f"x{i + 1}" for i in range(X.shape[1])])
+
+
+def _motion(n_columns, rng):
+    rotation = special_ortho_group.rvs(n_columns, random_state=rng)
+    shift, scale = rng.normal(0, 5, n_columns), 10 ** rng.uniform(-3, 3)
+    return lambda X: (X @ rotation + shift) * scale, scale

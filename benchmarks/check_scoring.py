@@ -3,9 +3,13 @@
 Run: python benchmarks/check_scoring.py
 """
 
+import os
+from pathlib import Path
+
 import ledgers
 import numpy as np
 import polynomials as poly
+import real_tables
 import shapes
 import trials
 from scoring import Equation, Nothing
@@ -34,6 +38,38 @@ ANSWERS = [
     (ledgers.resistor, "ohms*amps - volts + 1e-9", False),
     (ledgers.resistor, "100*amps - volts", False),
     (ledgers.survey, "age - cm", False),
+]
+#: For each real table, an answer and how many of the known results it meets.
+REAL_ANSWERS = [
+    *((name, list(laws.values()), len(laws)) for name, laws in real_tables.LISTED.items()),
+    ("jena.csv", ['"sh (g/kg)"*(1000 - 0.378*"H2OC (mmol/mol)") - 622*"H2OC (mmol/mol)"'], 1),
+    ("jena.csv", ['"rh (%)"*"VPmax (mbar)" - "p (mbar)"*"H2OC (mmol/mol)"/10'], 1),
+    ("jena.csv", ['"rh (%)"*("VPact (mbar)" + "VPdef (mbar)") - 100*"VPact (mbar)"'], 1),
+    ("jena.csv", ['"p (mbar)"*("VPmax (mbar)" - "VPact (mbar)" - "VPdef (mbar)")'], 0),
+    ("exoplanets.csv", ["semimajoraxis**3 - 2*hoststar_mass*(period/365.25)**2"], 0),
+    ("exoplanets.csv", ["semimajoraxis**3 - (period/365.25)**2"], 0),
+    ("fundamentals.csv", ['"Total Equity" + "Total Liabilities" - "Total Assets"'] * 2, 1),
+    *(("household.txt", [form], 1) for form in real_tables.POWER),
+    ("euroc.csv", [real_tables.QUATERNION], 1),
+    ("kitti.txt", ["x1**2 + x2**2 + x3**2 - 1", "x4 - x8"], 0),
+    ("imu.csv", [" + ".join(f'"{each}"**2' for each in real_tables.MAGNETOMETER) + " - 1900"], 1),
+    ("gt_2015.csv", ["TEY - 14.18*CDP + 37.6"], 1),
+    ("gt_2015.csv", ["TEY - CDP"], 0),
+    ("pontius.csv", ["deflection - 6.7e-4 - 7.3206e-7*load + 3.16e-15*load**2"], 1),
+    ("pontius.csv", ["deflection - 6.7e-4 - 7.33e-7*load + 3.16e-15*load**2"], 0),
+    ("mug_scene.csv", ["0.0163*x - 0.8375*y - 0.5462*z + 0.529"], 1),
+    ("mug_table.csv", ["0.0163*x - 0.8375*y - 0.5462*z + 0.54"], 0),
+    ("mug_top.csv", ["(u - 615.3)**2 + (v + 59)**2 - 38.7**2"], 1),
+    ("mug_top.csv", ["(u - 605)**2 + (v + 59)**2 - 38.7**2"], 0),
+    (
+        "box.csv",
+        [
+            "(0.709*x - 0.267*y + 0.653*z + 1.102)*(0.603*x + 0.102*y - 0.792*z - 0.833)"
+            "*(0.138*x + 0.94*y + 0.312*z + 0.693)"
+        ],
+        1,
+    ),
+    ("box.csv", ["x*y*z"], 0),
 ]
 
 
@@ -65,6 +101,13 @@ def check_variety(judge):
     assert len(true) == 1 or judge.fault(printed([true[1], *true[1:]])), judge
 
 
+def check_real_tables(folder):
+    for name, texts, count in REAL_ANSWERS:
+        equations = [Equation(each, poly.parse(each)) for each in texts]
+        findings = real_tables.CHECKS[name](equations, real_tables.read(folder / name))
+        assert sum(each.is_met for each in findings) == count, (name, texts)
+
+
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     for held_out in (False, True):
@@ -78,4 +121,6 @@ if __name__ == "__main__":
         fault = ledger.measured(500, rng)[1].fault(printed(map(poly.parse, answer.split(","))))
         assert (fault is None) == is_right, (answer, fault)
     assert Nothing().fault(printed([poly.parse("x1 - x2")], "approximate"))
+    if shared := os.environ.get("VANISHING_SHARED"):
+        check_real_tables(Path(shared) / "tables")
     print("The judges accept the true equations and refuse the wrong ones.")

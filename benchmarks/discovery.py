@@ -5,16 +5,20 @@ Run: python benchmarks/discovery.py [SECTION ...] [--runs N] [--no-baseline] [--
 """
 
 import argparse
-import textwrap
+import os
 import traceback
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
+import baseline
+import measurements
 import pandas as pd
+import real_tables
 import trials
 from common import print_table
 from polynomials import from_sympy
@@ -59,6 +63,8 @@ SECTIONS = {
     "drifts": Section("Independent drifting series", trials.of_drifts, has_laws=False),
     "clouds": Section("Clouds", trials.of_clouds, has_laws=False),
 }
+#: These read files under $VANISHING_SHARED.
+FILE_SECTIONS = {"tables": real_tables.report, "measurements": measurements.report}
 
 
 def discover(trial):
@@ -80,18 +86,20 @@ def attempt(method, trial):
             equations = method(trial)
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
-            fault = f"crashed at {place.filename}:{place.lineno} with {_short(repr(error))}"
+            fault = f"crashed at {place.filename}:{place.lineno} with {repr(error)[:300]}"
             equations, crashed = [], True
         else:
             fault = trial.judge.fault(equations)
     lines = [f"- {trial.row}, {trial.column}, {trial.run}: {fault}", f"expected: {trial.judge}"]
-    lines += [f"printed: {each._replace(text=_short(each.text))}" for each in equations]
+    lines += [f"printed: {each}" for each in equations]
     cell = {"row": trial.row, "column": trial.column, "run": trial.run}
     return cell | {"right": fault is None, "crashed": crashed, "story": "\n  - ".join(lines)}
 
 
 def report(section, part, cases, options, mapper):
     methods = {"vanishing": discover}
+    if section.has_baseline and not options.no_baseline:
+        methods["baseline"] = baseline.discover
     results = {
         name: pd.DataFrame(mapper(partial(attempt, method), cases))
         for name, method in methods.items()
@@ -127,12 +135,8 @@ def _share(flags):
     return f"{flags.sum()}/{len(flags)} ({flags.mean():.1%})" if len(flags) else "0/0"
 
 
-def _short(text):
-    return textwrap.shorten(text, 300, placeholder=" ...")
-
-
 def _options():
-    names = [*SECTIONS]
+    names = [*SECTIONS, *FILE_SECTIONS]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(names))
     parser.add_argument(
@@ -165,11 +169,18 @@ def _parts(section, options):
 
 def main():
     options = _options()
+    # For the commands that `tables` starts.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     with ProcessPoolExecutor(options.jobs) if options.jobs > 1 else nullcontext() as pool:
         mapper = pool.map if pool else map
         for name in options.sections:
-            for part, cases in _parts(SECTIONS[name], options):
-                report(SECTIONS[name], part, list(cases), options, mapper)
+            if name in SECTIONS:
+                for part, cases in _parts(SECTIONS[name], options):
+                    report(SECTIONS[name], part, list(cases), options, mapper)
+            elif shared := os.environ.get("VANISHING_SHARED"):
+                FILE_SECTIONS[name](Path(shared), mapper)
+            else:
+                print(f"Skipped {name}, since VANISHING_SHARED is not set.\n")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,17 @@ _NAME = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![\w.])[^\W\d]\w*')
 
 def parse(text):
     """Read an expression as the command line prints it, with unusual names in double quotes."""
+    return from_sympy(_expression(text))
+
+
+def factors(text):
+    """The factors of an expression as it is written, without a constant one."""
+    return [
+        from_sympy(each) for each in sympy.Mul.make_args(_expression(text)) if each.free_symbols
+    ]
+
+
+def _expression(text):
     symbols = {}
 
     def placeholder(match):
@@ -24,15 +35,15 @@ def parse(text):
         symbols[key] = sympy.Symbol(name)
         return key
 
-    return from_sympy(sympy.sympify(_NAME.sub(placeholder, text), symbols))
+    return sympy.sympify(_NAME.sub(placeholder, text), symbols)
 
 
 def from_sympy(expression):
     symbols = sorted(expression.free_symbols, key=lambda each: each.name)
     polynomial = {}
     for powers, coefficient in sympy.Poly(expression, *symbols).terms():
-        factors = ([each.name] * power for each, power in zip(symbols, powers, strict=True))
-        polynomial[tuple(name for names in factors for name in names)] = float(coefficient)
+        repeated = ([each.name] * power for each, power in zip(symbols, powers, strict=True))
+        polynomial[tuple(name for names in repeated for name in names)] = float(coefficient)
     return polynomial
 
 
@@ -106,7 +117,7 @@ def onto_zero_set(polynomials, table):
     """Move rows that nearly satisfy the polynomials until they do, by Newton's method."""
     table = table.astype(float)
     spread = table.std().to_numpy()
-    for _ in range(8 if polynomials else 0):
+    for _ in range(12 if polynomials else 0):
         jacobian = np.stack([gradients(each, table) * spread for each in polynomials], axis=1)
         residuals = np.stack([values(each, table) for each in polynomials], axis=1)
         table = table - (np.linalg.pinv(jacobian) @ residuals[..., None])[..., 0] * spread

@@ -4,6 +4,7 @@ Each holds the truth about one table. Its `fault` says what is wrong with a list
 gives None if they are right.
 """
 
+import textwrap
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Equation(NamedTuple):
     verdict: str | None = None
 
     def __str__(self):
-        return f"{self.text}  [{self.verdict or 'no verdict'}]"
+        return f"`{textwrap.shorten(self.text, 300)}` ({self.verdict or 'no verdict'})"
 
 
 def claims(equations):
@@ -67,7 +68,7 @@ class Laws(NamedTuple):
         lengths = zip(sorted(map(len, printed)), sorted(map(len, laws)), strict=True)
         if any(ours > shortest for ours, shortest in lengths):
             return "more terms than needed"
-        corrected = [self._corrected(each) for each in printed]
+        corrected = [nearest_true(each, self.exact) for each in printed]
         if None in corrected:
             return "no law has these terms"
         if not all(map(self._is_about, printed, corrected)):
@@ -75,18 +76,6 @@ class Laws(NamedTuple):
         if not all(follows(law, corrected, self.exact.abs().mean()) for law in laws):
             return "a law does not follow from these"
         return None
-
-    def _corrected(self, printed):
-        """The nearest true polynomial that needs all the same terms, if there is one."""
-        terms = poly.term_values(printed, self.exact) * poly.coefficients(printed)
-        terms /= np.abs(terms).sum(axis=1, keepdims=True)
-        sizes = np.linalg.norm(terms, axis=0)
-        _, singular, directions = np.linalg.svd(terms / sizes, full_matrices=False)
-        true = directions[singular < _ZERO]
-        nearest = true.T @ (true @ sizes)
-        if np.abs(nearest).min() <= _ZERO * sizes.max():
-            return None
-        return dict(zip(printed, poly.coefficients(printed) * nearest / sizes, strict=True))
 
     def _is_about(self, printed, true):
         """Whether it misses the exact rows by less than the true law misses the noisy ones."""
@@ -123,6 +112,19 @@ class Variety(NamedTuple):
         if any(follows(p, printed[:i], units, extra_degree=0) for i, p in enumerate(printed)):
             return "an equation follows from the others"
         return None
+
+
+def nearest_true(printed, exact):
+    """The nearest polynomial that vanishes on the exact rows and needs all these terms, if any."""
+    terms = poly.term_values(printed, exact) * poly.coefficients(printed)
+    terms /= np.abs(terms).sum(axis=1, keepdims=True)
+    sizes = np.linalg.norm(terms, axis=0)
+    _, singular, directions = np.linalg.svd(terms / sizes, full_matrices=False)
+    true = directions[singular < _ZERO]
+    nearest = true.T @ (true @ sizes)
+    if np.abs(nearest).min() <= _ZERO * sizes.max():
+        return None
+    return dict(zip(printed, poly.coefficients(printed) * nearest / sizes, strict=True))
 
 
 def follows(polynomial, others, units, extra_degree=1):

@@ -178,6 +178,27 @@ def test_every_line_that_gives_no_row_is_reported(tmp_path, capsys):
     assert "closing line 'Total' skipped" in told
 
 
+@pytest.mark.parametrize("n_rows", [1, 2, 3, 2000])
+@pytest.mark.parametrize("last", ["7", "7.5,8", "7.5,8,1.5e-", '7.5,"8'])
+def test_a_last_line_that_is_cut_short_is_left_out(tmp_path, capsys, n_rows, last):
+    path = write(tmp_path, "x,y,z\n" + "1.5,2,4\n" * n_rows + last)
+    assert read(path).X.tolist() == [[1.5, 2, 4]] * n_rows
+    assert f"last line of {path}, which is cut short: '{last}'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("last", ["1 1:3 2", "1 1:3 2:", "1 1:3 2:-", "1 1:3 2:4e"])
+def test_so_is_one_of_libsvm(tmp_path, capsys, last):
+    assert read(write(tmp_path, "0 1:1 2:5\n" * 3 + last)).X.tolist() == [[1, 5]] * 3
+    assert "cut short" in capsys.readouterr().err
+
+
+def test_a_last_line_is_cut_short_only_if_it_is_unfinished(tmp_path, capsys):
+    with pytest.raises(InputError, match="line 7 has 2 cells"):
+        read(write(tmp_path, "x,y,z\n" + "1,2,4\n" * 5 + "7,8\n"))
+    assert len(read(write(tmp_path, "x,y,note\n" + "1,2,a\n" * 5 + '7,8,"b\nc"')).X) == 6
+    assert "cut short" not in capsys.readouterr().err
+
+
 def test_a_comma_past_the_sample_is_not_taken_for_thousands(tmp_path):
     path = write(tmp_path, "x\ty\n" + "1\t2\n" * 2000 + "1,234\t2\n")
     with pytest.raises(InputError, match=r"line 2002, column 1.*--decimal"):

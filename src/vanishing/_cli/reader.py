@@ -123,6 +123,8 @@ def tell_rows(table: Table, features: Sequence[int], n_rows: int, noun: str) -> 
         f"Read {table.name} ({', '.join(table.layout)}): {counted(n_rows, 'row')}, "
         f"{counted(len(features), noun)} ({_columns_in_words(table, features)})."
     )
+    for remark in table.remarks:
+        console.note(remark)
 
 
 def tell_omissions(table: Table, census: Census, fate: str) -> None:

@@ -21,6 +21,7 @@ from vanishing._io.tables.table import (
     Piece,
     Table,
     counted,
+    cut_short,
     distinct_names,
     quoted,
 )
@@ -28,6 +29,7 @@ from vanishing._io.tables.table import (
 #: Bytes in one piece. pandas has a fixed cost for each column, so wide tables get larger pieces.
 PIECE_BYTES, _BYTES_PER_COLUMN = 2**22, 2**14
 _COMMENT_LINE = re.compile(rb"\n[ \t]*(?:[#%]|//)")
+_CUT_NUMBER = re.compile(r"\+|[+-]?[\d.,]+[eE][+-]?")
 _NA_VALUES = sorted(GAPS)
 
 
@@ -148,9 +150,15 @@ def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
     lines = source.head(skip)
     dialect = Dialect.named(hints.delimiter) if hints.delimiter else detect_dialect(lines)
     records = list(dialect.records(lines, skip + 1))
+    last, widths = source.unfinished_line(), [len(record.cells) for record in records[-3:]]
+    if last and len(widths) == 3 and widths[2] < min(widths[:2]):
+        records.pop()  # In a short file, it would have a say in the table's width.
     heading = find_heading(source.name, records, dialect, hints)
     trim, footer = _footer(source, dialect, heading)
     layout = _layout(dialect, heading)
+    remarks = []
+    if last and not trim and _is_cut_short(source, layout, heading):
+        trim, remarks = len(last), [cut_short(source.name, decode(last))]
     cells = (cell for row in heading.rows for cell in row.cells)
     decimal = decimal_mark(source.name, cells, dialect.delimiter, hints)
 
@@ -168,6 +176,7 @@ def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
         text_pieces(source, origin, layout, _lines_above(records, heading, layout), trim),
         (*source.wrapping, *notes),
         distinct_names(names) if names else None,
+        remarks=tuple(remarks),
     )
 
 
@@ -200,6 +209,17 @@ def _lines_above(records: list[TextRow], heading: Heading, layout: Layout) -> in
     while place and records[place - 1].comment is not None and layout.is_row(records[place - 1]):
         place -= 1
     return records[place].line - 1
+
+
+def _is_cut_short(source: Source, layout: Layout, heading: Heading) -> bool:
+    """Whether a last line without an ending lacks cells, or stops within a quote or an exponent."""
+    lines = [decode(line).rstrip("\r\n") for line in source.tail()]
+    *_, last = layout.dialect.records(lines)
+    if last.line < len(lines) or last.comment is not None:
+        return False
+    if len(last.cells) < layout.n_required:
+        return True
+    return len(last.cells) - 1 in heading.numeric and bool(_CUT_NUMBER.fullmatch(last.cells[-1]))
 
 
 def _footer(source: Source, dialect: Dialect, heading: Heading) -> tuple[int, list[str]]:

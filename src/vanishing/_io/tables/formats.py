@@ -126,4 +126,5 @@ def _joined(tables: list[Table]) -> Table:
             )
     pieces = [piece for table in tables for piece in table.pieces]
     notes = dict.fromkeys(note for table in tables for note in table.layout)
-    return replace(first, pieces=pieces, layout=tuple(notes)[:12])
+    remarks = dict.fromkeys(remark for table in tables for remark in table.remarks)
+    return replace(first, pieces=pieces, layout=tuple(notes)[:12], remarks=tuple(remarks)[:12])

@@ -13,7 +13,7 @@ import pandas as pd
 
 from vanishing._blocks import slices
 from vanishing._errors import InputError
-from vanishing._io.tables.source import Source, Span
+from vanishing._io.tables.source import Source, Span, decode
 from vanishing._io.tables.table import (
     FRAME_CELLS,
     MAX_COLUMNS,
@@ -22,6 +22,7 @@ from vanishing._io.tables.table import (
     Origin,
     Piece,
     Table,
+    cut_short,
     quoted,
 )
 from vanishing._progress import track
@@ -33,6 +34,8 @@ _LINE = re.compile(
     rf"\s*+(?:([^\s:]++)(?:\s++|$))?(?:qid:\S++\s*+)?((?:{_PAIR}(?:\s++|$))*+)", re.ASCII
 )
 _PLAIN_LINE = re.compile(rf"^([^\s:#]++)((?: ++{_PAIR})*+) *+$", re.ASCII | re.MULTILINE)
+#: A line that stops within its last pair.
+_CUT_LINE = re.compile(rb"[^#]*\s[0-9]+(:[+-]?\.?|:[^\s:]+[eE][+-]?)?")
 _LOOKS_LIKE = re.compile(
     r"\s*(?:[^\s:,;]+\s+)?(?:qid:\S+\s+)?(?:0|[1-9]\d*):[^\s:,;]+(?:\s+\d+:\S+)*\s*"
 )
@@ -77,10 +80,12 @@ def is_libsvm(lines: list[str]) -> bool:
 
 def open_libsvm(name: str, sources: Sequence[Source], hints: Hints) -> Table:
     """Open files that together make one table. The label becomes the last column."""
+    lasts = {source: source.unfinished_line() for source in sources}
+    cut = {source: line for source, line in lasts.items() if _CUT_LINE.fullmatch(line)}
     spans = [
         (Origin(source.name, "line"), span)
         for source in sources
-        for span in source.spans(PIECE_BYTES, hints.skip or 0)
+        for span in source.spans(PIECE_BYTES, hints.skip or 0, len(cut.get(source, b"")))
     ]
     lowest, highest = 1, 0
     for origin, span in track(spans, "Scanning", len(spans)):
@@ -101,6 +106,7 @@ def open_libsvm(name: str, sources: Sequence[Source], hints: Hints) -> Table:
         label=n_features,
         label_name="label",
         index_base=base,
+        remarks=tuple(cut_short(source.name, decode(line)) for source, line in cut.items()),
     )
 
 

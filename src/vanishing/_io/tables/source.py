@@ -117,6 +117,11 @@ class Source:
                     return cls(source.name, scratch.keep(_blocks(file), "Unpacking"), (kind,))
         return source
 
+    @cached_property
+    def size(self) -> int:
+        """Its length when first asked. A log may grow while it is read."""
+        return self.path.stat().st_size
+
     def start(self, size: int = 1024) -> bytes:
         with self.path.open("rb") as file:
             return file.read(size)
@@ -163,13 +168,18 @@ class Source:
     def tail(self) -> list[bytes]:
         """The last lines with their endings, without the first line of the file."""
         with self.path.open("rb") as file:
-            file.seek(max(self.path.stat().st_size - _HEAD_BYTES, 0))
-            return file.read().splitlines(keepends=True)[1:]
+            start = file.seek(max(self.size - _HEAD_BYTES, 0))
+            return file.read(self.size - start).splitlines(keepends=True)[1:]
+
+    def unfinished_line(self) -> bytes:
+        """The last line, if it lacks its ending and is not also the first."""
+        last = b"".join(self.tail()[-1:])
+        return b"" if last.endswith((b"\n", b"\r")) else last
 
     def spans(self, size: int, skip: int = 0, trim: int = 0, quote: bytes = b"") -> list[Span]:
         """Spans of about `size` bytes, without the first `skip` lines and the last `trim` bytes."""
         start = sum(map(len, itertools.islice(self.lines(), skip)))
-        end, line = self.path.stat().st_size - trim, skip + 1
+        end, line = self.size - trim, skip + 1
         spans = []
         if end - start > size:
             # Once glibc has freed a block this large, it reuses smaller ones. Until then it maps

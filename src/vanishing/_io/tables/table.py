@@ -93,6 +93,8 @@ class Table:
     #: That column's name in a table that names no others.
     label_name: str | None = None
     index_base: int | None = None
+    #: What the user should know about how it was read, in whole sentences.
+    remarks: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require_narrow_enough(self.name, self.n_columns)
@@ -140,6 +142,11 @@ def distinct_names(cells: Iterable[str]) -> tuple[str, ...]:
 def quoted(text: str) -> str:
     """A user's text for a message, cut short if it is long."""
     return f"'{text}'" if len(text) <= 40 else f"'{text[:37]}...'"
+
+
+def cut_short(name: str, line: str) -> str:
+    """The remark on a last `line` that was still being written."""
+    return f"Left out the last line of {name}, which is cut short: {quoted(line)}."
 
 
 def listed(items: Sequence[str], most: int = 8) -> str:

@@ -52,6 +52,7 @@ def test_a_gap_in_a_lone_column_is_no_blank_line():
         ("a;=1", '"a;=1"'),
         ("\t=1", '"\'\t=1"'),
         ("\r=1", "\\r=1"),
+        ("a\u202eb\u2066c\u2028", "a\\u202eb\\u2066c\\u2028"),
     ],
 )
 def test_text_stays_text_in_a_spreadsheet(text, cell):

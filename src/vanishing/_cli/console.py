@@ -3,7 +3,6 @@
 import io
 import json
 import sys
-import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,27 +11,13 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from vanishing._progress import listening
+from vanishing._text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
 #: Work that is over sooner than this gets no bar.
 _PATIENCE_SECONDS = 0.5
-_BIDIRECTIONAL_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
-
-
-def printable(text: str) -> str:
-    """`text` with whatever would steer a terminal, line breaks included, spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(ascii(letter)[1:-1] if _steers(letter) else letter for letter in text)
-
-
-def _steers(letter: str) -> bool:
-    return (
-        unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp")
-        or unicodedata.bidirectional(letter) in _BIDIRECTIONAL_CONTROLS
-    )
 
 
 def result(*lines: str) -> None:

@@ -11,16 +11,16 @@ from functools import cache
 import numpy as np
 
 from vanishing._io.tables.numbers import to_number
+from vanishing._text import printable
 from vanishing._typing import Array, Floats, Indices
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 #: Numbers with a larger exponent are left to Python.
 _MAX_EXPONENT = 99
 
 
 def csv_cell(text: str) -> str:
     """`text` as one cell. What a spreadsheet would run as a formula gets an apostrophe first."""
-    text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    text = re.sub(r"[^\t\n]+", lambda found: printable(found[0]), text)  # Quotes keep these two.
     is_signed_number = to_number(text) is not None and text[-1].isdigit()
     if text.lstrip().startswith(tuple("=+-@")) and len(text) > 1 and not is_signed_number:
         text = "'" + text

@@ -160,6 +160,26 @@ def test_flags_override_guesses(tmp_path, text, flags, values):
     assert read(write(tmp_path, text), **flags).X.tolist() == values
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("name", ["°", "É", "m/s²", "‰"])
+def test_short_names_and_labels_beyond_ascii(tmp_path, encoding, name):
+    text = f"{name},kind\n" + "1.5,é\n2,è\n" * 20
+    found = read(write(tmp_path, text.encode(encoding)), labelled=True)
+    assert (found.names, found.labels) == ((name,), ["é", "è"] * 20)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("padding", range(4))
+def test_the_first_accent_may_come_late(tmp_path, encoding, padding):
+    text = "x" * padding + "x,kind\n" + "1,a\n" * 40_000 + "2,€€€€\n" * 200
+    assert set(read(write(tmp_path, text.encode(encoding)), labelled=True).labels) == {"a", "€€€€"}
+
+
+def test_a_stray_byte_does_not_garble_the_text_above_it(tmp_path):
+    text = "Größe,note\n".encode() + b"1.5,ok\n" * 50 + b"2.5,\xe9\n"
+    assert read(write(tmp_path, text)).names == ("Größe",)
+
+
 def test_another_encoding_can_be_named(tmp_path):
     path = write(tmp_path, "длина,вес\n1,2\n".encode("cp1251"))
     assert read(path, encoding="cp1251").names == ("длина", "вес")

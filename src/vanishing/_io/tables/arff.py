@@ -6,7 +6,7 @@ from vanishing._errors import InputError
 from vanishing._io.tables.delimited import Layout, text_pieces
 from vanishing._io.tables.dialect import Dialect
 from vanishing._io.tables.names import names_label
-from vanishing._io.tables.source import Source, decode
+from vanishing._io.tables.source import Source
 from vanishing._io.tables.table import Origin, Table, distinct_names
 
 _ATTRIBUTE = re.compile(
@@ -48,7 +48,7 @@ def _declarations(source: Source) -> tuple[list[str], list[str], int]:
     """Each attribute's name and type, and the number of lines above the data."""
     names, kinds = list[str](), list[str]()
     for number, line in enumerate(source.lines(), 1):
-        text = decode(line).strip()
+        text = source.decode(line).strip()
         if text.lower().startswith("@data"):
             return names, kinds, number
         if text.lower().startswith("@attribute"):

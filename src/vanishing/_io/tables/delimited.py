@@ -13,7 +13,7 @@ from vanishing._errors import InputError
 from vanishing._io.tables.dialect import SPACES, Dialect, TextRow, detect_dialect, usual_width
 from vanishing._io.tables.header import Heading, find_heading, is_footer
 from vanishing._io.tables.numbers import GAPS, decimal_mark, is_number
-from vanishing._io.tables.source import Source, Span, decode
+from vanishing._io.tables.source import Source, Span
 from vanishing._io.tables.table import (
     Cells,
     Hints,
@@ -158,7 +158,7 @@ def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
     layout = _layout(dialect, heading)
     remarks = []
     if last and not trim and _is_cut_short(source, layout, heading):
-        trim, remarks = len(last), [cut_short(source.name, decode(last))]
+        trim, remarks = len(last), [cut_short(source.name, source.decode(last))]
     cells = (cell for row in heading.rows for cell in row.cells)
     decimal = decimal_mark(source.name, cells, dialect.delimiter, hints)
 
@@ -213,7 +213,7 @@ def _lines_above(records: list[TextRow], heading: Heading, layout: Layout) -> in
 
 def _is_cut_short(source: Source, layout: Layout, heading: Heading) -> bool:
     """Whether a last line without an ending lacks cells, or stops within a quote or an exponent."""
-    lines = [decode(line).rstrip("\r\n") for line in source.tail()]
+    lines = [source.decode(line).rstrip("\r\n") for line in source.tail()]
     *_, last = layout.dialect.records(lines)
     if last.line < len(lines) or last.comment is not None:
         return False
@@ -226,7 +226,7 @@ def _footer(source: Source, dialect: Dialect, heading: Heading) -> tuple[int, li
     """How many bytes at the end hold no data, and how each line of text among them starts."""
     trim, texts = 0, list[str]()
     for line in reversed(source.tail()):
-        text = decode(line).rstrip("\r\n")
+        text = source.decode(line).rstrip("\r\n")
         cells = dialect.split(text)
         if any(cells):
             if text.count(dialect.quote) % 2 or len(texts) == 8 or not is_footer(cells, heading):

@@ -13,7 +13,14 @@ from vanishing._io.tables.delimited import open_delimited
 from vanishing._io.tables.libsvm import is_libsvm, open_libsvm
 from vanishing._io.tables.parquet import open_parquet
 from vanishing._io.tables.source import Scratch, Source
-from vanishing._io.tables.table import Hints, NoRowsError, Table, counted, decoding
+from vanishing._io.tables.table import (
+    Hints,
+    NoRowsError,
+    Table,
+    UnknownFormatError,
+    counted,
+    decoding,
+)
 from vanishing._io.tables.workbook import open_workbook
 from vanishing._progress import track
 
@@ -70,10 +77,7 @@ def _open_file(path: Path, hints: Hints, scratch: Scratch) -> Table | Source:
     source = source.as_text(hints.encoding, scratch)
     start = source.start()
     if 10 * len(_CONTROL_BYTES.findall(start)) > len(start) or _is_noise(start):
-        raise InputError(
-            f"{source.name} is not a table in a known format: text, LIBSVM, ARFF, npy, npz, mat, "
-            "xlsx or Parquet."
-        )
+        raise UnknownFormatError(source.name)
     lines = source.head(hints.skip or 0)
     if is_arff(lines):
         return open_arff(source)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from vanishing._blocks import slices
 from vanishing._errors import InputError
-from vanishing._io.tables.source import Source, Span, decode
+from vanishing._io.tables.source import Source, Span
 from vanishing._io.tables.table import (
     FRAME_CELLS,
     MAX_COLUMNS,
@@ -106,7 +106,7 @@ def open_libsvm(name: str, sources: Sequence[Source], hints: Hints) -> Table:
         label=n_features,
         label_name="label",
         index_base=base,
-        remarks=tuple(cut_short(source.name, decode(line)) for source, line in cut.items()),
+        remarks=tuple(cut_short(source.name, source.decode(line)) for source, line in cut.items()),
     )
 
 

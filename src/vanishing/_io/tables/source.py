@@ -4,10 +4,10 @@ Pipes, compressed files and text in a wide encoding are first copied to a scratc
 """
 
 import bz2
-import codecs
 import gzip
 import itertools
 import lzma
+import math
 import re
 import sys
 import tempfile
@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from vanishing._errors import InputError
-from vanishing._io.tables.table import decoding
+from vanishing._io.tables.table import UnknownFormatError, decoding
 from vanishing._progress import track
 
 #: The longest line of a text file, in bytes.
@@ -36,12 +36,9 @@ _COMPRESSIONS: list[tuple[str, bytes, Callable[..., Any]]] = [
     ("bzip2", rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.open),
     ("xz", rb"\xfd7zXZ\x00", lzma.open),
 ]
-_WIDE_ENCODINGS = [
-    ("utf-32", rb"\xff\xfe\0\0|\0\0\xfe\xff"),
-    ("utf-16", rb"\xff\xfe|\xfe\xff"),
-    ("utf-16-le", rb"([^\0]\0){4}"),
-    ("utf-16-be", rb"(\0[^\0]){4}"),
-]
+#: Those in which a byte that looks like ASCII is ASCII, so that they can be read in place.
+_NARROW_ENCODINGS = ["utf_8", "cp1252"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 class Scratch(ExitStack):
@@ -72,7 +69,7 @@ class Scratch(ExitStack):
 class Span:
     """Whole lines of a text file."""
 
-    path: Path
+    source: "Source"
     start: int
     stop: int
     first_line: int
@@ -80,13 +77,13 @@ class Span:
 
     def read(self) -> bytes:
         """The lines in UTF-8, with a line feed between them."""
-        with self.path.open("rb") as file:
+        with self.source.path.open("rb") as file:
             file.seek(self.start)
             data = file.read(self.stop - self.start)
         if len(data) < self.stop - self.start:
-            raise InputError(f"{self.path} changed while it was being read.")
+            raise InputError(f"{self.source.name} changed while it was being read.")
         if not data.isascii():
-            data = decode(data).encode()
+            data = self.source.decode(data).encode()
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
@@ -98,6 +95,8 @@ class Source:
     path: Path
     #: How it was wrapped: its compression and encoding.
     wrapping: tuple[str, ...] = ()
+    #: Of the bytes at `path`, if they are text.
+    encoding: str = "utf_8"
 
     @classmethod
     def open(cls, path: Path, scratch: Scratch) -> "Source":
@@ -128,22 +127,23 @@ class Source:
 
     def as_text(self, encoding: str | None, scratch: Scratch) -> "Source":
         """This file in an encoding that extends ASCII, with lines that `readline` can find."""
-        start = self.start(_HEAD_BYTES)
-        wide = (name for name, magic in _WIDE_ENCODINGS if re.match(magic, start))
-        encoding = encoding or next(wide, None)
-        if encoding is None and (b"\n" in start or b"\r" not in start):
-            guessed = () if _is_utf8(start) else ("cp1252",)
-            return replace(self, wrapping=self.wrapping + guessed)
+        found, start = encoding or self._encoding(), self.start(_HEAD_BYTES)
+        wrapping = self.wrapping + (() if found == "utf_8" else (found.replace("_", "-"),))
+        if not encoding and found in _NARROW_ENCODINGS and (b"\n" in start or b"\r" not in start):
+            return replace(self, wrapping=wrapping, encoding=found)
+        errors = "strict" if encoding else "backslashreplace"
         try:
-            # Latin-1 passes every byte through, where only the line endings need to change.
-            with self.path.open(encoding=encoding or "latin-1") as file:
-                blocks = (text.encode("utf-8" if encoding else "latin-1") for text in _blocks(file))
-                path = scratch.keep(blocks, "Decoding")
+            with self.path.open(encoding=found, errors=errors) as file:
+                path = scratch.keep(map(str.encode, _blocks(file)), "Decoding")
         except LookupError:
             raise InputError(f"--encoding {encoding} is unknown. Try utf-8 or cp1252.") from None
         except UnicodeError:
-            raise InputError(f"{self.name} is not {encoding} text. Set --encoding.") from None
-        return Source(self.name, path, self.wrapping + ((encoding,) if encoding else ()))
+            raise InputError(f"{self.name} is not {found} text. Set --encoding.") from None
+        return Source(self.name, path, wrapping)
+
+    def decode(self, data: bytes) -> str:
+        """Some of its bytes as text."""
+        return data.decode(self.encoding, "backslashreplace").removeprefix("\ufeff")
 
     def lines(self, skip: int = 0) -> Iterator[bytes]:
         """Each line with its ending, after the first `skip`."""
@@ -156,7 +156,7 @@ class Source:
         """Enough lines, after the first `skip`, to tell the layout from."""
         lines, size, n_plain = [], 0, 0
         for line in self.lines(skip):
-            lines.append(decode(line).rstrip("\r\n"))
+            lines.append(self.decode(line).rstrip("\r\n"))
             if line.strip() and line[:1] not in b"#%":
                 size, n_plain = size + len(line), n_plain + 1
             if n_plain >= 1000 or (size > _HEAD_BYTES and n_plain >= _HEAD_LINES):
@@ -196,9 +196,40 @@ class Source:
                 if quote and quote in data and data.count(quote) % 2:
                     data += self._rest_of_quote(file, quote)
                 data = data[: end - start]
-                spans.append(Span(self.path, start, start + len(data), line, _count_lines(data)))
+                spans.append(Span(self, start, start + len(data), line, _count_lines(data)))
                 start, line = spans[-1].stop, line + spans[-1].n_lines
         return spans
+
+    def _encoding(self) -> str:
+        if not (sample := self._sample()):
+            return "utf_8"
+        from charset_normalizer import from_bytes
+
+        # The library would judge each reading by its likeness to prose, and so garble a valid
+        # UTF-8 header such as "°". Of a table's readings, the right one is the richest in ASCII.
+        readings = from_bytes(
+            sample,
+            cp_isolation=_NARROW_ENCODINGS + _WIDE_ENCODINGS,
+            threshold=math.inf,
+            preemptive_behaviour=False,
+        )
+        if not readings:
+            raise UnknownFormatError(self.name)
+        return max(readings, key=lambda reading: _plain_share(str(reading))).encoding
+
+    def _sample(self) -> bytes:
+        """Some whole characters from where the file first departs from plain ASCII."""
+        with self.path.open("rb") as file:
+            for block in _blocks(file):
+                if not block.isascii() or b"\0" in block[:256]:
+                    break
+            else:
+                return b""
+            first = 0 if b"\0" in block[:256] else len(block) - len(block.lstrip(bytes(range(128))))
+            file.seek((file.tell() - len(block) + first) // 4 * 4)
+            data = file.read(_HEAD_BYTES)
+        ends = (end for end in range(256, len(data), 4) if data[end - 4 : end].isascii())
+        return data[: next(ends, None)]
 
     def _line(self, file: Any) -> bytes:
         line = file.readline(MAX_LINE)
@@ -219,23 +250,8 @@ class Source:
         return b""
 
 
-def decode(data: bytes) -> str:
-    """Text in UTF-8 or, failing that, in what Western European Windows writes."""
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        lines = data.splitlines(keepends=True)
-        if len(lines) > 1:  # Line by line, so that one stray byte does not garble the rest.
-            return "".join(map(decode, lines))
-        return data.decode("cp1252", errors="backslashreplace")
-
-
-def _is_utf8(start: bytes) -> bool:
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(start)
-    except UnicodeDecodeError:
-        return False
-    return True
+def _plain_share(text: str) -> float:
+    return len(re.findall("[ -~\t\r\n]", text)) / max(len(text), 1)
 
 
 def _blocks(file: Any) -> Iterator[Any]:

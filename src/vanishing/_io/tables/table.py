@@ -26,6 +26,16 @@ class NoRowsError(InputError):
         super().__init__(f"{name} has no rows of data.")
 
 
+class UnknownFormatError(InputError):
+    """A file is neither text nor in one of the binary formats."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} is not a table in a known format: text, LIBSVM, ARFF, npy, npz, mat, a "
+            "workbook or Parquet. If it is text, give its --encoding."
+        )
+
+
 @dataclass(frozen=True)
 class Hints:
     """What is known about a file beforehand. Whatever is None is found from its content."""

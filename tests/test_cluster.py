@@ -5,6 +5,7 @@ import platform
 import resource
 import signal
 import socket
+import time
 from functools import partial
 from importlib import import_module
 
@@ -166,13 +167,17 @@ def test_a_client_listens_on_no_port_and_the_cluster_on_loopback_alone(cluster):
     assert {address.ip for address in before} == {"127.0.0.1"}
 
 
-def test_an_unreachable_scheduler(monkeypatch):
+@pytest.mark.parametrize("listens", [False, True], ids=["refused", "silent"])
+def test_an_unreachable_scheduler(monkeypatch, listens):
     monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 0.3)
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))  # Bound but not listening: refused, and no one else's.
-        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))  # So it is no one else's.
+        if listens:
+            port.listen()  # The system then accepts connections, and nothing answers them.
+        address, started = f"tcp://127.0.0.1:{port.getsockname()[1]}", time.monotonic()
         with pytest.raises(InputError, match=f"Cannot reach.*{address}"), connect(address):
             pass
+    assert time.monotonic() - started < 10
 
 
 @pytest.mark.parametrize("address", ["", "8786", "tcp://127.0.0.1", "127.0.0.1:99999"])

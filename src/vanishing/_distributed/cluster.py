@@ -1,5 +1,6 @@
 """Work on an existing Dask cluster. Nothing here starts one, or listens on any port."""
 
+import asyncio
 import logging
 import re
 from collections import deque
@@ -57,8 +58,9 @@ def connect(address: str) -> Iterator[Cluster]:
     distributed = import_extra("distributed", "dask")
     with _without_logs():
         try:
+            asyncio.run(asyncio.wait_for(_greet(address), _CONNECT_SECONDS))
             client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, RuntimeError, TypeError) as error:
+        except Exception as error:  # Another service's reply can fail in any way.
             raise InputError(
                 f"Cannot reach a Dask scheduler at {address}. Check the address and that the "
                 "scheduler is running, or leave it out to work on this machine."
@@ -67,6 +69,14 @@ def connect(address: str) -> Iterator[Cluster]:
             if not client.nthreads():
                 warn(f"The scheduler at {address} has no workers yet. Waiting for one to join.")
             yield Cluster(client)
+
+
+async def _greet(address: str) -> None:
+    """A client's own timeout does not cover a port that accepts and then never answers."""
+    from distributed import Security, rpc
+
+    async with rpc(address, connection_args=Security().get_connection_args("client")) as scheduler:
+        await scheduler.identity()
 
 
 class _ClusterRows(PartRows):

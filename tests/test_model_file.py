@@ -201,11 +201,12 @@ def npy_header(descr, shape):
         ("1.npy", npy_header("<f4", (10**6, 10**6)), 0, "does not match its size"),
         ("1.npy", npy_header("<U0", (10**12,)), 0, "does not match its size"),
         ("1.npy", npy_header("<U1", (1,)) + b"\xff" * 4, 0, "not Unicode"),
+        ("1.npy", npy_header("<f4", (1,)).replace(b"}", b"("), 0, "header"),
         ("1.npy", bytes(10**7), zipfile.ZIP_DEFLATED, "compressed"),
         ("manifest.json", b" " * 10**7, zipfile.ZIP_DEFLATED, "cannot be read"),
         ("manifest.json", b"[" * 10**5, 0, "cannot be read"),
     ],
-    ids=["pickle", "shape", "empty items", "text", "array bomb", "manifest bomb", "nesting"],
+    ids=["pickle", "shape", "no items", "text", "header", "array bomb", "manifest bomb", "nesting"],
 )
 def test_sizes_are_checked_before_memory_is_taken(path, name, contents, compression, cause):
     rewrite(path, name, contents, compression)

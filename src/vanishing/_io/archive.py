@@ -7,9 +7,9 @@ import hashlib
 import io
 import json
 import math
-import re
 import zipfile
 from collections.abc import Sequence
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -19,13 +19,6 @@ from vanishing._typing import Array
 
 _MANIFEST = "manifest.json"
 _DIGEST_BYTES = 64
-#: All that NumPy writes for a plain array. Its own parser would evaluate any Python literal.
-_NPY_HEADER = re.compile(
-    rb"\x93NUMPY\x01\x00..\{'descr': '(?P<dtype>[<>|][%b]\d+(\[\w+\])?)', "
-    rb"'fortran_order': (?P<fortran>True|False), 'shape': \((?P<shape>[\d, ]*)\), \} *\n"
-    % ARRAY_KINDS.encode(),
-    re.DOTALL,
-)
 
 
 def pack(manifest: Any, arrays: Sequence[Array]) -> bytes:
@@ -85,14 +78,18 @@ def _digest(data: bytes | memoryview) -> bytes:
 
 
 def _parse_npy(data: bytes) -> Array:
-    header = _NPY_HEADER.match(data)
-    if header is None:
+    # Not read_array, which sets memory aside for whatever shape the header claims.
+    file = io.BytesIO(data)
+    np.lib.format.read_magic(file)
+    try:
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    except (SyntaxError, TokenError) as error:
+        raise ValueError("an array's header cannot be read") from error
+    if dtype.kind not in ARRAY_KINDS:
         raise ValueError("an array is not of plain numbers or text")
-    dtype = np.dtype(header["dtype"].decode())
-    shape = [int(length) for length in header["shape"].replace(b",", b" ").split()]
-    if not dtype.itemsize or math.prod(shape) * dtype.itemsize != len(data) - header.end():
+    if not dtype.itemsize or math.prod(shape) * dtype.itemsize != len(data) - file.tell():
         raise ValueError("an array's shape does not match its size")
-    flat = np.frombuffer(data, dtype, offset=header.end()).astype(dtype.newbyteorder("="))
+    flat = np.frombuffer(data, dtype, offset=file.tell()).astype(dtype.newbyteorder("="))
     if dtype.kind == "U" and (flat.view(np.uint32) > 0x10FFFF).any():
         raise ValueError("a text is not Unicode")
-    return flat.reshape(shape, order="F" if header["fortran"] == b"True" else "C")
+    return flat.reshape(shape, order="F" if is_fortran else "C")

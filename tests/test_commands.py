@@ -123,6 +123,36 @@ def test_predict_writes_one_row_for_each_row_in_order(run, model, monkeypatch):
     assert "No result for 6 of 15 rows, for gaps: line 3, line 6" in run.err
 
 
+HOLED = pd.DataFrame({"x": [None, 1, None, 3, None], "y": [None, 0, None, 0, None]}, dtype=float)
+WITH_EMPTY_ROWS = {
+    "csv": lambda: HOLED.to_csv("a", index=False),
+    "tabs without a header": lambda: HOLED.to_csv("a", sep="\t", index=False, header=False),
+    "xlsx": lambda: HOLED.to_excel("a.xlsx", na_rep="#N/A", index=False, startrow=2),
+    "arff": lambda: Path("a").write_text(
+        "@attribute x real\n@attribute y real\n@data\n?,?\n1,0\n?,?\n3,0\n?,?\n"
+    ),
+    "marked ids": lambda: Path("a").write_text(
+        'tag,note,x,y\n#1,,,\n#2,"a\nb",1,0\n# aside\n#3,c,NA,\n#4,d,3,0\n#5,e,,\n'
+    ),
+}
+
+
+@pytest.mark.parametrize("form", WITH_EMPTY_ROWS)
+def test_a_row_of_gaps_alone_keeps_its_place_among_the_predictions(run, model, form):
+    if form == "xlsx":
+        pytest.importorskip("openpyxl")
+    WITH_EMPTY_ROWS[form]()
+    found = predictions(run("predict", model, *Path().iterdir()))
+    assert found == ["", WRITTEN[0], "", WRITTEN[2], ""]
+
+
+def test_so_does_a_gap_in_a_lone_column(run):
+    Path("a").write_text("x,kind\n" + "1.5,p\n1.25,p\n7.5,q\n7.25,q\n" * 5)
+    run("train", "a", "-o", "m")
+    pd.DataFrame({"x": [None, 1.5, None, 7.5, None]}).to_csv("b", index=False)
+    assert predictions(run("predict", "m", "b")) == ["", "p", "", "q", ""]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -89,6 +89,7 @@ READING = [
     "--skip N",
     "--encoding NAME",
     "--missing TEXT",
+    "--keep-label TEXT",
     "--sheet NAME",
     "--index-base 0|1",
     "--scheduler ADDRESS",

@@ -121,3 +121,15 @@ def test_labels_keep_their_spelling(tmp_path, typed, labels, spellings):
 def test_a_label_that_looks_like_a_slip_is_pointed_out(tmp_path, capsys):
     read(write(tmp_path, "1.5,cat\n2.5,dog\n" * 10 + "3,Cat.\n"), labelled=True)
     assert "'Cat.' (1 of the rows) is a class apart from 'cat'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("mark", ["NA", "null", "nan", "?"])
+def test_a_label_that_is_taken_for_a_gap_is_named_and_can_be_kept(tmp_path, capsys, mark):
+    rows = f"1.5,EU\n2.5,{mark}\n3.5,AS\n" * 4
+    path = write(tmp_path, f"x,region\n{rows}NA,EU\n4.5,\n")
+    assert read(path, labelled=True).labels == ["EU", "AS"] * 4
+    told = capsys.readouterr().err
+    assert f"'{mark}' is taken for a gap, in 4 rows. If it is a class, give --keep-label" in told
+    assert read(path, labelled=True, keep_label=[mark]).labels == ["EU", mark, "AS"] * 4
+    read(path, labelled=True, missing=[mark])
+    assert "--keep-label" not in capsys.readouterr().err

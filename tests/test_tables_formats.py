@@ -109,6 +109,9 @@ def test_libsvm_indices_may_be_unsorted_and_rows_empty(tmp_path):
     [
         ("1 1000000000000:1", "line 4: index 1000000000000 is past the limit"),
         ("1 " + "9" * 400 + ":1", "line 4: index .* is past the limit"),
+        ("1 100001:1", "line 4: index 100001 is past the limit"),
+        ("1 100000:1\n1 0:1 1" + "0" * 30 + ":1", r"line 5: index 1e\+30 is past the limit"),
+        ("1,2 1:1", "line 4: '1,2' lists several labels"),
         ("1 2:1 1:3 2:4", "line 4: index 2 appears twice"),
         ("1 1:2 2:x", "line 4: '2:x' is not"),
         ("1 1:2 3 4:5:6", "line 4: '3' is not"),
@@ -124,6 +127,19 @@ def test_libsvm_faults_are_named(tmp_path, line, message):
         read(write(tmp_path, f"0 1:1\n1 2:1\n0 1:2\n{line}\n"), labelled=True)
 
 
+@pytest.mark.parametrize("base", [0, 1])
+def test_the_highest_libsvm_index_is_read(tmp_path, base):
+    path = write(tmp_path, f"0 100000:7\n1 {base}:5\n")
+    assert read(path, columns=f"1,{100_001 - base}").X.tolist() == [[0, 7], [5, 0]]
+
+
+def test_a_multilabel_file_has_points_but_no_classes(tmp_path):
+    path = write(tmp_path, "1,2 1:0.5 2:3\n1,20 1:1.5\n" * 3)
+    assert read(path).X.tolist() == [[0.5, 3], [1.5, 0]] * 3
+    with pytest.raises(InputError, match="line 1: '1,2' lists several labels"):
+        read(path, labelled=True)
+
+
 def test_arff_quotes_gaps_and_other_attributes(tmp_path, capsys):
     text = (
         "@relation r\n@attribute class {'a, b','it\\'s'}\n@attribute 'x y' real\n"
@@ -132,8 +148,6 @@ def test_arff_quotes_gaps_and_other_attributes(tmp_path, capsys):
     found = read(write(tmp_path, text), labelled=True)
     assert (found.X.tolist(), found.labels, found.names) == ([[1], [2]], ["a, b", "it's"], ("x y",))
     assert "line 8" in capsys.readouterr().err
-    with pytest.raises(InputError, match="sparse ARFF"):
-        read(write(tmp_path, "@relation r\n@attribute x real\n@data\n{0 1}\n"))
 
 
 def test_arrays_keep_their_type_and_refuse_what_is_not_a_number(tmp_path):
@@ -261,3 +275,27 @@ def test_published_files_need_no_flags(shared, name, shape, counts):
         assert_array_equal(found.X, load_svmlight_file(path)[0].toarray())
     elif name.startswith("kaggle"):
         assert_allclose(found.X, load_breast_cancer().data)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "n_classes"),
+    [
+        ("hash_ids_multiline.csv", (40, 2), None),
+        ("new_errors.xlsx", (98, 2), 2),
+        ("inline_comment.arff", (30, 2), 2),
+        ("weights.arff", (30, 2), 2),
+        ("na_class.arff", (30, 2), 3),
+        ("hash_class.arff", (30, 2), 3),
+        ("escape.arff", (30, 2), 3),
+        ("types.arff", (30, 1), 2),
+        ("scipy_sparse.npz", (100, 2), None),
+        ("v4.mat", (100, 2), None),
+        ("workspace.mat", (100, 2), None),
+        ("string_var.mat", (100, 2), 2),
+        ("named_index.parquet", (100, 2), 2),
+        ("parts", (98, 2), 2),
+    ],
+)
+def test_files_that_other_programs_wrote(shared, name, shape, n_classes):
+    found = read(shared / "cases" / name, labelled=n_classes is not None)
+    assert (found.X.shape, found.labels and len(set(found.labels))) == (shape, n_classes)

@@ -219,6 +219,32 @@ def test_a_last_line_is_cut_short_only_if_it_is_unfinished(tmp_path, capsys):
     assert "cut short" not in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("decimal", ".,")
+@pytest.mark.parametrize(
+    "number", ["000000000000000000731.625", "0.00012345678901234567", "-0." + "0" * 24 + "5"]
+)
+def test_leading_zeros_cost_no_digits(tmp_path, number, decimal):
+    text = f"x;y\n{number};1.5\n2.5;3.5\n".replace(".", decimal)
+    assert read(write(tmp_path, text)).X[0, 0] == float(number)
+
+
+def test_rows_with_marked_ids_are_no_comments(tmp_path):
+    rows = '#1,"two\nlines",a,b,1\n# an aside, "unclosed\n#2,c,d,e,2\n' * 3
+    assert read(write(tmp_path, "tag,p,q,r,x\n" + rows)).X.tolist() == [[1], [2]] * 3
+
+
+@pytest.mark.parametrize(
+    ("first", "is_hinted"), [("1,2", True), ("2019,2020", True), ("1,0", False)]
+)
+def test_a_wild_first_row_gets_a_hint(tmp_path, capsys, first, is_hinted):
+    rows = "".join(f"{np.cos(t):.4f},{np.sin(t):.4f}\n" for t in range(1, 50))
+    path = write(tmp_path, f"{first}\n{rows}")
+    assert len(read(path).X) == 50
+    assert ("give --header" in capsys.readouterr().err) == is_hinted
+    read(path, header=False)
+    assert "--header" not in capsys.readouterr().err
+
+
 def test_a_comma_past_the_sample_is_not_taken_for_thousands(tmp_path):
     path = write(tmp_path, "x\ty\n" + "1\t2\n" * 2000 + "1,234\t2\n")
     with pytest.raises(InputError, match=r"line 2002, column 1.*--decimal"):

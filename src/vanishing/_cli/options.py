@@ -77,6 +77,7 @@ _READING_FLAGS = (
     _flag("skip", int, metavar="N", min=0, help="How many lines stand above the table."),
     _flag("encoding", str, metavar="NAME", help="The text encoding, such as utf-8 or cp1251."),
     _flag("missing", list[str], metavar="TEXT", help="One more mark of a gap: NaN or -999, say."),
+    _flag("keep_label", list[str], metavar="TEXT", help="A label that is no gap: NA, say."),
     _flag("sheet", str, metavar="NAME", help="The sheet, or the array of an npz or mat file."),
     _flag("index_base", int, metavar="0|1", min=0, max=1, help="A LIBSVM file's first index."),
     _flag("scheduler", str, metavar="ADDRESS", help="Run on the Dask cluster at this address."),

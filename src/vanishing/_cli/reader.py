@@ -1,5 +1,6 @@
 """Read the tables that a command is given, and say what was decided about them."""
 
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -108,7 +109,13 @@ class Reader(Scratch):
         self, table: Table, roles: Roles, missing: Missing, *, many_labels: bool
     ) -> Dataset:
         selection = Selection(roles.features, roles.label, table.names, missing)
-        return Dataset.survey(table, selection, self.cluster, many_labels=many_labels)
+        data = Dataset.survey(table, selection, self.cluster, many_labels=many_labels)
+        for text, count in data.census.gap_labels.most_common(5):
+            console.note(
+                f"The label {quoted(text)} is taken for a gap, in {counted(count, 'row')}. "
+                f"If it is a class, give --keep-label {shlex.quote(text)}."
+            )
+        return data
 
     def _training(self, data: Dataset, labels: Any, record: Record) -> Training:
         all_names = filled_names(data.table)

@@ -1,59 +1,181 @@
-"""Weka's ARFF: declarations, then comma-separated rows."""
+"""Weka's ARFF: declarations, then dense or sparse rows.
+
+`scipy.io.arff` has no strings or sparse rows, and liac-arff no dates, weights or trailing comments.
+Neither streams.
+"""
 
 import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from vanishing._errors import InputError
 from vanishing._io.tables.delimited import Layout, text_pieces
-from vanishing._io.tables.dialect import Dialect
+from vanishing._io.tables.dialect import SPACES, Dialect, TextRow
 from vanishing._io.tables.names import names_label
 from vanishing._io.tables.source import Source
-from vanishing._io.tables.table import Origin, Table, distinct_names
-
-_ATTRIBUTE = re.compile(
-    r"""@attribute\s+(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^\s{]+))\s*(\S.*)""", re.I
+from vanishing._io.tables.table import (
+    FRAME_CELLS,
+    Declared,
+    Origin,
+    Table,
+    cut_short,
+    distinct_names,
+    quoted,
 )
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]++)\s*(\S.*)", re.IGNORECASE)
+_BEFORE_COMMENT = re.compile(rf"""(?:[^'"%]+|{_QUOTED}|['"])*+""")
+_WEIGHT = re.compile(r"[,\s]\{\s*[-+.\deE]+\s*\}$")
+_CELLS = {
+    ",": re.compile(rf"(?:^|,)\s*((?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)"),
+    SPACES: re.compile(rf"{_QUOTED}|\S+"),
+}
+_ENTRY = re.compile(rf"\s*([0-9]{{1,9}})\s+({_QUOTED}|[^,\s]+)\s*(?:,|$)")
+#: An escape that pandas lacks, or a question mark that it would not see as a whole cell.
+_IRREGULAR = {b"\\": re.compile(rb"\\[tnr]"), b"?": re.compile(rb"\?(?:[^,\n]|(?<=\t\?))")}
+_ESCAPES = {"t": "\t", "n": "\n", "r": "\r"}
+
+
+class _Attribute(NamedTuple):
+    name: str
+    #: None for numbers.
+    kind: Declared | None
+    #: Its value in a sparse row that leaves it out.
+    default: str
+
+
+@dataclass(frozen=True)
+class _ArffDialect(Dialect):
+    file: str = ""
+    defaults: tuple[str, ...] = ()
+
+    def is_regular(self, data: bytes) -> bool:
+        marks = b"%{\0'\"".replace(self.quote.encode(), b"")
+        return not any(mark in data for mark in marks) and not any(
+            mark in data and pattern.search(data) for mark, pattern in _IRREGULAR.items()
+        )
+
+    def records(self, lines: Iterable[str], first_line: int = 1) -> Iterator[TextRow]:
+        for number, line in enumerate(lines, first_line):
+            try:
+                yield TextRow(number, self.split(line))
+            except ValueError as error:
+                raise InputError(f"{self.file}, line {number}: {error}. Correct it.") from None
+
+    def split(self, line: str) -> list[str]:
+        line = _uncommented(line)
+        if line.endswith("}"):
+            line = _WEIGHT.sub("", line).rstrip().removesuffix(",").rstrip()
+        if line.startswith("{"):
+            return self._sparse_cells(line)
+        return [*map(_value, _CELLS[self.delimiter].findall(line))] if line else []
+
+    def _sparse_cells(self, line: str) -> list[str]:
+        if not line.endswith("}") or _ENTRY.sub("", line[1:-1]).strip():
+            raise ValueError("a sparse row must look like {0 1.5, 3 yes}")
+        cells = list(self.defaults)
+        for index, cell in _ENTRY.findall(line[1:-1]):
+            if int(index) >= len(cells):
+                raise ValueError(f"index {index} is past the last attribute, {len(cells) - 1}")
+            cells[int(index)] = _value(cell)
+        return cells
 
 
 def is_arff(lines: list[str]) -> bool:
-    first = next((text for line in lines if (text := line.strip()) and text[0] != "%"), "")
+    first = next(filter(None, map(_uncommented, lines)), "")
     return first.lower().startswith(("@relation", "@attribute"))
 
 
 def open_arff(source: Source) -> Table:
     """Open the file. Its label is the nominal attribute called class, or else a last one."""
-    names, kinds, n_lines = _declarations(source)
-    rows = [text for line in source.head(n_lines) if (text := line.strip()) and text[0] != "%"]
-    if rows and rows[0].startswith("{"):
-        raise InputError(
-            f"{source.name} is sparse ARFF, which is not read. Save it from Weka as LIBSVM or CSV."
-        )
-    text = "".join(kinds + rows)
-    delimiter = "\t" if rows and "," not in rows[0] else ","
-    dialect = Dialect(delimiter, '"' if text.count('"') > text.count("'") else "'", "\\")
-    layout = Layout(dialect, len(names), len(names))
-    nominal = [column for column, kind in enumerate(kinds) if kind.startswith("{")]
+    attributes, n_lines = _declarations(source)
+    names, width = distinct_names(each.name for each in attributes), len(attributes)
+    rows = [*filter(None, map(_uncommented, source.head(n_lines)))] or [""]
+    text, is_sparse = "".join(rows), rows[0].startswith("{")
+    dialect = _ArffDialect(
+        delimiter="," if is_sparse or "," in rows[0] else SPACES,
+        quote='"' if text.count('"') > text.count("'") else "'",
+        escape="\\",
+        gap="?",
+        file=source.name,
+        defaults=tuple(each.default for each in attributes),
+    )
+    remarks, last = [], source.unfinished_line()
+    if trim := len(last) * _is_cut_short(source.decode(last), dialect):
+        remarks.append(cut_short(source.name, source.decode(last)))
+    if any(map(_WEIGHT.search, rows)):
+        remarks.append(f"The weights of the rows in {source.name} are ignored.")
+    # Sparse rows grow when they are filled in, so fewer bytes of them make a piece.
+    size = max(FRAME_CELLS // max(width, 1), 1) * len(text) // len(rows) if is_sparse else None
+    layout = Layout(dialect, width, width, width, has_empty_rows=True)
+    declared = {column: each.kind for column, each in enumerate(attributes) if each.kind}
+    nominal = [column for column, kind in declared.items() if kind is Declared.NOMINAL]
     labels = [column for column in nominal if names_label(names[column])]
-    labels += [column for column in nominal if column == len(names) - 1]
+    labels += [column for column in nominal if column == width - 1]
     return Table(
         source.name,
-        len(names),
-        text_pieces(source, Origin(source.name, "line"), layout, n_lines),
+        width,
+        text_pieces(source, Origin(source.name, "line"), layout, n_lines, trim, size),
         (*source.wrapping, "ARFF"),
-        distinct_names(names),
+        names,
         labels[0] if labels else None,
+        remarks=tuple(remarks),
+        declared=declared,
     )
 
 
-def _declarations(source: Source) -> tuple[list[str], list[str], int]:
-    """Each attribute's name and type, and the number of lines above the data."""
-    names, kinds = list[str](), list[str]()
+def _declarations(source: Source) -> tuple[list[_Attribute], int]:
+    """The attributes, and the number of lines above the data."""
+    attributes = list[_Attribute]()
     for number, line in enumerate(source.lines(), 1):
-        text = source.decode(line).strip()
+        text = _uncommented(source.decode(line))
         if text.lower().startswith("@data"):
-            return names, kinds, number
+            return attributes, number
         if text.lower().startswith("@attribute"):
-            if not (found := _ATTRIBUTE.fullmatch(text)):
-                raise InputError(f"{source.name}, line {number}: @attribute needs a name and type.")
-            names.append(re.sub(r"\\(.)", r"\1", found[1] or found[2] or found[3] or ""))
-            kinds.append(found[4])
+            try:
+                attributes.append(_attribute(text))
+            except ValueError as error:
+                raise InputError(f"{source.name}, line {number}: {error}.") from None
     raise InputError(f"{source.name} starts like ARFF, but has no @data line.")
+
+
+def _attribute(line: str) -> _Attribute:
+    if not (found := _ATTRIBUTE.fullmatch(line)):
+        raise ValueError("@attribute needs a name and type")
+    name, kind = _value(found[1]), found[2]
+    if kind.startswith("{"):
+        first = _CELLS[","].findall(kind[1:].removesuffix("}"))[0]
+        return _Attribute(name, Declared.NOMINAL, _value(first))
+    if (word := kind.split()[0].lower()) == "relational":
+        raise ValueError(
+            f"{quoted(name)} is relational, so each row holds a table of its own. Flatten it "
+            "first, as Weka's MultiInstanceToPropositional filter does"
+        )
+    declared = {"string": Declared.TEXT, "date": Declared.DATES}.get(word)
+    return _Attribute(name, declared, "" if declared else "0")
+
+
+def _is_cut_short(line: str, dialect: _ArffDialect) -> bool:
+    try:
+        return not line.startswith("@") and 0 < len(dialect.split(line)) < len(dialect.defaults)
+    except ValueError:
+        return True
+
+
+def _uncommented(line: str) -> str:
+    found = _BEFORE_COMMENT.match(line) if "%" in line else None
+    return (found[0] if found else line).strip()
+
+
+def _value(cell: str) -> str:
+    """A cell without its quotes and escapes. Only a bare question mark is a gap."""
+    cell = cell.strip()
+    if cell[:1] not in "'\"" or not cell:
+        return "" if cell == "?" else cell
+    if len(cell) < 2 or cell[-1] != cell[0]:
+        raise ValueError("a quote is opened and never closed")
+    if "\\" not in cell:
+        return cell[1:-1]
+    return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), cell[1:-1])

@@ -1,12 +1,11 @@
-"""NumPy's npy and npz files, and MATLAB's mat files."""
+"""NumPy's npy and npz files, and the table among several named arrays."""
 
 import math
 import re
-import warnings
-import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from vanishing._io.tables.source import Source
 from vanishing._io.tables.table import (
     FRAME_CELLS,
     Cells,
+    Declared,
     Hints,
     NoRowsError,
     Origin,
@@ -55,48 +55,41 @@ class NpyPiece(Piece):
 
 
 def open_npy(source: Source) -> Table:
-    _refuse_objects(source.name, source.start(128))
-    with decoding(source.name, "a NumPy array"):
+    with decoding(source.name, "a NumPy array"), source.path.open("rb") as file:
+        _refuse_objects(source.name, _npy_header(file)[2])
         array = np.load(source.path, mmap_mode="r")
     n_columns, origin = _width(source.name, array), Origin(source.name, has_gaps=False)
     pieces = [NpyPiece(origin, source.path, part) for part in _parts(len(array), n_columns)]
     names = array.dtype.names and distinct_names(array.dtype.names)
-    return Table(source.name, n_columns, pieces, (*source.wrapping, "NumPy array"), names)
+    layout = (*source.wrapping, "NumPy array")
+    return Table(source.name, n_columns, pieces, layout, names, declared=_declared([array]))
 
 
 def open_npz(source: Source, hints: Hints) -> Table:
-    with decoding(source.name, "a NumPy archive"), zipfile.ZipFile(source.path) as archive:
-        members = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-        shapes = {name: _npy_shape(archive, name) for name in members}
+    with decoding(source.name, "a NumPy archive"), np.load(source.path) as archive:
+        if {"format", "shape", "data"} <= set(archive):
+            matrix = _sparse_matrix(source.path)
+            return open_arrays(source, {"X": matrix.shape}, lambda _: matrix, hints)
+        members = [name for name in archive.zip.namelist() if name.endswith(".npy")]
+        headers = {name[:-4]: _npy_header(archive.zip.open(name)) for name in members}
 
         def load(name: str) -> Array:
-            with archive.open(f"{name}.npy") as file:
-                _refuse_objects(f"{source.name}, array '{name}',", file.read(128))
-                file.seek(0)
-                return np.lib.format.read_array(file)
+            _refuse_objects(f"{source.name}, array '{name}',", headers[name][2])
+            return archive[name]
 
-        return _open_arrays(source, shapes, load, hints)
+        return open_arrays(source, {name: each[0] for name, each in headers.items()}, load, hints)
 
 
-def open_mat(source: Source, hints: Hints) -> Table:
-    from scipy.io import loadmat, whosmat
+def _sparse_matrix(path: Path) -> Matrix:
+    from scipy.sparse import load_npz
 
-    def load(name: str) -> Matrix:
-        value = loadmat(source.path, appendmat=False, variable_names=[name])[name]
-        if hasattr(value, "tocsr"):
-            return value.tocsr()
-        if value.dtype.kind == "O":  # A cell array of labels.
-            return np.array(["".join(map(str, np.ravel(cell))) for cell in value.ravel()])
-        return value
-
-    with decoding(source.name, "a MATLAB file"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        variables = whosmat(source.path, appendmat=False)
-        shapes = {name: shape for name, shape, kind in variables if kind != "struct"}
-        return _open_arrays(source, shapes, load, hints)
+    matrix = load_npz(path)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()  # SciPy would follow an index that is out of bounds.
+    return matrix.tocsr()
 
 
-def _open_arrays(
+def open_arrays(
     source: Source, shapes: _Shapes, load: Callable[[str], Matrix], hints: Hints
 ) -> Table:
     """A matrix with the vector of its labels, or else vectors of one length as columns."""
@@ -125,7 +118,8 @@ def _open_arrays(
         for part in _parts(arrays[0].shape[0], n_columns)
     ]
     position = None if label is None else n_columns - 1
-    return Table(source.name, n_columns, pieces, (*source.wrapping, layout), names, position, label)
+    notes, declared = (*source.wrapping, layout), _declared(arrays)
+    return Table(source.name, n_columns, pieces, notes, names, position, label, declared=declared)
 
 
 def _main_array(file: str, shapes: _Shapes, hints: Hints) -> str | None:
@@ -164,15 +158,25 @@ def _is_vector(shape: tuple[int, ...]) -> bool:
     return len(shape) == 1 or (len(shape) == 2 and min(shape) == 1)
 
 
-def _npy_shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
-    with archive.open(f"{name}.npy") as file:
-        if np.lib.format.read_magic(file) == (1, 0):
-            return np.lib.format.read_array_header_1_0(file)[0]
-        return np.lib.format.read_array_header_2_0(file)[0]
+def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
 
 
-def _refuse_objects(name: str, header: bytes) -> None:
-    if b"'|O'" in header:
+def _declared(arrays: list[Matrix]) -> dict[int, Declared]:
+    """The vectors and fields of text. A matrix of text is what NumPy makes of any mixed table."""
+    declared, column = {}, 0
+    for array in arrays:
+        for part in [array[field] for field in array.dtype.names or ()] or [array]:
+            if part.ndim == 1 and part.dtype.kind in "US":
+                declared[column] = Declared.TEXT
+            column += math.prod(part.shape[1:])
+    return declared
+
+
+def _refuse_objects(name: str, dtype: np.dtype[Any]) -> None:
+    if dtype.hasobject:
         raise InputError(
             f"{name} holds Python objects, and loading those could run code. "
             "Save it again after .astype(float) or .astype(str)."
@@ -201,8 +205,6 @@ def _cells(arrays: tuple[Matrix, ...], start: int) -> Cells:
     for array in map(dense, arrays):
         for block in [array[field] for field in array.dtype.names or ()] or [array]:
             block = block.reshape(len(block), -1)
-            if block.dtype.kind == "S":
-                block = np.char.decode(block, errors="replace")
             native = block.astype(block.dtype.newbyteorder("="))
             frames.append(pd.DataFrame(native, copy=False))
     frame = pd.concat(frames, axis=1, ignore_index=True) if len(frames) > 1 else frames[0]

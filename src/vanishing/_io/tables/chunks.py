@@ -1,7 +1,7 @@
 """Turn the cells of chosen columns into numbers and labels, whatever format they came from."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from vanishing._errors import InputError
-from vanishing._io.tables.numbers import GAPS, TRUTHS, is_gap, is_number, to_number
+from vanishing._io.tables.numbers import TRUTHS, UNCALCULATED, is_gap, is_number, to_number
 from vanishing._io.tables.table import Cells, Origin, Piece, clean_text, quoted
 from vanishing._typing import Array, Floats, Indices
 
@@ -34,6 +34,10 @@ class Chunk(NamedTuple):
     origin: Origin
     places: Any
     n_skipped: int
+    #: The coarsest type of float in which a column was stored. `X` may need a wider one.
+    precision: np.dtype[Any]
+    #: How many rows carry each label, such as NA, that was taken for a gap unasked.
+    gap_labels: Counter[str]
 
 
 @dataclass(frozen=True)
@@ -75,21 +79,23 @@ class Selection:
 
     def _chunk(self, cells: Cells, origin: Origin) -> Chunk:
         frame = cells.frame
-        X = self._numbers(frame, origin)
+        chosen = frame.iloc[:, list(self.features)]
+        X = self._numbers(chosen, origin)
+        precision = coarsest(*set(chosen.dtypes))
         complete: Any = np.ones(len(X), bool)
         if X.dtype.kind == "f" and not np.isfinite(X).all():
             self._refuse_non_finite(X, frame.index, origin)
             complete = ~np.isnan(X).any(axis=1)
         if self.missing.numbers and (marked := np.isin(X, self.missing.numbers)).any():
             X, complete = np.where(marked, np.nan, X), complete & ~marked.any(axis=1)
-        codes, spellings = None, list[str]()
+        codes, spellings, gaps = None, list[str](), Counter[str]()
         if self.label is not None:
-            codes, spellings = self._labels(frame[self.label])
+            codes, spellings, gaps = self._labels(frame[self.label], self.label, origin)
             complete &= codes >= 0
-        return Chunk(X, codes, spellings, complete, origin, frame.index, cells.n_skipped)
+        places, n_skipped = frame.index, cells.n_skipped
+        return Chunk(X, codes, spellings, complete, origin, places, n_skipped, precision, gaps)
 
-    def _numbers(self, frame: pd.DataFrame, origin: Origin) -> Array:
-        chosen = frame.iloc[:, list(self.features)]
+    def _numbers(self, chosen: pd.DataFrame, origin: Origin) -> Array:
         is_text = [dtype.kind not in "biuf" for dtype in chosen.dtypes]
         if not any(is_text):
             dtype = np.result_type(*set(chosen.dtypes), np.uint8)
@@ -97,7 +103,7 @@ class Selection:
             return chosen.to_numpy(np.float64 if dtype.itemsize > 4 else dtype)
         X = np.empty(chosen.shape, order="F")
         for place, column in enumerate(self.features):
-            cells = frame[column]
+            cells = chosen[column]
             X[:, place] = self._parsed(cells, column, origin) if is_text[place] else cells
         return X
 
@@ -126,6 +132,11 @@ class Selection:
     def _bad_cell(self, origin: Origin, place: int, column: int, text: str) -> InputError:
         name = f" ({quoted(self.names[column])})" if self.names and self.names[column] else ""
         where = f"{origin.at(place)}, column {column + 1}{name}"
+        if text == UNCALCULATED:
+            return InputError(
+                f"{where}: the workbook's formulas were never calculated, so this one has no "
+                "value. Open it in Excel or LibreOffice, recalculate it and save it."
+            )
         if (value := to_number(text, origin.decimal)) is not None:
             kind = "NaN" if math.isnan(value) else "infinity"
             return InputError(
@@ -144,12 +155,19 @@ class Selection:
             + (" If this is a header or a title, give --header or --skip." if may_be_title else "")
         )
 
-    def _labels(self, cells: pd.Series) -> tuple[Indices, list[str]]:
+    def _labels(
+        self, cells: pd.Series, column: int, origin: Origin
+    ) -> tuple[Indices, list[str], Counter[str]]:
         codes, texts = factorized(cells)
-        gaps = [
-            text in GAPS or text.lower() == "nan" or self.missing.covers(text) for text in texts
-        ]
-        return np.where(np.array([*gaps, True])[codes], -1, codes), texts
+        unasked, absent = Counter[str](), np.ones(len(texts) + 1, bool)  # The last is for code -1.
+        for code, text in enumerate(texts):
+            if text == UNCALCULATED:
+                raise self._bad_cell(origin, cells.index[np.argmax(codes == code)], column, text)
+            absent[code] = not text or self.missing.covers(text)
+            if text in origin.label_gaps and not absent[code]:
+                absent[code] = True
+                unasked[text] += int(np.count_nonzero(codes == code))
+        return np.where(absent[codes], -1, codes), texts, unasked
 
 
 def factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
@@ -161,11 +179,26 @@ def factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
     if values.dtype.kind == "f":
         texts = [str(value).removesuffix(".0") for value in values.to_numpy()]
         return codes, texts
-    return codes, [clean_text(str(value)) for value in values.tolist()]
+    return codes, [clean_text(_as_text(value)) for value in values.tolist()]
+
+
+def _as_text(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def coarsest(*dtypes: Any) -> np.dtype[Any]:
+    """The narrowest type of float among `dtypes` and float64."""
+    return min(
+        [np.dtype(float), *(each for each in dtypes if each.kind == "f")], key=lambda t: t.itemsize
+    )
 
 
 def read_ahead(streams: Iterable[Iterator[T]]) -> Iterator[Iterator[T]]:
-    """The same streams, each with its next item under way in a thread. Parsing releases the GIL."""
+    """The same streams, each with its next item under way in a thread. Parsing releases the GIL.
+
+    `Executor.map` before Python 3.14, and joblib, run on however slowly their results are taken,
+    and so would hold the whole file.
+    """
     pool = ThreadPoolExecutor(_THREADS)
 
     def resumed(stream: Iterator[T], upcoming: Future[Any]) -> Iterator[T]:

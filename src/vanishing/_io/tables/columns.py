@@ -10,8 +10,8 @@ import pandas as pd
 from vanishing._errors import InputError
 from vanishing._io.tables.chunks import Missing, factorized, read_ahead
 from vanishing._io.tables.names import folded
-from vanishing._io.tables.numbers import TRUTHS, is_gap, is_number, to_number
-from vanishing._io.tables.table import NoRowsError, Table, clean_text, listed, quoted
+from vanishing._io.tables.numbers import GAPS, TRUTHS, is_gap, is_value, to_number
+from vanishing._io.tables.table import Declared, NoRowsError, Table, clean_text, listed, quoted
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 5000, 2**20
 _DATE = re.compile(
@@ -57,13 +57,21 @@ def profiles(table: Table, missing: Missing) -> list[Profile]:
     random = np.random.default_rng(0)
     picks = [np.sort(random.permutation(len(frame))[:share]) for frame in frames]
     sample = pd.concat([frame.iloc[rows] for frame, rows in zip(frames, picks, strict=True)])
-    decimal = table.pieces[0].origin.decimal
-    return [_profile(cells, picks[0], decimal, missing) for _, cells in sample.items()]
+    columns = range(table.n_columns)
+    return [_profile(table, column, sample[column], picks[0], missing) for column in columns]
 
 
-def _profile(cells: pd.Series, rows: np.ndarray, decimal: str | None, missing: Missing) -> Profile:
+def _profile(
+    table: Table, column: int, cells: pd.Series, rows: np.ndarray, missing: Missing
+) -> Profile:
     """`rows` says where in the first frame each of the first cells stood."""
-    is_date = False
+    origin, declared = table.pieces[0].origin, table.declared.get(column)
+    is_date, is_text = declared is Declared.DATES, declared is Declared.TEXT
+
+    def is_filled(text: str) -> bool:
+        is_word = text not in origin.label_gaps and (is_text or text in GAPS)
+        return (is_word or not is_gap(text)) and not missing.covers(text)
+
     if cells.dtype.kind in "biuf":
         values = cells.to_numpy(float)
         numbers = values[~np.isnan(values)]
@@ -72,20 +80,20 @@ def _profile(cells: pd.Series, rows: np.ndarray, decimal: str | None, missing: M
     else:
         codes, texts = factorized(cells)
         counts = np.bincount(codes[codes >= 0], minlength=len(texts))
-        filled = np.array([not (is_gap(text) or missing.covers(text)) for text in texts], bool)
-        numeric = np.array([is_number(text) or text.lower() in TRUTHS for text in texts], bool)
-        parsed = [TRUTHS.get(text.lower(), to_number(text, decimal)) for text in texts]
+        filled = np.array([*map(is_filled, texts)], bool)
+        numeric = np.array([*map(is_value, texts)], bool)
+        parsed = [TRUTHS.get(text.lower(), to_number(text, origin.decimal)) for text in texts]
         values = np.array([*parsed, None], float)[codes]
         n_filled, n_numbers = counts[filled].sum(), counts[filled & numeric].sum()
         n_distinct = len({text for text, kept in zip(texts, filled, strict=True) if kept})
-        is_date = 2 * sum(bool(_DATE.fullmatch(text)) for text in texts[:50]) > len(texts[:50])
+        is_date |= 2 * sum(bool(_DATE.fullmatch(text)) for text in texts[:50]) > len(texts[:50])
     numbers = values[np.isfinite(values)]
     offsets = values[: len(rows)] - rows
     return Profile(
         len(cells),
         int(n_filled),
         n_distinct,
-        n_numbers / max(n_filled, 1),
+        0 if is_text else n_numbers / max(n_filled, 1),
         is_date,
         is_whole=bool((numbers == numbers.round()).all()),
         low=float(numbers.min(initial=np.inf)),

@@ -10,7 +10,7 @@ import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, Part, PartRows, Rows
 from vanishing._errors import InputError
-from vanishing._io.tables.chunks import Chunk, Selection, read_ahead
+from vanishing._io.tables.chunks import Chunk, Selection, coarsest, read_ahead
 from vanishing._io.tables.labels import Classes, require_few_classes
 from vanishing._io.tables.table import NoRowsError, Piece, Table, counted, listed
 from vanishing._limits import MAX_CLASSES
@@ -37,6 +37,9 @@ class Census:
     #: How many complete rows carry each spelling of a label.
     labels: Counter[str] = field(default_factory=Counter)
     dtype: np.dtype[Any] = field(default_factory=lambda: np.dtype(np.uint8))
+    #: As in `Chunk`.
+    precision: np.dtype[Any] = field(default_factory=coarsest)
+    gap_labels: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def of(cls, chunk: Chunk) -> "Census":
@@ -48,7 +51,13 @@ class Census:
                 if count:
                     labels[chunk.spellings[code]] += count
         n_complete = len(chunk.X) - len(incomplete)
-        return cls(n_complete, len(incomplete), chunk.n_skipped, gaps, labels, chunk.X.dtype)
+        found = (gaps, labels, chunk.X.dtype, chunk.precision, chunk.gap_labels)
+        return cls(n_complete, len(incomplete), chunk.n_skipped, *found)
+
+    @property
+    def stored(self) -> np.dtype[Any]:
+        """The type that tells how finely the values are rounded, as `Rows.dtype` does."""
+        return self.precision if self.precision.itemsize < 8 else self.dtype
 
     def add(self, later: "Census") -> None:
         self.n_complete += later.n_complete
@@ -57,6 +66,8 @@ class Census:
         self.gaps = (self.gaps + later.gaps)[:_EXAMPLES]
         self.labels.update(later.labels)
         self.dtype = np.result_type(self.dtype, later.dtype)
+        self.precision = coarsest(self.precision, later.precision)
+        self.gap_labels.update(later.gap_labels)
 
     def where_gaps_are(self, table: Table) -> str:
         places = [
@@ -124,7 +135,9 @@ class Dataset:
                 f"{table.name} has a gap in every row ({counted(census.n_incomplete, 'row')}). "
                 "Choose --columns that are filled in."
             )
-        classes = None if selection.label is None else Classes.of(census.labels)
+        classes = None
+        if selection.label is not None:
+            classes = Classes.of(census.labels, table.is_spelled_exactly(selection.label))
         return cls(
             table, selection, census, classes, _Kept.of(kept, census, classes) if kept else None
         )
@@ -134,14 +147,16 @@ class Dataset:
     ) -> Rows:
         """The complete rows. A row of class ``k`` is labelled ``values[k]``."""
         if (kept := self.kept) is not None:
-            return ArrayRows(kept.X, None if values is None else values[kept.classes], names)
+            held = ArrayRows(kept.X, None if values is None else values[kept.classes], names)
+            held.dtype = self.census.stored
+            return held
         labels = None
         if self.classes is not None and values is not None:
             labels = _Labeller(self.classes.code_of, values)
         parts: list[Part] = [
             partial(_blocks, piece, self.selection, labels) for piece in self.table.pieces
         ]
-        n_columns, dtype = len(self.selection.features), self.census.dtype
+        n_columns, dtype = len(self.selection.features), self.census.stored
         rows = PartRows(parts, n_columns, dtype, names, has_labels=labels is not None)
         return rows if on is None else on.rows(rows)
 

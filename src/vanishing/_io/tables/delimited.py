@@ -5,14 +5,23 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from vanishing._errors import InputError
-from vanishing._io.tables.dialect import SPACES, Dialect, TextRow, detect_dialect, usual_width
-from vanishing._io.tables.header import Heading, find_heading, is_footer
-from vanishing._io.tables.numbers import GAPS, decimal_mark, is_number
+from vanishing._io.tables.dialect import (
+    MARKED_ID,
+    SPACES,
+    Dialect,
+    TextRow,
+    detect_dialect,
+    usual_width,
+)
+from vanishing._io.tables.header import Heading, find_heading, is_footer, starts_wild
+from vanishing._io.tables.numbers import GAPS, decimal_mark, is_gap, is_value, label_gaps
 from vanishing._io.tables.source import Source, Span
 from vanishing._io.tables.table import (
     Cells,
@@ -28,9 +37,8 @@ from vanishing._io.tables.table import (
 
 #: Bytes in one piece. pandas has a fixed cost for each column, so wide tables get larger pieces.
 PIECE_BYTES, _BYTES_PER_COLUMN = 2**22, 2**14
-_COMMENT_LINE = re.compile(rb"\n[ \t]*(?:[#%]|//)")
 _CUT_NUMBER = re.compile(r"\+|[+-]?[\d.,]+[eE][+-]?")
-_NA_VALUES = sorted(GAPS)
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 @dataclass(frozen=True)
@@ -41,14 +49,26 @@ class Layout:
     n_columns: int
     #: A row with fewer cells has lost one, and there is no telling which.
     n_required: int
-    #: Whether the first column holds text, so that a full row may start like a comment.
-    text_first: bool = False
+    #: How many cells most rows have, with those that trailing delimiters make.
+    n_usual: int
+    #: The columns that are known to hold numbers.
+    numeric: tuple[int, ...] = ()
+    #: Whether a line of empty cells is a row of gaps. If not, it is skipped like a blank line.
+    has_empty_rows: bool = False
 
-    def is_row(self, comment: TextRow) -> bool:
-        """Whether a line that starts like a comment is data, with a label or id such as #7."""
-        is_full = self.n_required <= len(comment.cells) and comment.n_filled <= self.n_columns
-        n_numbers = sum(map(is_number, comment.cells[1:]))
-        return self.text_first and is_full and 2 * n_numbers >= comment.n_filled - 1 > 0
+    def is_row(self, record: TextRow) -> bool:
+        """Whether a line is data. It may start like a comment, with a label or id such as #7."""
+        if record.comment is None:
+            return any(record.cells) or (
+                self.has_empty_rows and len(record.cells) >= self.n_required
+            )
+        if 0 in self.numeric or len(record.cells) < self.n_required:
+            return False
+        cells = [record.cells[column] for column in self.numeric if column < len(record.cells)]
+        filled = [cell for cell in cells if not is_gap(cell)]
+        if not filled:
+            return bool(MARKED_ID.fullmatch(record.cells[0]))
+        return record.n_filled <= self.n_columns and 2 * sum(map(is_value, filled)) >= len(filled)
 
 
 @dataclass(frozen=True)
@@ -63,8 +83,7 @@ class TextPiece(Piece):
     def _read_regular(self, data: bytes, verbatim: int | None) -> Cells | None:
         """The cells, if every line is empty or one full row."""
         span, layout, dialect = self.span, self.layout, self.layout.dialect
-        has_comment = any(mark in data for mark in b"#%/") and _COMMENT_LINE.search(b"\n" + data)
-        if has_comment or b"\0" in data or len(dialect.delimiter.encode()) > 1:
+        if not dialect.is_regular(data):
             return None
         try:
             frame = self._parse(data, dialect, verbatim)
@@ -96,12 +115,12 @@ class TextPiece(Piece):
     def _read_irregular(self, data: bytes, verbatim: int | None) -> Cells:
         """Check the lines one by one, and hand pandas a regular copy of those that are rows."""
         regular, lines, n_skipped = io.StringIO(), [], 0
-        writer = csv.writer(regular, delimiter=";", lineterminator="\n")
+        writer = csv.writer(regular, delimiter=";", lineterminator="\r\n")
         # pandas ends a cell at NUL, which would turn 1, NUL, 5 into 1.
         text = re.sub(r"(?<=[\d.,])\0+(?=[\d.,]*\d)", "\ufffd", data.decode()).replace("\0", "")
         text_lines = text.removesuffix("\x1a").removesuffix("\n").split("\n")
         for record in self.layout.dialect.records(text_lines, self.span.first_line):
-            if any(record.cells) and (record.comment is None or self.layout.is_row(record)):
+            if self.layout.is_row(record):
                 writer.writerow(self._full_row(record))
                 lines.append(record.line)
             else:
@@ -129,19 +148,49 @@ class TextPiece(Piece):
         )
 
     def _parse(self, data: bytes, dialect: Dialect, verbatim: int | None) -> pd.DataFrame:
+        decimal = self.origin.decimal or "."
+        # Only marks that may occur, since pandas prepares each one anew for each column.
+        marks = [mark for mark in GAPS & self.origin.label_gaps if _may_hold(data, mark)]
+        gaps: Any = [*marks, dialect.gap]
+        if verbatim is not None and len(marks) > 1:
+            width = max(self.layout.n_usual, self.layout.n_columns)
+            gaps = dict.fromkeys(range(width), gaps) | {verbatim: ["", dialect.gap]}
         return pd.read_csv(
             io.BytesIO(data),
             sep=r"\s+" if dialect.delimiter == SPACES else dialect.delimiter,
             quotechar=dialect.quote,
             escapechar=dialect.escape,
             skipinitialspace=True,
-            decimal=self.origin.decimal or ".",
+            decimal=decimal,
             header=None,
             dtype=None if verbatim is None else {verbatim: object},
             keep_default_na=False,
-            na_values=_NA_VALUES,
+            na_values=gaps,
             low_memory=False,
+            **(
+                {"float_precision": "round_trip"}
+                if _would_lose_digits(data, decimal.encode())
+                else {}
+            ),
         )
+
+
+def _may_hold(data: bytes, text: str) -> bool:
+    return all(byte in data for byte in text.encode())
+
+
+def _would_lose_digits(data: bytes, mark: bytes) -> bool:
+    """Before 3.1, pandas' quick parser reads 17 digits of a number, and counts leading zeros."""
+    return (
+        _pandas_drops_digits()
+        and b"0" * 18 in data.translate(_DIGITS_AS_ZEROS, mark)  # Far quicker than the pattern.
+        and bool(re.search(rb"0(?<![\d%b]0)[\d%b]{18}" % (mark, mark), data))
+    )
+
+
+@cache
+def _pandas_drops_digits() -> bool:
+    return pd.read_csv(io.StringIO("x\n" + "0" * 20 + "1.5"))["x"][0] != 1.5
 
 
 def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
@@ -155,12 +204,19 @@ def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
         records.pop()  # In a short file, it would have a say in the table's width.
     heading = find_heading(source.name, records, dialect, hints)
     trim, footer = _footer(source, dialect, heading)
-    layout = _layout(dialect, heading)
+    layout = _layout(dialect, heading, hints)
+    if layout.has_empty_rows and not footer:
+        trim = 0
     remarks = []
     if last and not trim and _is_cut_short(source, layout, heading):
         trim, remarks = len(last), [cut_short(source.name, source.decode(last))]
     cells = (cell for row in heading.rows for cell in row.cells)
     decimal = decimal_mark(source.name, cells, dialect.delimiter, hints)
+    if not heading.names and hints.header is None and starts_wild(heading, decimal):
+        remarks.append(
+            f"The numbers on {unit} {heading.rows[0].line} of {source.name} lie far from those "
+            "below. If they name the columns, give --header."
+        )
 
     notes = [f"separated by {dialect}"] if unit == "line" and layout.n_columns > 1 else []
     notes += ["decimal commas"] if decimal == "," else []
@@ -169,7 +225,7 @@ def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
         notes += [f"{counted(heading.n_titles, 'other ' + unit)} above the data skipped"]
     notes += [f"closing {unit} {quoted(text)} skipped" for text in footer]
     names = heading.names and heading.names + [""] * (layout.n_columns - len(heading.names))
-    origin = Origin(source.name, unit, decimal)
+    origin = Origin(source.name, unit, decimal, label_gaps=label_gaps(hints))
     return Table(
         source.name,
         layout.n_columns,
@@ -181,15 +237,15 @@ def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
 
 
 def text_pieces(
-    source: Source, origin: Origin, layout: Layout, skip: int, trim: int = 0
+    source: Source, origin: Origin, layout: Layout, skip: int, trim: int, size: int | None = None
 ) -> list[TextPiece]:
-    """The file without its first `skip` lines and its last `trim` bytes."""
-    size = min(max(PIECE_BYTES, _BYTES_PER_COLUMN * (layout.n_columns - 256)), 4 * PIECE_BYTES)
-    spans = source.spans(size, skip, trim, layout.dialect.quote.encode())
+    """The file without its first `skip` lines and its last `trim` bytes, in pieces of `size`."""
+    usual = min(max(PIECE_BYTES, _BYTES_PER_COLUMN * (layout.n_columns - 256)), 4 * PIECE_BYTES)
+    spans = source.spans(size or usual, skip, trim, layout.dialect.quote.encode())
     return [TextPiece(origin, span, layout) for span in spans]
 
 
-def _layout(dialect: Dialect, heading: Heading) -> Layout:
+def _layout(dialect: Dialect, heading: Heading, hints: Hints) -> Layout:
     width = usual_width(heading.rows)
     usual = [row for row in heading.rows if len(row.cells) == width]
     n_used = max(row.n_filled for row in usual)
@@ -200,22 +256,26 @@ def _layout(dialect: Dialect, heading: Heading) -> Layout:
         last = {row.cells[n_used - 1] for row in usual}
         if len(last) > 1 and "" in last and n_used - 1 not in heading.numeric:
             n_required = max(n_used - 1, 1)
-    return Layout(dialect, n_columns, n_required, text_first=0 not in heading.numeric)
+    return Layout(dialect, n_columns, n_required, width, tuple(heading.numeric), hints.held_out)
 
 
 def _lines_above(records: list[TextRow], heading: Heading, layout: Layout) -> int:
-    """The lines before the data. Rows that only look like comments may come first."""
-    place = records.index(heading.rows[0])
-    while place and records[place - 1].comment is not None and layout.is_row(records[place - 1]):
-        place -= 1
-    return records[place].line - 1
+    """The lines before the data. Rows that are empty or look like comments may come first."""
+    first = heading.rows[0]
+    for record in reversed(records[: records.index(first)]):
+        if layout.is_row(record) and (record.comment is not None or not any(record.cells)):
+            first = record
+        elif record.cells:
+            break
+    return first.line - 1
 
 
 def _is_cut_short(source: Source, layout: Layout, heading: Heading) -> bool:
     """Whether a last line without an ending lacks cells, or stops within a quote or an exponent."""
     lines = [source.decode(line).rstrip("\r\n") for line in source.tail()]
     *_, last = layout.dialect.records(lines)
-    if last.line < len(lines) or last.comment is not None:
+    is_comment = last.comment is not None and not MARKED_ID.fullmatch(last.cells[0])
+    if last.line < len(lines) or is_comment or not any(last.cells):
         return False
     if len(last.cells) < layout.n_required:
         return True

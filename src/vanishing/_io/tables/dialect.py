@@ -1,4 +1,8 @@
-"""How the lines of a text file are split into cells, and how to tell from a sample."""
+"""How the lines of a text file are split into cells, and how to tell from a sample.
+
+`csv.Sniffer` and CleverCSV know no runs of delimiters, and CleverCSV splits "1,5 2,5" at its
+decimal commas. Importing it would also add 0.15 s to every command.
+"""
 
 import csv
 import re
@@ -29,6 +33,9 @@ _DELIMITERS = {
 }
 _SPELLINGS = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 _COMMENT = re.compile(r"[ \t]*(#+|%+|//)")
+_COMMENT_LINE = re.compile(rb"\n[ \t]*(?:[#%]|//)")
+#: What starts like a comment, but is a whole cell with an id such as #7.
+MARKED_ID = re.compile(r"[#%/]+\w\S*")
 _ANY_DELIMITER = re.compile(r"[,;|\s]+")
 
 
@@ -54,6 +61,8 @@ class Dialect:
     delimiter: str
     quote: str = '"'
     escape: str | None = None
+    #: The format's own mark of a gap.
+    gap: str = ""
 
     @classmethod
     def named(cls, delimiter: str) -> "Dialect":
@@ -72,8 +81,15 @@ class Dialect:
     def __str__(self) -> str:
         return _DELIMITERS.get(self.delimiter, repr(self.delimiter))
 
+    def is_regular(self, data: bytes) -> bool:
+        """Whether pandas would split these lines as `records` does."""
+        has_comment = any(mark in data for mark in b"#%/") and _COMMENT_LINE.search(b"\n" + data)
+        return not (has_comment or b"\0" in data or len(self.delimiter.encode()) > 1)
+
     def split(self, line: str) -> list[str]:
-        """The cells of one line."""
+        """The cells of one line. A blank line has none."""
+        if self.delimiter not in line and not line.strip():
+            return []
         if self.has_runs:
             found = _RUNS[self.delimiter].findall(line.strip())
             return [(bare or inner.replace('""', '"')).strip() for inner, bare in found]
@@ -86,12 +102,14 @@ class Dialect:
         numbered = enumerate(lines, first_line)
         for number, line in numbered:
             mark = _COMMENT.match(line)
-            if mark or self.has_runs or self.quote not in line:
+            first = line.partition(self.delimiter)[0].strip() if mark else ""
+            is_prose = mark and not (MARKED_ID.fullmatch(first) and self.quote not in first)
+            if is_prose or self.has_runs or self.quote not in line:
                 cells = self.split(line)
-                is_comment = mark and not (cells[0].startswith("#") and is_gap(cells[0]))
-                yield TextRow(number, cells, line[mark.end() :] if mark and is_comment else None)
             else:
-                yield TextRow(number, self._quoted_cells(_continued(line, numbered)))
+                cells = self._quoted_cells(_continued(line, numbered))
+            is_comment = mark and not (cells[0].startswith("#") and is_gap(cells[0]))
+            yield TextRow(number, cells, line[mark.end() :] if mark and is_comment else None)
 
     def _quoted_cells(self, lines: Iterable[str]) -> list[str]:
         reader = csv.reader(

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from vanishing._errors import InputError
 from vanishing._io.tables.arff import is_arff, open_arff
-from vanishing._io.tables.arrays import open_mat, open_npy, open_npz
+from vanishing._io.tables.arrays import open_npy, open_npz
 from vanishing._io.tables.delimited import open_delimited
 from vanishing._io.tables.libsvm import is_libsvm, open_libsvm
+from vanishing._io.tables.matlab import is_mat, open_mat
 from vanishing._io.tables.parquet import open_parquet
 from vanishing._io.tables.source import Scratch, Source
 from vanishing._io.tables.table import (
+    Declared,
     Hints,
     NoRowsError,
     Table,
@@ -27,7 +29,6 @@ from vanishing._progress import track
 _UNREAD = [
     (rb"MATLAB 7\.3", "is a MATLAB 7.3 file. Save it again with save(..., '-v7')"),
     (rb"\x89HDF", "is an HDF5 file. Save the table as npy, Parquet or CSV"),
-    (rb"\xd0\xcf\x11\xe0", "is an old or password-protected Excel file. Save it as plain xlsx"),
     (rb"\x28\xb5\x2f\xfd", "is compressed with zstd. Pipe it in: zstd -dc FILE | vanishing ... -"),
     (rb"\x80[\x02-\x05]", "is a Python pickle, which could run code. Save it as npz or CSV"),
     (rb"(?s).{257}ustar", "is a tar archive. Unpack it first"),
@@ -69,8 +70,10 @@ def _open_file(path: Path, hints: Hints, scratch: Scratch) -> Table | Source:
         return open_npy(source)
     if start.startswith(b"PAR1") and _CONTROL_BYTES.search(start):
         return open_parquet(source)
-    if start[124:128] in (b"\0\1IM", b"\1\0MI"):
+    if is_mat(start):
         return open_mat(source, hints)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        return open_workbook(source, hints, scratch)
     if start.startswith((b"PK\3\4", b"PK\5\6")):
         return _open_zip(source, hints, scratch)
 
@@ -98,14 +101,17 @@ def _has_labels_alone(lines: list[str], hints: Hints) -> bool:
 
 
 def _open_zip(source: Source, hints: Hints, scratch: Scratch) -> Table:
-    with decoding(source.name, "an xlsx or npz file"), zipfile.ZipFile(source.path) as archive:
+    with (
+        decoding(source.name, "a workbook or an npz file"),
+        zipfile.ZipFile(source.path) as archive,
+    ):
         members = archive.namelist()
-    if "xl/workbook.xml" in members:
+    if {"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & set(members):
         return open_workbook(source, hints, scratch)
     if any(member.endswith(".npy") for member in members):
         return open_npz(source, hints)
     raise InputError(
-        f"{source.name} is a zip archive, but not xlsx or npz. Unpack it, or save it as CSV."
+        f"{source.name} is a zip archive, but not a workbook or npz. Unpack it, or save it as CSV."
     )
 
 
@@ -120,6 +126,8 @@ def _part_paths(folder: Path) -> list[Path]:
 
 def _joined(tables: list[Table]) -> Table:
     """Parts with the same columns. Later ones may lack the header, as `split` leaves them."""
+    if len({table.names for table in tables}) > 1:
+        tables = [*map(_without_index, tables)]
     first = tables[0]
     for table in tables[1:]:
         same_names = table.names in (None, first.names)
@@ -132,3 +140,11 @@ def _joined(tables: list[Table]) -> Table:
     notes = dict.fromkeys(note for table in tables for note in table.layout)
     remarks = dict.fromkeys(remark for table in tables for remark in table.remarks)
     return replace(first, pieces=pieces, layout=tuple(notes)[:12], remarks=tuple(remarks)[:12])
+
+
+def _without_index(table: Table) -> Table:
+    """pandas stores an index as the last columns, but not in a part where it is a plain range."""
+    width = table.n_columns
+    while table.declared.get(width - 1) is Declared.INDEX:
+        width -= 1
+    return replace(table, n_columns=width, names=table.names and table.names[:width])

@@ -7,7 +7,7 @@ from itertools import pairwise
 from vanishing._errors import InputError
 from vanishing._io.tables.dialect import Dialect, TextRow, table_rows, usual_width
 from vanishing._io.tables.names import names_identifier, names_label
-from vanishing._io.tables.numbers import GAPS, TRUTHS, is_gap, is_number, to_number
+from vanishing._io.tables.numbers import GAPS, is_gap, is_number, is_value, to_number
 from vanishing._io.tables.table import Hints, NoRowsError, counted, require_narrow_enough
 
 _UNIT = re.compile(
@@ -75,7 +75,7 @@ def numeric_columns(rows: list[TextRow]) -> list[int]:
     numeric = []
     for column in sorted({*range(width)[:_EDGE], *range(width)[-_EDGE:]}):
         cells = [cell for row in later if not is_gap(cell := _cell(row, column))]
-        if 2 * sum(map(_is_value, cells)) >= len(cells) > 0:
+        if 2 * sum(map(is_value, cells)) >= len(cells) > 0:
             numeric.append(column)
     return numeric
 
@@ -91,22 +91,31 @@ def is_footer(cells: list[str], heading: Heading) -> bool:
         return True
     width = usual_width(heading.rows)
     is_short = len(cells) < width or (width > 1 and filled == cells[:1])
-    return is_short and not any(_is_value(cell) or cell in GAPS for cell in filled)
+    return is_short and not any(is_value(cell) or cell in GAPS for cell in filled)
+
+
+def starts_wild(heading: Heading, decimal: str | None) -> bool:
+    """Whether the first row lies far outside the others' range, in half of the columns or more."""
+    first, *rest = heading.rows[:200]
+    columns, n_wild = heading.numeric[:20], 0
+    for column in columns:
+        own, *others = (to_number(_cell(row, column), decimal) for row in [first, *rest])
+        values = [value for value in others if value is not None]
+        if own is not None and len(values) >= 10:
+            low, high = min(values), max(values)
+            n_wild += max(low - own, own - high) > 0.4 * (high - low)
+    return 2 * n_wild >= len(columns) > 0
 
 
 def _cell(row: TextRow, column: int) -> str:
     return row.cells[column] if column < len(row.cells) else ""
 
 
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or cell.lower() in TRUTHS
-
-
 def _first_data_row(rows: list[TextRow], numeric: list[int], width: int) -> int:
     def is_clean(row: TextRow) -> bool:
         cells = [cell for column in numeric if not is_gap(cell := _cell(row, column))]
         fits = row.n_filled <= width <= len(row.cells)
-        return fits and 2 * len(cells) > len(numeric) and all(map(_is_value, cells))
+        return fits and 2 * len(cells) > len(numeric) and all(map(is_value, cells))
 
     first = next((place for place, row in enumerate(rows) if is_clean(row)), len(rows) - 1)
     # Flawed rows just above are data too, so that they are reported and not taken for titles.
@@ -117,7 +126,7 @@ def _first_data_row(rows: list[TextRow], numeric: list[int], width: int) -> int:
 
 def _is_data(row: TextRow, numeric: list[int]) -> bool:
     cells = [cell for column in numeric if (cell := _cell(row, column)) not in GAPS]
-    words = [cell for cell in cells if not (_is_value(cell) or _ODD_NUMBER.fullmatch(cell))]
+    words = [cell for cell in cells if not (is_value(cell) or _ODD_NUMBER.fullmatch(cell))]
     n_values = len(cells) - len(words)
     if not words:
         is_title = (
@@ -157,7 +166,7 @@ def _is_numbered_header(name: str, rows: list[TextRow], numeric: list[int], hint
     lone_words = [
         word
         for column, word in enumerate(first.cells)
-        if word and not _is_value(word) and all(_cell(row, column) != word for row in rest)
+        if word and not is_value(word) and all(_cell(row, column) != word for row in rest)
     ]
     if any(map(names_label, lone_words)):
         return True

@@ -26,10 +26,14 @@ class Classes:
     code_of: dict[str, int]
 
     @classmethod
-    def of(cls, counts: Mapping[str, int]) -> "Classes":
-        """Group the spellings in `counts`. If all are numbers, 1, 1.0 and +1 are one class."""
+    def of(cls, counts: Mapping[str, int], exactly: bool) -> "Classes":
+        """Group the spellings in `counts`. If all are numbers, 1, 1.0 and +1 are one class.
+
+        If they are to be taken `exactly`, each spelling is a class of its own.
+        """
         keys = {spelling: label_key(spelling) for spelling in counts}
-        if not all(isinstance(key, Decimal) for key in keys.values()):
+        would_merge = len(set(keys.values())) < len(keys)
+        if (exactly and would_merge) or not all(isinstance(key, Decimal) for key in keys.values()):
             keys = {spelling: spelling for spelling in counts}
         groups = defaultdict[Decimal | str, Counter[str]](Counter)
         for spelling in sorted(counts):

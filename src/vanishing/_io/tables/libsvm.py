@@ -5,7 +5,7 @@ scikit-learn's reader refuses unsorted indices, names no lines, and is slow to i
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 
 from vanishing._blocks import slices
 from vanishing._errors import InputError
+from vanishing._io.tables.numbers import label_gaps
 from vanishing._io.tables.source import Source, Span
 from vanishing._io.tables.table import (
     FRAME_CELLS,
@@ -37,7 +38,8 @@ _PLAIN_LINE = re.compile(rf"^([^\s:#]++)((?: ++{_PAIR})*+) *+$", re.ASCII | re.M
 #: A line that stops within its last pair.
 _CUT_LINE = re.compile(rb"[^#]*\s[0-9]+(:[+-]?\.?|:[^\s:]+[eE][+-]?)?")
 _LOOKS_LIKE = re.compile(
-    r"\s*(?:[^\s:,;]+\s+)?(?:qid:\S+\s+)?(?:0|[1-9]\d*):[^\s:,;]+(?:\s+\d+:\S+)*\s*"
+    r"\s*(?:(?:[^\s:,;]+|\d+(?:,\d+)+)\s+)?"
+    r"(?:qid:\S+\s+)?(?:0|[1-9]\d*):[^\s:,;]+(?:\s+\d+:\S+)*\s*"
 )
 
 
@@ -60,6 +62,8 @@ class SparsePiece(Piece):
 
     def read(self, verbatim: int | None = None) -> Iterator[Cells]:
         entries = _parse(self.origin, self.span)
+        if verbatim == self.n_features:
+            _require_single_labels(self.origin, entries)
         columns = entries.indices.astype(np.intp) - self.index_base
         n_skipped = self.span.n_lines - len(entries.lines)
         for part in slices(len(entries.lines), max(FRAME_CELLS // self.n_features, 1)):
@@ -83,7 +87,7 @@ def open_libsvm(name: str, sources: Sequence[Source], hints: Hints) -> Table:
     lasts = {source: source.unfinished_line() for source in sources}
     cut = {source: line for source, line in lasts.items() if _CUT_LINE.fullmatch(line)}
     spans = [
-        (Origin(source.name, "line"), span)
+        (Origin(source.name, "line", label_gaps=label_gaps(hints)), span)
         for source in sources
         for span in source.spans(PIECE_BYTES, hints.skip or 0, len(cut.get(source, b"")))
     ]
@@ -97,7 +101,7 @@ def open_libsvm(name: str, sources: Sequence[Source], hints: Hints) -> Table:
     base = lowest if hints.index_base is None else hints.index_base
     n_features = hints.n_features or max(highest + 1 - base, 1)
     if highest - base >= n_features:  # It took the whole file to learn that indices start at 0.
-        return open_libsvm(name, sources, Hints(index_base=base, n_features=n_features))
+        return open_libsvm(name, sources, replace(hints, index_base=base, n_features=n_features))
     return Table(
         name,
         n_features + 1,
@@ -145,10 +149,19 @@ def _line_by_line(
     return lines, rows
 
 
+def _require_single_labels(origin: Origin, entries: _Entries) -> None:
+    for label in filter(None, pd.unique(entries.labels)):
+        if "," in label:
+            raise InputError(
+                f"{origin.at(entries.lines[np.argmax(entries.labels == label)])}: {quoted(label)} "
+                "lists several labels, so this is a multilabel file. Give each row one label."
+            )
+
+
 def _check_indices(origin: Origin, entries: _Entries, hints: Hints) -> None:
     def refuse(entry: np.intp, problem: str) -> InputError:
         line = entries.lines[entries.rows[entry]]
-        return InputError(f"{origin.at(line)}: index {entries.indices[entry]:.0f} {problem}")
+        return InputError(f"{origin.at(line)}: index {entries.indices[entry]:.15g} {problem}")
 
     indices, base = entries.indices, 1 if hints.index_base is None else hints.index_base
     if hints.index_base == 1 and not indices.all():
@@ -157,12 +170,12 @@ def _check_indices(origin: Origin, entries: _Entries, hints: Hints) -> None:
         )
     if hints.n_features and (beyond := indices - base >= hints.n_features).any():
         needed = indices[beyond.argmax()] + 1 - base
-        problem = f"needs {needed:.0f} features, but the model has {hints.n_features}."
+        problem = f"needs {needed:.15g} features, but the model has {hints.n_features}."
         raise refuse(beyond.argmax(), problem)
-    if (beyond := indices >= MAX_COLUMNS - 1).any():
-        problem = f"is past the limit of {MAX_COLUMNS:,} columns. Renumber the features in use."
+    if (beyond := indices > MAX_COLUMNS).any():
+        problem = f"is past the limit of {MAX_COLUMNS:,}. Renumber the features in use."
         raise refuse(beyond.argmax(), problem)
-    places = entries.rows * MAX_COLUMNS + indices.astype(np.int64)
+    places = entries.rows * (MAX_COLUMNS + 1) + indices.astype(np.int64)
     order = np.argsort(places, kind="stable")
     if (repeated := np.diff(places[order]) == 0).any():
         raise refuse(order[repeated.argmax()], "appears twice. Keep one of its values.")

@@ -6,12 +6,17 @@ from collections.abc import Iterable
 from vanishing._errors import InputError
 from vanishing._io.tables.table import Hints, quoted
 
-_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+_SPREADSHEET_ERRORS = (
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+    *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#PYTHON!", "#ERROR!"),
+)
 #: An empty cell in any column.
 GAPS = frozenset({"", "?", "NA", "N/A", "n/a", "<NA>", "NULL", "null", "\\N", *_SPREADSHEET_ERRORS})
 #: An empty cell among numbers. Among labels, these may be classes.
 _NUMERIC_GAPS = frozenset({gap.lower() for gap in GAPS} | {"-", "--", ".", "none", "missing"})
 TRUTHS = {"true": 1.0, "false": 0.0}
+#: Stands for a formula that has no value yet. It passes for a number until its column is used.
+UNCALCULATED = "=uncalculated"
 
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 _GROUP_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
@@ -55,12 +60,23 @@ def is_number(text: str) -> bool:
         _PATTERNS["."].fullmatch(text)
         or _PATTERNS[","].fullmatch(text)
         or _NOT_FINITE.fullmatch(text)
+        or text == UNCALCULATED
     )
+
+
+def is_value(text: str) -> bool:
+    """Whether `text` can be used as a number."""
+    return is_number(text) or text.lower() in TRUTHS
 
 
 def is_gap(text: str) -> bool:
     """Whether `text` stands for a missing number."""
     return text.lower() in _NUMERIC_GAPS
+
+
+def label_gaps(hints: Hints) -> frozenset[str]:
+    """The labels that stand for a gap in a format that has no mark of its own."""
+    return (GAPS | {"nan", "NaN", "Nan", "NAN"}).difference(filter(None, hints.keep_label or ()))
 
 
 def decimal_mark(name: str, cells: Iterable[str], delimiter: str, hints: Hints) -> str | None:

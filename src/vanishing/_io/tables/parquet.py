@@ -12,6 +12,7 @@ from vanishing._io.tables.source import Source
 from vanishing._io.tables.table import (
     FRAME_CELLS,
     Cells,
+    Declared,
     Origin,
     Piece,
     Table,
@@ -43,6 +44,7 @@ class ParquetPiece(Piece):
 def open_parquet(source: Source) -> Table:
     with decoding(source.name, "Parquet"), _open(source.path) as file:
         names = distinct_names(file.schema_arrow.names)
+        declared = _declared(file.schema_arrow)
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
     pieces, first_group, start, stop = [], 0, 0, 0
     for group, size in enumerate(sizes, 1):
@@ -51,7 +53,22 @@ def open_parquet(source: Source) -> Table:
             groups = range(first_group, group)
             pieces.append(ParquetPiece(Origin(source.name), source.path, groups, start))
             first_group, start = group, stop
-    return Table(source.name, len(names), pieces, (*source.wrapping, "Parquet"), names)
+    layout = (*source.wrapping, "Parquet")
+    return Table(source.name, len(names), pieces, layout, names, declared=declared)
+
+
+def _declared(schema: Any) -> dict[int, Declared]:
+    from pyarrow import types
+
+    numbers = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
+    index, declared = (schema.pandas_metadata or {}).get("index_columns", ()), {}
+    for column, field in enumerate(schema):
+        kind = field.type.value_type if types.is_dictionary(field.type) else field.type
+        if field.name in index:
+            declared[column] = Declared.INDEX
+        elif not any(is_number(kind) for is_number in numbers):
+            declared[column] = Declared.DATES if types.is_temporal(kind) else Declared.TEXT
+    return declared
 
 
 def _open(path: Path) -> Any:

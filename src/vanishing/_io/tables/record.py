@@ -8,7 +8,7 @@ from vanishing._io.tables.columns import column_list, named_column, one_column
 from vanishing._io.tables.dataset import Dataset
 from vanishing._io.tables.names import names_identifier, names_label
 from vanishing._io.tables.roles import Roles
-from vanishing._io.tables.table import Hints, Table, counted, listed, quoted
+from vanishing._io.tables.table import Declared, Hints, Table, counted, listed, quoted
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,8 @@ class Record:
 
     def _by_position(self, table: Table) -> list[int]:
         """The table is laid out as in training, or lacks the label, or has the features alone."""
-        unmarked = [column for column in range(table.n_columns) if column != table.label]
+        index = [column for column, kind in table.declared.items() if kind is Declared.INDEX]
+        unmarked = [c for c in range(table.n_columns) if c != table.label and c not in index]
         plain = [column for column in unmarked if not _names_no_feature(table.name_of(column))]
         # In any other order, features alone could follow the training table or the model.
         layouts = [plain] if sorted(self.features) == list(self.features) else []

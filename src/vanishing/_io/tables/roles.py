@@ -7,7 +7,7 @@ from vanishing._errors import InputError
 from vanishing._io.tables.chunks import Missing
 from vanishing._io.tables.columns import Profile, column_list, one_column, profiles
 from vanishing._io.tables.names import names_date, names_identifier, names_label, names_remark
-from vanishing._io.tables.table import Table, listed
+from vanishing._io.tables.table import Declared, Table, listed
 from vanishing._limits import MAX_CLASSES, MAX_TERMS
 
 #: Columns that are not features, each with the reason. An empty reason is not worth telling.
@@ -61,6 +61,11 @@ def _roles(table: Table, chosen: list[int] | None, label: int | None, left_out: 
     left_out = {column: left_out[column] for column in sorted(left_out) if column != label}
     columns = range(table.n_columns) if chosen is None else chosen
     features = tuple(column for column in columns if column != label and column not in left_out)
+    if not features and Declared.TEXT in table.declared.values():
+        raise InputError(
+            f"{table.name} declares no columns of numbers to use. If numbers are stored in it as "
+            "text, name their columns with --columns."
+        )
     if not features:
         raise InputError(
             f"{table.name} has no columns of numbers to use. It was read as: "
@@ -85,6 +90,8 @@ def _unusable(table: Table, found: list[Profile]) -> _Reasons:
         is_row_name = bool(table.names) and not name and column == 0
         if not profile.n_filled:
             reasons[column] = "empty" if name or 0 < column < table.n_columns - 1 else ""
+        elif table.declared.get(column) is Declared.INDEX:
+            reasons[column] = "the stored index"
         elif profile.is_date or names_date(name):
             reasons[column] = "dates"
         elif (names_identifier(name) or is_row_name) and profile.is_whole:

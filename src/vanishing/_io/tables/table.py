@@ -3,9 +3,10 @@
 import errno
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -47,9 +48,12 @@ class Hints:
     encoding: str | None = None
     sheet: str | None = None
     index_base: int | None = None
+    #: Marks of a gap, such as NA, that are classes where they stand as labels.
+    keep_label: Sequence[str] | None = None
     #: The number of features in a LIBSVM file, which cannot show its trailing zeros.
     n_features: int | None = None
-    #: Whether the rows are for a model that is fitted. An archive then gives its test arrays.
+    #: Whether the rows are for a model that is fitted. An archive then gives its test arrays, and
+    #: a row of empty cells counts, since predictions must stay in step with the rows.
     held_out: bool = False
     #: Whether that model was trained on such a file, in which 8.000 may be eight thousand.
     had_decimal_commas: bool = False
@@ -64,6 +68,8 @@ class Origin(NamedTuple):
     decimal: str | None = None
     #: False for formats that cannot leave a cell empty, where NaN is a value.
     has_gaps: bool = True
+    #: The labels that stand for a gap. A format with its own way to say so needs no words for it.
+    label_gaps: frozenset[str] = frozenset({""})
 
     def at(self, place: int) -> str:
         return f"{self.name}, {self.unit} {place}"
@@ -88,6 +94,17 @@ class Piece(ABC):
         """Its cells, a bounded number at a time, with column `verbatim` left as it was typed."""
 
 
+class Declared(Enum):
+    """What a format says that a column holds, other than numbers."""
+
+    TEXT = auto()
+    DATES = auto()
+    #: One of a list of values. If those are numbers, as in {0, 1}, they can serve as a feature.
+    NOMINAL = auto()
+    #: The index of the data frame that was saved.
+    INDEX = auto()
+
+
 @dataclass(frozen=True)
 class Table:
     """An opened file or folder."""
@@ -105,9 +122,11 @@ class Table:
     index_base: int | None = None
     #: What the user should know about how it was read, in whole sentences.
     remarks: tuple[str, ...] = ()
+    declared: Mapping[int, Declared] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require_narrow_enough(self.name, self.n_columns)
+        if self.index_base is None:  # LIBSVM's limit is on its indices.
+            require_narrow_enough(self.name, self.n_columns)
         if not self.pieces or not self.n_columns:
             raise NoRowsError(self.name)
 
@@ -116,6 +135,10 @@ class Table:
         if self.names:
             return self.names[column]
         return (self.label_name or "") if column == self.label else ""
+
+    def is_spelled_exactly(self, column: int) -> bool:
+        """Whether the column's cells are declared to be words, so that 1.1 and 1.10 differ."""
+        return self.declared.get(column) in (Declared.TEXT, Declared.NOMINAL)
 
     def mention(self, column: int) -> str:
         """The column as messages refer to it."""

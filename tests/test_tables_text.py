@@ -160,6 +160,26 @@ def test_flags_override_guesses(tmp_path, text, flags, values):
     assert read(write(tmp_path, text), **flags).X.tolist() == values
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("name", ["°", "É", "m/s²", "‰"])
+def test_short_names_and_labels_beyond_ascii(tmp_path, encoding, name):
+    text = f"{name},kind\n" + "1.5,é\n2,è\n" * 20
+    found = read(write(tmp_path, text.encode(encoding)), labelled=True)
+    assert (found.names, found.labels) == ((name,), ["é", "è"] * 20)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("padding", range(4))
+def test_the_first_accent_may_come_late(tmp_path, encoding, padding):
+    text = "x" * padding + "x,kind\n" + "1,a\n" * 40_000 + "2,€€€€\n" * 200
+    assert set(read(write(tmp_path, text.encode(encoding)), labelled=True).labels) == {"a", "€€€€"}
+
+
+def test_a_stray_byte_does_not_garble_the_text_above_it(tmp_path):
+    text = "Größe,note\n".encode() + b"1.5,ok\n" * 50 + b"2.5,\xe9\n"
+    assert read(write(tmp_path, text)).names == ("Größe",)
+
+
 def test_another_encoding_can_be_named(tmp_path):
     path = write(tmp_path, "длина,вес\n1,2\n".encode("cp1251"))
     assert read(path, encoding="cp1251").names == ("длина", "вес")
@@ -176,6 +196,53 @@ def test_every_line_that_gives_no_row_is_reported(tmp_path, capsys):
     assert "2 blank or comment lines" in told
     assert "1 other line above the data skipped" in told
     assert "closing line 'Total' skipped" in told
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 3, 2000])
+@pytest.mark.parametrize("last", ["7", "7.5,8", "7.5,8,1.5e-", '7.5,"8'])
+def test_a_last_line_that_is_cut_short_is_left_out(tmp_path, capsys, n_rows, last):
+    path = write(tmp_path, "x,y,z\n" + "1.5,2,4\n" * n_rows + last)
+    assert read(path).X.tolist() == [[1.5, 2, 4]] * n_rows
+    assert f"last line of {path}, which is cut short: '{last}'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("last", ["1 1:3 2", "1 1:3 2:", "1 1:3 2:-", "1 1:3 2:4e"])
+def test_so_is_one_of_libsvm(tmp_path, capsys, last):
+    assert read(write(tmp_path, "0 1:1 2:5\n" * 3 + last)).X.tolist() == [[1, 5]] * 3
+    assert "cut short" in capsys.readouterr().err
+
+
+def test_a_last_line_is_cut_short_only_if_it_is_unfinished(tmp_path, capsys):
+    with pytest.raises(InputError, match="line 7 has 2 cells"):
+        read(write(tmp_path, "x,y,z\n" + "1,2,4\n" * 5 + "7,8\n"))
+    assert len(read(write(tmp_path, "x,y,note\n" + "1,2,a\n" * 5 + '7,8,"b\nc"')).X) == 6
+    assert "cut short" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("decimal", ".,")
+@pytest.mark.parametrize(
+    "number", ["000000000000000000731.625", "0.00012345678901234567", "-0." + "0" * 24 + "5"]
+)
+def test_leading_zeros_cost_no_digits(tmp_path, number, decimal):
+    text = f"x;y\n{number};1.5\n2.5;3.5\n".replace(".", decimal)
+    assert read(write(tmp_path, text)).X[0, 0] == float(number)
+
+
+def test_rows_with_marked_ids_are_no_comments(tmp_path):
+    rows = '#1,"two\nlines",a,b,1\n# an aside, "unclosed\n#2,c,d,e,2\n' * 3
+    assert read(write(tmp_path, "tag,p,q,r,x\n" + rows)).X.tolist() == [[1], [2]] * 3
+
+
+@pytest.mark.parametrize(
+    ("first", "is_hinted"), [("1,2", True), ("2019,2020", True), ("1,0", False)]
+)
+def test_a_wild_first_row_gets_a_hint(tmp_path, capsys, first, is_hinted):
+    rows = "".join(f"{np.cos(t):.4f},{np.sin(t):.4f}\n" for t in range(1, 50))
+    path = write(tmp_path, f"{first}\n{rows}")
+    assert len(read(path).X) == 50
+    assert ("give --header" in capsys.readouterr().err) == is_hinted
+    read(path, header=False)
+    assert "--header" not in capsys.readouterr().err
 
 
 def test_a_comma_past_the_sample_is_not_taken_for_thousands(tmp_path):

@@ -163,6 +163,8 @@ def test_arrays_keep_their_type_and_refuse_what_is_not_a_number(tmp_path):
             read(path)
     np.save(path, holed)
     assert_array_equal(read(path, missing=["NaN"]).X, np.delete(X, 4, axis=0))
+    np.save(path, np.nan_to_num(holed, nan=-999.9).astype(np.float32))
+    assert len(read(path, missing=["-999.9"]).X) == len(X) - 1
 
 
 def test_one_of_several_arrays_must_be_chosen(tmp_path):

@@ -224,8 +224,9 @@ def test_a_last_line_is_cut_short_only_if_it_is_unfinished(tmp_path, capsys):
     "number", ["000000000000000000731.625", "0.00012345678901234567", "-0." + "0" * 24 + "5"]
 )
 def test_leading_zeros_cost_no_digits(tmp_path, number, decimal):
-    text = f"x;y\n{number};1.5\n2.5;3.5\n".replace(".", decimal)
-    assert read(write(tmp_path, text)).X[0, 0] == float(number)
+    text = f"x;y\n{number};1.5\n2.5;3.5\n4.5;-999.999\n".replace(".", decimal)
+    found = read(write(tmp_path, text), missing=["-999.999"])
+    np.testing.assert_allclose(found.X, [[float(number), 1.5], [2.5, 3.5]], rtol=1e-15)
 
 
 def test_rows_with_marked_ids_are_no_comments(tmp_path):

@@ -6,6 +6,7 @@ Neither streams.
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,7 +71,14 @@ class _ArffDialect(Dialect):
             line = _WEIGHT.sub("", line).rstrip().removesuffix(",").rstrip()
         if line.startswith("{"):
             return self._sparse_cells(line)
-        return [*map(_value, _CELLS[self.delimiter].findall(line))] if line else []
+        if not line:
+            return []
+        if self.delimiter == ",":
+            # Far quicker than the pattern, and right unless a quoted cell holds a comma.
+            with suppress(ValueError):
+                cells = map(str.strip, line.split(","))
+                return [_value(cell) if cell[:1] in "'\"?" else cell for cell in cells]
+        return [*map(_value, _CELLS[self.delimiter].findall(line))]
 
     def _sparse_cells(self, line: str) -> list[str]:
         if not line.endswith("}") or _ENTRY.sub("", line[1:-1]).strip():
@@ -174,8 +182,8 @@ def _value(cell: str) -> str:
     cell = cell.strip()
     if cell[:1] not in "'\"" or not cell:
         return "" if cell == "?" else cell
-    if len(cell) < 2 or cell[-1] != cell[0]:
-        raise ValueError("a quote is opened and never closed")
-    if "\\" not in cell:
+    if len(cell) > 1 and cell[-1] == cell[0] and "\\" not in cell:
         return cell[1:-1]
+    if not re.fullmatch(_QUOTED, cell):
+        raise ValueError("a quote is opened and never closed")
     return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), cell[1:-1])

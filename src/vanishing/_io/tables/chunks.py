@@ -53,6 +53,13 @@ class Missing:
     def covers(self, text: str) -> bool:
         return any(text.lower() == mark.lower() for mark in self.marks)
 
+    def matches(self, X: Array) -> Array:
+        """Where `X` holds one of the numbers, up to the rounding of its type and of a parser."""
+        rtol = 4 * np.finfo(float).eps
+        with np.errstate(over="ignore"):
+            marks = np.array(self.numbers, X.dtype if X.dtype.kind == "f" else float)
+            return np.any([np.isclose(X, mark, rtol, atol=0) for mark in marks], axis=0)
+
     def covers_nan(self) -> bool:
         return any(map(math.isnan, self.numbers))
 
@@ -86,7 +93,7 @@ class Selection:
         if X.dtype.kind == "f" and not np.isfinite(X).all():
             self._refuse_non_finite(X, frame.index, origin)
             complete = ~np.isnan(X).any(axis=1)
-        if self.missing.numbers and (marked := np.isin(X, self.missing.numbers)).any():
+        if self.missing.numbers and (marked := self.missing.matches(X)).any():
             X, complete = np.where(marked, np.nan, X), complete & ~marked.any(axis=1)
         codes, spellings, gaps = None, list[str](), Counter[str]()
         if self.label is not None:

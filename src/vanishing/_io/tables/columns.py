@@ -57,8 +57,8 @@ def profiles(table: Table, missing: Missing) -> list[Profile]:
     random = np.random.default_rng(0)
     picks = [np.sort(random.permutation(len(frame))[:share]) for frame in frames]
     sample = pd.concat([frame.iloc[rows] for frame, rows in zip(frames, picks, strict=True)])
-    columns = range(table.n_columns)
-    return [_profile(table, column, sample[column], picks[0], missing) for column in columns]
+    columns = sample.iloc[:, : table.n_columns].items()  # A part may also hold its index.
+    return [_profile(table, column, cells, picks[0], missing) for column, cells in columns]
 
 
 def _profile(

@@ -38,7 +38,6 @@ from vanishing._io.tables.table import (
 #: Bytes in one piece. pandas has a fixed cost for each column, so wide tables get larger pieces.
 PIECE_BYTES, _BYTES_PER_COLUMN = 2**22, 2**14
 _CUT_NUMBER = re.compile(r"\+|[+-]?[\d.,]+[eE][+-]?")
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 @dataclass(frozen=True)
@@ -116,8 +115,9 @@ class TextPiece(Piece):
         """Check the lines one by one, and hand pandas a regular copy of those that are rows."""
         regular, lines, n_skipped = io.StringIO(), [], 0
         writer = csv.writer(regular, delimiter=";", lineterminator="\r\n")
-        # pandas ends a cell at NUL, which would turn 1, NUL, 5 into 1.
-        text = re.sub(r"(?<=[\d.,])\0+(?=[\d.,]*\d)", "\ufffd", data.decode()).replace("\0", "")
+        if "\0" in (text := data.decode()):
+            # pandas ends a cell at NUL, which would turn 1, NUL, 5 into 1.
+            text = re.sub(r"(?<=[\d.,])\0+(?=[\d.,]*\d)", "\ufffd", text).replace("\0", "")
         text_lines = text.removesuffix("\x1a").removesuffix("\n").split("\n")
         for record in self.layout.dialect.records(text_lines, self.span.first_line):
             if self.layout.is_row(record):
@@ -150,9 +150,10 @@ class TextPiece(Piece):
     def _parse(self, data: bytes, dialect: Dialect, verbatim: int | None) -> pd.DataFrame:
         decimal = self.origin.decimal or "."
         # Only marks that may occur, since pandas prepares each one anew for each column.
-        marks = [mark for mark in GAPS & self.origin.label_gaps if _may_hold(data, mark)]
+        holds = cache(data.__contains__)
+        marks = [mark for mark in GAPS & self.origin.label_gaps if all(map(holds, mark.encode()))]
         gaps: Any = [*marks, dialect.gap]
-        if verbatim is not None and len(marks) > 1:
+        if verbatim is not None and any(marks):
             width = max(self.layout.n_usual, self.layout.n_columns)
             gaps = dict.fromkeys(range(width), gaps) | {verbatim: ["", dialect.gap]}
         return pd.read_csv(
@@ -167,25 +168,23 @@ class TextPiece(Piece):
             keep_default_na=False,
             na_values=gaps,
             low_memory=False,
-            **(
-                {"float_precision": "round_trip"}
-                if _would_lose_digits(data, decimal.encode())
-                else {}
-            ),
+            **({"float_precision": "legacy"} if _would_lose_digits(data, decimal) else {}),
         )
 
 
-def _may_hold(data: bytes, text: str) -> bool:
-    return all(byte in data for byte in text.encode())
+def _would_lose_digits(data: bytes, decimal: str) -> bool:
+    """The usual parser of older pandas reads 17 digits of a number, and counts leading zeros.
 
-
-def _would_lose_digits(data: bytes, mark: bytes) -> bool:
-    """Before 3.1, pandas' quick parser reads 17 digits of a number, and counts leading zeros."""
-    return (
-        _pandas_drops_digits()
-        and b"0" * 18 in data.translate(_DIGITS_AS_ZEROS, mark)  # Far quicker than the pattern.
-        and bool(re.search(rb"0(?<![\d%b]0)[\d%b]{18}" % (mark, mark), data))
-    )
+    Its "legacy" parser reads them all, and is off in the last bit or two. The exact one is several
+    times slower.
+    """
+    if not _pandas_drops_digits():
+        return False
+    codes = np.frombuffer(data, np.uint8)
+    run = (codes - np.uint8(ord("0")) < 10) | (codes == ord(decimal))
+    for step in (1, 2, 4, 8, 3):  # What is left marks 19 in a row: 18 digits and the decimal mark.
+        run = run[step:] & run[:-step]
+    return bool(run.any())
 
 
 @cache

@@ -26,7 +26,7 @@ from vanishing._progress import track
 
 #: The longest line of a text file, in bytes.
 MAX_LINE = 2**24
-_COPY_BYTES = 2**22
+_COPY_BYTES, _REUSED_BYTES = 2**18, 31 * 2**20
 _HEAD_BYTES, _HEAD_LINES = 2**17, 24
 #: A quoted cell is taken to end within this many lines.
 _QUOTED_LINES = 1000
@@ -181,6 +181,10 @@ class Source:
         start = sum(map(len, itertools.islice(self.lines(), skip)))
         end, line = self.size - trim, skip + 1
         spans = []
+        if end - start > size:
+            # Once glibc has freed a block this large, it reuses smaller ones. Until then it maps
+            # each span's buffers afresh, which makes reading a file 15 to 25% slower.
+            np.empty(_REUSED_BYTES, np.uint8)
         with self.path.open("rb") as file:
             for _ in track(range(start, end, size), "Scanning", -((start - end) // size)):
                 if start >= end:

@@ -175,6 +175,19 @@ def test_the_first_accent_may_come_late(tmp_path, encoding, padding):
     assert set(read(write(tmp_path, text.encode(encoding)), labelled=True).labels) == {"a", "€€€€"}
 
 
+@pytest.mark.parametrize("padding", range(4))
+def test_an_accent_may_end_the_file(tmp_path, padding):
+    path = write(tmp_path, "x" * padding + "x,kind\n1.5,a\n2.5,a\n3.5,a\n4.5,é")
+    assert read(path, labelled=True, label="kind").labels[-1] == "é"
+
+
+@pytest.mark.parametrize("padding", range(2))
+def test_an_unknown_encoding_is_asked_for(tmp_path, padding):
+    path = write(tmp_path, ("x" * padding + "grün,y\n1,2\n3,4\n").encode("cp850"))
+    with pytest.raises(InputError, match="give its --encoding"):
+        read(path)
+
+
 def test_a_stray_byte_does_not_garble_the_text_above_it(tmp_path):
     text = "Größe,note\n".encode() + b"1.5,ok\n" * 50 + b"2.5,\xe9\n"
     assert read(write(tmp_path, text)).names == ("Größe",)

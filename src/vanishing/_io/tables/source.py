@@ -213,12 +213,13 @@ class Source:
             threshold=math.inf,
             preemptive_behaviour=False,
         )
-        if not readings:
+        shares = {reading.encoding: _plain_share(str(reading)) for reading in readings}
+        if not any(shares.values()):
             raise UnknownFormatError(self.name)
-        return max(readings, key=lambda reading: _plain_share(str(reading))).encoding
+        return max(shares, key=shares.__getitem__)
 
     def _sample(self) -> bytes:
-        """Some whole characters from where the file first departs from plain ASCII."""
+        """Some whole characters from just before the file first departs from plain ASCII."""
         with self.path.open("rb") as file:
             for block in _blocks(file):
                 if not block.isascii() or b"\0" in block[:256]:
@@ -226,7 +227,7 @@ class Source:
             else:
                 return b""
             first = 0 if b"\0" in block[:256] else len(block) - len(block.lstrip(bytes(range(128))))
-            file.seek((file.tell() - len(block) + first) // 4 * 4)
+            file.seek(max(file.tell() - len(block) + first - 8, 0) // 4 * 4)
             data = file.read(_HEAD_BYTES)
         ends = (end for end in range(256, len(data), 4) if data[end - 4 : end].isascii())
         return data[: next(ends, None)]

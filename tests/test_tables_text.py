@@ -175,6 +175,19 @@ def test_the_first_accent_may_come_late(tmp_path, encoding, padding):
     assert set(read(write(tmp_path, text.encode(encoding)), labelled=True).labels) == {"a", "€€€€"}
 
 
+@pytest.mark.parametrize("padding", range(4))
+def test_an_accent_may_end_the_file(tmp_path, padding):
+    path = write(tmp_path, "x" * padding + "x,kind\n1.5,a\n2.5,a\n3.5,a\n4.5,é")
+    assert read(path, labelled=True, label="kind").labels[-1] == "é"
+
+
+@pytest.mark.parametrize("padding", range(2))
+def test_an_unknown_encoding_is_asked_for(tmp_path, padding):
+    path = write(tmp_path, ("x" * padding + "grün,y\n1,2\n3,4\n").encode("cp850"))
+    with pytest.raises(InputError, match="give its --encoding"):
+        read(path)
+
+
 def test_a_stray_byte_does_not_garble_the_text_above_it(tmp_path):
     text = "Größe,note\n".encode() + b"1.5,ok\n" * 50 + b"2.5,\xe9\n"
     assert read(write(tmp_path, text)).names == ("Größe",)
@@ -224,8 +237,9 @@ def test_a_last_line_is_cut_short_only_if_it_is_unfinished(tmp_path, capsys):
     "number", ["000000000000000000731.625", "0.00012345678901234567", "-0." + "0" * 24 + "5"]
 )
 def test_leading_zeros_cost_no_digits(tmp_path, number, decimal):
-    text = f"x;y\n{number};1.5\n2.5;3.5\n".replace(".", decimal)
-    assert read(write(tmp_path, text)).X[0, 0] == float(number)
+    text = f"x;y\n{number};1.5\n2.5;3.5\n4.5;-999.999\n".replace(".", decimal)
+    found = read(write(tmp_path, text), missing=["-999.999"])
+    np.testing.assert_allclose(found.X, [[float(number), 1.5], [2.5, 3.5]], rtol=1e-15)
 
 
 def test_rows_with_marked_ids_are_no_comments(tmp_path):

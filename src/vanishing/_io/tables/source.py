@@ -26,7 +26,7 @@ from vanishing._progress import track
 
 #: The longest line of a text file, in bytes.
 MAX_LINE = 2**24
-_COPY_BYTES = 2**22
+_COPY_BYTES, _REUSED_BYTES = 2**18, 31 * 2**20
 _HEAD_BYTES, _HEAD_LINES = 2**17, 24
 #: A quoted cell is taken to end within this many lines.
 _QUOTED_LINES = 1000
@@ -181,6 +181,10 @@ class Source:
         start = sum(map(len, itertools.islice(self.lines(), skip)))
         end, line = self.size - trim, skip + 1
         spans = []
+        if end - start > size:
+            # Once glibc has freed a block this large, it reuses smaller ones. Until then it maps
+            # each span's buffers afresh, which makes reading a file 15 to 25% slower.
+            np.empty(_REUSED_BYTES, np.uint8)
         with self.path.open("rb") as file:
             for _ in track(range(start, end, size), "Scanning", -((start - end) // size)):
                 if start >= end:
@@ -209,12 +213,13 @@ class Source:
             threshold=math.inf,
             preemptive_behaviour=False,
         )
-        if not readings:
+        shares = {reading.encoding: _plain_share(str(reading)) for reading in readings}
+        if not any(shares.values()):
             raise UnknownFormatError(self.name)
-        return max(readings, key=lambda reading: _plain_share(str(reading))).encoding
+        return max(shares, key=shares.__getitem__)
 
     def _sample(self) -> bytes:
-        """Some whole characters from where the file first departs from plain ASCII."""
+        """Some whole characters from just before the file first departs from plain ASCII."""
         with self.path.open("rb") as file:
             for block in _blocks(file):
                 if not block.isascii() or b"\0" in block[:256]:
@@ -222,7 +227,7 @@ class Source:
             else:
                 return b""
             first = 0 if b"\0" in block[:256] else len(block) - len(block.lstrip(bytes(range(128))))
-            file.seek((file.tell() - len(block) + first) // 4 * 4)
+            file.seek(max(file.tell() - len(block) + first - 8, 0) // 4 * 4)
             data = file.read(_HEAD_BYTES)
         ends = (end for end in range(256, len(data), 4) if data[end - 4 : end].isascii())
         return data[: next(ends, None)]

@@ -9,6 +9,7 @@ theme:
 nav:
   - Home: index.md
   - Tutorials:
+      - tutorials/wide-table.md
       - tutorials/magnetometer.md
       - tutorials/classifier-in-c.md
       - tutorials/watch-a-table.md

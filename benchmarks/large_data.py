@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from vanishing import VCA
 from vanishing._blocks import ArrayRows, ColumnSummary
-from vanishing._fitting.discovery.scatter import SAMPLE_ROWS
+from vanishing._fitting.sample import SAMPLE_ROWS
 
 N_COLUMNS, NOISE = 8, 1e-3
 PARTITION_ROWS = 1_000_000

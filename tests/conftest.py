@@ -13,8 +13,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def rng():
-    return np.random.default_rng(0)
+def rng(request):
+    return np.random.default_rng(getattr(request, "param", 0))
 
 
 @pytest.fixture(scope="session")

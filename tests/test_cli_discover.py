@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from vanishing import load
+from vanishing import VCA, load
 from vanishing._cli import main
 
 
@@ -40,8 +40,25 @@ def test_prints_the_circle_and_nothing_else(discover, ring, flags):
 def test_json_lists_outliers_and_the_model_is_saved(discover, ring):
     ring.loc[6] = 1.0, 1.0
     result = json.loads(discover(ring, "--robust", "--json", "-o", "ring.model")[1])
-    equation = {"expression": "x**2 + y**2 - 25", "degree": 2}
-    equation["rms_distance"] = pytest.approx(0.05, rel=0.1)
+    equation = {
+        "expression": "x**2 + y**2 - 25",
+        "degree": 2,
+        "rms_distance": pytest.approx(0.05, rel=0.1),
+        "verdict": "within_noise",
+        "columns": ["x", "y"],
+        "share": pytest.approx(299 / 300),
+        "terms": [
+            {"coefficient": 1, "powers": {"x": 2}},
+            {"coefficient": 1, "powers": {"y": 2}},
+            {"coefficient": -25, "powers": {}},
+        ],
+        "shape": {
+            "kind": "circle",
+            "columns": ["x", "y"],
+            "center": pytest.approx([0, 0], abs=1e-12),
+            "radii": pytest.approx([5]),
+        },
+    }
     assert result == {"rows": 300, "columns": ["x", "y"], "equations": [equation], "outliers": [7]}
     assert np.flatnonzero(load("ring.model").is_outlier(ring)).tolist() == [6]
 
@@ -86,3 +103,62 @@ def test_bad_flags(discover, ring, flags, message):
     status, out, err = discover(ring, *flags)
     assert (bool(status), out) == (True, "")
     assert message in err
+
+
+def test_a_line_gives_the_verdict_the_share_and_the_shape(discover, ring):
+    ring[:30] *= 0.3
+    line = discover(ring + np.array([1, 2]))[1]
+    assert line.startswith("x^2 + y^2 - 2*x - 4*y - 20 = 0    (RMS distance 0.0")
+    assert line.endswith(", within noise, in 90% of rows; a circle of radius 5 about (1, 2))\n")
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_columns", "flags", "limit"),
+    [
+        (
+            600,
+            30,
+            [],
+            "above degree 1 in a set of 30 related columns, because of the limit on their",
+        ),
+        (15, 3, [], "above degree 2 in a set of 3 related columns, because of too few distinct"),
+        (600, 3, ["--max-degree", "2"], "above degree 2 in a set of 3 related columns, because of"),
+    ],
+)
+def test_a_limit_that_cut_the_search_short_is_named(discover, rng, n_rows, n_columns, flags, limit):
+    table = pd.DataFrame(rng.normal(rng.normal(size=(n_rows, 1)), 1, (n_rows, n_columns)))
+    _, out, err = discover(table.add_prefix("c"), *flags)
+    assert out == "No equation found.\n"
+    assert f"Searched {n_rows} distinct rows" in err
+    assert f"Not examined: longer polynomials {limit}" in err
+
+
+def test_gaps_from_discovery_to_prediction(discover, ring, rng, capsys):
+    table = ring.assign(a=rng.uniform(1, 2, 300), b=lambda t: 2 * t.a, rare=np.nan)
+    table.loc[:9, "rare"] = rng.normal(size=10)
+    table.loc[0, "x"] = table.loc[1, ["x", "b"]] = np.nan
+    table.loc[0, "b"] = 9
+    _, out, err = discover(table, "--json", "-o", "model")
+    found = json.loads(out)
+    assert (found["rows"], found["columns"]) == (300, [*table])
+    assert [each["expression"] for each in found["equations"]] == ["2*a - b", "x**2 + y**2 - 25"]
+    assert "gaps in 292 rows" in err
+
+    assert main(["predict", "model", "points.csv"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) == 301
+    assert [line.split(",")[1:] for line in lines[1:4]] == [[*"11", ""], [""] * 3, [*"000"]]
+
+
+def test_each_law_of_a_wide_table_is_drawn(ring, rng):
+    pytest.importorskip("matplotlib")
+    from vanishing._cli.picture import overview
+
+    table = ring.assign(**{"a\u202e$": 10 ** rng.uniform(0, 3, 300), "idle": rng.normal(size=300)})
+    table["b"] = table["a\u202e$"] ** 2 * rng.normal(1, 0.01, 300)
+    table.loc[0, "b"], table.loc[1, "x"] = 1e20, np.nan
+    axes = overview(VCA().fit(table), table.to_numpy()).axes
+    found = {ax.get_ylabel(): (ax.get_xlabel(), ax.get_xscale()) for ax in axes[::2]}
+    assert found.pop(r'"a\u202e$"^2') == ("b", "log")
+    assert [*found.values()] in ([("-y^2 + 25", "linear")], [("-x^2 + 25", "linear")])
+    assert max(ax.get_xlim()[1] for ax in axes) < 1e8

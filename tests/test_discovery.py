@@ -7,7 +7,6 @@ from scipy.spatial.transform import Rotation
 
 from vanishing import VCA
 from vanishing._blocks import Block, PartRows
-from vanishing._errors import FitWarning
 
 x1, x2, x3 = sympy.symbols("x1:4")
 CIRCLE = x1**2 + x2**2 - 1
@@ -150,22 +149,19 @@ def test_robust_fit_flags_the_one_stray_row(rng):
     assert np.flatnonzero(vca.is_outlier(X)).tolist() == [200]
 
 
-def test_generators_are_not_bent_through_a_stray_row(rng):
-    with pytest.warns(FitWarning, match="robust=True") as caught:
-        vca = VCA().fit(np.vstack([circle(rng, 200), [3, 0]]))
-    assert (vca.equations(), vca.stop_reason_) == ([], "outliers")
-    assert caught[0].filename == __file__
+def test_a_law_is_not_bent_through_a_stray_row(rng):
+    (law,) = VCA().fit(np.vstack([circle(rng, 200), [3, 0]])).laws_
+    assert (law.expression, law.share) == (CIRCLE, pytest.approx(200 / 201))
 
 
-@pytest.mark.filterwarnings("ignore:A few rows lie far")
+@pytest.mark.parametrize("robust", [False, True])
 @pytest.mark.parametrize("n_rows", [400, 5000])
 @pytest.mark.parametrize("reach", [1, 10])
-def test_wild_rows_do_not_bend_a_generator_within_its_degree(rng, n_rows, reach):
+def test_wild_rows_do_not_bend_a_generator_within_its_degree(rng, n_rows, reach, robust):
     t = rng.uniform(-1.3, 1.3, n_rows)
     X = np.column_stack([t, t**3 - t]) + rng.normal(0, 0.005, (n_rows, 2))
     X[:2] = reach * np.array([[3, -2], [-2, 4]])
-    assert degrees(X) == []
-    assert VCA(robust=True).fit(X).equations() == [x1**3 - x1 - x2]
+    assert VCA(robust=robust).fit(X).equations() == [x1**3 - x1 - x2]
 
 
 @pytest.mark.parametrize(("reach", "tol"), [(1.5, "auto"), (1e6, "auto"), (1.5, 0.015)])

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vanishing import OAVI, VCA, VCAOutlierDetector, load, plots, save
-from vanishing._equations.derive import equations
-from vanishing._equations.digits import simplest
+from vanishing._digits import simplest
+from vanishing._equations.listing import equations
 from vanishing._equations.text import as_latex, as_text
 from vanishing._export import symbolic
 

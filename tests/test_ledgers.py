@@ -66,7 +66,7 @@ def test_a_column_that_is_mostly_zero_adds_no_equation(rng, robust):
 def test_an_exact_product_does_not_hide_a_noisy_total(rng):
     a, b = rng.uniform(1, 3, (2, 400))
     table = pd.DataFrame({"a": a, "b": b, "area": a * b, "sum": a + b + rng.normal(0, 0.04, 400)})
-    assert as_text(VCA().fit(table)) == ["a + b - sum", "a*b - area"]
+    assert as_text(VCA().fit(table)) == ["a*b - area", "a + b - sum"]
 
 
 def test_an_idle_counter_may_run_on(rng, pump):
@@ -97,9 +97,14 @@ def test_float32_rows_keep_an_exact_equation(pump):
     [
         ({"town": "Ayr"}, r"not numbers: \['town'\]"),
         ({"day": pd.Timestamp("2025-03-01")}, r"not numbers: \['day'\]"),
-        ({"tax": np.nan}, r"NaN in these columns: \['tax'\]"),
     ],
 )
 def test_unusable_columns_are_named(orders, change, message):
     with pytest.raises(ValueError, match=message):
         VCA().fit(orders.assign(**change))
+
+
+@pytest.mark.parametrize("estimator", [VCA(tol=0.1), VCAOutlierDetector()], ids=repr)
+def test_gaps_are_named_where_they_cannot_be_used(orders, estimator):
+    with pytest.raises(ValueError, match=r"NaN in these columns: \['tax'\]"):
+        estimator.fit(orders.assign(tax=np.nan))

@@ -21,6 +21,7 @@ from sklearn.datasets import make_circles
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from version_1.write import FOLDER, PROBES, predicted, results
+from version_2 import write as version_2
 
 from vanishing import VCA, VCAFeatures, load, save
 from vanishing._cli.models import open_model
@@ -32,6 +33,8 @@ from vanishing._io.archive import Archive, pack
 from vanishing._io.model_file import MODELS, SavedModel, Settings, read_model, write_model
 
 X, y = make_circles(60, noise=0.01, random_state=0)
+FILES = [*(FOLDER / f"{kind}.npz" for kind in MODELS), *sorted(version_2.FOLDER.glob("*.npz"))]
+FILE_IDS = [f"{file.parent.name}-{file.stem}" for file in FILES]
 
 
 @pytest.fixture
@@ -112,7 +115,7 @@ def test_load_then_save_gives_the_same_bytes_and_a_refit_drops_the_reading(tmp_p
 
 def test_numpy_opens_the_file(path):
     with np.load(path, allow_pickle=False) as archive:
-        assert json.loads(archive["manifest.json"])["version"] == 1
+        assert json.loads(archive["manifest.json"])["version"] == 2
         np.testing.assert_array_equal(
             archive["1"], read_model(path).model.circuit.projection.weights
         )
@@ -165,8 +168,8 @@ def test_a_model_of_another_kind_than_its_estimator(path):
 
 
 def test_a_newer_format_is_named_before_anything_else_is_judged(path):
-    path.write_bytes(pack({"format": "vanishing-model", "version": 2}, [])[:-1] + b"?")
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    path.write_bytes(pack({"format": "vanishing-model", "version": 3}, [])[:-1] + b"?")
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         load(path)
 
 
@@ -272,9 +275,9 @@ def test_arrays_of_the_right_shape_that_make_no_sense(field, factor, path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
-@pytest.mark.parametrize("kind", MODELS)
-def test_a_changed_file_with_a_valid_checksum_is_refused_or_works(kind, rng, tmp_path):
-    manifest, arrays = unpacked(FOLDER / f"{kind}.npz")
+@pytest.mark.parametrize("file", FILES, ids=FILE_IDS)
+def test_a_changed_file_with_a_valid_checksum_is_refused_or_works(file, rng, tmp_path):
+    manifest, arrays = unpacked(file)
     n_trials, n_used = int(os.environ.get("VANISHING_FUZZ_TRIALS", 100)), 0
     for trial in range(n_trials):
         (path := tmp_path / str(trial)).write_bytes(mutated(manifest, arrays, rng))
@@ -284,14 +287,14 @@ def test_a_changed_file_with_a_valid_checksum_is_refused_or_works(kind, rng, tmp
     assert 0 < n_used < n_trials
 
 
-@pytest.mark.parametrize("kind", MODELS)
-def test_files_of_version_1_give_the_results_that_they_gave(kind):
-    expected = json.loads((FOLDER / f"{kind}.json").read_text())
-    found = results(load(FOLDER / f"{kind}.npz"))
+@pytest.mark.parametrize("file", FILES, ids=FILE_IDS)
+def test_saved_files_give_the_results_that_they_gave(file):
+    expected = json.loads(file.with_suffix(".json").read_text())
+    found = (results if file.parent == FOLDER else version_2.results)(load(file))
     assert list(found) == list(expected)
     for name, values in expected.items():
         if np.asarray(values).dtype.kind == "f":
-            tol = 1e-5 if kind == "VCAClassifier" else 1e-9  # Its weights are float32.
+            tol = 1e-5 if file.stem == "VCAClassifier" else 1e-9  # Its weights are float32.
             np.testing.assert_allclose(found[name], values, rtol=tol, atol=tol, err_msg=name)
         else:
             assert found[name] == values
@@ -318,21 +321,29 @@ def test_the_names_that_files_hold():
         "Classifier": "circuit classes owners degree",
         "Conserved": "moments within leading others",
         "Detector": "circuit offset ideal",
+        "Expression": "columns factors scale origin",
+        "Factor": "monomials coefficients",
         "Ideal": "circuit degrees hilbert_function spectra stop_reason units scatter conserved",
+        "Law": "expression verdict share noise rms_value slopes limit precision middle extent "
+        "is_independent",
+        "Laws": "laws column_units scope hilbert_function spectra conserved",
         "Linear": "inputs weights bias",
         "Moments": "center scale degree factor stride radius rounding n_rows",
+        "Noise": "absolute relative least_slopes",
         "Products": "left right",
         "Projection": "n_columns columns weights bias center limit",
         "SavedModel": "settings model n_columns column_names reading",
         "Scatter": "moments slopes codimension noise tails unevenness",
+        "Scope": "n_rows dense_degree n_linked stop_reason n_passed_over",
         "Settings": "kind parameters",
         "Spectrum": "levels n_vanishing",
         "StopReason": "complete max_degree size_limit unstable too_few_rows outliers",
+        "Verdict": "exact within_noise approximate",
     }
 
 
-@pytest.mark.parametrize("kind", MODELS)
-def test_saving_a_loaded_model_loses_nothing(kind, tmp_path):
-    loaded = load(FOLDER / f"{kind}.npz")
+@pytest.mark.parametrize("file", FILES, ids=FILE_IDS)
+def test_saving_a_loaded_model_loses_nothing(file, tmp_path):
+    loaded = load(file)
     save(loaded, tmp_path / "again")
     assert results(load(tmp_path / "again")) == results(loaded)

@@ -53,13 +53,13 @@ def test_says_which_equation_a_row_breaks_after_loading(rng, tmp_path):
     assert detector.broken_equations(rows).tolist() == [[0, 0], [1, 0], [0, 1]]
 
 
-def test_equations_of_a_clipped_column_do_not_make_ordinary_rows_strange(shared):
+def test_a_clipped_column_gives_no_equation_and_makes_no_ordinary_row_strange(shared):
     """In most twos x4 is 100, so (x4 - 100) p = 0 for any p that interpolates a few others."""
     with np.load(shared / "data/pendigits.npz") as data:
         X, is_two = data["X_train"], data["y_train"] == 2
     train, test = np.split(np.random.default_rng(1).permutation(len(X)), [4800])
     detector = VCAOutlierDetector().fit(X[train][is_two[train]])
-    assert any(each.has(sympy.Symbol("x4")) for each in detector.equations())
+    assert not any(each.has(sympy.Symbol("x4")) for each in detector.equations())
     assert roc_auc_score(is_two[test], detector.score_samples(X[test])) > 0.995
 
 

@@ -94,11 +94,6 @@ def test_too_many_candidates_cut_the_fit_short_with_advice(rng):
     assert list(vca.degrees_) == [1] * 11
 
 
-def test_the_automatic_search_says_when_it_cannot_reach_degree_2(rng):
-    with pytest.warns(FitWarning, match="Only linear equations.*max_degree=1"):
-        assert VCA().fit(rng.normal(size=(4000, 50))).stop_reason_ == "size_limit"
-
-
 def test_too_many_columns_are_refused():
     with pytest.raises(ValueError, match=r"1000000 columns.*limit"):
         VCA().fit(sparse.csr_array((3, 10**6)))

@@ -54,8 +54,8 @@ class Rows(ABC):
         """Summarise every block, and combine the summaries into one.
 
         `summarise` must accept an empty block and leave its block unchanged. `combine` must be
-        associative and commutative up to rounding. `width` is the number of values per row that
-        `summarise` works on; blocks are sized by it.
+        associative up to rounding, and is given the earlier rows first. `width` is the number of
+        values per row that `summarise` works on; blocks are sized by it.
         """
 
     def map(self, change: Callable[[Block], Block]) -> "Rows":
@@ -191,9 +191,9 @@ def dense(X: Matrix) -> Array:
     return X.toarray() if hasattr(X, "toarray") else np.asarray(X)
 
 
-def require_finite(X: Array) -> None:
-    """Refuse NaN and infinity, naming the first column that holds one."""
-    finite = np.isfinite(X)
+def require_finite(X: Array, *, allow_gaps: bool = False) -> None:
+    """Refuse infinity, and NaN unless it stands for a gap, naming the first column with one."""
+    finite = ~np.isinf(X) if allow_gaps else np.isfinite(X)
     if not finite.all():
         row, column = np.argwhere(~finite)[0]
         found = "NaN" if np.isnan(X[row, column]) else "infinity"
@@ -216,7 +216,7 @@ class ColumnSummary:
     @classmethod
     def of(cls, rows: Rows) -> "ColumnSummary":
         """Summarise `rows` in one pass. No raw value is squared, so 1e200 and 1e-200 are safe."""
-        return rows.reduce(cls._of_block, cls._merged)
+        return rows.reduce(cls.of_block, cls.merged)
 
     @property
     def magnitude(self) -> Floats:
@@ -231,7 +231,7 @@ class ColumnSummary:
         return np.lexsort([*shape, self.high, self.low])
 
     @classmethod
-    def _of_block(cls, block: Block) -> "ColumnSummary":
+    def of_block(cls, block: Block) -> "ColumnSummary":
         count, n_columns = block.X.shape
         if count == 0:
             return cls(0, *np.zeros((4, n_columns)))
@@ -248,7 +248,7 @@ class ColumnSummary:
         variance = np.einsum("ij,ij->i", columns, columns) / count
         return cls(count, low, high, middle + reach * shift, reach * np.sqrt(variance))
 
-    def _merged(self, other: "ColumnSummary") -> "ColumnSummary":
+    def merged(self, other: "ColumnSummary") -> "ColumnSummary":
         if self.count == 0 or other.count == 0:
             return self if other.count == 0 else other
         count = self.count + other.count

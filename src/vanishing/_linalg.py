@@ -6,7 +6,7 @@ alternating between the two makes each wait for the other's spinning threads.
 
 import numpy as np
 
-from vanishing._typing import Floats
+from vanishing._typing import Array, Floats
 
 EPS = float(np.finfo(np.float64).eps)
 
@@ -68,3 +68,22 @@ def generalized_svd(A: Floats, metric: Floats) -> tuple[Floats, Floats]:
     _, cosines, rotation = np.linalg.svd(A @ whitening)
     sines = np.sqrt(np.maximum(1 - cosines**2, EPS))
     return (cosines / sines)[::-1], whitening @ rotation[::-1].T
+
+
+def connected(links: Array) -> list[tuple[int, ...]]:
+    """The connected components of a graph, from its symmetric matrix of links."""
+    left, components = np.ones(len(links), bool), []
+    while left.any():
+        reached = newest = np.arange(len(links)) == np.argmax(left)
+        while newest.any():
+            newest = links[newest].any(axis=0) & ~reached
+            reached = reached | newest
+        components.append(tuple(np.flatnonzero(reached).tolist()))
+        left &= ~reached
+    return components
+
+
+def impose(state: Floats, constraint: Floats) -> None:
+    """Condition the rows ``[mean, *spread]`` of `state` on one such row being zero, in place."""
+    if (size := np.linalg.norm(constraint[1:])) > 0:
+        state -= np.outer(state[:, 1:] @ (constraint[1:] / size), constraint / size)

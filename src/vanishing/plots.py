@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from vanishing._blocks import dense
-from vanishing._equations.checker import Checker
+from vanishing._equations.listing import checker
 from vanishing._equations.text import summary
 from vanishing._errors import InputError, import_extra
 from vanishing._estimators.base import IdealEstimator
 from vanishing._estimators.validation import map_rows
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import Ideal
+from vanishing._model.laws import Laws
+from vanishing._text import printable
 from vanishing._typing import Floats
 
 __all__ = ["spectrum", "zero_set"]
@@ -95,7 +97,9 @@ def spectrum(estimator: IdealEstimator, ax: Any = None) -> Any:
             ax.hlines(
                 between, degree - 0.45, degree + 0.45, "0.3", "--", label=labels.pop("cut", None)
             )
-    ax.set(xlabel="degree", xticks=range(1, len(spectra) + 1), xlim=(0.4, len(spectra) + 0.6))
+    ax.set(
+        xlabel="degree", xticks=range(1, len(spectra) + 1), xlim=(0.4, max(len(spectra), 1) + 0.6)
+    )
     paper = getattr(estimator, "normalization", None) == "paper"
     ax.set(ylabel="singular value" if paper else "RMS distance from the zero set", yscale="log")
     if len(labels) < 3:
@@ -103,23 +107,11 @@ def spectrum(estimator: IdealEstimator, ax: Any = None) -> Any:
     return ax
 
 
-def _overview(estimator: IdealEstimator, points: Floats) -> Any:
-    """A figure of the spectra, beside the zero set if that can be drawn. It opens no window."""
-    n_columns = points.shape[1]
-    n_panels = 2 if n_columns in (2, 3) else 1
-    figure = import_extra("matplotlib.figure", "plot").Figure(
-        (5.5 * n_panels, 5), layout="constrained"
-    )
-    figure.get_layout_engine().set(h_pad=0.15, w_pad=0.15)
-    if n_panels == 2:
-        ax = figure.add_subplot(1, 2, 1, projection="3d" if n_columns == 3 else None)
-        _draw_zero_set(ax, estimator._fitted, estimator._names, points)
-    spectrum(estimator, figure.add_subplot(1, n_panels, n_panels))
-    return figure
-
-
-def _draw_zero_set(ax: Any, ideal: Ideal, names: list[str], points: Floats) -> None:
-    strange = Checker.of(ideal).is_outlier(points)
+def _draw_zero_set(ax: Any, ideal: Ideal | Laws, names: list[str], points: Floats) -> None:
+    points = points[~np.isnan(points).any(axis=1)]
+    if not len(points):
+        raise InputError("Every row has a gap, so there is no point to draw. Choose fewer columns.")
+    strange = checker(ideal).is_outlier(points)
     style: dict[str, Any] = {"s": 6, "alpha": 0.6}
     if points.shape[1] == 3:  # The points go in front of the mesh, which would hide them.
         style = {"s": 9, "alpha": 0.8, "depthshade": False, "zorder": 3}
@@ -129,6 +121,12 @@ def _draw_zero_set(ax: Any, ideal: Ideal, names: list[str], points: Floats) -> N
     if strange.any():
         ax.scatter(*points[strange].T, s=22, color=_OUTLIERS, marker="x", label="outlier")
         ax.legend()
+    if not strange.all():
+        # A fill value would leave the shape a dot, so far outliers are out of the picture.
+        low, high = points[~strange].min(axis=0), points[~strange].max(axis=0)
+        points = points[
+            (np.abs(points - (low + high) / 2) <= 3 * (high - low)).all(axis=1) | ~strange
+        ]
     reach = np.ptp(points, axis=0)
     reach = np.where(reach > 0, reach, reach.max() or 1.0)
     low, high = points.min(axis=0) - reach / 12, points.max(axis=0) + reach / 12
@@ -136,8 +134,9 @@ def _draw_zero_set(ax: Any, ideal: Ideal, names: list[str], points: Floats) -> N
         _draw_contours(ax, ideal, low, high)
     elif len(ideal.degrees):
         seeds = np.random.default_rng(0).uniform(low, high, (_SEEDS, len(low)))
-        zeros = Checker.of(ideal).project(seeds)
-        isolated = ideal.scatter is not None and ideal.scatter.codimension == len(low)
+        zeros = checker(ideal).project(seeds)
+        scatter = ideal.scatter if isinstance(ideal, Ideal) else None
+        isolated = scatter is not None and scatter.codimension == len(low)
         ax.scatter(
             *zeros[((low <= zeros) & (zeros <= high)).all(axis=1)].T,
             s=30 if isolated else 2,
@@ -145,15 +144,16 @@ def _draw_zero_set(ax: Any, ideal: Ideal, names: list[str], points: Floats) -> N
         )
     for axis, name, *limits in zip("xyz", names, low, high, strict=False):
         getattr(ax, f"set_{axis}lim")(limits)
-        getattr(ax, f"set_{axis}label")(name, parse_math=False)
-    if ideal.units is None and reach.max() < 5 * reach.min():
+        getattr(ax, f"set_{axis}label")(printable(name), parse_math=False)
+    if (ideal.column_units == 1).all() and reach.max() < 5 * reach.min():
         ax.set_aspect("equal")
-    lines = [part for line in summary(ideal, names) for part in textwrap.wrap(line, _TITLE_LETTERS)]
+    equations = map(printable, summary(ideal, names))
+    lines = [part for line in equations for part in textwrap.wrap(line, _TITLE_LETTERS)]
     title = lines[:_TITLE_LINES] + ["..."] * (len(lines) > _TITLE_LINES)
     ax.set_title("\n".join(title), fontsize=10, parse_math=False)
 
 
-def _draw_contours(ax: Any, ideal: Ideal, low: Floats, high: Floats) -> None:
+def _draw_contours(ax: Any, ideal: Ideal | Laws, low: Floats, high: Floats) -> None:
     """One generator's curve, or the curves in which its surface meets planes across each axis."""
     contourpy = import_extra("contourpy", "plot")
     solid = len(low) == 3

@@ -20,7 +20,7 @@ def demo() -> None:
 def _discover() -> None:
     import numpy as np
 
-    from vanishing._equations.derive import equations
+    from vanishing._equations.listing import equations
     from vanishing._equations.text import as_text
     from vanishing._estimators.vca import VCA
 

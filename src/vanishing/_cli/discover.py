@@ -16,8 +16,9 @@ from vanishing._errors import InputError, import_extra
 if TYPE_CHECKING:
     from vanishing._cli.reader import Reader, Training
     from vanishing._estimators.base import IdealEstimator
-    from vanishing._fitting.discovery.fit import Discovery
+    from vanishing._fitting.generators import Method as Settings
     from vanishing._model.ideal import Ideal
+    from vanishing._model.laws import Laws
 
 _PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg")
 _PLOTTED_ROWS, _LISTED_ROWS = 4000, 20
@@ -42,14 +43,15 @@ def discover(
     ] = "auto",
     max_degree: Annotated[
         int | None,
-        typer.Option(metavar="D", min=1, help="The highest degree: 6, or any with --tol 0."),
+        typer.Option(metavar="D", min=1, help="The highest degree of an equation."),
     ] = None,
     group: Annotated[
         str | None,
         typer.Option(metavar="COL", help="The column of trajectories: find conserved quantities."),
     ] = None,
     robust: Annotated[
-        bool, typer.Option("--robust", help="Leave out and list gross outliers, up to 10%.")
+        bool,
+        typer.Option("--robust", help="Accept laws that 55% of rows keep, and list the others."),
     ] = False,
     method: Annotated[
         Method, typer.Option(help="avi and oavi are older methods, for comparison.")
@@ -65,7 +67,7 @@ def discover(
     *,
     reader: "Reader",
 ) -> None:
-    """Find the polynomial equations that the rows satisfy.
+    """Find the polynomial laws that the rows satisfy, the best first.
 
     Example: vanishing discover points.csv --plot points.png
     """
@@ -76,14 +78,15 @@ def discover(
         raise InputError("--robust and --group need --method vca.")
     tolerance = _tolerance(tol)
     degree = _degree(tolerance, max_degree)
-    data = reader.points(file, columns, group)
+    data = reader.points(file, columns, group, takes_gaps=method is Method.VCA and tol == "auto")
     if method is Method.VCA and plot is None and output is None:
         # An estimator would import scikit-learn, which takes longer than all the rest.
-        ideal = _discovery(tolerance, degree, robust).model(data.rows, grouped=group is not None)
+        ideal = _settings(tolerance, degree, robust).model(data.rows, grouped=group is not None)
     else:
         estimator = _estimator(method, tolerance, degree, robust).fit(data.rows)
         ideal = estimator._model
 
+    from vanishing._cli import scope
     from vanishing._equations.text import column_names
 
     names = column_names(data.names, data.rows.n_columns)
@@ -103,11 +106,13 @@ def discover(
         console.result_json(summary)
     else:
         console.result(*_report(summary))
+    remarks = scope.searched(ideal, degree, robust)
     if not (summary["equations"] or summary.get("conserved")):
-        console.note(_advice(ideal, tol == "auto", not robust and method is Method.VCA))
+        remarks.append(scope.advice(tol == "auto", not robust and method is Method.VCA))
     elif output is not None:
-        for remark in _remarks(ideal, names):
-            console.note(remark)
+        remarks += _remarks(ideal, names)
+    for remark in remarks:
+        console.note(remark)
 
 
 def _check_plot(plot: Path, file: Path, output: Path | None) -> None:
@@ -135,17 +140,17 @@ def _tolerance(text: str) -> Any:
 
 def _degree(tol: Any, max_degree: int | None) -> int | None:
     """At a high enough degree something is within any tolerance, so a given one needs a limit."""
-    from vanishing._fitting.discovery.survey import DEFAULT_DEGREE
+    from vanishing._fitting.discovery.search import DEFAULT_DEGREE
 
     return DEFAULT_DEGREE if max_degree is None and tol not in (0, "auto") else max_degree
 
 
-def _discovery(tol: Any, max_degree: int | None, robust: bool) -> "Discovery":
+def _settings(tol: Any, max_degree: int | None, robust: bool) -> "Settings":
     import numpy as np
 
-    from vanishing._fitting.discovery.fit import Discovery
+    from vanishing._fitting.generators import Method as Settings
 
-    return Discovery(None if tol == "auto" else np.asarray(tol), max_degree, robust=robust)
+    return Settings(None if tol == "auto" else np.asarray(tol), max_degree, robust=robust)
 
 
 def _estimator(method: Method, tol: Any, max_degree: int | None, robust: bool) -> "IdealEstimator":
@@ -156,10 +161,10 @@ def _estimator(method: Method, tol: Any, max_degree: int | None, robust: bool) -
     return (vanishing.AVI if method is Method.AVI else vanishing.OAVI)(tol, max_degree)
 
 
-def _outliers(ideal: "Ideal", data: "Training") -> list[int]:
-    from vanishing._equations.checker import Checker
+def _outliers(ideal: "Ideal | Laws", data: "Training") -> list[int]:
+    from vanishing._equations.listing import checker
 
-    is_outlier = Checker.of(ideal).is_outlier
+    is_outlier = checker(ideal).is_outlier
     return [int(row) for numbers, X in data.numbered() for row in numbers[is_outlier(X)]]
 
 
@@ -175,29 +180,14 @@ def _report(summary: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _advice(ideal: "Ideal", is_auto: bool, could_be_robust: bool) -> str:
-    """What was examined, and what might find more."""
-    if not ideal.spectra:
-        return "The distinct rows are too few to tell an equation from chance. Try --tol 0."
-    examined = f"Examined polynomials up to degree {len(ideal.spectra)}."
-    if ideal.stop_reason == "too_few_rows":
-        examined += " The rows are too few for more."
-    options = [
-        "--columns to choose fewer",
-        "--tol to state the noise" if is_auto else "a larger --tol",
-    ]
-    options += ["--robust if some rows are wild"] * could_be_robust
-    return f"{examined} Try {', or '.join(options)}."
-
-
-def _remarks(ideal: "Ideal", names: list[str]) -> Iterator[str]:
+def _remarks(ideal: "Ideal | Laws", names: list[str]) -> Iterator[str]:
     """What will surprise whoever checks new rows against this model."""
-    from vanishing._equations import derive
+    from vanishing._equations import listing
     from vanishing._io.tables.table import listed, quoted
 
-    if not (len(ideal.degrees) and derive.are_short(ideal)):
+    if not (len(ideal.degrees) and listing.are_short(ideal)):
         return
-    involved = [set().union(*each.terms) for each in derive.equations(ideal)]
+    involved = [set(each.columns) for each in listing.equations(ideal)]
     if pinned := [quoted(names[column]) for column in range(len(names)) if {column} in involved]:
         yield (
             f"Some equations only list the values of {listed(pinned)}, so predict will flag any "
@@ -209,11 +199,11 @@ def _remarks(ideal: "Ideal", names: list[str]) -> Iterator[str]:
 
 
 def _draw(estimator: "IdealEstimator", data: "Training", path: Path) -> None:
-    from vanishing import plots
+    from vanishing._cli.picture import overview
     from vanishing._fitting.sample import sample
     from vanishing._io.atomic import replacing
 
-    figure = plots._overview(estimator, sample(data.rows, _PLOTTED_ROWS).X)
+    figure = overview(estimator, sample(data.rows, _PLOTTED_ROWS, allow_gaps=True).X)
     with replacing(path) as file:
         figure.savefig(file, format=path.suffix.lower()[1:], dpi=120)
     console.note(f"Saved the plot to {path}.")

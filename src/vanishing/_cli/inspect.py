@@ -9,6 +9,7 @@ from vanishing._errors import InputError
 
 if TYPE_CHECKING:
     from vanishing._model.ideal import Ideal
+    from vanishing._model.laws import Laws
 
 #: Longer lists and equations are cut short, except in JSON.
 _MOST_ITEMS, _MOST_LETTERS = 30, 400
@@ -28,6 +29,7 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     from vanishing._export.program import n_ops
     from vanishing._model.classifier import Classifier
     from vanishing._model.ideal import ClassIdeals, Ideal
+    from vanishing._model.laws import Laws
 
     saved, record = open_model(model)
     fitted, names = saved.model, column_names(saved.column_names, saved.n_columns)
@@ -47,7 +49,7 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
         facts["degree"] = fitted.degree
     elif isinstance(fitted, ClassIdeals):
         facts["polynomials"] = [len(ideal.degrees) for ideal in fitted.ideals]
-    elif isinstance(fitted, Ideal):
+    elif isinstance(fitted, Ideal | Laws):
         facts |= _ideal_facts(fitted, names, as_json)
     else:
         facts |= {"offset": float(fitted.offset), **_ideal_facts(fitted.ideal, names, as_json)}
@@ -57,7 +59,7 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
         console.result(*_lines(facts))
 
 
-def _ideal_facts(ideal: "Ideal", names: Sequence[str], as_json: bool) -> dict[str, Any]:
+def _ideal_facts(ideal: "Ideal | Laws", names: Sequence[str], as_json: bool) -> dict[str, Any]:
     facts: dict[str, Any] = {
         "units": ideal.column_units.tolist(),
         "degrees": ideal.degrees.tolist(),

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -40,7 +41,7 @@ def predict(
 
     Writes CSV with one line for each row, in order: a classifier's prediction and its probability,
     or the distance from the discovered equations and an outlier flag. Columns are found by name
-    where both tables have names. A row with a gap gets empty cells.
+    where both tables have names. A gap leaves empty the cells that depend on it.
 
     Example: vanishing predict flowers.model more.csv -o predictions.csv
     """
@@ -51,14 +52,18 @@ def predict(
     from vanishing._io.tables.dataset import Census
     from vanishing._io.tables.table import NoRowsError
     from vanishing._model.ideal import Ideal
+    from vanishing._model.laws import Laws
     from vanishing._model.threads import borrowed_blas_threads
 
     output = file_or_stdout(output, [model, file])
     saved, record = open_model(model)
-    if isinstance(saved.model, Ideal) and not len(saved.model.degrees):
+    if isinstance(saved.model, Ideal | Laws) and not len(saved.model.degrees):
         console.note(f"Warning: {model} holds no equation, so every distance is 0.")
     predictions = Predictions.of(spelled(saved.model, record))
     table, selection = reader.queries(file, record, saved.column_names, columns)
+    if isinstance(saved.model, Laws):
+        enough = tuple(tuple(law.columns.tolist()) for law in saved.model.laws)
+        selection = replace(selection, enough=enough or ((),))
     work = partial(_of_piece, predictions, selection)
     batches: Iterator[Iterable[tuple[bytes, Census]]]
     if reader.cluster is None:

@@ -58,11 +58,18 @@ class Reader(Scratch):
 
         return self.enter_context(connect(self._scheduler))
 
-    def points(self, file: Path, columns: str | None = None, group: str | None = None) -> Training:
+    def points(
+        self,
+        file: Path,
+        columns: str | None = None,
+        group: str | None = None,
+        takes_gaps: bool = False,
+    ) -> Training:
         """The coordinates in `file`, with each row's `group`, if any, as an integer label."""
         table = self._open(file, self._hints)
-        roles = point_roles(table, columns, group, self._missing)
-        data = self._survey(table, roles, self._missing, many_labels=True)
+        roles = point_roles(table, columns, group, self._missing, takes_gaps)
+        enough = tuple((place,) for place in range(len(roles.features))) if takes_gaps else None
+        data = self._survey(table, roles, self._missing, enough, many_labels=True)
         groups = None if data.classes is None else np.arange(len(data.classes.values))
         _tell(data, roles, "column", "group")
         return self._training(data, groups, Record.of(data))
@@ -106,9 +113,15 @@ class Reader(Scratch):
         return Missing(record.missing + self._missing.marks)
 
     def _survey(
-        self, table: Table, roles: Roles, missing: Missing, *, many_labels: bool
+        self,
+        table: Table,
+        roles: Roles,
+        missing: Missing,
+        enough: tuple[tuple[int, ...], ...] | None = None,
+        *,
+        many_labels: bool,
     ) -> Dataset:
-        selection = Selection(roles.features, roles.label, table.names, missing)
+        selection = Selection(roles.features, roles.label, table.names, missing, enough)
         data = Dataset.survey(table, selection, self.cluster, many_labels=many_labels)
         for text, count in data.census.gap_labels.most_common(5):
             console.note(
@@ -141,6 +154,11 @@ def tell_omissions(table: Table, census: Census, fate: str) -> None:
         console.note(
             f"{fate} {census.n_incomplete:,} of {counted(total, 'row')}, for gaps: "
             f"{census.where_gaps_are(table)}."
+        )
+    if census.n_gappy:
+        console.note(
+            f"There are gaps in {counted(census.n_gappy, 'row')}. "
+            "Each law takes the rows that are complete in its own columns."
         )
     if census.n_skipped:
         console.note(f"Skipped {counted(census.n_skipped, 'blank or comment line')}.")

@@ -8,9 +8,13 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from vanishing._equations.derive import Equation, are_short, conserved, equations
-from vanishing._equations.digits import Coefficient
+from vanishing._digits import Coefficient
+from vanishing._equations.equation import Equation
+from vanishing._equations.listing import are_short, conserved, equations
 from vanishing._model.ideal import Ideal
+from vanishing._model.law import Verdict
+from vanishing._model.laws import Laws
+from vanishing._model.polynomial import Polynomial
 
 _LATEX_ESCAPES = {
     **{letter: "\\" + letter for letter in "#$%&_{}"},
@@ -51,12 +55,11 @@ def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
         return sympy.Float(str(value), _float_digits(value))
 
     symbols = [sympy.Symbol(name) for name in names]
-    return sympy.Add(
-        *(
-            sympy.Mul(number(value), *(symbols[column] for column in factors))
-            for factors, value in equation.terms.items()
-        )
+    sums = (
+        sympy.Add(*(sympy.Mul(number(terms[m]), *(symbols[j] for j in m)) for m in terms))
+        for terms in equation.factors or [equation.terms]
     )
+    return sympy.Mul(*sums)
 
 
 def as_python(equation: Equation, n_columns: int) -> str:
@@ -64,11 +67,14 @@ def as_python(equation: Equation, n_columns: int) -> str:
     return _written(equation, column_names(None, n_columns), _python_number, "{}**{}", "*")
 
 
-def summary(ideal: Ideal, names: Sequence[str]) -> list[str]:
+def summary(ideal: Ideal | Laws, names: Sequence[str]) -> list[str]:
     """A few lines that show the equations, or only count them if they would fill pages."""
     if not are_short(ideal):
         return [f"{len(ideal.degrees)} equations, too long to show here. See equations()."]
-    lines = [f"{as_text(each, names)} = 0" for each in equations(ideal)]
+    lines = [
+        f"{as_text(each, names)} = 0" + " (approximate)" * (each.verdict is Verdict.APPROXIMATE)
+        for each in equations(ideal)
+    ]
     lines += [f"{as_text(each, names)} is conserved" for each in conserved(ideal)]
     return lines or ["No equation found."]
 
@@ -80,8 +86,20 @@ def _written(
     power: str,
     times: str,
 ) -> str:
+    if not equation.factors:
+        return _sum(equation.terms, names, number, power, times)
+    return times.join(f"({_sum(each, names, number, power, times)})" for each in equation.factors)
+
+
+def _sum(
+    terms: Polynomial,
+    names: Sequence[str],
+    number: Callable[[Coefficient], str],
+    power: str,
+    times: str,
+) -> str:
     text = ""
-    for factors, value in equation.terms.items():
+    for factors, value in terms.items():
         size = value.copy_abs() if isinstance(value, Decimal) else abs(value)
         parts = [] if size == 1 and factors else [number(size)]
         for column, count in Counter(factors).items():

@@ -3,7 +3,6 @@
 import html
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -11,14 +10,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from vanishing._blocks import Rows
-from vanishing._equations.checker import Checker
-from vanishing._equations.derive import equations
+from vanishing._equations.listing import checker, equations
 from vanishing._equations.text import as_sympy, column_names, summary
+from vanishing._estimators.law import Law, laws_of
 from vanishing._estimators.validation import map_rows, training_rows
-from vanishing._fitting.discovery.scatter import with_scatter
-from vanishing._model.evaluate import evaluate, gradient
+from vanishing._fitting.scatter import with_scatter
 from vanishing._model.ideal import Ideal
 from vanishing._model.kinds import Model
+from vanishing._model.laws import Laws
 from vanishing._typing import Array, Floats, Indices
 
 Fitted = TypeVar("Fitted", bound=Model)
@@ -70,7 +69,9 @@ def _as_html(lines: list[str]) -> str:
     return "<pre>{}</pre>".format(html.escape("\n".join(lines))) if lines else ""
 
 
-class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Ideal], ABC):
+class IdealEstimator(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Ideal | Laws], ABC
+):
     """A method that finds the generators of the points' vanishing ideal."""
 
     @abstractmethod
@@ -96,11 +97,11 @@ class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     def transform(self, X: Any) -> Floats:
         """The signed value of each generator, of shape (n_rows, n_generators)."""
-        return map_rows(self, X, partial(evaluate, self._fitted.circuit))
+        return map_rows(self, X, self._fitted.values)
 
     def gradient(self, X: Any) -> Floats:
         """The gradient of each generator, of shape (n_rows, n_generators, n_columns)."""
-        return map_rows(self, X, partial(gradient, self._fitted.circuit))
+        return map_rows(self, X, self._fitted.gradients)
 
     def distance(self, X: Any) -> Floats:
         """The distance from each row to `project`'s point, of shape (n_rows,).
@@ -108,7 +109,7 @@ class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         It is in the data's units, with each column divided by its `units_`. It is zero if there are
         no equations, and infinite if no real point is found that satisfies them.
         """
-        return map_rows(self, X, Checker.of(self._fitted).distance)
+        return map_rows(self, X, checker(self._fitted).distance)
 
     def project(self, X: Any) -> Floats:
         """The nearest point that satisfies all equations, of shape (n_rows, n_columns).
@@ -116,18 +117,18 @@ class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         The search is local: it finds the nearest point for rows near the zero set, and a point that
         is nearer than its neighbours for others. Rows are NaN if no real point is found.
         """
-        return map_rows(self, X, Checker.of(self._fitted).project)
+        return map_rows(self, X, checker(self._fitted).project)
 
     def is_outlier(self, X: Any) -> Array:
-        """Whether each row is too far off for noise, or has `broken_equations`."""
-        return map_rows(self, X, Checker.of(self._fitted).is_outlier)
+        """Whether each row is too far from an equation for noise."""
+        return map_rows(self, X, checker(self._fitted).is_outlier)
 
     def broken_equations(self, X: Any) -> Array:
         """Whether each row breaks each of the `equations`, of shape (n_rows, n_equations).
 
         Each equation is held to its own noise, so an exact one stays exact beside a rough one.
         """
-        return map_rows(self, X, Checker.of(self._fitted).broken)
+        return map_rows(self, X, checker(self._fitted).broken)
 
     def equations(self, simplify: bool = True) -> list[Any]:
         """One SymPy expression for each generator, to be read as "= 0", in the columns' names.
@@ -135,8 +136,8 @@ class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         Parameters
         ----------
         simplify : bool, default=True
-            Give a sparse echelon basis with only the terms and digits that the data support. If
-            False, multiply out each column of `transform` as it is.
+            Give only the terms and digits that the data support. If False, multiply out each
+            column of `transform` as it is.
         """
         return [as_sympy(each, self._names) for each in equations(self._fitted, simplify)]
 
@@ -144,8 +145,13 @@ class IdealEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return summary(self._fitted, self._names)
 
     @property
+    def laws_(self) -> list[Law]:
+        """Each of the `equations`, with its columns, verdict, share and RMS distance."""
+        return laws_of(self._fitted, self._names)
+
+    @property
     def degrees_(self) -> Indices:
-        """The degree of each generator, ascending."""
+        """The degree of each generator. They ascend among those of one verdict."""
         return self._fitted.degrees.copy()
 
     @property

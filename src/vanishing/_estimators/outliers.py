@@ -4,10 +4,10 @@ from typing import Any, Literal, Self
 
 from sklearn.base import OutlierMixin
 
-from vanishing._equations.checker import Checker
-from vanishing._equations.derive import equations
+from vanishing._equations.listing import checker, equations
 from vanishing._equations.text import as_sympy, summary
 from vanishing._estimators.base import Estimator
+from vanishing._estimators.law import Law, laws_of
 from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._fitting.detector import fit_detector
 from vanishing._model.detector import Detector
@@ -93,7 +93,12 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
 
         An outlier may break none: it can lie on the shape, but beyond all the training rows.
         """
-        return map_rows(self, X, Checker.of(self._fitted.ideal).broken)
+        return map_rows(self, X, checker(self._fitted.ideal).broken)
+
+    @property
+    def laws_(self) -> list[Law]:
+        """Each of the `equations`, with its columns, verdict, share and RMS distance."""
+        return laws_of(self._fitted.ideal, self._names)
 
     @property
     def offset_(self) -> float:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -35,7 +36,8 @@ def training_rows(estimator: BaseEstimator, X: Any, groups: Any = None) -> Rows:
     _forget_fit(estimator)
     if isinstance(X, Rows) or is_dask(X):
         return _streamed_rows(estimator, X, groups, _require_present)
-    _check_frame(X)
+    _check_frame(estimator, X)
+    stored = _coarsest(X)
     X = validate_data(estimator, X, **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
     if groups is not None:
@@ -46,7 +48,9 @@ def training_rows(estimator: BaseEstimator, X: Any, groups: Any = None) -> Rows:
             )
         groups = groups.reshape(-1)
         _check_by_block(_require_present, groups)
-    return ArrayRows(X, groups)
+    rows = ArrayRows(X, groups)
+    rows.dtype = rows.dtype if stored is None else stored
+    return rows
 
 
 def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
@@ -57,7 +61,7 @@ def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
         if not rows.has_labels:
             raise InputError(f"{type(estimator).__name__} needs y: the class of each row.")
         return rows
-    _check_frame(X)
+    _check_frame(estimator, X)
     X, y = validate_data(estimator, X, np.asarray(y) if is_dask(y) else y, **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
     check_classification_targets(y[:_LABELS_AT_ONCE])  # It copies and sorts what it is given.
@@ -77,7 +81,7 @@ def map_rows(estimator: BaseEstimator, X: Any, function: Callable[[Matrix], Arra
         return function(X)
     columns = list(getattr(X, "columns", ()))
     if columns == list(getattr(estimator, "feature_names_in_", columns)):
-        _check_frame(X)  # Otherwise the names are the fault to be told.
+        _check_frame(estimator, X)  # Otherwise the names are the fault to be told.
     return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
 
 
@@ -92,7 +96,7 @@ def _is_plainly_valid(estimator: BaseEstimator, X: Any) -> bool:
     )
 
 
-def _check_frame(X: Any) -> None:
+def _check_frame(estimator: BaseEstimator, X: Any) -> None:
     """Name the columns of a data frame that cannot be used. NumPy's errors would not."""
     if not isinstance(X, pd.DataFrame):
         return
@@ -102,11 +106,21 @@ def _check_frame(X: Any) -> None:
             f"These columns of X are not numbers: {names}. Leave them out, as "
             "X.select_dtypes('number') does, or convert them."
         )
+    if get_tags(estimator).input_tags.allow_nan:
+        return
     if (gaps := X.isna().to_numpy().any(axis=0)).any():
         raise InputError(
             f"Input X contains NaN in these columns: {X.columns[gaps].tolist()}. "
             "Drop those rows, or fill the gaps in."
         )
+
+
+def _coarsest(X: Any) -> np.dtype[np.generic] | None:
+    """A data frame's narrowest float type, if it has one. Converting the frame would hide it."""
+    types = X.dtypes if isinstance(X, pd.DataFrame) else ()
+    plain = [getattr(each, "numpy_dtype", each) for each in types]
+    narrow = [each for each in plain if each.kind == "f" and each.itemsize < 8]
+    return min(narrow, key=lambda each: each.itemsize, default=None)
 
 
 def _is_numeric(column: pd.Series) -> bool:

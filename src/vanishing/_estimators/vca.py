@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
+from sklearn.utils import Tags
 
 from vanishing._blocks import Rows
-from vanishing._equations.derive import conserved
+from vanishing._equations.listing import conserved
 from vanishing._equations.text import as_sympy
 from vanishing._errors import InputError
 from vanishing._estimators.base import IdealEstimator
 from vanishing._estimators.validation import training_rows
-from vanishing._fitting.discovery.fit import Discovery
+from vanishing._fitting.generators import Method
 from vanishing._fitting.vca.spectrum import Normalization
 from vanishing._model.ideal import Ideal
 from vanishing._settings import check_setting, is_count, is_size, is_word
@@ -26,25 +27,29 @@ class VCA(IdealEstimator):
         How nearly a polynomial must vanish. With gradient normalisation it is the RMS first-order
         distance from the points to the polynomial's zero set, in the data's units; give one for
         each column if their units differ. With the paper's it is the epsilon of its Figure 2.
-        0 means exact up to rounding. "auto" estimates the noise, and finds no generator where the
-        points lie near no variety.
+        0 means exact up to rounding. "auto" searches for laws, each in its own columns and with
+        its own noise, and finds none where there is none. It takes NaN as a gap.
     max_degree : int or None, default=None
-        The highest degree to examine. None means 6 with ``tol="auto"``, and otherwise no limit.
+        The highest degree to examine. None means no limit, but that ``tol="auto"`` tries only
+        products of powers above degree 6.
     normalization : {"gradient", "paper"}, default="gradient"
         Scale each generator to an RMS gradient of 1, or as Livni et al. do.
     robust : bool, default=False
-        Leave out gross outliers, up to a tenth of the rows. `is_outlier` tells which they are.
+        Accept a law that 55% of the rows keep, where the default asks for 80%. `is_outlier` tells
+        which the others are. With a given `tol`, those are left out of the fit.
 
     Attributes
     ----------
+    laws_ : list of Law
+        Each equation with its columns, verdict and share, the best first.
     degrees_ : ndarray of shape (n_generators,)
-        The degree of each generator, ascending.
+        The degree of each generator.
     hilbert_function_ : ndarray
         The number of non-vanishing polynomials of degree 0, 1, 2, ...
     units_ : ndarray of shape (n_columns,)
         The step along each column that counts as a distance of 1.
-    stop_reason_ : {"complete", "max_degree", "too_few_rows", "size_limit", "unstable", "outliers"}
-        Why the fit went to no higher degree. If that may have cost a generator, it also warns.
+    stop_reason_ : {"complete", "max_degree", "too_few_rows", "size_limit", "unstable"}
+        Why the fit tried all polynomials to no higher degree.
 
     Examples
     --------
@@ -86,7 +91,7 @@ class VCA(IdealEstimator):
         """
         self._check_settings()
         rows = training_rows(self, X, groups)
-        self._model = self._discovery().model(rows, grouped=rows.has_labels)
+        self._model = self._method().model(rows, grouped=rows.has_labels)
         return self
 
     def conserved(self) -> list[Any]:
@@ -97,6 +102,11 @@ class VCA(IdealEstimator):
         if self._fitted.conserved is None:
             raise InputError("Conserved quantities need trajectories. Call fit(X, groups=...).")
         return [as_sympy(each, self._names) for each in conserved(self._fitted)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = is_word(self.tol, "auto") and self.normalization == "gradient"
+        return tags
 
     def _check_settings(self) -> None:
         tol, degree, normalization = self.tol, self.max_degree, self.normalization
@@ -116,8 +126,8 @@ class VCA(IdealEstimator):
         )
 
     def _find_ideal(self, rows: Rows) -> Ideal:
-        return self._discovery().generators(rows)
+        return self._method().generators(rows)
 
-    def _discovery(self) -> Discovery:
+    def _method(self) -> Method:
         tol = None if is_word(self.tol, "auto") else np.asarray(self.tol, dtype=np.float64)
-        return Discovery(tol, self.max_degree, self.normalization, bool(self.robust))
+        return Method(tol, self.max_degree, self.normalization, bool(self.robust))

@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 
 from vanishing._equations import text
-from vanishing._equations.derive import Equation, conserved, equations, multiplied_out
+from vanishing._equations.basis.derive import multiplied_out
+from vanishing._equations.equation import Equation
+from vanishing._equations.listing import conserved, equations
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.kinds import Model
+from vanishing._model.law import Verdict
+from vanishing._model.laws import Laws
 
 
 def latex(model: Model, names: Sequence[str]) -> str:
@@ -24,7 +28,8 @@ def latex(model: Model, names: Sequence[str]) -> str:
             for label, polynomials in _by_class(model)
         )
     ideal = _ideal(model)
-    lines = [f"{text.as_latex(each, names)} &= 0" for each in equations(ideal)]
+    signs = {Verdict.APPROXIMATE: r"\approx"}
+    lines = [f"{text.as_latex(e, names)} &{signs.get(e.verdict, '=')} 0" for e in equations(ideal)]
     lines += [rf"{text.as_latex(each, names)} &= \text{{const.}}" for each in conserved(ideal)]
     return _aligned(*lines or [r"&\text{no equation}"])
 
@@ -37,7 +42,11 @@ def python(model: Model, names: Sequence[str]) -> str:
     lines += [f"symbols = [{', '.join(variables)}]"]
 
     def items(polynomials: list[Equation], indent: int) -> list[str]:
-        return [f"{' ' * indent}{text.as_python(each, len(names))}," for each in polynomials]
+        return [
+            f"{' ' * indent}{text.as_python(each, len(names))},"
+            + "  # approximate" * (each.verdict is Verdict.APPROXIMATE)
+            for each in polynomials
+        ]
 
     if isinstance(model, Classifier | ClassIdeals):
         lines += ["", "# Each is small on its class.", "equations = {"]
@@ -55,8 +64,8 @@ def _aligned(*lines: str) -> str:
     return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"
 
 
-def _ideal(model: Ideal | Detector) -> Ideal:
-    return model if isinstance(model, Ideal) else model.ideal
+def _ideal(model: Ideal | Laws | Detector) -> Ideal | Laws:
+    return model.ideal if isinstance(model, Detector) else model
 
 
 def _by_class(model: Classifier | ClassIdeals) -> list[tuple[Any, list[Equation]]]:

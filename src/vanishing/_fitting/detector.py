@@ -10,16 +10,15 @@ from typing import TypeVar
 import numpy as np
 
 from vanishing._blocks import Block, ColumnSummary, Rows
-from vanishing._fitting.discovery.fit import Discovery
-from vanishing._fitting.discovery.scatter import draw
-from vanishing._fitting.discovery.units import own_units
-from vanishing._fitting.frame import Frame
+from vanishing._fitting.discovery.fit import discover
+from vanishing._fitting.frame import Frame, own_units
+from vanishing._fitting.sample import draw
 from vanishing._fitting.vca.cuts import Counts
 from vanishing._fitting.vca.fit import grow_basis
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.detector import Detector
-from vanishing._model.evaluate import gradient
-from vanishing._model.ideal import Ideal
+from vanishing._model.law import LIMIT, Verdict
+from vanishing._model.laws import Laws
 from vanishing._model.steps import Linear
 from vanishing._typing import Array, Floats, Indices
 
@@ -34,8 +33,8 @@ _SAME_UNIT = 50
 _FENCE = 20
 #: The share of the rows that may have one value in a measured column.
 _MAX_TIES = 0.1
-#: How much of an equation's gradient must lie along measured columns, at most rows.
-_UNTIED_SHARE = 0.2
+#: A law that fewer rows keep is broken by ordinary ones, since a tenth at most are outliers.
+_KEPT = 0.88
 #: In radii. An exact equation must still hold for rows that are rounded to float32.
 _LEAST_NOISE = 1e-6
 #: With no contamination given, at least this share of the training rows is flagged.
@@ -44,12 +43,12 @@ _LEAST_FLAGGED = 0.005
 
 def fit_detector(rows: Rows, contamination: float | None, max_degree: int | None) -> Detector:
     """A detector that flags this share of `rows`, or those that stand clear of the rest."""
-    ideal = Discovery(max_degree=max_degree, robust=True).model(rows)
     drawn = draw(rows, ColumnSummary.of(rows))
+    found = discover(rows, max_degree)
     circuit = _components(_within_fence(rows, drawn.X), min(max_degree or 2, 2))
-    if ideal.scatter is not None:
-        circuit = _side_by_side(circuit, _in_sigmas(ideal, drawn.X))
-    detector = Detector(circuit, 0.0, ideal)
+    if found.laws:
+        circuit = _side_by_side(circuit, _in_sigmas(found))
+    detector = Detector(circuit, 0.0, found)
     scores = detector.scores(drawn.X)
     offset = _below(scores, drawn.repeats, contamination or _LEAST_FLAGGED)
     if contamination is None:
@@ -85,19 +84,16 @@ def _components(rows: Rows, degree: int) -> Circuit:
     )
 
 
-def _in_sigmas(ideal: Ideal, X: Floats) -> Circuit:
-    """Each generator over its own noise, but for those that rest on columns with many ties.
-
-    A column that is mostly zero, or clipped, satisfies equations that ordinary rows break at times.
-    """
-    assert ideal.scatter is not None
-    pulls = np.abs(gradient(ideal.circuit, X[:64]) * ideal.column_units)
-    untied = pulls[:, :, ~_has_ties(X)].sum(axis=2) >= _UNTIED_SHARE * pulls.sum(axis=2)
-    trusted = untied.mean(axis=0) > 0.5
-    slopes, radius = ideal.scatter.slopes, ideal.scatter.moments.radius
-    noise = np.maximum(ideal.levels * ideal.scatter.tails / radius, _LEAST_NOISE)
-    circuit = _scaled(ideal.circuit, 1 / (noise * slopes))
-    return circuit.with_outputs(circuit.outputs[trusted]).pruned()
+def _in_sigmas(found: Laws) -> Circuit:
+    """Each law over its own noise, but for approximations and those that many rows break."""
+    units, circuit = found.column_units, found.circuit
+    weights = []
+    for law in found.laws:
+        least = _LEAST_NOISE * np.hypot.reduce(law.slopes * law.extent)
+        noise = max(law.rms_value * law.limit / LIMIT, least)
+        weights.append(law.slope(units[law.columns]) / noise)
+    trusted = [law.verdict is not Verdict.APPROXIMATE and law.share >= _KEPT for law in found.laws]
+    return _scaled(circuit, np.array(weights)).with_outputs(circuit.outputs[trusted]).pruned()
 
 
 def _has_ties(X: Floats) -> Array:

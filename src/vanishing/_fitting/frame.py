@@ -17,9 +17,14 @@ _SHARED_ROUNDING = 100
 _FINEST_NOISE, _COARSEST_ROUNDING = 1e-10, 1e-4
 
 
+def precision_of(dtype: np.dtype[np.generic]) -> float:
+    """The relative rounding error of values that were stored as `dtype`."""
+    return max(float(np.finfo(dtype.name).eps), EPS) if dtype.kind == "f" else EPS
+
+
 def rounding_errors(columns: ColumnSummary, dtype: np.dtype[np.generic]) -> Floats:
     """How far "exact" values of each column may be off, if they were stored as `dtype`."""
-    stored = max(float(np.finfo(dtype.name).eps), EPS) if dtype.kind == "f" else EPS
+    stored = precision_of(dtype)
     reach = columns.high / 2 - columns.low / 2
     return _INPUT_ROUNDINGS * stored * columns.magnitude + _ARITHMETIC_ROUNDINGS * EPS * reach
 
@@ -81,3 +86,13 @@ class Frame:
         draws = np.empty((count, len(self.scale)))
         draws[:, columns.order] = np.random.default_rng(0).uniform(-1, 1, draws.shape)
         return columns.mean + draws * np.where(columns.std > 0, columns.std, self.scale)
+
+
+def own_units(std: Floats, ratio: float) -> Floats:
+    """Each column's spread relative to the widest, with one value for those within `ratio`."""
+    units, left = np.ones(len(std)), std > 0
+    while left.any():
+        widest = std[left].max()
+        alike = left & (std >= widest / ratio)
+        units[alike], left = widest / std.max(), left & ~alike
+    return units

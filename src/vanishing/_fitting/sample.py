@@ -14,6 +14,8 @@ import numpy as np
 from vanishing._blocks import Block, ColumnSummary, Rows, require_finite, slices
 from vanishing._typing import Array, Floats, Indices
 
+#: More rows than this would add no digit to an equation, since the noise also biases it.
+SAMPLE_ROWS = 16384
 _HASHED_AT_ONCE = 2**15
 
 
@@ -39,8 +41,9 @@ def sample(
     *,
     stratified: bool = False,
     columns: ColumnSummary | None = None,
+    allow_gaps: bool = False,
 ) -> Sample:
-    """At most `size` distinct rows, in one pass. NaN and infinity are refused.
+    """At most `size` distinct rows, in one pass. Infinity is refused, and by default NaN too.
 
     If `stratified`, the classes get equal shares, and what a rare class cannot fill goes to the
     others. Otherwise labels are dropped. Given the rows' `columns`, the choice does not depend on
@@ -49,7 +52,8 @@ def sample(
     salts = np.random.default_rng(seed).integers(2**64, size=rows.n_columns, dtype=np.uint64) | 1
     if columns is not None:
         salts[columns.order] = salts.copy()
-    pool = rows.reduce(partial(_pool_of_block, salts, stratified), partial(_merged, size))
+    summarise = partial(_pool_of_block, salts, stratified, allow_gaps)
+    pool = rows.reduce(summarise, partial(_merged, size))
     kept = _best(pool.parts, size)
     if not stratified:
         weights = kept.repeats * (pool.counts.total() / max(kept.repeats.sum(), 1))
@@ -79,8 +83,8 @@ class _Pool(NamedTuple):
     counts: Counter[Any]
 
 
-def _pool_of_block(salts: Array, stratified: bool, block: Block) -> _Pool:
-    require_finite(block.X)
+def _pool_of_block(salts: Array, stratified: bool, allow_gaps: bool, block: Block) -> _Pool:
+    require_finite(block.X, allow_gaps=allow_gaps)
     labels = block.labels if stratified else np.zeros(len(block.X), np.int8)
     assert labels is not None
     if block.weights is not None:
@@ -139,7 +143,8 @@ def _codes(labels: Array) -> Indices:
 def _hashes(X: Floats, salts: Array) -> Array:
     hashes = np.empty(len(X), np.uint64)
     for part in slices(len(X), max(_HASHED_AT_ONCE // len(salts), 1)):
-        bits = (X[part] + 0.0).view(np.uint64)  # The sum is a copy, and turns -0.0 into 0.0.
+        # The sum is a copy, and turns -0.0 into 0.0. NaN has many bit patterns; inf has one.
+        bits = np.fmin(X[part] + 0.0, np.inf).view(np.uint64)
         hashes[part] = _scrambled(bits) @ salts
     return _scrambled(hashes + salts.sum())
 
@@ -150,3 +155,8 @@ def _scrambled(bits: Array) -> Array:
     bits *= 0x9E3779B97F4A7C15
     bits ^= bits >> 29
     return bits
+
+
+def draw(rows: Rows, columns: ColumnSummary) -> Sample:
+    """The bounded sample on which a fit measures its noise."""
+    return sample(rows, int(np.clip(2**17 // rows.n_columns, 4096, SAMPLE_ROWS)), columns=columns)

@@ -5,6 +5,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
+from types import UnionType
 from typing import IO, Any
 
 from vanishing._errors import InputError
@@ -17,12 +18,13 @@ from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.ideal import ClassIdeals, Ideal
+from vanishing._model.laws import Laws
 
-FORMAT, VERSION = "vanishing-model", 1
+FORMAT, VERSION = "vanishing-model", 2
 
 #: Each estimator's fitted state. A file can hold only these and the types of their fields.
-MODELS: dict[str, type] = {
-    "VCA": Ideal,
+MODELS: dict[str, type | UnionType] = {
+    "VCA": Laws | Ideal,
     "AVI": Ideal,
     "OAVI": Ideal,
     "VCAFeatures": ClassIdeals,
@@ -68,7 +70,7 @@ class SavedModel:
     reading: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        require(type(self.model) is MODELS[self.kind], "it does not belong to its estimator")
+        require(isinstance(self.model, MODELS[self.kind]), "it does not belong to its estimator")
         require(0 < self.n_columns < MAX_TERMS, "its number of columns is out of range")
         widths = {circuit.n_columns for circuit in _circuits(self.model)}
         if self.column_names is not None:
@@ -138,6 +140,8 @@ def _open(file: IO[bytes], path: str) -> tuple[Archive, dict[str, Any]]:
 def _circuits(part: Any) -> Iterator[Circuit]:
     if isinstance(part, Circuit):
         yield part
+    elif isinstance(part, Laws):
+        yield part.circuit
     elif isinstance(part, tuple):
         for item in part:
             yield from _circuits(item)

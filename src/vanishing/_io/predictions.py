@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vanishing._equations.checker import Checker
+from vanishing._equations.listing import checker
 from vanishing._errors import InputError
 from vanishing._io.cells import csv_cell, csv_lines, flag_cells, number_cells, text_cells
 from vanishing._model.classifier import Classifier
@@ -13,6 +13,7 @@ from vanishing._model.detector import Detector
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.kinds import Model
+from vanishing._model.laws import Laws
 from vanishing._typing import Array, Floats
 
 _PROBABILITY_STEPS = 1000
@@ -25,7 +26,7 @@ class Predictions(ABC):
 
     @staticmethod
     def of(model: Model) -> "Predictions":
-        if isinstance(model, Ideal):
+        if isinstance(model, Ideal | Laws):
             return _Distances(model)
         if isinstance(model, Detector):
             return _Scores(model)
@@ -68,16 +69,19 @@ def _best_class(scores: Floats) -> Array:
 
 
 class _Distances(Predictions):
-    def __init__(self, ideal: Ideal) -> None:
-        self.checker = Checker.of(ideal)
+    def __init__(self, model: Ideal | Laws) -> None:
+        self.model, self.checker = model, checker(model)
         # With one equation, an outlier can break no other.
         self.n_told = self.checker.n_checked if self.checker.n_checked > 1 else 0
         self.names = ["distance", "is_outlier", *(f"breaks_{n + 1}" for n in range(self.n_told))]
 
     def _columns(self, X: Array) -> list[Array]:
         found = self.checker.findings(X)
-        flags = [found.is_outlier, *found.broken.T[: self.n_told]]
-        return [number_cells(found.distance), *map(flag_cells, flags)]
+        breaks = [flag_cells(each) for each in found.broken.T[: self.n_told]]
+        if isinstance(self.model, Laws) and self.n_told:
+            for cells, gaps in zip(breaks, self.model.gaps(X).T, strict=True):
+                cells[gaps] = 0  # An empty cell: a row with a gap neither keeps nor breaks the law.
+        return [number_cells(found.distance), flag_cells(found.is_outlier), *breaks]
 
 
 class _Scores(Predictions):

@@ -8,6 +8,7 @@ from vanishing._model.checks import require
 from vanishing._model.circuit import Circuit
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import Ideal
+from vanishing._model.laws import Laws
 from vanishing._typing import Floats, Indices, Matrix
 
 
@@ -18,8 +19,8 @@ class Detector:
     circuit: Circuit
     #: Rows that score lower are outliers.
     offset: float
-    #: The equations that ordinary rows satisfy, if there are any.
-    ideal: Ideal
+    #: The equations that ordinary rows satisfy, if there are any. Format version 1 has an `Ideal`.
+    ideal: Laws | Ideal
 
     def __post_init__(self) -> None:
         require(np.isfinite(self.offset), "its threshold is not finite")

@@ -6,10 +6,10 @@ local, so points that start far off are tried from several sides.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._blocks import slices
 from vanishing._model.circuit import Circuit
 from vanishing._model.evaluate import tangent_rows
 from vanishing._model.ideal import Ideal
@@ -24,6 +24,15 @@ _NEAR = 0.15
 _FARTHEST_START = 1e6
 _MAX_SETTLING_STEPS, _MAX_LANDING_STEPS, _MAX_SLIDES, _RESTARTS = 8, 150, 40, 6
 _ROWS_AT_ONCE = 8192
+
+
+class Findings(NamedTuple):
+    """One entry for each row."""
+
+    distance: Floats
+    is_outlier: Array
+    #: One column for each equation, or none if the equations are too long to check.
+    broken: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +72,6 @@ class ZeroSet:
         points /= self.scale
         return np.clip(points, -1e150, 1e150, out=points)
 
-    def holds(self, X: Floats) -> Array:
-        """Whether two Newton steps, from each row, stay within the slack and end on a zero."""
-        near = np.empty(len(X), bool)
-        for part in slices(len(X), self.rows_at_once):
-            with np.errstate(all="ignore"):
-                points = self.points(X[part])
-                first = self._solve(*self.linearised(points))
-                values, jacobians = self.linearised(points - first)
-                short = norms(first + self._solve(values, jacobians)) <= self.slack
-                near[part] = short & self._are_zero(values, points)
-        return near
-
     def nearest(self, points: Floats) -> Floats:
         """The nearest zero to each point, or NaN where no real one is found."""
         if self.degrees.max() == 1:
@@ -83,6 +80,13 @@ class ZeroSet:
         if len(left := np.flatnonzero(np.isnan(feet[:, 0]))):
             feet[left] = self._search(points[left])
         return feet
+
+    def distances(self, X: Array, points: Floats, feet: Floats) -> Floats:
+        """From the rows `X`, which are at these `points`, to their `feet`. Infinite for none."""
+        distance = np.fmin(norms(feet - points), np.inf)
+        if len(huge := np.flatnonzero(np.abs(points).max(axis=1) >= 1e150)):
+            distance[huge] = np.hypot.reduce((X[huge] - self.center) / self.scale, axis=1)
+        return distance
 
     def values(self, points: Floats) -> Floats:
         """The generators over their slopes, of shape (n_points, n_generators)."""

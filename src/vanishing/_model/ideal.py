@@ -1,44 +1,16 @@
 """The generators of a vanishing ideal, as VCA and the monomial methods find them."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices, require
 from vanishing._model.circuit import Circuit
-from vanishing._model.evaluate import evaluate
+from vanishing._model.evaluate import evaluate, gradient
+from vanishing._model.law import Law
 from vanishing._model.scatter import Conserved, Scatter
+from vanishing._model.spectrum import Spectrum, StopReason
 from vanishing._typing import Array, Floats, Indices, Matrix
-
-
-class StopReason(StrEnum):
-    """Why a fit went to no higher degree."""
-
-    #: No candidates were left: the generators found are all that there are.
-    COMPLETE = "complete"
-    MAX_DEGREE = "max_degree"
-    #: The next degree has more candidates than the size limit allows.
-    SIZE_LIMIT = "size_limit"
-    #: Rounding errors would swamp the next degree.
-    UNSTABLE = "unstable"
-    #: The rows are too few to tell an equation of the next degree from an interpolation.
-    TOO_FEW_ROWS = "too_few_rows"
-    #: A few rows break the equations that the others satisfy, so none is reported.
-    OUTLIERS = "outliers"
-
-
-@dataclass(frozen=True, eq=False)
-class Spectrum:
-    """How far from vanishing each polynomial of one degree is, in the units of ``tol``."""
-
-    #: The first `n_vanishing` belong to the generators. Both they and the rest ascend.
-    levels: Floats
-    n_vanishing: int
-
-    def __post_init__(self) -> None:
-        check_floats("levels", self.levels, (None,))
-        require(0 <= self.n_vanishing <= len(self.levels), "a spectrum is cut outside its range")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +27,8 @@ class Ideal:
     units: Floats | None = None
     #: Needed for distances and for readable equations. None if there are no generators.
     scatter: Scatter | None = None
-    #: None unless the rows came in groups.
-    conserved: Conserved | None = None
+    #: None unless the rows came in groups. Files of format version 1 hold a `Conserved`.
+    conserved: tuple[Law, ...] | Conserved | None = None
 
     def __post_init__(self) -> None:
         check_indices("degrees", self.degrees, length=len(self.circuit.outputs))
@@ -68,8 +40,17 @@ class Ideal:
             require((self.units > 0).all(), "its units are not positive")
         if self.scatter is not None:
             check_floats("slopes", self.scatter.slopes, self.degrees.shape)
-        for part in filter(None, [self.scatter, self.conserved]):
-            check_floats("center", part.moments.center, (n_columns,))
+        for part in [self.scatter, self.conserved]:
+            if isinstance(part, Scatter | Conserved):
+                check_floats("center", part.moments.center, (n_columns,))
+        for law in self.conserved if isinstance(self.conserved, tuple) else ():
+            check_indices("columns", law.columns, below=n_columns)
+
+    def values(self, X: Matrix) -> Floats:
+        return evaluate(self.circuit, X)
+
+    def gradients(self, X: Matrix) -> Floats:
+        return gradient(self.circuit, X)
 
     @property
     def column_units(self) -> Floats:

@@ -5,5 +5,6 @@ from typing import TypeAlias
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.ideal import ClassIdeals, Ideal
+from vanishing._model.laws import Laws
 
-Model: TypeAlias = Ideal | ClassIdeals | Classifier | Detector
+Model: TypeAlias = Ideal | Laws | ClassIdeals | Classifier | Detector

@@ -1,83 +1,117 @@
-"""All that `VCA` does with a set of points: the tolerance, outliers and groups around one fit."""
+"""From rows to their laws."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
-from vanishing._blocks import ColumnSummary, Rows
-from vanishing._errors import InputError
-from vanishing._fitting.discovery.automatic import discover_ideal
-from vanishing._fitting.discovery.conserved import find_conserved
-from vanishing._fitting.discovery.robust import without_outliers
-from vanishing._fitting.discovery.scatter import draw, with_scatter
-from vanishing._fitting.frame import Frame
+from vanishing._blocks import Rows
+from vanishing._fitting.discovery import conserved, summary
+from vanishing._fitting.discovery.drawing import draw
+from vanishing._fitting.discovery.finish import as_recorded, finished, identity
+from vanishing._fitting.discovery.flat import flat
+from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.search import DEFAULT_DEGREE, Search
+from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.frame import precision_of
 from vanishing._fitting.sample import Sample
-from vanishing._fitting.vca.cuts import Threshold
-from vanishing._fitting.vca.fit import fit_vca
-from vanishing._fitting.vca.spectrum import Normalization
-from vanishing._model.expansion import MonomialBasis
-from vanishing._model.ideal import Ideal
-from vanishing._typing import Floats
+from vanishing._model.law import Law, Verdict
+from vanishing._model.laws import Laws, Scope
+from vanishing._model.polynomial import Polynomial
+from vanishing._model.spectrum import StopReason
+from vanishing._model.threads import borrowed_blas_threads
+from vanishing._typing import Floats, Indices
+
+#: The least share of the rows that must keep a law, by default and in a robust fit.
+SHARE, ROBUST_SHARE = 0.8, 0.55
 
 
-@dataclass(frozen=True, eq=False)
-class Discovery:
-    """The settings of a fit. `tol` is one number, one for each column, or None to find it."""
+def discover(
+    rows: Rows, max_degree: int | None = None, *, robust: bool = False, grouped: bool = False
+) -> Laws:
+    """The laws of `rows` and, if their labels are groups, the quantities that those conserve."""
+    drawn, head, order = draw(rows, grouped=grouped)
+    laws, sources = _identities(drawn, order, rows.dtype)
+    quantities: list[Law] = []
+    scope = Scope(
+        len(drawn.X), 0, 0, StopReason.TOO_FEW_ROWS if len(sources) else StopReason.COMPLETE
+    )
+    if len(sources) > 1:
+        share = ROBUST_SHARE if robust else SHARE
+        table = Table.of(drawn.X[:, sources], head[:, sources], precision_of(rows.dtype), share)
+        groups = None if drawn.labels is None else np.unique(drawn.labels, return_inverse=True)[1]
+        # The matrices are small, and threads would only wait for each other.
+        # A hopeless form may overflow on its way to being turned down.
+        with borrowed_blas_threads(), np.errstate(all="ignore"):
+            chosen, constant, scope = _search(table, groups, max_degree)
+            found = [_measured(each, chosen, sources, drawn) for each in chosen]
+            quantities = [finished(each, sources) for each in constant]
+        laws += [law for law in found if law.share >= share]
 
-    tol: Floats | None = None
-    max_degree: int | None = None
-    normalization: Normalization = "gradient"
-    robust: bool = False
+    laws.sort(key=_rank)
+    units = summary.column_units(laws, rows.n_columns)
+    return Laws(
+        tuple(laws),
+        units,
+        scope,
+        summary.hilbert_function(laws, rows.n_columns, max_degree or DEFAULT_DEGREE),
+        summary.spectra(laws, drawn.X, rows.dtype, units),
+        tuple(quantities) if grouped else None,
+    )
 
-    def generators(self, rows: Rows) -> Ideal:
-        """The ideal alone, without what distances and equations need."""
-        rows = self._trusted(rows)
-        columns = ColumnSummary.of(rows)
-        return self._ideal(rows, columns, draw(rows, columns) if self.tol is None else None)
 
-    def model(self, rows: Rows, grouped: bool = False) -> Ideal:
-        """The ideal with its scatter and, if the rows' labels are groups, what they conserve."""
-        rows = self._trusted(rows)
-        columns = ColumnSummary.of(rows)
-        drawn = draw(rows, columns, grouped) if grouped or self.tol is None else None
-        ideal = with_scatter(self._ideal(rows, columns, drawn), rows, drawn, columns)
-        if drawn is None or drawn.classes is None:
-            return ideal
-        if len(drawn.classes) < 2 or drawn.repeats.sum() < 2 * len(drawn.classes):
-            raise InputError(
-                f"There are {len(drawn.classes)} groups among {drawn.repeats.sum()} rows. "
-                "Conserved quantities need two or more trajectories, of several rows each."
-            )
-        tol = None if self.tol is None or self.normalization == "paper" else self._level(columns)
-        found = find_conserved(ideal, drawn, rows.dtype, self.max_degree, tol)
-        if len(found.leading):
-            # k values of a quantity Q make (Q - Q1)...(Q - Qk) vanish, which is no law.
-            factors = MonomialBasis(rows.n_columns, found.moments.degree).factors
-            trivial = len(drawn.classes) * len(factors[found.leading[0]])
-            if (ideal.degrees >= trivial).any():
-                lower = replace(self, max_degree=trivial - 1)._ideal(rows, columns, drawn)
-                ideal = with_scatter(lower, rows, drawn)
-                found = find_conserved(ideal, drawn, rows.dtype, self.max_degree, tol)
-        return replace(ideal, conserved=found)
+def _rank(law: Law) -> tuple[float, ...]:
+    """The best first: by verdict and degree, then the more widely kept, shorter and nearer."""
+    terms = [each for factor in law.expression.factors for each in factor.monomials]
+    length = len(terms), sum(map(len, terms)), len(law.columns)
+    miss = law.rms_value / np.linalg.norm(law.slopes * law.extent)
+    verdict, degree = list(Verdict).index(law.verdict), law.expression.degree
+    return verdict, degree, -round(law.share, 1), *length, float(miss)
 
-    def _trusted(self, rows: Rows) -> Rows:
-        return without_outliers(rows, replace(self, robust=False).model) if self.robust else rows
 
-    def _ideal(self, rows: Rows, columns: ColumnSummary, drawn: Sample | None) -> Ideal:
-        if self.tol is None:
-            assert drawn is not None
-            return discover_ideal(rows, columns, drawn, self.max_degree, self.normalization)
-        if self.tol.shape not in [(), (rows.n_columns,)]:
-            raise InputError(
-                f"tol has {len(self.tol)} values, but X has {rows.n_columns} columns. Give one "
-                "number, or one for each column."
-            )
-        frame = Frame.of(columns, rows.dtype, self.tol if self.normalization == "gradient" else 0)
-        level = self._level(columns)
-        ideal = fit_vca(rows, frame, Threshold(level), self.max_degree, self.normalization)
-        return replace(ideal, units=self.tol / level) if self.tol.ndim else ideal
+def _search(
+    table: Table, groups: Indices | None, max_degree: int | None
+) -> tuple[dict[Candidate, bool], list[Candidate], Scope]:
+    """The laws with whether each is independent, the conserved quantities, and the scope."""
+    constant = [] if groups is None else conserved.quantities(table, groups, max_degree)
+    if groups is not None and (highest := conserved.highest_law(constant, groups)):
+        max_degree = min(max_degree or highest, highest) if highest < 6 else max_degree
+    search = Search(table, max_degree)
+    chosen = search.laws()
+    chosen |= dict.fromkeys(flat(table, list(chosen)), True)
+    return chosen, conserved.beyond(constant, list(chosen)), search.scope()
 
-    def _level(self, columns: ColumnSummary) -> float:
-        """The tolerance of the widest column, in whose unit levels are given."""
-        assert self.tol is not None
-        return float(self.tol[np.argmax(columns.std)] if self.tol.ndim else self.tol)
+
+def _measured(
+    candidate: Candidate, independent: dict[Candidate, bool], sources: Indices, drawn: Sample
+) -> Law:
+    """The law, with its share of all the rows: repeats, clumps and fill values too."""
+    law = finished(candidate, sources)
+    complete = drawn.repeats * ~np.isnan(drawn.X[:, law.columns]).any(axis=1)
+    share = 1 - complete @ law.is_broken(drawn.X) / complete.sum()
+    return replace(law, share=float(share), is_independent=independent[candidate])
+
+
+def _identities(
+    drawn: Sample, order: Indices, dtype: np.dtype[np.generic]
+) -> tuple[list[Law], Indices]:
+    """The laws of constant and copied columns, and the other columns in this `order`."""
+    laws, precision, originals = [], precision_of(dtype), dict[bytes, int]()
+    for column in order.tolist():
+        values: Floats = drawn.X[:, column] + 0.0
+        present = ~np.isnan(values)
+        if drawn.repeats[present].sum() < 2:
+            continue
+        first = values[present][0]
+        if (values[present] == first).all():
+            terms: Polynomial = {(column,): Fraction(1)}
+            if first:
+                terms[()] = -as_recorded(first, dtype)
+            laws.append(identity(terms, values[present], precision))
+        elif (
+            original := originals.setdefault(np.fmin(values, np.inf).tobytes(), column)
+        ) != column:
+            left, right = sorted([original, column])
+            terms = {(left,): Fraction(1), (right,): Fraction(-1)}
+            laws.append(identity(terms, values[present], precision))
+    return laws, np.array([*originals.values()], np.intp)

@@ -12,7 +12,8 @@ from vanishing._blocks import ColumnSummary, Rows
 from vanishing._fitting.monomial.order_ideal import OrderIdeal
 from vanishing._fitting.monomial.terms import Polynomials, Terms, Tolerance
 from vanishing._linalg import EPS, inverse_triangular
-from vanishing._model.ideal import Ideal, Spectrum, StopReason
+from vanishing._model.ideal import Ideal
+from vanishing._model.spectrum import Spectrum, StopReason
 from vanishing._monomials import ascending
 from vanishing._typing import Floats, Indices
 

@@ -7,7 +7,8 @@ import numpy as np
 from vanishing._blocks import slices
 from vanishing._fitting.frame import Frame
 from vanishing._model.circuit import Circuit
-from vanishing._model.ideal import Ideal, Spectrum, StopReason
+from vanishing._model.ideal import Ideal
+from vanishing._model.spectrum import Spectrum, StopReason
 from vanishing._model.steps import Linear, Products
 from vanishing._monomials import Monomial, border, divisors
 from vanishing._typing import Floats, Indices

@@ -1,4 +1,4 @@
-"""Rules for how many of a degree's components vanish. `survey` has the automatic one."""
+"""Rules for how many of a degree's components vanish."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from vanishing._fitting.vca.spectrum import Components
-from vanishing._model.ideal import StopReason
+from vanishing._model.spectrum import StopReason
 
 
 class Cut(Protocol):

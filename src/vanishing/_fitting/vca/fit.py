@@ -10,7 +10,8 @@ from vanishing._fitting.vca.candidates import Candidates, project_out_lower_degr
 from vanishing._fitting.vca.cuts import Cut
 from vanishing._fitting.vca.spectrum import Normalization, canonical, decompose, normalized
 from vanishing._linalg import EPS
-from vanishing._model.ideal import Ideal, StopReason
+from vanishing._model.ideal import Ideal
+from vanishing._model.spectrum import StopReason
 
 #: Polynomials that one rounding of the input moves by more than this are not built upon.
 _MAX_DRIFT = 1e-8

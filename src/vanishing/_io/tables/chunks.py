@@ -73,6 +73,8 @@ class Selection:
     #: The table's column names, for messages.
     names: tuple[str, ...] | None
     missing: Missing
+    #: If given, a row counts as complete when any one of these sets of features has no gap.
+    enough: tuple[tuple[int, ...], ...] | None = None
 
     def chunks(self, piece: Piece) -> Iterator[Chunk]:
         try:
@@ -89,18 +91,23 @@ class Selection:
         chosen = frame.iloc[:, list(self.features)]
         X = self._numbers(chosen, origin)
         precision = coarsest(*set(chosen.dtypes))
-        complete: Any = np.ones(len(X), bool)
-        if X.dtype.kind == "f" and not np.isfinite(X).all():
+        if has_gaps := X.dtype.kind == "f" and not np.isfinite(X).all():
             self._refuse_non_finite(X, frame.index, origin)
-            complete = ~np.isnan(X).any(axis=1)
         if self.missing.numbers and (marked := self.missing.matches(X)).any():
-            X, complete = np.where(marked, np.nan, X), complete & ~marked.any(axis=1)
+            X, has_gaps = np.where(marked, np.nan, X), True
+        complete = self._complete(X) if has_gaps else np.ones(len(X), bool)
         codes, spellings, gaps = None, list[str](), Counter[str]()
         if self.label is not None:
             codes, spellings, gaps = self._labels(frame[self.label], self.label, origin)
             complete &= codes >= 0
         places, n_skipped = frame.index, cells.n_skipped
         return Chunk(X, codes, spellings, complete, origin, places, n_skipped, precision, gaps)
+
+    def _complete(self, X: Floats) -> Array:
+        gaps = np.isnan(X)
+        if self.enough is None:
+            return gaps.sum(axis=1) == 0
+        return ~np.all([gaps[:, list(each)].any(axis=1) for each in self.enough], axis=0)
 
     def _numbers(self, chosen: pd.DataFrame, origin: Origin) -> Array:
         is_text = [dtype.kind not in "biuf" for dtype in chosen.dtypes]

@@ -40,6 +40,8 @@ class Census:
     #: As in `Chunk`.
     precision: np.dtype[Any] = field(default_factory=coarsest)
     gap_labels: Counter[str] = field(default_factory=Counter)
+    #: How many of the complete rows have gaps that the selection allows.
+    n_gappy: int = 0
 
     @classmethod
     def of(cls, chunk: Chunk) -> "Census":
@@ -52,7 +54,8 @@ class Census:
                     labels[chunk.spellings[code]] += count
         n_complete = len(chunk.X) - len(incomplete)
         found = (gaps, labels, chunk.X.dtype, chunk.precision, chunk.gap_labels)
-        return cls(n_complete, len(incomplete), chunk.n_skipped, *found)
+        n_gappy = np.count_nonzero(np.isnan(chunk.X).any(axis=1) & chunk.complete)
+        return cls(n_complete, len(incomplete), chunk.n_skipped, *found, int(n_gappy))
 
     @property
     def stored(self) -> np.dtype[Any]:
@@ -62,6 +65,7 @@ class Census:
     def add(self, later: "Census") -> None:
         self.n_complete += later.n_complete
         self.n_incomplete += later.n_incomplete
+        self.n_gappy += later.n_gappy
         self.n_skipped += later.n_skipped
         self.gaps = (self.gaps + later.gaps)[:_EXAMPLES]
         self.labels.update(later.labels)

@@ -12,6 +12,7 @@ from vanishing._limits import MAX_CLASSES, MAX_TERMS
 
 #: Columns that are not features, each with the reason. An empty reason is not worth telling.
 _Reasons = dict[int, str]
+_MOSTLY_EMPTY = "mostly empty"
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,17 @@ class Roles:
     left_out: _Reasons
 
 
-def point_roles(table: Table, columns: str | None, group: str | None, missing: Missing) -> Roles:
+def point_roles(
+    table: Table, columns: str | None, group: str | None, missing: Missing, takes_gaps: bool = False
+) -> Roles:
     """The coordinates of a table of points. A counter may be one, as in n and n squared."""
     label = None if group is None else one_column(table, "--group", group)
     if columns is not None:
         return _roles(table, column_list(table, columns), label, {})
     found = _profiles(table, missing)
     left_out = _unusable(table, found)
+    if takes_gaps:
+        left_out = {column: why for column, why in left_out.items() if why != _MOSTLY_EMPTY}
     for column in range(table.n_columns):
         is_named = names_label(table.name_of(column)) and found and _holds_classes(found[column])
         if column == table.label or is_named:
@@ -99,7 +104,7 @@ def _unusable(table: Table, found: list[Profile]) -> _Reasons:
         elif profile.is_text:
             reasons[column] = "text"
         elif profile.is_mostly_empty:
-            reasons[column] = "mostly empty"
+            reasons[column] = _MOSTLY_EMPTY
     return reasons
 
 

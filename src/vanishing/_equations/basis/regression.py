@@ -4,24 +4,18 @@ The work is done in the moments' centred coordinates z, where it is well conditi
 coefficients are settled one at a time, and each choice is followed by a refit of the others.
 """
 
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from itertools import product
-from math import comb
 
 import numpy as np
 
-from vanishing._equations.digits import SIGNIFICANT, Coefficient, as_decimal, simplest
-from vanishing._linalg import EPS, inverse_triangular
+from vanishing._digits import SIGNIFICANT, as_decimal, simplest
+from vanishing._linalg import EPS, impose, inverse_triangular
 from vanishing._model.expansion import MonomialBasis
+from vanishing._model.polynomial import Polynomial, substituted
 from vanishing._model.scatter import Moments
-from vanishing._monomials import Monomial
 from vanishing._typing import Floats, Indices
-
-Polynomial = dict[Monomial, Coefficient]
 
 #: Errors this small come from a computation. They are often smooth, and then do not average out.
 _NUMERICAL = 1e-4
@@ -29,20 +23,6 @@ _NUMERICAL = 1e-4
 _UNEVEN = 1.25
 #: Where the leading term is nearly redundant, as on a short arc, each step only doubles its share.
 _MAX_STEPS = 40
-
-
-def substituted(
-    factors: Monomial, offset: Floats, slope: Floats
-) -> Iterator[tuple[Monomial, Decimal]]:
-    """The terms of a monomial in ``offset + slope * t``, as a polynomial in t. Takes Decimals."""
-    powers = Counter(factors)
-    for kept in product(*(range(power + 1) for power in powers.values())):
-        weight, monomial = Decimal(1), ()
-        for (column, power), k in zip(powers.items(), kept, strict=True):
-            weight *= comb(power, k) * slope[column] ** k
-            weight *= offset[column] ** (power - k) if k < power else 1
-            monomial += (column,) * k  # type: ignore[assignment]
-        yield monomial, weight
 
 
 class Measure:
@@ -101,7 +81,10 @@ class Measure:
     def _table(self, offset: Floats, slope: Floats) -> list[dict[int, Decimal]]:
         numbers = self.basis.numbers
         return [
-            {numbers[lower]: weight for lower, weight in substituted(factors, offset, slope)}
+            {
+                numbers[lower]: Decimal(weight)
+                for lower, weight in substituted(factors, offset, slope)
+            }
             for factors in self.basis.factors
         ]
 
@@ -225,8 +208,8 @@ class _Estimate:
                 # Either of two terms may stand in for the other. Then the simpler one should stay.
                 chosen = doubtful[np.argmin(scores[doubtful] - degrees[doubtful])]
                 kept[chosen], constraint = False, in_x[chosen].copy()
-                _impose(state, constraint)
-                _impose(in_x, constraint)
+                impose(state, constraint)
+                impose(in_x, constraint)
         return _Estimate(state[:, 0], state[:, 1:], self.error, frozenset(others[~kept].tolist()))
 
     def rounded(self, measure: Measure, leading: int, others: Indices) -> Polynomial:
@@ -248,15 +231,9 @@ class _Estimate:
             coefficient = simplest(value, Decimal(float(error)) * unit / own)
             if state[number, 1:].any():
                 miss = float((value - as_decimal(coefficient)) * own / unit)
-                _impose(state, np.concatenate([[miss], state[number, 1:]]))
+                impose(state, np.concatenate([[miss], state[number, 1:]]))
             if coefficient:
                 terms[measure.basis.factors[number]] = coefficient
                 for lower, weight in measure.in_z[number].items():
                     settled[lower] += as_decimal(coefficient) * weight
         return terms
-
-
-def _impose(state: Floats, constraint: Floats) -> None:
-    """Condition the rows ``[mean, *spread]`` of `state` on one such row being zero, in place."""
-    direction = constraint[1:] / np.linalg.norm(constraint[1:])
-    state -= np.outer(state[:, 1:] @ direction, constraint / np.linalg.norm(constraint[1:]))

@@ -1,4 +1,4 @@
-"""Hold rows against a model's equations: how far off each is, and which equations it breaks.
+"""Hold rows against a basis's equations: how far off each is, and which equations it breaks.
 
 Among the fitted rows, the generators and the printed equations agree to within the noise, and the
 generators are the more precise. Beyond those rows the generators drift, on terms that could not be
@@ -8,18 +8,16 @@ told from zero. So wherever the two part, the printed equations rule.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from vanishing._blocks import dense, require_finite, slices
-from vanishing._equations.derive import are_short, equations
+from vanishing._equations.basis.derive import are_short, equations
 from vanishing._errors import InputError
 from vanishing._model.checks import require
 from vanishing._model.evaluate import require_columns
 from vanishing._model.expansion import MonomialBasis
-from vanishing._model.geometry import ZeroSet, norms
+from vanishing._model.geometry import Findings, ZeroSet, norms
 from vanishing._model.ideal import Ideal
 from vanishing._typing import Array, Floats, Matrix
 
@@ -27,15 +25,6 @@ from vanishing._typing import Array, Floats, Matrix
 _SIGMAS = 4.5
 #: Where a gradient is below this share of its RMS, a first-order distance overstates the true one.
 _LEAST_SLOPE = 0.5
-
-
-class Findings(NamedTuple):
-    """One entry for each row."""
-
-    distance: Floats
-    is_outlier: Array
-    #: One column for each equation, or none if the equations are too long to check.
-    broken: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +40,7 @@ class Checker:
     levels: Floats | None = None
 
     @staticmethod
-    @lru_cache(maxsize=8)
     def of(ideal: Ideal) -> "Checker":
-        """Remembered, because simplifying the equations takes longer than checking a row."""
         if not len(ideal.degrees):
             return Checker(ideal)
         require(ideal.scatter, "it lacks the scatter that distances need")
@@ -110,9 +97,7 @@ class Checker:
         if fitted is None or scatter is None:
             return Findings(np.zeros(len(block)), np.zeros(len(block), bool), self._broken(block))
         points = fitted.points(block)
-        distance = np.fmin(norms(self._feet(points) - points), np.inf)
-        if len(huge := np.flatnonzero(np.abs(points).max(axis=1) >= 1e150)):
-            distance[huge] = np.hypot.reduce((block[huge] - fitted.center) / fitted.scale, axis=1)
+        distance = fitted.distances(block, points, self._feet(points))
         slack, rounding = fitted.slack, _rounding(fitted, points, block.dtype)
         if self.levels is not None:
             # Distances may be from the printed equations, so their noise counts too.

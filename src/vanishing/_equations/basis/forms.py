@@ -11,7 +11,8 @@ from math import comb
 
 import numpy as np
 
-from vanishing._equations.regression import Polynomial, Regression
+from vanishing._equations.basis.regression import Regression
+from vanishing._model.polynomial import Polynomial
 from vanishing._typing import Floats, Indices
 
 #: A more readable form may fit this much worse.

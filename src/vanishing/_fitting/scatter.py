@@ -1,38 +1,32 @@
 """Measure how the rows lie about an ideal, so that the model can do without them afterwards."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from vanishing._blocks import ArrayRows, Block, ColumnSummary, Rows
-from vanishing._fitting.discovery.evidence import first_order_distances
+from vanishing._blocks import ArrayRows, ColumnSummary, Rows
 from vanishing._fitting.frame import rounding_errors
-from vanishing._fitting.sample import Sample, sample
+from vanishing._fitting.sample import Sample, draw
 from vanishing._linalg import cholesky_if_accurate, padded_square, triangular_factor
 from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.expansion import MonomialBasis
 from vanishing._model.ideal import Ideal
 from vanishing._model.scatter import Moments, Scatter
 from vanishing._monomials import n_monomials
-from vanishing._typing import Array, Floats
+from vanishing._typing import Floats
 
 #: Equations are simplified up to the degree that has this many monomials.
 MAX_MONOMIALS = 1000
-#: More rows than this would add no digit to an equation, since the noise also biases it.
-SAMPLE_ROWS = 16384
-_MAX_GROUPS, _NOISE_ROWS, _TAIL_ROWS = 256, 2048, 200
+_NOISE_ROWS, _TAIL_ROWS = 2048, 200
 #: Budgets in multiply-adds, which keep this step cheap beside the fit of wide data.
 _MOMENT_OPS, _GRADIENT_OPS, _OPS_PER_COPY = 5e8, 1e8, 50
 
 
-def with_scatter(
-    ideal: Ideal, rows: Rows, drawn: Sample | None = None, columns: ColumnSummary | None = None
-) -> Ideal:
-    """`ideal` with its `scatter`, measured on a bounded sample of the rows, or on one `drawn`."""
+def with_scatter(ideal: Ideal, rows: Rows, columns: ColumnSummary | None = None) -> Ideal:
+    """`ideal` with its `scatter`, measured on a bounded sample of the rows."""
     if len(ideal.degrees) == 0 or ideal.scatter is not None:
         return ideal
-    drawn = drawn or draw(rows, columns or ColumnSummary.of(rows))
+    drawn = draw(rows, columns or ColumnSummary.of(rows))
     columns, units = ColumnSummary.of(ArrayRows(drawn.X)), ideal.column_units
     radius = _radius(columns, units)
 
@@ -52,7 +46,7 @@ def with_scatter(
     rounding = float((rounding_errors(columns, rows.dtype) / units).max())
     sigma = max(noise * radius, rounding, 1e-10 * radius)
     degree = max(d for d in (0, *ideal.degrees) if n_monomials(len(units), d) <= MAX_MONOMIALS)
-    moments = measure_moments(drawn, rows.dtype, units, int(degree), noise)
+    moments = _moments(drawn, rows.dtype, units, int(degree), noise)
     noisy = levels * radius > max(rounding, 1e-10 * radius)
     shape = _shape_of_noise(values[:, noisy] / levels[noisy], jacobians[:, noisy])
     return replace(ideal, scatter=Scatter(moments, slopes, codimension, sigma, *shape))
@@ -65,32 +59,22 @@ def _shape_of_noise(values: Floats, jacobians: Floats) -> tuple[float, float]:
     """
     if len(jacobians) < _TAIL_ROWS or not values.size:
         return 1.0, 1.0
-    distances = first_order_distances(values[: len(jacobians)], jacobians)
+    # Near a singular point, value over slope would overstate the distance.
+    slopes = np.maximum(np.linalg.norm(jacobians, axis=-1), 1e-300)
+    distances = values[: len(jacobians)] / np.maximum(slopes, np.median(slopes, axis=0) / 2)
+    return tails(distances), max(float(np.mean(values**4, axis=0).max()) / 3, 1.0)
+
+
+def tails(deviations: Floats) -> float:
+    """How many times farther than standard normal noise the worst column reaches. At least 1."""
+    if len(deviations) < _TAIL_ROWS:
+        return 1.0
     # An exponential tail through these two, which a few true outliers do not move.
-    near, far = np.quantile(np.abs(distances), [0.9, 0.98], axis=0)
-    reach = far + 2.5 * (far - near)
-    return max(float(reach.max()) / 4, 1.0), max(float(np.mean(values**4, axis=0).max()) / 3, 1.0)
+    near, far = np.quantile(np.abs(deviations), [0.9, 0.98], axis=0)
+    return max(float(np.max(far + 2.5 * (far - near))) / 4, 1.0)
 
 
-def draw(rows: Rows, columns: ColumnSummary, grouped: bool = False) -> Sample:
-    """The bounded sample on which choices are made and equations are simplified."""
-    size = int(np.clip(2**17 // rows.n_columns, 4096, SAMPLE_ROWS))
-    drawn = sample(rows, size, stratified=grouped, columns=columns)
-    if drawn.classes is None or drawn.class_counts is None or len(drawn.classes) <= _MAX_GROUPS:
-        return drawn
-    # A row or two from each of many groups would show nothing of how a group varies.
-    largest = np.argsort(-drawn.class_counts, kind="stable")[: len(drawn.classes) // 2]
-    chosen = drawn.classes[np.sort(largest)[:: max(len(largest) // _MAX_GROUPS, 1)]]
-    return sample(rows.map(partial(_in_groups, chosen)), size, stratified=True, columns=columns)
-
-
-def _in_groups(chosen: Array, block: Block) -> Block:
-    assert block.labels is not None
-    kept = np.isin(block.labels, chosen)
-    return Block(block.X[kept], block.labels[kept])
-
-
-def measure_moments(
+def _moments(
     drawn: Sample, dtype: np.dtype[np.generic], units: Floats, degree: int, noise: float
 ) -> Moments:
     """The moments of a sample whose `noise` is this share of its radius."""

@@ -1,46 +1,27 @@
 """An ideal's generators as equations in the user's columns and units."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
-from fractions import Fraction
-from math import lcm
-from typing import TypeAlias
 
 import numpy as np
 
-from vanishing._equations.forms import best_form
-from vanishing._equations.regression import Measure, Polynomial, Regression, substituted
+from vanishing._digits import precise
+from vanishing._equations.basis.forms import best_form
+from vanishing._equations.basis.regression import Measure, Regression
+from vanishing._equations.equation import Equation
 from vanishing._errors import InputError, warn
 from vanishing._model.circuit import Circuit
 from vanishing._model.echelon import echelon
 from vanishing._model.expansion import MonomialBasis
 from vanishing._model.ideal import Ideal
-from vanishing._model.scatter import Moments, Scatter
-from vanishing._monomials import Monomial, n_monomials
+from vanishing._model.polynomial import Order, highest_first, substituted, tidied, writing_order
+from vanishing._model.scatter import Conserved, Moments, Scatter
+from vanishing._monomials import n_monomials
 from vanishing._typing import Floats, Indices
 
 _MAX_EXPANDED_VALUES = 2 * 10**7
 _MAX_SHORT_TERMS = 2000
-_MAX_COMMON_DENOMINATOR = 100
-
-_Order: TypeAlias = Callable[[Monomial], tuple[float, ...]]
-
-
-@dataclass(frozen=True, eq=False)
-class Equation:
-    """A polynomial, with its terms in the order in which they are written."""
-
-    terms: Polynomial
-    #: The RMS first-order distance of the training rows from exactly these terms, in data units.
-    rms_distance: float | None = None
-    #: The same polynomial on the monomials of its moments, changing by 1 over a radius on average.
-    centred: Floats | None = None
-
-    @property
-    def degree(self) -> int:
-        return max(map(len, self.terms), default=0)
 
 
 @contextmanager
@@ -75,11 +56,9 @@ def equations(ideal: Ideal, simplify: bool = True) -> list[Equation]:
 
 
 @_explaining_breakdown()
-def conserved(ideal: Ideal) -> list[Equation]:
+def conserved(found: Conserved) -> list[Equation]:
     """The polynomials that are constant within each group. They have no constant term."""
-    if (found := ideal.conserved) is None:
-        return []
-    return _fitted(found.moments, found.within, found.leading, found.others, _highest_first)
+    return _fitted(found.moments, found.within, found.leading, found.others, highest_first)
 
 
 def are_short(ideal: Ideal) -> bool:
@@ -97,7 +76,7 @@ def _in_echelon_form(ideal: Ideal, scatter: Scatter, *, solve_for_last: bool) ->
         moments.factor,
         form.leading,
         form.standard,
-        _writing_order,
+        writing_order,
         scatter.unevenness,
         scatter.noise / moments.radius if len(ideal.degrees) == 1 else 0.0,
     )
@@ -108,37 +87,23 @@ def _fitted(
     residuals: Floats,
     leading: Indices,
     others: Indices,
-    order: _Order,
+    order: Order,
     unevenness: float = 1.0,
     good_enough: float = 0.0,
 ) -> list[Equation]:
     factors = MonomialBasis(len(moments.center), moments.degree).factors
     result = []
     for degree in sorted({len(factors[number]) for number in leading}):
-        with localcontext(_precise(degree)):
+        with localcontext(precise(degree)):
             measure = Measure(moments, degree, unevenness, good_enough)
             regression = Regression(measure, residuals, others[others < len(measure.basis)])
             numbers = np.intersect1d(leading, measure.basis.of_degree(degree)).tolist()
             for number in numbers:
-                terms = _tidied(best_form(regression, number, is_alone=len(numbers) == 1), order)
+                terms = tidied(best_form(regression, number, is_alone=len(numbers) == 1), order)
                 centred = measure.centred(terms)
                 centred /= measure.slope(centred)
                 result.append(Equation(terms, regression.rms_distance(centred), centred))
     return result
-
-
-def _tidied(terms: Polynomial, order: _Order) -> Polynomial:
-    """The same equation in writing order, with a positive first term and no needless fractions."""
-    ordered = sorted(terms, key=order)
-    if len(ordered[0]) == max(map(len, ordered)):  # x^2 + y^2 + x reads better than x^2 + x + y^2.
-        ordered.sort(key=len, reverse=True)
-    multiplier = 1
-    ratios = {each: value for each, value in terms.items() if isinstance(value, Fraction)}
-    if len(ratios) == len(terms):
-        common = lcm(*(value.denominator for each, value in ratios.items() if each))
-        multiplier = common if common <= _MAX_COMMON_DENOMINATOR else 1
-    multiplier *= 1 if terms[ordered[0]] > 0 else -1
-    return {each: terms[each] * multiplier for each in ordered}
 
 
 def _expanded(ideal: Ideal, first: int) -> list[Equation]:
@@ -166,7 +131,7 @@ def multiplied_out(circuit: Circuit, degree: int) -> list[Equation]:
     generators = basis.expand(circuit.recentred(center, scale))
     # Far from the origin the terms cancel, and need that many more digits than a float has.
     digits = 17 + degree * int(np.log10(np.max(np.abs(center) / scale, initial=1)))
-    with localcontext(_precise(degree)):
+    with localcontext(precise(degree)):
         slope = np.array([1 / Decimal(each) for each in scale])
         offset = -slope * np.array([Decimal(each) for each in center])
         totals = np.full(generators.shape, Decimal(0))
@@ -175,23 +140,9 @@ def multiplied_out(circuit: Circuit, degree: int) -> list[Equation]:
                 values = np.array([Decimal(each) for each in column])
                 for lower, weight in substituted(factors, offset, slope):
                     totals[:, basis.numbers[lower]] += values * weight
-    order = sorted(range(len(basis)), key=lambda number: _writing_order(basis.factors[number]))
+    order = sorted(range(len(basis)), key=lambda number: writing_order(basis.factors[number]))
     shorten = Context(prec=digits).normalize
     return [
         Equation({basis.factors[each]: shorten(row[each]) for each in order if row[each]})
         for row in totals
     ]
-
-
-def _writing_order(factors: Monomial) -> tuple[float, ...]:
-    """Lexicographic, as SymPy prints: x^2, xy, x, y^2, y, 1."""
-    return (*factors, np.inf)
-
-
-def _highest_first(factors: Monomial) -> tuple[float, ...]:
-    return (-len(factors), *factors)
-
-
-def _precise(degree: int) -> Context:
-    """Enough digits for the terms of a polynomial as far from the origin as floats allow."""
-    return Context(prec=60 + 17 * degree)

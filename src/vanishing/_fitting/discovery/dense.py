@@ -1,0 +1,208 @@
+"""Find laws with any number of terms in a few columns, degree by degree, as VCA does.
+
+A law's leading term and all its multiples are struck out of later fits, which leaves only new laws.
+"""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from vanishing._fitting.discovery.estimate import Fit
+from vanishing._fitting.discovery.form import Form
+from vanishing._fitting.discovery.pool import Pool
+from vanishing._fitting.discovery.score import NEAR_ROUNDING, Candidate
+from vanishing._fitting.discovery.selection import novelty
+from vanishing._fitting.discovery.table import block
+from vanishing._model.spectrum import StopReason
+from vanishing._monomials import Monomial, n_monomials
+
+#: The most terms of a polynomial of degree 1, 2, ... The last holds for all higher ones.
+MAX_TERMS = (250, 250, 125)
+#: A zero set may have parts of several dimensions, so a law is new if it is on this share of rows.
+_PART = 0.25
+
+
+class Outcome(NamedTuple):
+    """What the search of one set of columns came to."""
+
+    #: The laws that leave only noise, and whether each is independent of those before it.
+    laws: dict[Candidate, bool]
+    #: The last degree that was examined, and why it was the last.
+    degree: int
+    reason: StopReason
+
+
+def search_densely(
+    pool: Pool, columns: tuple[int, ...], max_degree: int, *, is_clean: bool = False
+) -> Outcome:
+    """The dense laws in these columns. Approximations and rivals are left in the `pool`.
+
+    With `is_clean`, the pool's table has been cleared of wild rows.
+    """
+    laws: dict[Candidate, bool] = {}
+    leading, degree = list[Monomial](), 0
+    while not (reason := _reason_to_stop(pool, columns, degree + 1, max_degree, leading, laws)):
+        degree += 1
+        family, struck = list[Candidate](), list(leading)
+        while found := _best(pool, columns, degree, struck, [*laws, *family]):
+            if (
+                family
+                and degree > 1
+                and not is_clean
+                and (clean := _cleared(pool, family[0], found))
+            ):
+                return search_densely(clean, columns, max_degree, is_clean=True)
+            # A mixture of laws can show a pattern that none of them has.
+            least = family[0].fit.sharpness - 0.3 if family and degree > 1 else NEAR_ROUNDING
+            is_tight = found.leaves_noise or found.fit.sharpness > min(least, NEAR_ROUNDING)
+            if not (is_tight and _belongs(found, [*laws], family)):
+                break
+            family.append(found)
+            struck.append(_leading(found.fit))
+        if found and not found.leaves_noise and not family:
+            pool.improve(found)
+        members = _members(pool, family, struck[len(leading) :], laws)
+        before = leading
+        if members:
+            # A fit to all the terms may be led by one that its best form does without.
+            own = [_leading(each.fit) for each in members] if len(family) == 1 else []
+            laws, leading = laws | members, [*leading, *own] if own else struck
+        elif family and family[0].fit.sharpness > NEAR_ROUNDING:
+            # Approximations this near are, a degree or two on, lost in rounding.
+            return Outcome(laws, degree, StopReason.UNSTABLE)
+        if len(family) == 1 and family[0].dependence.correlation and degree < max_degree:
+            # A faint pattern may be a law of the next degree, which the struck term would hide.
+            affordable = not _objection(pool, columns, degree + 1, before)
+            if affordable and (rival := _best(pool, columns, degree + 1, before, family)):
+                pool.improve(rival)
+    return Outcome(laws, degree, reason)
+
+
+def _cleared(pool: Pool, first: Candidate, second: Candidate) -> Pool | None:
+    """A pool without the rows that break either of two equally sharp laws, if there are such rows.
+
+    Among several laws a fit is free to pass through a few wild rows, and is bent by them.
+    """
+    if min(first.fit.share, second.fit.share) > 0.98 or second.saving < first.saving - 1:
+        return None
+    X, everywhere = pool.table.X.copy(), np.arange(pool.table.X.shape[1])
+    for fit in (first.fit, second.fit):
+        found, variance = fit.at(everywhere)
+        X[block(fit.columns, np.flatnonzero(found.values**2 > 16 * variance))] = np.nan
+    return Pool(replace(pool.table, X=X), pool.blocks, pool.max_degree)
+
+
+def _belongs(found: Candidate, lower: list[Candidate], family: list[Candidate]) -> bool:
+    """Whether it is a new law, or as near as the `family` that already leaves no surface.
+
+    A twisted cubic lies on three quadrics, and any two of them also hold on a line beside it. But
+    a surface has one equation, and a second with the same normals only mimics it.
+    """
+    n_curved = len(family) + sum(each.form.degree > 1 for each in lower)
+    if family and len(set(found.fit.columns).union(*(each.fit.columns for each in family))) < 3:
+        return False  # Two curves in a plane meet in points.
+    if novelty(found, lower + family, _PART if family else 0.5)[0]:
+        return True
+    if n_curved < 2 or not family:
+        return False
+    sharpness, distance = np.median([(f.fit.sharpness, f.fit.distance) for f in family], axis=0)
+    return bool(found.fit.sharpness > sharpness - 1 or found.fit.distance < 1.5 * distance)
+
+
+def _members(
+    pool: Pool, family: list[Candidate], leading: list[Monomial], lower: dict[Candidate, bool]
+) -> dict[Candidate, bool]:
+    """The laws of one degree, each in its best form, if the rows bear them out."""
+    if len(family) == 1 and not any(each.form.degree > 1 for each in lower):
+        options = [pool.improve(family[0]), family[0]]
+        return dict.fromkeys([o for o in options if o.is_law and o.leaves_noise][:1], True)
+    shortest: dict[Form, Candidate] = {}
+    for found, lead in zip(family, leading, strict=True):
+        # Without the others' leading terms it is the only one of its form, and can be pruned.
+        own = Form.of(each for each in found.form.monomials if each == lead or each not in leading)
+        reduced = pool.fit(own, found.fit)
+        options = [reduced, found] if reduced and reduced.is_sharp else [found]
+        pruned = (replace(pool.pruned(each), is_alone=False) for each in options)
+        if best := next((each for each in pruned if each.leaves_noise and each.is_law), None):
+            shortest[best.form] = best
+    members: dict[Candidate, bool] = {}
+    for best in sorted(shortest.values(), key=Candidate.cost):
+        independent = [law for law, is_so in (lower | members).items() if is_so]
+        is_new = novelty(best, independent, _PART if members else 0.5)[0]
+        # One that stays long among short ones is a mixture of them, with a trace of idle terms.
+        if is_new or len(best.form) <= 3 * np.median([len(each) for each in shortest]):
+            members[best] = is_new
+    n_curved = sum(is_so and law.form.degree > 1 for law, is_so in (lower | members).items())
+    return {law: is_so for law, is_so in members.items() if is_so or n_curved > 1}
+
+
+def _reason_to_stop(
+    pool: Pool,
+    columns: tuple[int, ...],
+    degree: int,
+    max_degree: int,
+    leading: list[Monomial],
+    laws: dict[Candidate, bool],
+) -> StopReason | None:
+    if sum(laws.values()) >= len(columns) - 1:
+        return StopReason.COMPLETE  # The rows lie on a curve, and another law would leave points.
+    # A second curved law is sought one degree past the first.
+    if degree > min([max_degree, *(len(each) + 1 for each in leading[-1:] if len(each) > 1)]):
+        return StopReason.MAX_DEGREE
+    return _objection(pool, columns, degree, leading)
+
+
+def _objection(
+    pool: Pool, columns: tuple[int, ...], degree: int, leading: list[Monomial]
+) -> StopReason | None:
+    n_terms = n_monomials(len(columns) - sum(len(each) == 1 for each in leading), degree)
+    if n_terms > MAX_TERMS[min(degree, len(MAX_TERMS)) - 1]:
+        return StopReason.SIZE_LIMIT
+    if len(pool.table.patch(columns).rows) <= n_terms * (2 if degree > 2 else 1):
+        return StopReason.TOO_FEW_ROWS
+    return None
+
+
+def _best(
+    pool: Pool,
+    columns: tuple[int, ...],
+    degree: int,
+    struck: list[Monomial],
+    known: list[Candidate],
+) -> Candidate | None:
+    """The best polynomial of this degree without a multiple of a `struck` term, if it is sharp."""
+    free = [j for j in columns if (j,) not in struck]
+    monomials = Form.dense(free, degree).monomials
+    form = Form.of(m for m in monomials if not any(_divides(each, m) for each in struck))
+    if form.degree < degree:
+        return None
+    start = known[-1].fit if known else None
+    found = pool.fit(form, start)
+    if degree == 2 and len(form) == len(monomials) and not (found and found.is_law):
+        # With its few constants a sphere is found from fewer rows, and among more wild ones.
+        ball = pool.fit(Form.sphere(free), start)
+        if ball and ball.is_sharp:
+            pool.improve(ball)
+    return found if found and found.is_sharp else None
+
+
+def _leading(fit: Fit) -> Monomial:
+    """A large term of the top degree that no multiple of the law can be without.
+
+    Those are the vertices of its Newton polytope, which leaves out xy beside x^2 and y^2.
+    """
+    form, table = fit.form, fit.table
+    top = [(m, abs(c)) for m, c in zip(form.monomials, fit.coefficients, strict=True)]
+    top = [(monomial, size) for monomial, size in top if len(monomial) == form.degree]
+    effects = {monomial: size * table.extent[list(monomial)].prod() for monomial, size in top}
+    large = [each for each in effects if effects[each] >= 0.3 * max(effects.values())]
+    between = {tuple(sorted(a + b)) for a, b in combinations(large, 2)}
+    # In the data's own units, the largest coefficient leaves the rest of a shape least distorted.
+    sizes = {m: np.log(size + 1e-300) - np.log(table.unit[list(m)]).sum() for m, size in top}
+    return max((m for m in large if tuple(sorted(m * 2)) not in between), key=sizes.__getitem__)
+
+
+def _divides(divisor: Monomial, monomial: Monomial) -> bool:
+    return all(monomial.count(j) >= divisor.count(j) for j in divisor)

@@ -1,0 +1,257 @@
+"""Fit the coefficients of a form, with errors in all columns and some rows wild.
+
+Each round estimates the noise and which rows keep the law, and then minimises the ratio of the
+weighted squared values to their expected size. That is VCA's own eigenproblem with gradient
+normalisation, in the metric of the noise.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vanishing._fitting.discovery.form import Form
+from vanishing._fitting.discovery.noise import TINY, Residuals, Scales, estimate_noise, quantile
+from vanishing._fitting.discovery.table import SEARCH_ROWS, Patch, Table
+from vanishing._linalg import EPS, inverse_triangular, leverages, triangular_factor
+from vanishing._model.noise import Noise
+from vanishing._typing import Floats, Indices
+
+_MAX_ROUNDS, _INVERSE_ITERATIONS = 12, 3
+#: A fit that stays this blunt is given up.
+_HOPELESS = np.log(2.2)
+#: Forms with up to this many free coefficients also start from fits through that many rows.
+_MOST_DRAWN = 10
+_JUDGING_ROWS = 192
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A form with its coefficients about `origin`, and how the rows of `patch` lie about it."""
+
+    table: Table
+    form: Form
+    origin: Floats
+    coefficients: Floats
+    #: With groups, the polynomial's value in each.
+    levels: Floats | None
+    noise: Noise
+    patch: Patch
+    residuals: Residuals
+    variance: Floats
+    #: The probability that each row keeps the law.
+    kept: Floats
+    #: For a union, the fit of each part.
+    factors: tuple["Fit", ...] = ()
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.form.columns
+
+    @property
+    def n_free(self) -> int:
+        return sum(each.n_free for each in self.factors) or self.form.n_free
+
+    @cached_property
+    def share(self) -> float:
+        return float((self.kept.sum() + 1) / (len(self.kept) + 2))
+
+    @cached_property
+    def sharpness(self) -> float:
+        """The log of how many times nearer than chance the law pins down the rows that keep it."""
+        return float(self.kept @ self.residuals.sharpness(self.variance) / (self.kept.sum() + EPS))
+
+    @cached_property
+    def deviations(self) -> Floats:
+        """Each row's residual over its standard deviation."""
+        return self.residuals.values / np.sqrt(self.variance)
+
+    @cached_property
+    def inliers(self) -> Indices:
+        """The rows that keep the law, by their places in `patch`."""
+        return np.flatnonzero(self.kept > 0.5)
+
+    @cached_property
+    def feet(self) -> Floats:
+        """Where on the zero set each row likeliest came from, to first order."""
+        X, gradient = self.patch.X, self.residuals.gradient
+        pulls = (self.noise.in_columns(X) + TINY) * gradient
+        along = np.maximum(np.sum(pulls * gradient, axis=0), self.noise.in_value(X, gradient) / 2)
+        return X - pulls * (self.residuals.values / (along + TINY**1.2))
+
+    @cached_property
+    def distance(self) -> float:
+        """The RMS distance of the rows that keep it, in the table's largest unit."""
+        unit, places = self.table.unit, self.inliers
+        slopes = self.residuals.gradient[:, places] * (unit.max() / unit[list(self.columns), None])
+        return float(np.linalg.norm(self.residuals.values[places]) / np.linalg.norm(slopes))
+
+    def values(self, X: Floats) -> Floats:
+        return self.coefficients @ self.form.terms.values(X - self.origin[:, None])
+
+    def at(self, rows: Indices) -> tuple[Residuals, Floats]:
+        """The residuals and their variance at other rows of the table. NaN where one has a gap."""
+        patch, terms = self.table.at(self.columns, rows), self.form.terms
+        values = self.values(patch.X)
+        if self.levels is not None and self.table.groups is not None:
+            values -= self.levels[self.table.groups[rows]]
+        partials = terms.partials(patch.X - self.origin[:, None])
+        found = Residuals.of(values, terms.gradient(partials, self.coefficients), patch, self.table)
+        return found, found.variance(self.noise, patch.X)
+
+
+class Problem:
+    """A form's terms at the rows of a patch."""
+
+    def __init__(self, table: Table, form: Form, patch: Patch, share: float | None = None) -> None:
+        self.table, self.form, self.patch = table, form, patch
+        # A sample may hold a somewhat smaller share of a law's rows than the table does.
+        self.share = table.share - 0.05 if share is None else share
+        self.origin, self.basis = form.origin(table), form.basis(table)
+        centred = patch.X - self.origin[:, None]
+        self.values, self.partials = form.terms.values(centred), form.terms.partials(centred)
+        self.groups = None if table.groups is None else table.groups[patch.rows]
+        self.n_free = form.n_free + (0 if self.groups is None else len(np.unique(self.groups)))
+        self.scales = Scales.of(table, form, patch)
+
+    def solve(self, weights: Floats, variances: Floats, near: Floats | None = None) -> Floats:
+        """The coefficients of least weighted value, for a given variance in each column and row.
+
+        Where several laws fit alike, the one `near` stays, since the weights suit only that one.
+        """
+        weighted = self.basis.T @ (self.within_groups(self.values, weights) * np.sqrt(weights))
+        sizes = np.sqrt(np.einsum("ij,ij->i", weighted, weighted)) + TINY**0.5
+        ridge = EPS * np.eye(len(sizes))
+        factor = triangular_factor(np.concatenate([weighted.T / sizes, ridge]))
+        whitening = self.basis / sizes @ inverse_triangular(factor)
+        expected = self.form.terms.gram(self.partials, weights * variances)
+        whitening /= np.abs(whitening).max()
+        if near is None:
+            best = whitening @ np.linalg.eigh(whitening.T @ expected @ whitening)[1][:, -1]
+        else:
+            best, step = near, whitening @ (whitening.T @ expected)
+            for _ in range(_INVERSE_ITERATIONS):
+                best = step @ best
+                best /= np.abs(best).max() + TINY
+        largest = best[np.argmax(np.abs(best))]
+        return best / largest if 0 < abs(largest) < np.inf else np.ones(len(best))
+
+    def within_groups(self, values: Floats, weights: Floats) -> Floats:
+        """The terms about their mean in each group. The constant stays, and so gets no weight."""
+        if self.groups is None:
+            return values
+        means = np.array([self._means(each, weights)[self.groups] for each in values])
+        return values - means * np.array(list(map(bool, self.form.monomials)))[:, None]
+
+    def _means(self, values: Floats, weights: Floats) -> Floats:
+        assert self.groups is not None
+        assert self.table.groups is not None
+        length = int(self.table.groups.max()) + 1
+        totals = np.bincount(self.groups, weights, length)
+        return np.bincount(self.groups, weights * values, length) / (totals + TINY)
+
+    def assessed(self, coefficients: Floats, kept: Floats | None, weights: Floats) -> Fit:
+        """These coefficients with their noise, given which rows kept the last ones."""
+        values, levels, X = coefficients @ self.values, None, self.patch.X
+        if self.groups is not None:
+            levels = self._means(values, weights)
+            values = values - levels[self.groups]
+        gradient = self.form.terms.gradient(self.partials, coefficients)
+        residuals = Residuals.of(values, gradient, self.patch, self.table)
+        if kept is None:
+            misses = values**2 / (residuals.chance + residuals.rounding)
+            near = values**2 <= 16 * residuals.rounding
+            kept = (near | (misses <= 6 * quantile(misses, self.share - 0.1))).astype(float)
+        noise = estimate_noise(residuals, X, kept, self.n_free, self.scales, self.share)
+        variance, share = residuals.variance(noise, X), (kept.sum() + 1) / (len(kept) + 2)
+        odds = residuals.likelihood(variance) * (share / (1 - share))
+        parts = self.origin, coefficients, levels, noise, self.patch, residuals, variance
+        return Fit(self.table, self.form, *parts, odds / (odds + 1))
+
+    def improved(self, fit: Fit) -> Fit:
+        weights = (fit.kept + TINY**0.1) / fit.variance
+        weights /= weights.max()
+        variances = fit.noise.in_columns(self.patch.X) + 1e-30
+        solved = self.solve(weights, variances / variances.max(), fit.coefficients)
+        return self.assessed(solved, fit.kept, weights)
+
+    def converged(self, fit: Fit) -> Fit:
+        for count in range(_MAX_ROUNDS):
+            before, fit = fit, self.improved(fit)
+            change = abs(fit.sharpness - before.sharpness) + 2 * abs(fit.share - before.share)
+            if change < 0.005 or (count and fit.sharpness + 3 * change < _HOPELESS):
+                break
+        return fit
+
+    def fresh_start(self) -> Fit:
+        """The best of a fit to all rows, to those of low leverage, and to a few at a time."""
+        everywhere = np.ones(self.values.shape[1])
+        variances = np.broadcast_to(self.scales.spread[:, None] ** 2, self.patch.X.shape)
+        starts = [self.solve(everywhere, variances)]
+        if self.groups is None:
+            starts += [self.solve(self._central_rows(), variances), *self._through_few_rows()]
+            rows = np.s_[..., : _JUDGING_ROWS * (1 + (self.share < 0.7))]
+            gradients = self.form.terms.gradient(self.partials[rows], np.array(starts))
+            chance = np.einsum("jsi,ji->si", gradients**2, self.patch.spread[rows] ** 2)
+            misses = (np.array(starts) @ self.values[rows]) ** 2 / (chance + TINY)
+            starts = [starts[np.argmin(quantile(misses, self.share - 0.05))]]
+        return self.assessed(starts[0], None, everywhere)
+
+    def start_from(self, other: Fit) -> Fit:
+        """A first fit to the rows that keep an `other` law, weighted as that one weights them."""
+        residuals, variance = other.at(self.patch.rows)
+        kept = np.nan_to_num(residuals.values**2 / variance, nan=np.inf) < 16
+        if kept.sum() <= self.n_free:
+            return self.fresh_start()
+        weights = np.where(kept, np.nanmin(variance) / variance, 0)
+        variances = self.patch.spread**2 + 1e-30
+        return self.assessed(self.solve(weights, variances), None, weights)
+
+    def _central_rows(self) -> Floats:
+        """Peel off rows of high leverage a few at a time, since one outlier can hide another."""
+        kept = np.ones(self.values.shape[1], bool)
+        values = self.values.T / (np.abs(self.values).mean(axis=1) + TINY)
+        for _ in range(3 if kept.sum() > 3 * self.n_free else 0):
+            pulls = leverages(values[kept])
+            kept[kept] = pulls <= quantile(pulls, self.share ** (1 / 3))
+        return kept.astype(float)
+
+    def _through_few_rows(self) -> Floats:
+        n_free, n_rows = self.form.n_free, self.values.shape[1]
+        if not 0 < n_free <= min(_MOST_DRAWN, n_rows / 4):
+            return np.zeros((0, len(self.form)))
+        count = int(min(8 / self.share**n_free, 1500))
+        rows = np.random.default_rng(0).integers(n_rows, size=(count, n_free))
+        values = (self.basis.T @ self.values)[:, rows].swapaxes(0, 1)
+        return np.linalg.qr(values, mode="complete")[0][:, :, -1] @ self.basis.T
+
+
+def estimate(table: Table, form: Form, start: Fit | None = None) -> Fit | None:
+    """The fit of `form`, from a `start` that describes the same rows. None if they are too few."""
+    if not form.columns:
+        return None
+    patch = table.patch(form.columns, SEARCH_ROWS if len(form) <= 125 else 8 * len(form))
+    if len(patch.rows) <= form.n_free + 1:
+        return None
+    problem = Problem(table, form, patch)
+    if len(patch.rows) <= problem.n_free:
+        return None
+    return problem.converged(problem.fresh_start() if start is None else problem.start_from(start))
+
+
+def uncertainty(fit: Fit) -> Floats:
+    """A matrix S such that the coefficients' error is ``S @ u``, for a standard normal u.
+
+    The scale of the coefficients is arbitrary, so the error is that of a fixed RMS gradient.
+    """
+    problem, terms = Problem(fit.table, fit.form, fit.patch), fit.form.terms
+    weights = fit.kept / fit.variance
+    at_feet = problem.within_groups(terms.values(fit.feet - fit.origin[:, None]), weights)
+    design = (at_feet * np.sqrt(weights)).T @ problem.basis
+    slopes = terms.gram(problem.partials, weights / weights.max() * fit.patch.spread**2)
+    sizes = np.linalg.norm(design, axis=0) + TINY**0.5
+    scale = slopes @ fit.coefficients @ problem.basis / sizes
+    across = np.linalg.qr(scale[:, None] / np.abs(scale).max(), mode="complete")[0][:, 1:]
+    ridge = EPS * np.eye(across.shape[1])
+    factor = triangular_factor(np.concatenate([design / sizes @ across, ridge]))
+    return problem.basis / sizes @ across @ inverse_triangular(factor)

@@ -1,0 +1,144 @@
+"""Estimate a law's noise, and which rows are wild, from its residuals.
+
+A row's residual has the variance ``grad' Sigma grad``. How the residuals' size varies from row to
+row therefore shows which columns are noisy, and whether their noise grows with the reading.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vanishing._fitting.discovery.form import Form
+from vanishing._fitting.discovery.table import Patch, Table
+from vanishing._linalg import EPS
+from vanishing._model.noise import Noise
+from vanishing._typing import Floats
+
+TINY = 1e-250
+#: The nats by which noise in one column, or in proportion, must beat noise that is alike in all.
+_SPECIAL_NOISE = 3.0
+#: With fewer rows, the sizes of the residuals say too little about single columns.
+_FEWEST_FOR_COLUMNS = 30
+#: The noise is widened until the share of the rows that a law needs is within this many deviations.
+_COVERED = 3.0
+#: Proportional noise is at most this share of a term. At 100%, any term would "be zero".
+_MOST_RELATIVE = 0.3
+
+
+class Residuals(NamedTuple):
+    """A polynomial at some rows."""
+
+    values: Floats
+    #: Of shape (n_columns, n_rows).
+    gradient: Floats
+    #: The variance that the values would have if the columns had nothing to do with each other.
+    chance: Floats
+    #: The least variance that the recorded digits can show.
+    rounding: Floats
+
+    @classmethod
+    def of(cls, values: Floats, gradient: Floats, patch: Patch, table: Table) -> "Residuals":
+        squares = gradient**2
+        floating = (squares * (table.precision * np.abs(patch.X) + 64 * EPS) ** 2).sum(axis=0)
+        effects = squares * patch.spread**2
+        chance = effects.sum(axis=0)
+        # The finest column sets the floor, since a coarser one may be exact, as a count is.
+        finest = np.min(squares * patch.step**2, 0, where=effects >= 1e-4 * chance, initial=np.inf)
+        return cls(values, gradient, chance, finest / 12 + floating + TINY)
+
+    def variance(self, noise: Noise, X: Floats) -> Floats:
+        return np.maximum(noise.in_value(X, self.gradient), self.rounding)
+
+    def sharpness(self, variance: Floats) -> Floats:
+        """For each row, the log of how many times nearer the law pins it down than chance does."""
+        return np.log1p(self.chance / variance) / 2
+
+    def likelihood(self, variance: Floats) -> Floats:
+        """How many times likelier each row is under the law than by chance."""
+        return np.exp(self.sharpness(variance) + (1 - self.values**2 / variance) / 2)
+
+
+class Scales(NamedTuple):
+    """For each column of a law, what its noise might be in proportion to."""
+
+    #: One of the data's own units.
+    unit: Floats
+    spread: Floats
+    #: That of a typical value.
+    size: Floats
+    #: Its highest power in the law.
+    power: Floats
+
+    @classmethod
+    def of(cls, table: Table, form: Form, patch: Patch) -> "Scales":
+        unit = table.unit[list(form.columns)]
+        spread, size = (quantile(np.abs(each[:, :256]), 0.75) for each in (patch.spread, patch.X))
+        sizes = (
+            np.maximum(unit.min() / unit, 1e-30),
+            np.maximum(spread, 1e-3),
+            np.maximum(size, 1e-3),
+        )
+        return cls(*sizes, form.powers)
+
+
+def estimate_noise(
+    residuals: Residuals, X: Floats, kept: Floats, n_free: int, scales: Scales, share: float
+) -> Noise:
+    """The likeliest noise, given the probability that each row is `kept`."""
+    slopes, n_kept = residuals.gradient**2, max(float(kept.sum()), 1.0)
+    # One standard deviation from a singular point, a squared gradient is about this share of usual.
+    thinness = float(quantile(residuals.values[:256] ** 2 / (residuals.chance[:256] + TINY), 0.5))
+    least = min(10 * thinness, 0.05) * quantile(slopes[:, :256], 0.5)
+    # What a unit of each source adds to each row's variance: absolute sources, then relative ones.
+    sources = np.concatenate([np.maximum(slopes, least[:, None]), slopes * X**2])
+    # The size at which a source would be all that its column holds.
+    whole = np.concatenate([scales.spread**2, (scales.spread / scales.size) ** 2])
+    squares = kept * residuals.values**2 * (n_kept / max(n_kept - n_free, 0.5))
+    floor, by_column = residuals.rounding, n_kept >= _FEWEST_FOR_COLUMNS
+
+    kinds, prices = _kinds(scales, by_column=by_column)
+    shapes = kinds @ sources
+    shapes += 1e-30 * shapes.mean(axis=1, keepdims=True) + TINY
+    sizes = (1 / shapes) @ squares / n_kept
+    variances = np.maximum(sizes[:, None] * shapes, floor)
+    costs = (np.log(variances) @ kept + (1 / variances) @ squares) / 2 + prices
+    most = np.concatenate([np.full(len(X), 1e100), (_MOST_RELATIVE / scales.power) ** 2])
+    limits = np.concatenate([[np.inf, np.inf, most.min()], np.minimum(whole / 10, most)])
+    costs[sizes > limits[: len(sizes)]] = np.inf
+    best = np.argmin(costs)
+    weights = sizes[best] * kinds[best]
+
+    if by_column:
+        # Every other source starts small, and grows if the rows on which it shows call for it.
+        unseen = 1 / (np.max(sources * (kept / variances[best]), axis=1) + TINY)
+        weights = weights + 0.2 / len(sources) * np.minimum(unseen, 5 * thinness * whole)
+        for _ in range(4):
+            inverse = 1 / np.maximum(weights @ sources, floor)
+            weights *= sources @ (squares * inverse * inverse) / (sources @ (kept * inverse) + TINY)
+            weights = np.minimum(weights, most)
+
+    variance = weights @ sources
+    if quantile(residuals.values**2 / np.maximum(variance, floor), share) > _COVERED**2:
+        if np.mean(variance < floor) > 0.5:
+            weights, variance = kinds[1], shapes[1]
+        weights = weights * quantile(residuals.values**2 / (variance + TINY), share) / _COVERED**2
+    absolute, relative = np.fmin(weights, most).reshape(2, -1)
+    return Noise(absolute, relative, least)
+
+
+def _kinds(scales: Scales, *, by_column: bool) -> tuple[Floats, Floats]:
+    """Simple kinds of noise, as absolute and then relative variances, and the price of each."""
+    n_columns = len(scales.unit)
+    pooled = np.zeros((3, 2 * n_columns))
+    pooled[:2, :n_columns], pooled[2, n_columns:] = np.square([scales.unit, scales.spread]), 1
+    prices = np.array([0, _SPECIAL_NOISE / 2, _SPECIAL_NOISE])
+    if not by_column:
+        return pooled, prices
+    single = np.full(2 * n_columns, _SPECIAL_NOISE + np.log(n_columns))
+    return np.vstack([pooled, np.eye(2 * n_columns)]), np.concatenate([prices, single])
+
+
+def quantile(values: Floats, share: float) -> Floats:
+    """Along the last axis. NumPy's own takes ten times as long on a short array."""
+    place = min(int(share * values.shape[-1]), values.shape[-1] - 1)
+    return np.partition(values, place, axis=-1)[..., place]

@@ -1,0 +1,122 @@
+"""The candidates of one search, and the climb from a proposal to the best form near it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from vanishing._fitting.discovery import moves, unions
+from vanishing._fitting.discovery.estimate import Fit, estimate
+from vanishing._fitting.discovery.form import Form, is_square
+from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.table import Table
+
+_MAX_MOVES = 10
+#: A term that saves this much on a row may be on the way to a law, even if it is not yet worth it.
+_STRIDE = 0.3
+_MOST_CONSTANTS = 6
+
+
+class Pool:
+    """Fits each form once, and keeps every candidate that deserves a hearing."""
+
+    def __init__(self, table: Table, blocks: list[tuple[int, ...]], max_degree: int) -> None:
+        self.table, self.blocks, self.max_degree = table, blocks, max_degree
+        self.found: dict[Form, Candidate] = {}
+        self._fits: dict[Form, Candidate | None] = {}
+        self._improved: dict[Form, Candidate] = {}
+
+    def fit(self, form: Form, start: Fit | None = None) -> Candidate | None:
+        """The fit of `form`, or None if the rows are too few for it."""
+        form = form.reduced(self.table.is_one_signed)
+        known = self._fits.get(form)
+        if form not in self._fits or (start is not None and known and not known.is_sharp):
+            if len(form.columns) < 2 or (fit := estimate(self.table, form, start)) is None:
+                return self._fits.setdefault(form, None)
+            linked = (block for block in self.blocks if set(block) & set(fit.columns))
+            found = Candidate(fit, tuple(sorted(set(fit.columns).union(*linked))))
+            self._fits[form] = found if not known or found.saving > known.saving else known
+        return self._fits[form]
+
+    def improve(self, start: Candidate) -> Candidate:
+        """Move to a better form for as long as there is one."""
+        best, path = start, []
+        for _ in range(_MAX_MOVES):
+            if best.form in self._improved or best.form in path:
+                best = self._improved.get(best.form, best)
+                break
+            path.append(best.form)
+            if union := self._factored(best) if best is start else None:
+                best = union
+                break
+            if shorter := self._simplified(best):
+                best = shorter
+                continue
+            self._keep(best)
+            if not (longer := self._extended(best)):
+                break
+            best = longer
+        self._keep(best)
+        self._improved.update(dict.fromkeys(path, best))
+        return best
+
+    def pruned(self, found: Candidate) -> Candidate:
+        """Without the terms that it does not need, and with no others."""
+        shorter = self.fit(moves.pruned(found.fit, found.dependence.n_effective), found.fit)
+        if not shorter or shorter is found or not shorter.is_sharp:
+            return found
+        is_as_good = shorter.leaves_noise >= found.leaves_noise and shorter.advantage(found) > 0
+        return self.pruned(shorter) if is_as_good else found
+
+    def _keep(self, found: Candidate) -> None:
+        if found.is_sharp:
+            self.found[found.form] = found
+
+    def _simplified(self, found: Candidate) -> Candidate | None:
+        for forms in self._simpler_forms(found):
+            rivals = [each for form in forms if (each := self.fit(form, found.fit))]
+            rivals = [each for each in rivals if each is not found and each.is_sharp]
+            advantages = {each: each.advantage(found) for each in rivals}
+            if advantages and max(advantages.values()) > 0:
+                return max(advantages, key=advantages.__getitem__)
+        return None
+
+    def _simpler_forms(self, found: Candidate) -> Iterator[list[Form]]:
+        """The quickest moves first."""
+        form, fit = found.form, found.fit
+        squared = [each[0] for each in form.monomials if is_square(each)]
+        if form.degree == 2 and len(squared) > 1 and not form.is_round:
+            yield [Form.sphere(squared)]
+        if form.is_round:
+            yield [moves.without_idle_columns(fit)]
+        shorter = moves.pruned(fit, found.dependence.n_effective)
+        yield [shorter, shorter.reduced(np.ones(self.table.n_columns, bool))]
+        if found.n_constants > 1 and form.degree > 1 and not (form.is_round and found.n_sheets > 1):
+            yield list(moves.shortened(fit, self.max_degree))
+
+    def _extended(self, found: Candidate) -> Candidate | None:
+        if found.n_constants > _MOST_CONSTANTS and found.form.degree > 1 and not found.leaves_noise:
+            return None  # Term by term, a series follows any smooth curve down to its rounding.
+        forms = moves.grown(found.fit, found.context, min(self.max_degree, found.form.degree + 1))
+        rivals = [each for form in forms if (each := self.fit(form, found.fit))]
+        advantages = {each: each.advantage(found) for each in rivals if each is not found}
+        worthy = [
+            k for k, gain in advantages.items() if gain > 0 or k.saving > found.saving + _STRIDE
+        ]
+        return max(worthy, key=advantages.__getitem__, default=None)
+
+    def _factored(self, found: Candidate) -> Candidate | None:
+        fit = found.fit
+        is_surface = fit.form.degree > 1 and len(fit.columns) <= unions.MAX_COLUMNS
+        if not (is_surface and found.is_sharp) or fit.form.is_round or fit.levels is not None:
+            return None
+        if found.n_sheets < 1.05 or (product := unions.factored(fit)) is None:
+            return None
+        union = Candidate(product, found.context)
+        if union.saving < found.saving - 0.05 - found.cost() / found.dependence.n_effective / 2:
+            return None
+        for part in product.factors:
+            # A part that most rows lie on is the law, and the others are clutter.
+            alone = self.fit(part.form, part)
+            if alone and alone.fit.share >= 0.8 and alone.fit.sharpness > product.sharpness - 0.5:
+                return self.improve(alone)
+        return union if union.is_law and union.leaves_noise >= found.leaves_noise else None

@@ -1,0 +1,109 @@
+"""Write a fit's coefficients with only the digits that the rows support."""
+
+from decimal import Decimal, localcontext
+from fractions import Fraction
+
+import numpy as np
+
+from vanishing._digits import SIGNIFICANT, Coefficient, as_decimal, precise, simplest
+from vanishing._fitting.discovery.estimate import Fit
+from vanishing._linalg import EPS, impose
+from vanishing._model.polynomial import Polynomial, substituted, tidied, writing_order
+from vanishing._typing import Floats
+
+#: A ratio with a larger denominator than this looks exact, and so needs digits to spare.
+_SMALL_DENOMINATOR, _DIGITS_TO_SPARE = 12, Decimal("1e-5")
+#: A number is singled out if one as simple would lie within the error no more often than this.
+_CHANCE = Decimal("0.3")
+_MAX_LEADS = 5
+
+
+def rounded(fit: Fit, coefficients: Floats, spread: Floats) -> Polynomial:
+    """The polynomial in the user's units, whose error in `fit`'s terms is ``spread @ normal``.
+
+    It is scaled so that its coefficients are simple numbers if they can be, and otherwise as in
+    y = 50 - 4.9 t^2, to a column that occurs only on its own.
+    """
+    monomials, extent = fit.form.monomials, fit.table.extent
+    sizes = np.abs(coefficients) * [extent[list(each)].prod() for each in monomials]
+    is_vague = np.abs(coefficients) < 8 * np.linalg.norm(spread, axis=1)
+    is_alone = [len(m) == 1 and sum(m[0] in each for each in monomials) == 1 for m in monomials]
+    # Moving the origin changes the coefficient of any term that divides another.
+    moves = np.count_nonzero(fit.form.about_zero(fit.origin), axis=1) > 1
+    leads = [k for k, each in enumerate(monomials) if each and not moves[k]]
+    leads.sort(key=lambda k: (is_vague[k], not is_alone[k], -sizes[k]))
+    leads = leads[:1] + [k for k in leads[1:_MAX_LEADS] if not is_vague[k]]
+
+    with localcontext(precise(fit.form.degree)):
+        state = np.column_stack([coefficients, spread])
+        options = (_settled(fit, state, lead, if_simple=True) for lead in leads)
+        if simple := list(filter(None, options)):
+            return _in_one_style(min(simple, key=_length))
+        return _settled(fit, state, leads[0], if_simple=False)
+
+
+def _settled(fit: Fit, state: Floats, lead: int, *, if_simple: bool) -> Polynomial:
+    """Round from the top degree down, with a refit of the rest after each coefficient.
+
+    In that order each depends on one centred coefficient and on those already settled, whose share
+    is known exactly. So no digits are lost, however far away the origin is. With `if_simple` the
+    result is empty, unless the rows single out every coefficient of the top degree.
+    """
+    monomials, columns = fit.form.monomials, fit.columns
+    state = state / state[lead, 0]
+    state[:, 1:] -= np.outer(state[:, 0], state[lead, 1:])
+    unit = {j: Decimal(fit.table.unit[j]) for j in columns}
+    offset = {j: unit[j] * Decimal(each) for j, each in zip(columns, fit.origin, strict=True)}
+    centred = [{m: w for m, w in substituted(each, offset, unit) if w} for each in monomials]
+    scale, largest = centred[lead][monomials[lead]], np.abs(state[:, 0]).max()
+
+    settled, terms = dict.fromkeys(monomials, Decimal(0)), {}
+    for number in [lead, *(k for k in reversed(range(len(monomials))) if k != lead)]:
+        monomial, mean = monomials[number], state[number, 0]
+        own, is_implied = centred[number][monomial], bool(settled[monomial])
+        value = (Decimal(mean) * scale - settled[monomial]) / own
+        error = float(np.linalg.norm(state[number, 1:]))
+        least = 16 * EPS * float(max(abs(mean), 1e-3 * largest * fit.origin.any(), 1e-250))
+        coefficient, is_simple = _number(value, Decimal(max(error, least)) * scale / own, if_simple)
+        if if_simple and not (is_simple or is_implied or not monomial):
+            return {}
+        if error > least:
+            miss = float((value - as_decimal(coefficient)) * own / scale)
+            impose(state, np.concatenate([[miss], state[number, 1:]]))
+        if coefficient:
+            terms[monomial] = coefficient
+            for lower, weight in centred[number].items():
+                settled[lower] += as_decimal(coefficient) * weight
+    return terms
+
+
+def _number(value: Decimal, error: Decimal, ratios: bool) -> tuple[Coefficient, bool]:
+    """`value` as it is to be written, and whether that is a simple number that the rows single out.
+
+    Beside measured coefficients there are no `ratios`, which would claim more than is known.
+    """
+    spare = min(int((_DIGITS_TO_SPARE / error).sqrt()), 1000)
+    number = simplest(value, error, max(_SMALL_DENOMINATOR, spare) if ratios else 1)
+    if isinstance(number, Fraction) and (number.denominator > 1 or not number):
+        return number, True
+    _, digits, place = as_decimal(number).normalize().as_tuple()
+    if 2 * Decimal(SIGNIFICANT) * error <= _CHANCE * Decimal(1).scaleb(int(place)):
+        return number, len(digits) <= 3
+    if isinstance(number, Fraction) and (abs(number) < 100 or error < _CHANCE / 4):
+        return number, abs(number) < 3
+    # As in a paper, the last digit is the error's first, or its second if the first is small.
+    return value.quantize(Decimal(1).scaleb((error / 2).adjusted())).normalize(), False
+
+
+def _in_one_style(terms: Polynomial) -> Polynomial:
+    """Beside a decimal, 1/2 is written as 0.5."""
+    if all(isinstance(each, Fraction) for each in terms.values()):
+        return terms
+    is_decimal = {m: each != int(each) and as_decimal(each) == each for m, each in terms.items()}
+    return {m: as_decimal(each) if is_decimal[m] else each for m, each in terms.items()}
+
+
+def _length(terms: Polynomial) -> tuple[int, int]:
+    """How many coefficients are not whole, and how many digits they all take."""
+    values = [as_decimal(each).normalize() for each in tidied(terms, writing_order).values()]
+    return sum(each != int(each) for each in values), sum(len(v.as_tuple().digits) for v in values)

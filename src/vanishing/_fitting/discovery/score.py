@@ -1,0 +1,244 @@
+"""The one score: the description length that a law saves, in nats.
+
+Without a law, each column's value is stated to within its local spread. With one, a row is placed
+along the zero set, and across it only to within the noise. So a row saves the log of that ratio,
+less the log of the number of sheets that it might lie on, and a wild row pays for being named. The
+law itself costs its terms and its constants.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vanishing._fitting.discovery import folds, residuals
+from vanishing._fitting.discovery.estimate import Fit
+from vanishing._fitting.discovery.form import Form
+from vanishing._fitting.discovery.noise import TINY, Residuals
+from vanishing._fitting.discovery.smooth import has_smooth_rival
+from vanishing._model.law import Verdict
+from vanishing._typing import Floats
+
+#: A law pins its rows down this many times better than chance. Less is a mere correlation.
+SHARP = np.log(4.5)
+#: The least that a law saves on an average row. Folding through a cloud saves nothing.
+_LEAST_SAVING = 0.55
+#: The nats that a law must save in all, beyond its cost.
+_LEAST_EVIDENCE = 4
+#: A polynomial whose `blur` is above this is folding through a cloud: the first if it saves little.
+_BLURRED = 0.3, 0.39
+#: An approximation must be this sharp, and this short.
+_SHARP_APPROXIMATION, MAX_APPROXIMATE_TERMS = np.log(6.5), 10
+#: What each constant of an approximation must save on every row, since another always helps.
+_PRICE_OF_APPROXIMATING = 0.25
+#: The rows that judge an approximation count for no fewer and no more than this.
+_APPROXIMATING_ROWS = 60, 300
+#: Neighbours whose residuals are correlated this much show that more than noise is left.
+_PATTERN = 0.15
+#: Errors this far below the spread come from a computation, and need not look like noise.
+COMPUTED = np.log(3000)
+#: This sharp, a further term takes up errors of computation, and a further degree meets rounding.
+NEAR_ROUNDING = 1.5 * COMPUTED
+#: The sharpness that a law may lose on a stretch of a log, when it is fitted without that stretch.
+_ELSEWHERE = np.log(3)
+#: No approximation that the search can reach is this sharp. Only arithmetic errs so little.
+_ARITHMETIC = 2 * NEAR_ROUNDING
+#: No model of the noise is so exact that more rows than this could tell two good laws apart.
+_MOST_ROWS = 500
+#: A stretch of residuals that are alike looks like this many independent rows.
+_ROWS_PER_STRETCH = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A fit, with the evidence for it."""
+
+    fit: Fit
+    #: The columns that depend on its own.
+    context: tuple[int, ...]
+    #: False for one of several laws of a shape. On a curve, any column is a function of another.
+    is_alone: bool = True
+
+    @property
+    def form(self) -> Form:
+        return self.fit.form
+
+    @cached_property
+    def n_constants(self) -> int:
+        """The numbers to be stated. Coefficients of one size, as in a sum, count as one."""
+        fit, form = self.fit, self.form
+        if fit.factors:
+            return fit.n_free
+        units = np.log(fit.table.unit)
+        sizes = np.log(np.abs(form.about_zero(fit.origin) @ fit.coefficients) + TINY)
+        sizes = np.sort(sizes - [units[list(each)].sum() for each in form.monomials])
+        tolerance = np.clip(np.exp(-fit.sharpness), 1e-6, 0.02 / len(form))
+        return min(int(np.sum(np.diff(sizes) > tolerance)), form.n_free)
+
+    @cached_property
+    def form_cost(self) -> float:
+        """The nats that state the terms."""
+        fit = self.fit
+        cost = sum(each.form.cost(fit.table) for each in fit.factors or [fit])
+        if fit.form.is_round:
+            # A sphere is cheap only if it is of the size of the rows. A far centre takes digits.
+            extent = fit.table.extent[list(fit.columns)]
+            bend = np.abs(fit.coefficients[-1]) * extent[-1] ** 2
+            slope = np.sqrt(np.mean(extent**2 @ fit.residuals.gradient**2))
+            cost += len(extent) * max(np.log(slope / (bend + TINY) / 20), 0)
+        return cost
+
+    def cost(self, n_rows: float = _MOST_ROWS) -> float:
+        """The nats that state the law, with constants as precise as this many rows make them."""
+        return self.form_cost + (self.fit.n_free + self.n_constants) / 2 * constant_cost(n_rows)
+
+    @cached_property
+    def n_sheets(self) -> float:
+        return 1.0 if self.form.degree == 1 else folds.count_sheets(self.fit)
+
+    def savings(self, found: Residuals, variance: Floats) -> Floats:
+        """What each of some rows saves."""
+        share = self.fit.share
+        return np.log(share * found.likelihood(variance) / self.n_sheets + 1 - share)
+
+    @cached_property
+    def saving(self) -> float:
+        """What an average row saves."""
+        return float(self.savings(self.fit.residuals, self.fit.variance).mean())
+
+    @cached_property
+    def dependence(self) -> residuals.Dependence:
+        if self.fit.sharpness > _ARITHMETIC:
+            return residuals.Dependence(0.0, len(self.fit.inliers))
+        return residuals.dependence(self.fit, self.context)
+
+    @cached_property
+    def is_exact(self) -> bool:
+        return self.fit.sharpness > _ARITHMETIC or residuals.is_rounding(self.fit)
+
+    @cached_property
+    def succession(self) -> residuals.Succession:
+        return residuals.succession(self.fit)
+
+    @cached_property
+    def is_sharp(self) -> bool:
+        """Whether enough rows lie near enough to it, in a way that no cloud does."""
+        fit, table = self.fit, self.fit.table
+        holds = fit.share >= table.share - 0.1 and len(fit.inliers) > fit.n_free + 1
+        if not (holds and fit.sharpness >= SHARP and self.saving >= _LEAST_SAVING):
+            return False
+        # Setting rows aside sharpens any cloud, and so do the far rows of a heavy-tailed one.
+        least = SHARP - 0.75 * (1 - table.share) + 1.5 * residuals.owed_to_tails(fit)
+        if self.saving + fit.share * np.log(self.n_sheets) < least:
+            return False
+        most = np.interp(self.saving, [2 * _LEAST_SAVING, SHARP], _BLURRED) * fit.share
+        return bool(folds.blur(fit) <= most) and residuals.ties_columns(fit, SHARP / 2)
+
+    @cached_property
+    def leaves_noise(self) -> bool:
+        fit = self.fit
+        if fit.sharpness > COMPUTED and self.n_constants <= 1:
+            return True
+        if self.dependence.correlation > _PATTERN:
+            return False
+        if self.is_exact:
+            return True
+        is_bell = not (residuals.is_peaked(fit) or residuals.is_hollow(fit))
+        return is_bell and self.succession.correlation <= _PATTERN
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        fit = self.fit
+        is_surface = self.is_alone and not fit.factors and fit.sharpness < _ARITHMETIC
+        if not self.leaves_noise or (is_surface and has_smooth_rival(fit, self.n_constants)):
+            return Verdict.APPROXIMATE
+        return Verdict.EXACT if self.is_exact else Verdict.WITHIN_NOISE
+
+    @cached_property
+    def is_law(self) -> bool:
+        """Whether it is sharp, saves more than it costs, and holds beyond the rows that set it."""
+        if not (self.is_sharp and self._pays() and self._outlasts_drift()):
+            return False
+        fit = self.fit
+        is_blunt = fit.sharpness < 2 * SHARP and self.dependence.correlation <= _PATTERN
+        if is_blunt and residuals.is_edge(fit) and not self.is_exact:
+            return False
+        if self.verdict is not Verdict.APPROXIMATE:
+            return True
+        if not self.leaves_noise and residuals.is_hollow(fit):
+            return False
+        # Among many related columns, or at a high degree, some approximation can always be found.
+        least = _SHARP_APPROXIMATION + np.log(len(self.context) / 2) / 5
+        if fit.factors:
+            return bool(fit.sharpness >= least)
+        least += np.log(max(self.form.degree / 2, 1)) / 2
+        return len(self.form) <= MAX_APPROXIMATE_TERMS and bool(fit.sharpness >= least)
+
+    @property
+    def _drifts(self) -> bool:
+        table = self.fit.table
+        return table.is_serial[list(self.fit.columns)].sum() > 1 and table.groups is None
+
+    def _pays(self) -> bool:
+        correlation, n_rows = self.dependence
+        if correlation > _PATTERN and not (self._drifts and self.succession.holds_for_jumps):
+            n_rows /= _ROWS_PER_STRETCH
+        # Any k rows can be met by k constants, so those rows save nothing.
+        n_free = self.fit.n_free
+        return (n_rows - n_free) * self.saving > self.form_cost + n_free + _LEAST_EVIDENCE
+
+    def _outlasts_drift(self) -> bool:
+        """Columns that drift trace a curve, and some polynomial follows any curve for a while."""
+        fit = self.fit
+        if not self._drifts or self.succession.holds_for_jumps:
+            return True
+        is_plain = fit.n_free <= 3 and fit.sharpness > 2 * SHARP + 1
+        is_computed = fit.sharpness > COMPUTED and self.n_constants <= 1
+        if not (is_plain or is_computed or (self.leaves_noise and not self.dependence.correlation)):
+            return False
+        # It must stay sharp on a stretch that it was not fitted to, and about as near as it was.
+        spare = fit.sharpness - SHARP
+        allowed = max(min(spare, _ELSEWHERE), fit.sharpness - NEAR_ROUNDING)
+        return bool(fit.factors) or np.log(residuals.miss_elsewhere(fit)) < allowed
+
+    def advantage(self, rival: "Candidate") -> float:
+        """The nats by which this describes the rows that both cover more briefly than `rival`."""
+        longer, shorter = sorted([self, rival], key=Candidate.cost, reverse=True)
+        rows = longer.fit.patch.rows
+        gains = self.savings(*self.fit.at(rows)) - rival.savings(*rival.fit.at(rows))
+        if longer.n_constants >= shorter.n_constants + 3 and shorter.fit.share >= 0.8:
+            # Bending to pass through the few rows that break a law makes no better law.
+            found, variance = shorter.fit.at(rows)
+            gains[found.values**2 > 16 * variance] = 0
+        if np.isnan(gains).all():
+            return 0.0
+        gain = float(np.nanmean(gains))
+        gain += _bending(rival.form, self.form) - _bending(self.form, rival.form)
+        # What the longer one leaves over is the noise against which its gain is judged.
+        n_rows = longer.dependence.n_effective
+        if longer.verdict is Verdict.APPROXIMATE or shorter.fit.sharpness > NEAR_ROUNDING:
+            n_rows = np.clip(n_rows, *_APPROXIMATING_ROWS)
+            gain -= _PRICE_OF_APPROXIMATING * (self.n_constants - rival.n_constants)
+        elif shorter.leaves_noise:
+            n_rows = discerning_rows(n_rows)
+        return n_rows * gain - (self.cost(n_rows) - rival.cost(n_rows))
+
+
+def _bending(form: Form, rival: Form) -> float:
+    """What a form must save on every row for a higher degree than its rival's, unless it is short.
+
+    Real errors are partly smooth, so bending a little more always gains a little.
+    """
+    is_short = len(form) < len(rival) and len(form) <= min(max(len(rival) / 2, rival.degree + 1), 4)
+    return (
+        0.0 if is_short or len(form) == 2 else max(float(np.log(form.degree / rival.degree)), 0) / 2
+    )
+
+
+def constant_cost(n_rows: float) -> float:
+    return float(np.log(max(n_rows, 1))) / 2 + 1
+
+
+def discerning_rows(n_rows: float) -> float:
+    """What this many independent rows count for, in a choice between two laws that both hold."""
+    return 1 / (1 / max(n_rows, 1) + 1 / _MOST_ROWS)

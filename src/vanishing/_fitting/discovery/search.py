@@ -1,0 +1,88 @@
+"""Propose forms among the columns that are linked, and keep the laws that the score chooses."""
+
+import numpy as np
+
+from vanishing._fitting.discovery.dense import Outcome, search_densely
+from vanishing._fitting.discovery.links import linked_columns
+from vanishing._fitting.discovery.paths import MAX_FACTORS, MAX_POWER, proposals
+from vanishing._fitting.discovery.pool import Pool
+from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.selection import select
+from vanishing._fitting.discovery.spheres import spheres
+from vanishing._fitting.discovery.table import Table
+from vanishing._model.laws import Scope
+from vanishing._model.spectrum import StopReason
+from vanishing._progress import track
+
+#: The highest degree of a dense polynomial, unless the user asks for another.
+DEFAULT_DEGREE = 6
+#: Up to this many columns are also searched together, if the linked ones give no law.
+_FEW_COLUMNS = 12
+MAX_TARGETS = 250
+#: A fit this sharp may become a law by a few moves.
+_PROMISING = np.log(3)
+
+
+class Search:
+    """One search of a table."""
+
+    def __init__(self, table: Table, max_degree: int | None) -> None:
+        self._table, self._dense_degree = table, max_degree or DEFAULT_DEGREE
+        self._pool = Pool(table, linked_columns(table), max_degree or MAX_POWER * MAX_FACTORS)
+        self._outcomes: dict[tuple[int, ...], Outcome] = {}
+
+    def candidates(self) -> list[Candidate]:
+        """All that the search comes upon."""
+        everything, is_grouped = tuple(range(self._table.n_columns)), self._table.groups is not None
+        blocks = [everything] if len(everything) <= 3 or is_grouped else self._pool.blocks
+        for block in blocks:
+            outcome = self._outcomes[block] = search_densely(self._pool, block, self._dense_degree)
+            if not (is_grouped or _explains(outcome, block)):
+                self._search_sparsely(block)
+        # A shape can hide from every pair of its columns.
+        is_settled = any(each.leaves_noise and each.is_law for each in self._found())
+        if len(everything) <= _FEW_COLUMNS and everything not in blocks and not is_settled:
+            self._outcomes[everything] = search_densely(self._pool, everything, self._dense_degree)
+        return self._found()
+
+    def laws(self) -> dict[Candidate, bool]:
+        """The chosen laws, and whether each is independent of those before it."""
+        candidates = self.candidates()
+        basis = {law: is_so for each in self._outcomes.values() for law, is_so in each.laws.items()}
+        return select(candidates, basis)
+
+    def scope(self) -> Scope:
+        """Of the sets of columns that were searched, this tells of the one cut shortest."""
+        n_rows, outcomes = self._table.X.shape[1], self._outcomes
+        n_passed_over = sum(max(len(block) - MAX_TARGETS, 0) for block in outcomes)
+        if not outcomes:
+            return Scope(n_rows, self._dense_degree, 0, StopReason.MAX_DEGREE)
+        block = min(outcomes, key=lambda b: (outcomes[b].reason == "complete", outcomes[b].degree))
+        return Scope(
+            n_rows, outcomes[block].degree, len(block), outcomes[block].reason, n_passed_over
+        )
+
+    def _found(self) -> list[Candidate]:
+        dense = (law for outcome in self._outcomes.values() for law in outcome.laws)
+        return list(dict.fromkeys([*self._pool.found.values(), *dense]))
+
+    def _search_sparsely(self, block: tuple[int, ...]) -> None:
+        pool, targets = self._pool, block[:MAX_TARGETS]
+        seeds = [
+            proposal
+            for target in track(targets, "Regressing columns", len(targets))
+            for proposal in proposals(self._table, target, block, pool.max_degree)
+        ]
+        seeds += spheres(self._table, targets) if pool.max_degree > 1 else []
+        forms = dict.fromkeys(each.form for each in sorted(seeds, key=lambda p: -p.sharpness))
+        for form in track(forms, "Fitting forms", len(forms)):
+            if (first := pool.fit(form)) and first.fit.sharpness >= _PROMISING:
+                pool.improve(first)
+
+
+def _explains(outcome: Outcome, block: tuple[int, ...]) -> bool:
+    """Whether one plain law takes up all of a few columns, which leaves nothing to propose."""
+    if len(outcome.laws) != 1 or len(block) > 3:
+        return False
+    (law,) = outcome.laws
+    return law.fit.columns == block and (law.n_constants <= 1 or law.n_sheets > 1.5)

@@ -1,0 +1,228 @@
+"""The sample that laws are sought in, with what its columns say of themselves.
+
+Arrays have shape (n_columns, n_rows), and each column is divided by a power of two near its spread.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from vanishing._typing import Array, Floats, Indices
+
+#: Laws are chosen on this many rows. Their coefficients then come from the whole sample.
+SEARCH_ROWS = 1000
+#: The length of the interval that has the entropy of a standard normal variable.
+_NORMAL_WIDTH = 4.13
+#: A column's local spread is measured over this share of the rows to either side.
+_WINDOW = 0.125
+#: A value that fills this share of a column, such as zero, is no surprise however exact it is.
+_COMMON = 0.2
+#: Clumps are thinned on a grid with this many cells along each column.
+_CELLS = 24
+_DIGIT_ROWS = 200
+
+
+def block(columns: Sequence[int], rows: Indices) -> tuple[Indices, Indices]:
+    """The index of some rows of some columns, in any of a table's arrays."""
+    return np.array(columns)[:, None], rows
+
+
+class Patch(NamedTuple):
+    """Some rows of some columns."""
+
+    rows: Indices
+    X: Floats
+    spread: Floats
+    step: Floats
+
+    def at(self, places: Indices) -> "Patch":
+        return Patch(
+            self.rows[places], self.X[:, places], self.spread[:, places], self.step[:, places]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Distinct rows in a random order."""
+
+    #: NaN for gaps, and also for fill values, and others that lie as far from all the rest.
+    X: Floats
+    #: What each column was divided by.
+    unit: Floats
+    #: The spread of the column about each value: small where values are dense, large in a tail.
+    spread: Floats
+    #: One in the last recorded digit of each value.
+    step: Floats
+    #: Each value's rank, from -1 to 1, and 0 for a gap.
+    ranks: Floats
+    cells: Array
+    #: Equal for equal values.
+    codes: Array
+    #: Whether a column holds a few evenly spaced values, as one that is set and not measured does.
+    is_setting: Array
+    #: The first rows of the source, in their own order.
+    head: Floats
+    #: The relative rounding error of the type in which the values were stored.
+    precision: float
+    #: The least share of the rows that must keep a law.
+    share: float
+    #: If given, each row's group. A polynomial then need only be constant within each.
+    groups: Indices | None = None
+    _patches: dict[tuple[tuple[int, ...], int], Patch] = field(default_factory=dict, init=False)
+    _narrowings: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, X: Floats, head: Floats, precision: float, share: float) -> "Table":
+        """From a sample of shape (n_rows, n_columns), none of whose columns is constant."""
+        described = map(np.array, zip(*(_described(each) for each in X.T), strict=True))
+        tame, unit, spread, step, ranks, cells, codes, is_setting = described
+        with np.errstate(over="ignore"):
+            head = np.clip(head / unit, -1e20, 1e20).T
+        return cls(
+            tame, unit, spread, step, ranks, cells, codes, is_setting, head, precision, share
+        )
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.X)
+
+    @cached_property
+    def middle(self) -> Floats:
+        """A typical value of each column."""
+        return np.array([np.median(each[~np.isnan(each)][:SEARCH_ROWS]) for each in self.X])
+
+    @cached_property
+    def extent(self) -> Floats:
+        """The RMS distance of each column from its middle."""
+        return np.sqrt(np.nanmean((self.X - self.middle[:, None]) ** 2, axis=1))
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        return np.nanmin(self.X, axis=1), np.nanmax(self.X, axis=1)
+
+    @cached_property
+    def is_one_signed(self) -> Array:
+        """Whether each column keeps to one side of zero, but for noise. It is then no factor."""
+        positive, negative = np.sum(self.X > 0, axis=1), np.sum(self.X < 0, axis=1)
+        return np.minimum(positive, negative) <= 0.15 * (positive + negative)
+
+    @cached_property
+    def is_serial(self) -> Array:
+        """Whether each column changes little from one row to the next, as in a log."""
+        steps = np.abs(np.diff(self.head[:, : 2 * SEARCH_ROWS]))
+        return np.sum(steps < self.extent[:, None] / 4, axis=1) > 0.8 * np.sum(steps >= 0, axis=1)
+
+    def complete(self, columns: tuple[int, ...]) -> Array:
+        """Whether each row has a usable value in all these columns."""
+        return np.isnan(self.X[list(columns)]).sum(axis=0) == 0
+
+    def at(self, columns: tuple[int, ...], rows: Indices) -> Patch:
+        chosen = block(columns, rows)
+        spread = self.spread[chosen] * self._narrowing(columns)
+        return Patch(rows, self.X[chosen], spread, self.step[chosen])
+
+    def patch(self, columns: tuple[int, ...], size: int = SEARCH_ROWS) -> Patch:
+        """Up to `size` rows that are complete and distinct in these columns, clumps thinned out."""
+        if (columns, size) not in self._patches:
+            rows = np.flatnonzero(self.complete(columns))[: 4 * size]
+            salts = np.random.default_rng(0).integers(2**64, size=len(columns), dtype=np.uint64)
+            keys = salts @ self.codes[block(columns, rows)]
+            rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
+            kept = _thinned(salts @ self.cells[block(columns, rows)])
+            self._patches[columns, size] = self.at(columns, rows[kept][:size])
+        return self._patches[columns, size]
+
+    def _narrowing(self, columns: tuple[int, ...]) -> Floats:
+        """How much narrower each column is on the rows that have all of them.
+
+        Gaps are seldom at random, and rows that are alike for that reason are no sign of a law.
+        """
+        if columns not in self._narrowings:
+            self._narrowings[columns] = narrowing = np.ones((len(columns), 1))
+            present = ~np.isnan(self.X[list(columns)])
+            complete = present.all(axis=0)
+            for place, column in enumerate(columns):
+                if 0 < complete.sum() < present[place].sum() / 2:
+                    low, high = np.quantile(self.ranks[column, complete], [0.25, 0.75])
+                    narrowing[place] = min(high - low + 1e-3, 1)
+        return self._narrowings[columns]
+
+
+def _thinned(cells: Array) -> Array:
+    """Which rows to keep, so that no cell holds a large part of them and many times the average."""
+    order = np.argsort(cells, kind="stable")
+    _, firsts, counts = np.unique(cells[order], return_index=True, return_counts=True)
+    turns = np.empty(len(cells), np.intp)
+    turns[order] = np.arange(len(cells)) - np.repeat(firsts, counts)
+    most = float(len(cells))
+    for _ in range(4):
+        most = np.minimum(counts, most).sum() * max(8 / max(len(counts), 1), 1 / _CELLS)
+    return turns < most
+
+
+def _described(column: Floats) -> tuple[Floats, float, Floats, Floats, Floats, Array, Array, bool]:
+    """One column's part of each of a `Table`'s arrays."""
+    low, high = _body(np.unique(column[~np.isnan(column)]))
+    present = (low <= column) & (column <= high)
+    values, codes, counts = np.unique(column[present], return_inverse=True, return_counts=True)
+    steps = _steps(values, column[present][:_DIGIT_ROWS])
+    unit = 2.0 ** np.floor(np.log2(np.ptp(values[[len(values) // 8, ~(len(values) // 8)]] / 2)))
+    values, steps = values / unit, steps / unit
+
+    # Two clusters are no line, and a far value is no spread. So the two widest gaps are narrowed.
+    gaps = np.diff(values)
+    widest = 3 * np.sort(gaps)[-3:][0]
+    places = np.concatenate([[0], np.cumsum(np.minimum(gaps, widest))])
+    shares = counts / counts.sum()
+    ranks = np.cumsum(shares) - shares / 2
+    window = np.maximum(np.minimum(0.6 * np.minimum(ranks, 1 - ranks), _WINDOW), 3 / counts.sum())
+    below, above = np.maximum(ranks - window, ranks[0]), np.minimum(ranks + window, ranks[-1])
+    spreads = np.interp(above, ranks, places) - np.interp(below, ranks, places)
+    spreads /= (above - below) * _NORMAL_WIDTH
+    is_common = (shares > _COMMON) & (counts > 2)
+    spreads = np.where(is_common, np.minimum(spreads, steps / (shares * _NORMAL_WIDTH)), spreads)
+    first, last = places[[len(places) // 100, ~(len(places) // 100)]]
+    cells = np.clip((places - first) / (last - first) * _CELLS, -1, _CELLS) + 1
+
+    def by_row(by_value: Array, gap: float) -> Array:
+        result = np.full(len(column), gap, by_value.dtype)
+        result[present] = by_value[codes]
+        return result
+
+    multiples = gaps / gaps.min()
+    is_setting = multiples.sum() < 100 and np.allclose(multiples, multiples.round(), atol=1e-3)
+    return (
+        by_row(values, np.nan),
+        float(unit),
+        by_row(spreads, np.nan),
+        by_row(steps, np.nan),
+        by_row(2 * ranks - 1, 0),
+        by_row(cells.astype(np.uint64), 0),
+        by_row(np.arange(len(values), dtype=np.uint64), 0),
+        bool(is_setting),
+    )
+
+
+def _body(values: Floats) -> tuple[float, float]:
+    """The range of the sorted distinct values, without any that a gulf parts from the majority."""
+    low, high = len(values) // 5, len(values) - 1 - len(values) // 5
+    if len(values) < 8:
+        return values[0], values[-1]
+    halves = values / 2
+    gaps = np.diff(halves) / 5
+    above = np.flatnonzero(gaps[high:] > halves[high:-1] - halves[low])
+    below = np.flatnonzero(gaps[:low] > halves[high] - halves[1 : low + 1])
+    return values[below.max(initial=-1) + 1], values[high + above[0] if len(above) else -1]
+
+
+def _steps(values: Floats, examples: Floats) -> Floats:
+    """One in the last digit of each value, if it was rounded as finely as any of the `examples`."""
+    written = [f"{abs(each):.14e}".split("e") for each in examples.tolist() if each]
+    digits = np.array([len(mantissa.rstrip("0")) - 1 for mantissa, _ in written] or [15])
+    last_places = np.array([int(power) for _, power in written] or [-300]) - digits + 1
+    with np.errstate(divide="ignore"):
+        first_places = np.floor(np.log10(np.abs(values)))
+    return 10.0 ** np.maximum(first_places - digits.max() + 1, last_places.min())

@@ -1,0 +1,109 @@
+"""All that `VCA` does with a set of points: the paper's algorithm, or the search for laws."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from vanishing._blocks import Block, ColumnSummary, Rows
+from vanishing._errors import InputError
+from vanishing._fitting.discovery.fit import discover
+from vanishing._fitting.discovery.summary import counts_by_degree
+from vanishing._fitting.frame import Frame
+from vanishing._fitting.scatter import with_scatter
+from vanishing._fitting.vca.cuts import Threshold
+from vanishing._fitting.vca.fit import fit_vca
+from vanishing._fitting.vca.spectrum import Normalization
+from vanishing._model.ideal import Ideal
+from vanishing._model.law import Verdict
+from vanishing._model.law_checker import LawChecker
+from vanishing._model.laws import Laws
+from vanishing._model.spectrum import StopReason
+from vanishing._typing import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """The settings of a fit. `tol` is one number, one for each column, or None to search."""
+
+    tol: Floats | None = None
+    max_degree: int | None = None
+    normalization: Normalization = "gradient"
+    robust: bool = False
+
+    @property
+    def takes_gaps(self) -> bool:
+        return self.tol is None and self.normalization == "gradient"
+
+    def model(self, rows: Rows, grouped: bool = False) -> Ideal | Laws:
+        """With all that equations and distances need and, for groups, what they conserve."""
+        if self.takes_gaps:
+            return self._laws(rows, grouped)
+        ideal, rows = self._basis(rows, grouped)
+        return with_scatter(ideal, rows)
+
+    def generators(self, rows: Rows) -> Ideal:
+        """The polynomials alone."""
+        if not self.takes_gaps:
+            return self._basis(rows, grouped=False)[0]
+        ColumnSummary.of(rows)  # Refuses gaps, since whoever uses the generators would.
+        laws = self._laws(rows, grouped=False)
+        # That the search needs no higher degree does not mean that a basis has none.
+        reason = StopReason.MAX_DEGREE if laws.stop_reason == "complete" else laws.stop_reason
+        ascending = np.argsort(laws.degrees, kind="stable")
+        circuit = laws.circuit.with_outputs(laws.circuit.outputs[ascending])
+        found = laws.degrees[ascending], laws.hilbert_function, laws.spectra, reason
+        return Ideal(circuit, *found, None if (laws.column_units == 1).all() else laws.column_units)
+
+    def _laws(self, rows: Rows, grouped: bool) -> Laws:
+        return discover(rows, self.max_degree, robust=self.robust, grouped=grouped)
+
+    def _basis(self, rows: Rows, grouped: bool) -> tuple[Ideal, Rows]:
+        """The paper's algorithm, and the rows that it was run on."""
+        columns = ColumnSummary.of(rows)
+        if self.tol is not None and self.tol.shape not in [(), (rows.n_columns,)]:
+            raise InputError(
+                f"tol has {len(self.tol)} values, but X has {rows.n_columns} columns. Give one "
+                "number, or one for each column."
+            )
+        if not (self.tol is None or self.robust or grouped):
+            return self._within_tol(rows, columns, self.max_degree), rows
+        laws = self._laws(rows, grouped)
+        if self.robust and laws.laws:
+            rows = rows.map(partial(_inliers, LawChecker(laws)))
+            columns = ColumnSummary.of(rows)
+        if self.tol is None:
+            top = max(laws.degrees.tolist(), default=1)
+            frame, cut = (
+                Frame.in_units(columns, rows.dtype, None),
+                counts_by_degree([*laws.degrees], top),
+            )
+            return replace(fit_vca(rows, frame, cut, top, "paper"), conserved=laws.conserved), rows
+        ideal = self._within_tol(rows, columns, self.max_degree)
+        if laws.conserved is None:
+            return ideal, rows
+        tol = np.inf if self.normalization == "paper" else self.tol.max()
+        found = tuple(
+            q for q in laws.conserved if q.rms_distance <= tol or q.verdict is Verdict.EXACT
+        )
+        if found:
+            # k values of a quantity Q make (Q - Q1)...(Q - Qk) vanish, which is no law.
+            n_groups = len(
+                rows.reduce(lambda block: np.unique(np.asarray(block.labels)), np.union1d)
+            )
+            if (ideal.degrees >= (trivial := n_groups * found[0].expression.degree)).any():
+                ideal = self._within_tol(rows, columns, trivial - 1)
+        return replace(ideal, conserved=found), rows
+
+    def _within_tol(self, rows: Rows, columns: ColumnSummary, max_degree: int | None) -> Ideal:
+        assert self.tol is not None
+        frame = Frame.of(columns, rows.dtype, self.tol if self.normalization == "gradient" else 0)
+        # Levels are given in the unit of the widest column.
+        level = float(self.tol[np.argmax(columns.std)] if self.tol.ndim else self.tol)
+        ideal = fit_vca(rows, frame, Threshold(level), max_degree, self.normalization)
+        return replace(ideal, units=self.tol / level) if self.tol.ndim else ideal
+
+
+def _inliers(checker: LawChecker, block: Block) -> Block:
+    kept = ~checker.is_outlier(block.X)
+    return Block(block.X[kept], None if block.labels is None else block.labels[kept])

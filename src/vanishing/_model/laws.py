@@ -1,0 +1,133 @@
+"""The laws of a table, as the automatic search finds them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vanishing._blocks import dense, require_finite
+from vanishing._model.checks import check_floats, check_indices, require
+from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.evaluate import evaluate, gradient, require_columns
+from vanishing._model.law import Law
+from vanishing._model.spectrum import Spectrum, StopReason
+from vanishing._model.steps import Linear, Products
+from vanishing._monomials import Monomial
+from vanishing._typing import Array, Floats, Indices, Matrix
+
+
+@dataclass(frozen=True)
+class Scope:
+    """How far a search went."""
+
+    #: The distinct rows that it sampled.
+    n_rows: int
+    #: Every polynomial up to this degree was tried, in each set of columns that are linked.
+    dense_degree: int
+    #: The size of the set in which it stopped there, and why.
+    n_linked: int
+    stop_reason: StopReason
+    #: How many linked columns were not regressed on the others, for being too many.
+    n_passed_over: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Laws:
+    """Laws in a few columns each, the best first."""
+
+    laws: tuple[Law, ...]
+    #: The step along each column that counts as a distance of 1.
+    column_units: Floats
+    scope: Scope
+    hilbert_function: Indices
+    #: VCA's spectra on the columns that the laws use, for each degree from 1.
+    spectra: tuple[Spectrum, ...]
+    #: None unless the rows came in groups.
+    conserved: tuple[Law, ...] | None = None
+
+    def __post_init__(self) -> None:
+        check_floats("units", self.column_units, (None,))
+        require((self.column_units > 0).all(), "its units are not positive")
+        check_indices("hilbert_function", self.hilbert_function)
+        for law in self.laws + (self.conserved or ()):
+            check_indices("columns", law.columns, below=len(self.column_units))
+
+    @property
+    def degrees(self) -> Indices:
+        return np.array([law.expression.degree for law in self.laws], np.intp)
+
+    @property
+    def stop_reason(self) -> StopReason:
+        return self.scope.stop_reason
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        """Outputs each law, scaled to an RMS gradient of 1."""
+        return circuit_of(self.laws, self.column_units, np.arange(len(self.column_units)))
+
+    def values(self, X: Matrix) -> Floats:
+        """The circuit's outputs. NaN where a row has a gap in a law's columns."""
+        X, gaps = self._filled(X)
+        values = evaluate(self.circuit, X)
+        return values if gaps is None else np.where(gaps, np.nan, values)
+
+    def gradients(self, X: Matrix) -> Floats:
+        X, gaps = self._filled(X)
+        gradients = gradient(self.circuit, X)
+        return gradients if gaps is None else np.where(gaps[:, :, None], np.nan, gradients)
+
+    def gaps(self, X: Array) -> Array:
+        """Whether each row lacks a column of each law, of shape (n_rows, n_laws)."""
+        gaps = np.zeros((len(self.laws), len(X)), bool)
+        for own, law in zip(gaps, self.laws, strict=True):
+            own[:] = np.isnan(X.T[law.columns]).any(axis=0)
+        return gaps.T
+
+    def _filled(self, X: Matrix) -> tuple[Matrix, Array | None]:
+        require_columns(self.circuit, X)
+        stored = X.data if hasattr(X, "toarray") else X
+        if stored.dtype.kind != "f" or not np.isnan(stored.min(initial=0)):
+            return X, None
+        require_finite(X := dense(X), allow_gaps=True)
+        return np.nan_to_num(X), self.gaps(X)
+
+
+def circuit_of(laws: Sequence[Law], units: Floats, columns: Indices) -> Circuit:
+    """A circuit that takes these ascending `columns` of a table, and outputs each of its `laws`."""
+    expressions = [law.expression for law in laws]
+    inputs = np.searchsorted(
+        columns, np.concatenate([columns[:0], *(e.columns for e in expressions)])
+    )
+    used, places = np.unique(inputs, return_inverse=True)
+    weights = np.zeros((len(inputs), len(used)))
+    weights[np.arange(len(inputs)), places] = [1 / each for e in expressions for each in e.scale]
+    bias = np.array([-each for e in expressions for each in e.origin], float)
+    circuit = Circuit.of(Projection(len(columns), used, weights, bias))
+
+    start, outputs = 0, list[int]()
+    for law in laws:
+        terms = law.expression.centred
+        numbers: dict[Monomial, int] = {(j,): start + j for j in range(len(law.columns))}
+        for degree in range(2, law.expression.degree + 1):
+            new = sorted({each[:degree] for each in terms if len(each) >= degree})
+            left, right = np.array([(numbers[each[:-1]], numbers[each[-1:]]) for each in new]).T
+            circuit = circuit.then(Products(left, right))
+            numbers.update(zip(new, circuit.outputs.tolist(), strict=True))
+        factor = output_factor(law, units)
+        varying = [each for each in terms if each]
+        sums = factor * np.array([[terms[each] for each in varying]])
+        reads = np.array([numbers[each] for each in varying])
+        circuit = circuit.then(Linear(reads, sums, np.array([factor * terms.get((), 0.0)])))
+        start, outputs = start + len(law.columns), [*outputs, circuit.size - 1]
+    return circuit.with_outputs(np.array(outputs, np.intp))
+
+
+def output_factor(law: Law, units: Floats) -> float:
+    """What takes the centred expression to an RMS gradient of 1, and to a canonical sign.
+
+    The printed sign will not do, since it depends on the order of the columns.
+    """
+    with np.errstate(all="ignore"):
+        (value,), _ = law.expression.linearised((law.middle + np.e * law.extent)[:, None])
+    return (-1 if value < 0 else 1) / law.slope(units[law.columns])

@@ -1,0 +1,44 @@
+"""Write a model file of each kind that format 2 adds, and the results that it must always give.
+
+    cd tests && python -m version_2.write
+
+These files stand for the ones that users hold. Once the format is released, do not rewrite them.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from version_1 import write as version_1
+
+from vanishing import VCA, VCAOutlierDetector, save
+
+FOLDER = Path(__file__).parent
+
+
+def results(estimator):
+    """What a user can see of a fitted estimator, as JSON."""
+    laws = [[law.verdict, f"{law.share!s:.6}", " ".join(law.columns)] for law in estimator.laws_]
+    return version_1.results(estimator) | {"laws_": laws}
+
+
+def fitted_estimators():
+    rings, radius = version_1.two_rings()
+    rng = np.random.default_rng(0)
+    u, v = rng.uniform(-2, 2, (2, 300))
+    crossed = pd.DataFrame({"u": u, "v": np.where(v > 0, u, 1 - 0.37 * u), "w": 0.1})
+    crossed.v += rng.normal(0, 0.01, 300)
+    return {
+        "groups": VCA(max_degree=2).fit(rings, groups=radius),
+        "union": VCA().fit(crossed, groups=rng.integers(2, size=300)),
+        "tol": VCA(tol=0.005, max_degree=2).fit(rings, groups=radius),
+        "detector": VCAOutlierDetector(max_degree=2).fit(rings[:150]),
+    }
+
+
+if __name__ == "__main__":
+    for name, estimator in fitted_estimators().items():
+        save(estimator, path := FOLDER / f"{name}.npz")
+        lines = (f'  "{key}": {json.dumps(value)}' for key, value in results(estimator).items())
+        path.with_suffix(".json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

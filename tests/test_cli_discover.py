@@ -119,10 +119,10 @@ def test_a_line_gives_the_verdict_the_share_and_the_shape(discover, ring):
             600,
             30,
             [],
-            "above degree 1 in a set of 30 related columns, because of the limit on their",
+            "above degree 1 in a set of 30 columns, because of the limit on their",
         ),
-        (15, 3, [], "above degree 2 in a set of 3 related columns, because of too few distinct"),
-        (600, 3, ["--max-degree", "2"], "above degree 2 in a set of 3 related columns, because of"),
+        (15, 3, [], "above degree 2 in a set of 3 columns, because of too few distinct"),
+        (600, 3, ["--max-degree", "2"], "above degree 2 in a set of 3 columns, because of"),
     ],
 )
 def test_a_limit_that_cut_the_search_short_is_named(discover, rng, n_rows, n_columns, flags, limit):

@@ -260,7 +260,7 @@ def test_a_union_is_printed_in_factors(rng):
     X = rng.uniform(0, 1, (900, 3))
     X[np.arange(900), np.arange(900) % 3] = np.arange(900) % 3 / 2
     vca = VCA().fit(rng.normal(X, 0.002))
-    assert vca.equations() == [x1 * (2 * x2 - 1) * (x3 - 1)]
+    assert vca.equations() == [x1 * (x2 - sympy.Rational(1, 2)) * (x3 - 1)]
     assert [part["kind"] for part in shapes(vca._model)[0]["parts"]] == ["plane"] * 3
 
 
@@ -291,3 +291,69 @@ def test_what_is_computed_is_what_is_printed(rng):
     np.testing.assert_allclose(ratios, ratios[0], rtol=1e-9)
     feet = vca.project(probes)
     np.testing.assert_allclose(sympy.lambdify([x1, x2], vca.equations()[0])(*feet.T), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("tol", ["auto", 0.05])
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_column_may_itself_be_conserved(rng, tol, noise):
+    groups = np.repeat(np.arange(6), 100)
+    X = np.column_stack([rng.normal(groups, noise), rng.uniform(size=600)])
+    assert VCA(tol, max_degree=2).fit(X, groups=groups).conserved() == [x1]
+
+
+def test_a_narrow_float_column_does_not_blunt_the_others(rng):
+    start, length = 1_700_000_000 + rng.integers(1000, size=300), rng.integers(50, size=300)
+    table = pd.DataFrame({"x1": start, "x2": length, "x3": start + length})
+    table[["x4", "x5"]] = circle(rng, 300, 0).astype(np.float32)
+    assert [str(each) for each in VCA().fit(table).equations()] == [
+        "x1 + x2 - x3",
+        "x4**2 + x5**2 - 1",
+    ]
+
+
+def test_a_sparse_data_frame(rng):
+    table = pd.DataFrame(circle(rng)).astype(pd.SparseDtype(float, 0))
+    assert VCA(0.1, 2).fit(table).equations() == [CIRCLE]
+
+
+def test_the_papers_normalization_is_not_fitted_to_wild_rows(rng):
+    X = circle(rng)
+    X[:20] = rng.uniform(-3, 3, (20, 2))
+    assert VCA(normalization="paper").fit(X).equations() == [CIRCLE]
+
+
+@seeds
+def test_few_rows_in_many_correlated_columns_give_no_quadric(rng):
+    X = rng.normal(size=(180, 3)) @ rng.normal(size=(3, 14)) + 0.7 * rng.normal(size=(180, 14))
+    assert set(VCA().fit(X).degrees_) <= {1}
+
+
+def test_eight_planets_give_keplers_law_alone():
+    axis = [0.387, 0.723, 1, 1.524, 5.203, 9.537, 19.19, 30.07]
+    period = [0.241, 0.615, 1, 1.881, 11.86, 29.46, 84.01, 164.8]
+    assert VCA().fit(np.column_stack([axis, period])).equations() == [x1**3 - x2**2]
+
+
+@seeds
+def test_a_small_column_of_three_levels_joins_its_sum(rng):
+    goods, postage = rng.integers(100, 400_000, 500), rng.choice([0, 499, 999], 500)
+    total = goods + np.round(0.0825 * goods) + postage
+    vca = VCA().fit(np.column_stack([goods, postage, total]))
+    (law,) = vca.equations()
+    assert set(law.as_coefficients_dict()) == {x1, x2, x3}
+    assert vca.laws_[0].verdict == "exact"
+
+
+@seeds
+def test_a_column_that_is_mostly_zero_mends_the_rows_where_it_is_not(rng):
+    hours, rate = rng.integers(40, 180, 1000), rng.uniform(12, 60, 1000).round(2)
+    bonus = np.where(rng.random(1000) < 0.15, 50 * rng.integers(1, 20, 1000), 0)
+    X = np.column_stack([hours, rate, bonus, hours * rate + bonus])
+    assert VCA().fit(X).equations() == [x1 * x2 + x3 - x4]
+
+
+@seeds
+def test_a_linear_law_is_not_printed_times_a_column(rng):
+    euros, rate = rng.lognormal(5, 1, 1000).round(2), rng.normal(1.1, 0.04, 1000).round(4)
+    X = np.column_stack([euros, rate, (euros * rate).round(2), (0.5 + 0.015 * euros).round(2)])
+    assert list(VCA().fit(X).degrees_) == [1, 2]

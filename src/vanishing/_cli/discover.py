@@ -16,7 +16,7 @@ from vanishing._errors import InputError, import_extra
 if TYPE_CHECKING:
     from vanishing._cli.reader import Reader, Training
     from vanishing._estimators.base import IdealEstimator
-    from vanishing._fitting.generators import Method as Settings
+    from vanishing._fitting.generators import Settings
     from vanishing._model.ideal import Ideal
     from vanishing._model.laws import Laws
 
@@ -148,7 +148,7 @@ def _degree(tol: Any, max_degree: int | None) -> int | None:
 def _settings(tol: Any, max_degree: int | None, robust: bool) -> "Settings":
     import numpy as np
 
-    from vanishing._fitting.generators import Method as Settings
+    from vanishing._fitting.generators import Settings
 
     return Settings(None if tol == "auto" else np.asarray(tol), max_degree, robust=robust)
 

@@ -26,7 +26,10 @@ def overview(estimator: IdealEstimator, X: Floats) -> Any:
     """Two panels for each law, under the zero set if it can be drawn. It opens no window."""
     model, names = estimator._fitted, estimator._names
     found = equations(model) if are_short(model) else []
-    shown, has_zero_set = found[:_MAX_LAWS], X.shape[1] in (2, 3)
+    shown, has_zero_set = (
+        found[:_MAX_LAWS],
+        X.shape[1] in (2, 3) and np.isfinite(X.sum(axis=1)).any(),
+    )
     n_pairs = len(shown) + (has_zero_set or not shown)
     across = 1 if n_pairs <= 3 else 2
     down = -(-n_pairs // across)
@@ -74,10 +77,9 @@ def _draw_law(panel: Any, equation: Equation, names: list[str], X: Floats, broke
         limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
         if broken.any():
             label = f"{broken.sum():,} of {len(broken):,} rows break it"
-            edge = np.clip(heights[broken], *limits["ylim"])
-            ax.scatter(
-                x[broken], edge, 14, plots._OUTLIERS, marker="x", linewidths=0.7, label=label
-            )
+            at = np.clip(x[broken], *limits["xlim"]), np.clip(heights[broken], *limits["ylim"])
+            style = {"marker": "x", "linewidths": 0.7, "label": label, "clip_on": False}
+            ax.scatter(*at, 14, plots._OUTLIERS, **style)
         ax.set(**limits)
         ax.set_xlabel(_label({m: -c for m, c in right.items()}, names), parse_math=False)
     sides.plot(*[sides.get_xlim()] * 2, color=plots._ZEROS, linewidth=1, zorder=0)

@@ -20,12 +20,15 @@ def searched(model: Ideal | Laws, max_degree: int | None, robust: bool) -> list[
     """A sentence on what was examined, and one on each limit that cut it short."""
     if isinstance(model, Ideal):
         degree, reason = len(model.spectra), model.stop_reason
-        rest = f", and none higher, because of {_LIMITS[reason]}" if reason in _LIMITS else ""
+        cause = _LIMITS.get(reason)
+        if reason is StopReason.MAX_DEGREE and max_degree is None:
+            cause = "the limit to the degrees at which the search found laws"
+        rest = f", and none higher, because of {cause}" if cause else ""
         return [f"Examined all polynomials up to degree {degree}{rest}."]
     scope = model.scope
     if not (scope.dense_degree or scope.n_linked):
         if scope.stop_reason is StopReason.COMPLETE:
-            return ["No two columns vary, so there was no relation to search for."]
+            return ["Apart from copies, no two columns vary, so there was no more to search."]
         if scope.stop_reason is StopReason.TOO_FEW_ROWS:
             return ["The distinct rows or columns are too few to tell an equation from chance."]
     kinds = f"sums of up to {MAX_SUMMANDS + 1} columns"
@@ -41,17 +44,17 @@ def searched(model: Ideal | Laws, max_degree: int | None, robust: bool) -> list[
     if not scope.n_linked:
         lines.append("No column depends on another, so none was fitted.")
     elif scope.stop_reason is StopReason.COMPLETE:
-        lines.append("The laws leave only a curve, so no higher degree was examined.")
+        lines.append("Related columns lie on a curve, so no higher degree was examined.")
     else:
         cause = _LIMITS[scope.stop_reason]
-        if scope.stop_reason == "max_degree" and scope.dense_degree < (
+        if scope.stop_reason is StopReason.MAX_DEGREE and scope.dense_degree < (
             max_degree or DEFAULT_DEGREE
         ):
             cause = "the limit of one degree past their last law"
         above = f" above degree {scope.dense_degree}" * bool(scope.dense_degree)
         lines.append(
             f"Not examined: longer polynomials{above} in a set of "
-            f"{scope.n_linked} related columns, because of {cause}."
+            f"{scope.n_linked} columns, because of {cause}."
         )
     if scope.n_passed_over:
         lines.append(

@@ -8,7 +8,7 @@ import numpy as np
 from vanishing._equations.equation import Equation
 from vanishing._equations.listing import equations
 from vanishing._model.ideal import Ideal
-from vanishing._model.laws import Laws
+from vanishing._model.laws import Laws, whereabouts
 from vanishing._model.polynomial import Polynomial, moved
 from vanishing._typing import Floats
 
@@ -29,9 +29,7 @@ def shapes(model: Ideal | Laws, found: list[Equation] | None = None) -> list[Sha
     middle: Floats = np.zeros(len(model.column_units))
     extent: Floats = np.zeros(len(middle))
     if isinstance(model, Laws):
-        for law in model.laws:
-            middle[law.columns] = law.middle * law.expression.scale
-            extent[law.columns] = law.extent * law.expression.scale
+        middle, extent = whereabouts(model.laws, len(middle))
     elif model.scatter is not None:
         middle, extent = model.scatter.moments.center, model.scatter.moments.scale
     is_surface = len(middle) == 3 and len(found) == 1
@@ -49,7 +47,8 @@ def _shape(equation: Equation, middle: Floats, extent: Floats, is_surface: bool)
     for terms in equation.factors or [equation.terms]:
         # A sum of three columns is a plane too, but nobody who keeps accounts wants to hear it.
         is_sum = all(isinstance(each, Fraction) for each in terms.values())
-        is_plane = len(middle) == 3 or (len(middle) <= _MOST_COLUMNS and ratio < 5 and not is_sum)
+        is_free = len(middle) == 3 and not (is_sum and len(equation.columns) == 2)
+        is_plane = is_free or (len(middle) <= _MOST_COLUMNS and ratio < 5 and not is_sum)
         degree = max(map(len, terms))
         if degree > 2 or (degree == 1 and not (is_plane and len(columns) == 3)):
             return None

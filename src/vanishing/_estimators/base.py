@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from vanishing._blocks import Rows
 from vanishing._equations.listing import checker, equations
 from vanishing._equations.text import as_sympy, column_names, summary
-from vanishing._estimators.law import Law, laws_of
+from vanishing._estimators.law import NamedLaw, laws_of
 from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._fitting.scatter import with_scatter
 from vanishing._model.ideal import Ideal
@@ -145,13 +145,13 @@ class IdealEstimator(
         return summary(self._fitted, self._names)
 
     @property
-    def laws_(self) -> list[Law]:
+    def laws_(self) -> list[NamedLaw]:
         """Each of the `equations`, with its columns, verdict, share and RMS distance."""
         return laws_of(self._fitted, self._names)
 
     @property
     def degrees_(self) -> Indices:
-        """The degree of each generator. They ascend among those of one verdict."""
+        """The degree of each generator. They ascend, and again among approximate laws."""
         return self._fitted.degrees.copy()
 
     @property

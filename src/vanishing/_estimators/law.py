@@ -1,4 +1,4 @@
-"""What `laws_` holds."""
+"""What `laws_` holds: a law in the names of its columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from vanishing._model.laws import Laws
 
 
 @dataclass(frozen=True)
-class Law:
+class NamedLaw:
     """One equation that the rows satisfy, and how well.
 
     Attributes
@@ -36,9 +36,9 @@ class Law:
     rms_distance: float | None
 
 
-def laws_of(model: Ideal | Laws, names: Sequence[str]) -> list[Law]:
+def laws_of(model: Ideal | Laws, names: Sequence[str]) -> list[NamedLaw]:
     return [
-        Law(
+        NamedLaw(
             as_sympy(each, names),
             [names[column] for column in each.columns],
             each.verdict.value,

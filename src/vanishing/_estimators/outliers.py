@@ -7,7 +7,7 @@ from sklearn.base import OutlierMixin
 from vanishing._equations.listing import checker, equations
 from vanishing._equations.text import as_sympy, summary
 from vanishing._estimators.base import Estimator
-from vanishing._estimators.law import Law, laws_of
+from vanishing._estimators.law import NamedLaw, laws_of
 from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._fitting.detector import fit_detector
 from vanishing._model.detector import Detector
@@ -96,7 +96,7 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
         return map_rows(self, X, checker(self._fitted.ideal).broken)
 
     @property
-    def laws_(self) -> list[Law]:
+    def laws_(self) -> list[NamedLaw]:
         """Each of the `equations`, with its columns, verdict, share and RMS distance."""
         return laws_of(self._fitted.ideal, self._names)
 

@@ -37,7 +37,7 @@ def training_rows(estimator: BaseEstimator, X: Any, groups: Any = None) -> Rows:
     if isinstance(X, Rows) or is_dask(X):
         return _streamed_rows(estimator, X, groups, _require_present)
     _check_frame(estimator, X)
-    stored = _coarsest(X)
+    stored = _float_type(X)
     X = validate_data(estimator, X, **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
     if groups is not None:
@@ -115,12 +115,11 @@ def _check_frame(estimator: BaseEstimator, X: Any) -> None:
         )
 
 
-def _coarsest(X: Any) -> np.dtype[np.generic] | None:
-    """A data frame's narrowest float type, if it has one. Converting the frame would hide it."""
+def _float_type(X: Any) -> np.dtype[np.generic] | None:
+    """The one type of a data frame's float columns. Beside integers, converting would hide it."""
     types = X.dtypes if isinstance(X, pd.DataFrame) else ()
-    plain = [getattr(each, "numpy_dtype", each) for each in types]
-    narrow = [each for each in plain if each.kind == "f" and each.itemsize < 8]
-    return min(narrow, key=lambda each: each.itemsize, default=None)
+    floats = {getattr(each, "numpy_dtype", each) for each in types if each.kind == "f"}
+    return next((each for each in floats if len(floats) == 1 and isinstance(each, np.dtype)), None)
 
 
 def _is_numeric(column: pd.Series) -> bool:

@@ -12,7 +12,7 @@ from vanishing._equations.text import as_sympy
 from vanishing._errors import InputError
 from vanishing._estimators.base import IdealEstimator
 from vanishing._estimators.validation import training_rows
-from vanishing._fitting.generators import Method
+from vanishing._fitting.generators import Settings
 from vanishing._fitting.vca.spectrum import Normalization
 from vanishing._model.ideal import Ideal
 from vanishing._settings import check_setting, is_count, is_size, is_word
@@ -40,8 +40,9 @@ class VCA(IdealEstimator):
 
     Attributes
     ----------
-    laws_ : list of Law
-        Each equation with its columns, verdict and share, the best first.
+    laws_ : list
+        For each equation, the best first, an object with its `expression`, `columns`, `verdict`
+        ("exact", "within_noise" or "approximate"), `share` and `rms_distance`.
     degrees_ : ndarray of shape (n_generators,)
         The degree of each generator.
     hilbert_function_ : ndarray
@@ -91,7 +92,7 @@ class VCA(IdealEstimator):
         """
         self._check_settings()
         rows = training_rows(self, X, groups)
-        self._model = self._method().model(rows, grouped=rows.has_labels)
+        self._model = self._settings().model(rows, grouped=rows.has_labels)
         return self
 
     def conserved(self) -> list[Any]:
@@ -126,8 +127,8 @@ class VCA(IdealEstimator):
         )
 
     def _find_ideal(self, rows: Rows) -> Ideal:
-        return self._method().generators(rows)
+        return self._settings().generators(rows)
 
-    def _method(self) -> Method:
+    def _settings(self) -> Settings:
         tol = None if is_word(self.tol, "auto") else np.asarray(self.tol, dtype=np.float64)
-        return Method(tol, self.max_degree, self.normalization, bool(self.robust))
+        return Settings(tol, self.max_degree, self.normalization, bool(self.robust))

@@ -45,7 +45,7 @@ def program_of(model: Model) -> Program:
     if not (circuits := _circuits(model)):
         raise InputError(
             "The model has no polynomial, so there is nothing to export. "
-            "Fit it with a larger tol or max_degree."
+            "Fit it to rows that keep a law, or give a larger tol or max_degree."
         )
     if isinstance(model, Classifier):
         _warn_if_float32_is_coarse(model.circuit.projection)

@@ -15,7 +15,7 @@ from vanishing._fitting.vca.cuts import Threshold
 from vanishing._fitting.vca.fit import fit_vca
 from vanishing._fitting.vca.spectrum import Normalization
 from vanishing._model.ideal import Ideal
-from vanishing._model.law import Verdict
+from vanishing._model.law import Law, Verdict
 from vanishing._model.law_checker import LawChecker
 from vanishing._model.laws import Laws
 from vanishing._model.spectrum import StopReason
@@ -23,7 +23,7 @@ from vanishing._typing import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Method:
+class Settings:
     """The settings of a fit. `tol` is one number, one for each column, or None to search."""
 
     tol: Floats | None = None
@@ -46,7 +46,7 @@ class Method:
         """The polynomials alone."""
         if not self.takes_gaps:
             return self._basis(rows, grouped=False)[0]
-        ColumnSummary.of(rows)  # Refuses gaps, since whoever uses the generators would.
+        ColumnSummary.of(rows)  # Refuses NaN, which the methods built on these cannot take.
         laws = self._laws(rows, grouped=False)
         # That the search needs no higher degree does not mean that a basis has none.
         reason = StopReason.MAX_DEGREE if laws.stop_reason == "complete" else laws.stop_reason
@@ -69,7 +69,7 @@ class Method:
         if not (self.tol is None or self.robust or grouped):
             return self._within_tol(rows, columns, self.max_degree), rows
         laws = self._laws(rows, grouped)
-        if self.robust and laws.laws:
+        if (self.robust or self.tol is None) and laws.laws:
             rows = rows.map(partial(_inliers, LawChecker(laws)))
             columns = ColumnSummary.of(rows)
         if self.tol is None:
@@ -82,10 +82,7 @@ class Method:
         ideal = self._within_tol(rows, columns, self.max_degree)
         if laws.conserved is None:
             return ideal, rows
-        tol = np.inf if self.normalization == "paper" else self.tol.max()
-        found = tuple(
-            q for q in laws.conserved if q.rms_distance <= tol or q.verdict is Verdict.EXACT
-        )
+        found = tuple(filter(self._is_within_tol, laws.conserved))
         if found:
             # k values of a quantity Q make (Q - Q1)...(Q - Qk) vanish, which is no law.
             n_groups = len(
@@ -94,6 +91,13 @@ class Method:
             if (ideal.degrees >= (trivial := n_groups * found[0].expression.degree)).any():
                 ideal = self._within_tol(rows, columns, trivial - 1)
         return replace(ideal, conserved=found), rows
+
+    def _is_within_tol(self, law: Law) -> bool:
+        assert self.tol is not None
+        if law.verdict is Verdict.EXACT or self.normalization == "paper":
+            return True
+        tol = self.tol[law.columns] if self.tol.ndim else np.full(len(law.columns), self.tol)
+        return law.rms_value <= law.slope(tol)
 
     def _within_tol(self, rows: Rows, columns: ColumnSummary, max_degree: int | None) -> Ideal:
         assert self.tol is not None

@@ -126,7 +126,7 @@ class Law:
     verdict: Verdict
     #: Of the rows that are complete in its columns, the share that keep it.
     share: float
-    #: Like the next two, this is of the centred expression, in the scaled columns.
+    #: This, `rms_value` and `slopes` are those of the centred expression, in the scaled columns.
     noise: Noise
     #: The RMS value, and the RMS of each derivative, on the rows that keep it.
     rms_value: float

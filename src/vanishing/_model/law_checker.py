@@ -10,7 +10,7 @@ from vanishing._blocks import dense, require_finite, slices
 from vanishing._linalg import connected
 from vanishing._model.evaluate import require_columns
 from vanishing._model.geometry import Findings, ZeroSet
-from vanishing._model.laws import Laws, circuit_of
+from vanishing._model.laws import Laws, circuit_of, whereabouts
 from vanishing._typing import Array, Floats, Indices, Matrix
 
 _ROWS_AT_ONCE = 8192
@@ -88,10 +88,7 @@ class LawChecker:
     def _zero_set(self, numbers: tuple[int, ...]) -> tuple[Indices, ZeroSet]:
         if numbers not in self._zero_sets:
             laws, units = [self.model.laws[each] for each in numbers], self.model.column_units
-            center, extent = np.zeros((2, len(units)))
-            for law in laws:
-                center[law.columns] = law.middle * law.expression.scale
-                extent[law.columns] = law.extent * law.expression.scale
+            center, extent = whereabouts(laws, len(units))
             columns = np.flatnonzero(extent)
             radius = float(np.hypot.reduce(extent / units))
             center, scale = center[columns], radius * units[columns]

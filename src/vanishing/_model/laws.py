@@ -93,6 +93,15 @@ class Laws:
         return np.nan_to_num(X), self.gaps(X)
 
 
+def whereabouts(laws: Sequence[Law], n_columns: int) -> tuple[Floats, Floats]:
+    """The middle and the extent of each column, in its own unit. Zero for those in no law."""
+    middle, extent = np.zeros((2, n_columns))
+    for law in laws:
+        middle[law.columns] = law.middle * law.expression.scale
+        extent[law.columns] = law.extent * law.expression.scale
+    return middle, extent
+
+
 def circuit_of(laws: Sequence[Law], units: Floats, columns: Indices) -> Circuit:
     """A circuit that takes these ascending `columns` of a table, and outputs each of its `laws`."""
     expressions = [law.expression for law in laws]

@@ -9,14 +9,17 @@ from vanishing._fitting.discovery.search import Search
 from vanishing._fitting.discovery.selection import select
 from vanishing._fitting.discovery.table import Table
 from vanishing._model.law import Verdict
-from vanishing._typing import Indices
+from vanishing._typing import Floats, Indices
 
-DEFAULT_DEGREE = 4
+_MAX_DEGREE = 4
 
 
 def quantities(table: Table, groups: Indices, max_degree: int | None) -> list[Candidate]:
     """All candidates that are constant within each group, and not the same in all."""
-    found = Search(replace(table, groups=groups), max_degree or DEFAULT_DEGREE).candidates()
+    # A column with one value in each group is conserved by itself, and would hide the rest.
+    varying = [j for j, column in enumerate(table.X) if not is_fixed(column, groups)]
+    search = Search(replace(table, groups=groups), max_degree or _MAX_DEGREE)
+    found = search.dense_candidates(tuple(varying)) if varying else []
     # A few trajectories are followed by many polynomials that say nothing about the system.
     return [
         each
@@ -25,6 +28,14 @@ def quantities(table: Table, groups: Indices, max_degree: int | None) -> list[Ca
         and _differs(each)
         and (each.verdict is not Verdict.APPROXIMATE or _is_plain(each))
     ]
+
+
+def is_fixed(column: Floats, groups: Indices) -> bool:
+    """Whether the column has one value in each group, apart from gaps."""
+    low, high = np.full((2, groups.max() + 1), np.nan)
+    np.fmin.at(low, groups, column)
+    np.fmax.at(high, groups, column)
+    return not (high > low).any()
 
 
 def highest_law(found: list[Candidate], groups: Indices) -> int | None:

@@ -12,7 +12,7 @@ import numpy as np
 from vanishing._fitting.discovery.estimate import Fit
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.pool import Pool
-from vanishing._fitting.discovery.score import NEAR_ROUNDING, Candidate
+from vanishing._fitting.discovery.score import NEAR_ROUNDING, SHARP, Candidate
 from vanishing._fitting.discovery.selection import novelty
 from vanishing._fitting.discovery.table import block
 from vanishing._model.spectrum import StopReason
@@ -89,8 +89,8 @@ def _cleared(pool: Pool, first: Candidate, second: Candidate) -> Pool | None:
         return None
     X, everywhere = pool.table.X.copy(), np.arange(pool.table.X.shape[1])
     for fit in (first.fit, second.fit):
-        found, variance = fit.at(everywhere)
-        X[block(fit.columns, np.flatnonzero(found.values**2 > 16 * variance))] = np.nan
+        wild = ~fit.keeps(everywhere) & pool.table.complete(fit.columns)
+        X[block(fit.columns, np.flatnonzero(wild))] = np.nan
     return Pool(replace(pool.table, X=X), pool.blocks, pool.max_degree)
 
 
@@ -185,7 +185,12 @@ def _best(
         ball = pool.fit(Form.sphere(free), start)
         if ball and ball.is_sharp:
             pool.improve(ball)
-    return found if found and found.is_sharp else None
+    if not (found and found.is_sharp):
+        return None
+    # Pruning would hide how many terms it was chosen from, so they are charged here.
+    return (
+        found if degree == 1 or found.fit.sharpness - 1.5 * found.flattery > SHARP - 0.25 else None
+    )
 
 
 def _leading(fit: Fit) -> Monomial:

@@ -21,7 +21,7 @@ class Drawn(NamedTuple):
     order: Indices
 
 
-def draw(rows: Rows, *, grouped: bool) -> Drawn:
+def draw_with_head(rows: Rows, *, grouped: bool) -> Drawn:
     """A sample in which NaN stands for a gap. If `grouped`, the groups get equal shares of it."""
     size = int(np.clip(2**20 // rows.n_columns, 4096, SAMPLE_ROWS))
     columns, head = rows.reduce(partial(_outline, size), partial(_joined, size))

@@ -15,11 +15,14 @@ from vanishing._fitting.discovery.noise import TINY, Residuals, Scales, estimate
 from vanishing._fitting.discovery.table import SEARCH_ROWS, Patch, Table
 from vanishing._linalg import EPS, inverse_triangular, leverages, triangular_factor
 from vanishing._model.noise import Noise
-from vanishing._typing import Floats, Indices
+from vanishing._typing import Array, Floats, Indices
 
 _MAX_ROUNDS, _INVERSE_ITERATIONS = 12, 3
+_SETTLED = 0.015
+#: A row that is this many standard deviations from a fit is wild.
+WILD = 4
 #: A fit that stays this blunt is given up.
-_HOPELESS = np.log(2.2)
+_HOPELESS = np.log(3)
 #: Forms with up to this many free coefficients also start from fits through that many rows.
 _MOST_DRAWN = 10
 _JUDGING_ROWS = 192
@@ -86,6 +89,11 @@ class Fit:
         slopes = self.residuals.gradient[:, places] * (unit.max() / unit[list(self.columns), None])
         return float(np.linalg.norm(self.residuals.values[places]) / np.linalg.norm(slopes))
 
+    def keeps(self, rows: Indices) -> Array:
+        """Whether each of some rows of the table is near it. False for one with a gap."""
+        found, variance = self.at(rows)
+        return found.values**2 <= WILD**2 * variance
+
     def values(self, X: Floats) -> Floats:
         return self.coefficients @ self.form.terms.values(X - self.origin[:, None])
 
@@ -96,7 +104,7 @@ class Fit:
         if self.levels is not None and self.table.groups is not None:
             values -= self.levels[self.table.groups[rows]]
         partials = terms.partials(patch.X - self.origin[:, None])
-        found = Residuals.of(values, terms.gradient(partials, self.coefficients), patch, self.table)
+        found = Residuals.of(values, terms.gradient(partials, self.coefficients), patch)
         return found, found.variance(self.noise, patch.X)
 
 
@@ -157,7 +165,7 @@ class Problem:
             levels = self._means(values, weights)
             values = values - levels[self.groups]
         gradient = self.form.terms.gradient(self.partials, coefficients)
-        residuals = Residuals.of(values, gradient, self.patch, self.table)
+        residuals = Residuals.of(values, gradient, self.patch)
         if kept is None:
             misses = values**2 / (residuals.chance + residuals.rounding)
             near = values**2 <= 16 * residuals.rounding
@@ -176,18 +184,22 @@ class Problem:
         return self.assessed(solved, fit.kept, weights)
 
     def converged(self, fit: Fit) -> Fit:
-        for count in range(_MAX_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             before, fit = fit, self.improved(fit)
             change = abs(fit.sharpness - before.sharpness) + 2 * abs(fit.share - before.share)
-            if change < 0.005 or (count and fit.sharpness + 3 * change < _HOPELESS):
+            if change < _SETTLED or fit.sharpness + 3 * change < _HOPELESS:
                 break
         return fit
+
+    def through_all_rows(self) -> Floats:
+        variances = np.broadcast_to(self.scales.spread[:, None] ** 2, self.patch.X.shape)
+        return self.solve(np.ones(self.values.shape[1]), variances)
 
     def fresh_start(self) -> Fit:
         """The best of a fit to all rows, to those of low leverage, and to a few at a time."""
         everywhere = np.ones(self.values.shape[1])
         variances = np.broadcast_to(self.scales.spread[:, None] ** 2, self.patch.X.shape)
-        starts = [self.solve(everywhere, variances)]
+        starts = [self.through_all_rows()]
         if self.groups is None:
             starts += [self.solve(self._central_rows(), variances), *self._through_few_rows()]
             rows = np.s_[..., : _JUDGING_ROWS * (1 + (self.share < 0.7))]
@@ -200,7 +212,7 @@ class Problem:
     def start_from(self, other: Fit) -> Fit:
         """A first fit to the rows that keep an `other` law, weighted as that one weights them."""
         residuals, variance = other.at(self.patch.rows)
-        kept = np.nan_to_num(residuals.values**2 / variance, nan=np.inf) < 16
+        kept = residuals.values**2 <= WILD**2 * variance
         if kept.sum() <= self.n_free:
             return self.fresh_start()
         weights = np.where(kept, np.nanmin(variance) / variance, 0)
@@ -236,7 +248,16 @@ def estimate(table: Table, form: Form, start: Fit | None = None) -> Fit | None:
     problem = Problem(table, form, patch)
     if len(patch.rows) <= problem.n_free:
         return None
-    return problem.converged(problem.fresh_start() if start is None else problem.start_from(start))
+    if start is None:
+        return problem.converged(problem.fresh_start())
+    # On rows that are known to be sound, a first fit is near enough to the last to be judged.
+    first = problem.start_from(start)
+    if len(form) > len(start.form) and start.share < 0.98:
+        # A new term may be zero on those rows, and mend all the others.
+        whole = problem.assessed(problem.through_all_rows(), None, np.ones(len(patch.rows)))
+        if whole.share > start.share + 0.01 and whole.sharpness > start.sharpness - 1:
+            first = whole
+    return first if first.sharpness < _HOPELESS else problem.converged(first)
 
 
 def uncertainty(fit: Fit) -> Floats:

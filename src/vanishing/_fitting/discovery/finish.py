@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.discovery.estimate import Fit, Problem, uncertainty
+from vanishing._fitting.discovery.estimate import WILD, Fit, Problem, uncertainty
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.noise import TINY
 from vanishing._fitting.discovery.rounding import rounded
 from vanishing._fitting.discovery.score import COMPUTED, Candidate
+from vanishing._fitting.discovery.table import SEARCH_ROWS
 from vanishing._fitting.sample import SAMPLE_ROWS
 from vanishing._fitting.scatter import tails
 from vanishing._model.law import LIMIT, Expression, Factor, Law, Verdict
@@ -21,9 +22,11 @@ from vanishing._typing import Floats, Indices
 
 #: Rounding may add this share to the RMS residual.
 _ROUNDING_LOSS = 0.08
+#: Computed data are biased, so a sum of squares that comes to 1.00001 is first tried as 1.
+_COMPUTED_ATTEMPT = 4.0, 1.5
 #: Beyond this sharpness, what changes is the arithmetic and not the law.
 _MOST_MERIT = 22
-_FINAL_VALUES = 2**21
+_FINAL_VALUES = 2**17
 
 
 def finished(candidate: Candidate, sources: Indices) -> Law:
@@ -48,14 +51,14 @@ def finished(candidate: Candidate, sources: Indices) -> Law:
         float(np.sqrt(np.mean(fit.residuals.values[kept] ** 2))),
         np.sqrt(np.mean(fit.residuals.gradient[:, kept] ** 2, axis=1))[order],
         LIMIT * tails(fit.deviations[kept]),
-        table.precision,
+        float(fit.patch.precision.max()),
         table.middle[own][order],
         table.extent[own][order],
     )
 
 
 def identity(terms: Polynomial, examples: Floats, precision: float) -> Law:
-    """The law that a column is constant, or a copy of another. `examples` are its values."""
+    """An exact law of a column, or of it and its copy. `examples` are its values."""
     columns = np.array(sorted(set().union(*terms)))
     local = {tuple(np.searchsorted(columns, each).tolist()): terms[each] for each in terms}
     middle, ones = np.median(examples), np.ones(len(columns))
@@ -76,12 +79,15 @@ def as_recorded(value: float, dtype: np.dtype[np.generic]) -> Fraction | Decimal
 
 
 def _on_all_rows(fit: Fit) -> Fit:
-    size = min(SAMPLE_ROWS, _FINAL_VALUES // len(fit.form))
+    size = min(SAMPLE_ROWS, max(_FINAL_VALUES // len(fit.form), 4 * SEARCH_ROWS))
     patch = fit.table.patch(fit.columns, size)
     if len(patch.rows) <= len(fit.patch.rows):
         return fit
     found, variance = fit.at(patch.rows)
-    problem, kept = Problem(fit.table, fit.form, patch), 1.0 * (found.values**2 < 16 * variance)
+    problem, kept = (
+        Problem(fit.table, fit.form, patch),
+        1.0 * (found.values**2 <= WILD**2 * variance),
+    )
     whole = problem.assessed(fit.coefficients, kept, kept / variance + TINY)
     return replace(whole, factors=fit.factors) if fit.factors else problem.improved(whole)
 
@@ -91,8 +97,7 @@ def _attempts(fit: Fit) -> list[tuple[float, float]]:
     # Each coefficient that is rounded costs a little, so a long law is rounded with more care.
     care = min(10 / max(len(each.form) for each in fit.factors or [fit]), 1)
     attempts = [(care * each, _ROUNDING_LOSS) for each in (1, 0.25, 0.01)]
-    # A computation errs to one side. A sum of squares that comes to 1.00001 is still meant to be 1.
-    return [(4, 1.5)] * bool(fit.sharpness > COMPUTED) + attempts
+    return [_COMPUTED_ATTEMPT] * bool(fit.sharpness > COMPUTED) + attempts
 
 
 def _merit(fit: Fit) -> float:

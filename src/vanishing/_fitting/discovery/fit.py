@@ -7,7 +7,7 @@ import numpy as np
 
 from vanishing._blocks import Rows
 from vanishing._fitting.discovery import conserved, summary
-from vanishing._fitting.discovery.drawing import draw
+from vanishing._fitting.discovery.drawing import draw_with_head
 from vanishing._fitting.discovery.finish import as_recorded, finished, identity
 from vanishing._fitting.discovery.flat import flat
 from vanishing._fitting.discovery.score import Candidate
@@ -30,22 +30,20 @@ def discover(
     rows: Rows, max_degree: int | None = None, *, robust: bool = False, grouped: bool = False
 ) -> Laws:
     """The laws of `rows` and, if their labels are groups, the quantities that those conserve."""
-    drawn, head, order = draw(rows, grouped=grouped)
+    drawn, head, order = draw_with_head(rows, grouped=grouped)
     laws, sources = _identities(drawn, order, rows.dtype)
-    quantities: list[Law] = []
-    scope = Scope(
-        len(drawn.X), 0, 0, StopReason.TOO_FEW_ROWS if len(sources) else StopReason.COMPLETE
-    )
+    groups = None if drawn.labels is None else np.unique(drawn.labels, return_inverse=True)[1]
+    quantities = [] if groups is None else _conserved_columns(drawn, groups, sources, rows.dtype)
+    scope = Scope(len(drawn.X), 0, 0, StopReason.COMPLETE)
     if len(sources) > 1:
         share = ROBUST_SHARE if robust else SHARE
-        table = Table.of(drawn.X[:, sources], head[:, sources], precision_of(rows.dtype), share)
-        groups = None if drawn.labels is None else np.unique(drawn.labels, return_inverse=True)[1]
+        table = Table.of(drawn.X[:, sources], head[:, sources], rows.dtype, share)
         # The matrices are small, and threads would only wait for each other.
         # A hopeless form may overflow on its way to being turned down.
         with borrowed_blas_threads(), np.errstate(all="ignore"):
             chosen, constant, scope = _search(table, groups, max_degree)
             found = [_measured(each, chosen, sources, drawn) for each in chosen]
-            quantities = [finished(each, sources) for each in constant]
+            quantities += [finished(each, sources) for each in constant]
         laws += [law for law in found if law.share >= share]
 
     laws.sort(key=_rank)
@@ -61,12 +59,19 @@ def discover(
 
 
 def _rank(law: Law) -> tuple[float, ...]:
-    """The best first: by verdict and degree, then the more widely kept, shorter and nearer."""
+    """The best first: approximations last, and then the lower degree, the more exact and so on."""
     terms = [each for factor in law.expression.factors for each in factor.monomials]
     length = len(terms), sum(map(len, terms)), len(law.columns)
     miss = law.rms_value / np.linalg.norm(law.slopes * law.extent)
     verdict, degree = list(Verdict).index(law.verdict), law.expression.degree
-    return verdict, degree, -round(law.share, 1), *length, float(miss)
+    return (
+        law.verdict is Verdict.APPROXIMATE,
+        degree,
+        verdict,
+        -round(law.share, 1),
+        *length,
+        float(miss),
+    )
 
 
 def _search(
@@ -75,7 +80,7 @@ def _search(
     """The laws with whether each is independent, the conserved quantities, and the scope."""
     constant = [] if groups is None else conserved.quantities(table, groups, max_degree)
     if groups is not None and (highest := conserved.highest_law(constant, groups)):
-        max_degree = min(max_degree or highest, highest) if highest < 6 else max_degree
+        max_degree = min(max_degree or highest, highest) if highest < DEFAULT_DEGREE else max_degree
     search = Search(table, max_degree)
     chosen = search.laws()
     chosen |= dict.fromkeys(flat(table, list(chosen)), True)
@@ -115,3 +120,14 @@ def _identities(
             terms = {(left,): Fraction(1), (right,): Fraction(-1)}
             laws.append(identity(terms, values[present], precision))
     return laws, np.array([*originals.values()], np.intp)
+
+
+def _conserved_columns(
+    drawn: Sample, groups: Indices, columns: Indices, dtype: np.dtype[np.generic]
+) -> list[Law]:
+    """Those of the `columns` that have one value in each group."""
+    return [
+        identity({(column,): Fraction(1)}, values[~np.isnan(values)], precision_of(dtype))
+        for column in sorted(columns.tolist())
+        if conserved.is_fixed(values := drawn.X[:, column], groups)
+    ]

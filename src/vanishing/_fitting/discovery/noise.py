@@ -37,9 +37,9 @@ class Residuals(NamedTuple):
     rounding: Floats
 
     @classmethod
-    def of(cls, values: Floats, gradient: Floats, patch: Patch, table: Table) -> "Residuals":
+    def of(cls, values: Floats, gradient: Floats, patch: Patch) -> "Residuals":
         squares = gradient**2
-        floating = (squares * (table.precision * np.abs(patch.X) + 64 * EPS) ** 2).sum(axis=0)
+        floating = (squares * (patch.precision * np.abs(patch.X) + 64 * EPS) ** 2).sum(axis=0)
         effects = squares * patch.spread**2
         chance = effects.sum(axis=0)
         # The finest column sets the floor, since a coarser one may be exact, as a count is.

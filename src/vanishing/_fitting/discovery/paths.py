@@ -44,7 +44,7 @@ def proposals(table: Table, target: int, columns: tuple[int, ...], degree: int) 
     """Forms of at most `degree` that relate `target` to a few of the other `columns`."""
     rows = np.flatnonzero(table.complete((target,)))[:_ROWS]
     others = [j for j in columns if j != target]
-    _, X, spread, _ = table.at((target, *others), rows)
+    _, X, spread, *_ = table.at((target, *others), rows)
     centred = X - table.middle[[target, *others], None]
     linear: list[Monomial] = [(j,) for j in (target, *others)]
     found = [

@@ -21,6 +21,7 @@ class Pool:
 
     def __init__(self, table: Table, blocks: list[tuple[int, ...]], max_degree: int) -> None:
         self.table, self.blocks, self.max_degree = table, blocks, max_degree
+        self._fewest_columns = 2 if table.groups is None else 1
         self.found: dict[Form, Candidate] = {}
         self._fits: dict[Form, Candidate | None] = {}
         self._improved: dict[Form, Candidate] = {}
@@ -30,7 +31,10 @@ class Pool:
         form = form.reduced(self.table.is_one_signed)
         known = self._fits.get(form)
         if form not in self._fits or (start is not None and known and not known.is_sharp):
-            if len(form.columns) < 2 or (fit := estimate(self.table, form, start)) is None:
+            if (
+                len(form.columns) < self._fewest_columns
+                or (fit := estimate(self.table, form, start)) is None
+            ):
                 return self._fits.setdefault(form, None)
             linked = (block for block in self.blocks if set(block) & set(fit.columns))
             found = Candidate(fit, tuple(sorted(set(fit.columns).union(*linked))))

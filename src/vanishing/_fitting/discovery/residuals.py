@@ -29,7 +29,7 @@ def dependence(fit: Fit, context: tuple[int, ...]) -> Dependence:
     deviations = np.clip(fit.deviations[places], -3, 3)
     found = [Dependence(0.0, len(fit.inliers))]
     if len(places) >= 8 and np.mean(deviations**2) > 0.01:
-        feet = _ranks(fit.feet[:, places]) * 2 / len(places)
+        feet = _ranks(_unless_tied(fit.feet[:, places], fit.patch.X[:, places])) * 2 / len(places)
         # Feet that are a little off keep a trace of the noise. Blurring them by as much hides it.
         spaces = [np.random.default_rng(0).normal(feet, np.exp(-fit.sharpness))]
         if others := [j for j in context if j not in fit.columns]:
@@ -37,6 +37,13 @@ def dependence(fit: Fit, context: tuple[int, ...]) -> Dependence:
             spaces.append(np.vstack([spaces[0], ranks]))
         found += [_among_neighbours(deviations, each, len(fit.inliers)) for each in spaces]
     return Dependence(max(each[0] for each in found), min(each[1] for each in found))
+
+
+def _unless_tied(feet: Floats, X: Floats) -> Floats:
+    """A column of few levels stays as it is, or its feet would rank ties by their residual."""
+    steps = np.diff(np.sort(X), axis=1)
+    gaps = np.where(steps > 0, steps, np.inf).min(axis=1, keepdims=True)
+    return np.where(np.abs(feet - X).max(axis=1, keepdims=True) < gaps / 10, X, feet)
 
 
 def _among_neighbours(deviations: Floats, points: Floats, n_rows: int) -> Dependence:
@@ -143,7 +150,8 @@ def ties_columns(fit: Fit, sharpness: float) -> bool:
     """
     effects, total = (fit.residuals.gradient * fit.patch.spread) ** 2, fit.kept.sum()
     rest = np.log1p(np.maximum(fit.residuals.chance - effects, 0) / fit.variance) @ fit.kept / 2
-    return bool(abs(fit.deviations @ fit.kept) <= 0.7 * total and rest.min() >= sharpness * total)
+    is_tied = fit.levels is not None or rest.min() >= sharpness * total
+    return bool(is_tied and abs(fit.deviations @ fit.kept) <= 0.7 * total)
 
 
 def is_rounding(fit: Fit) -> bool:

@@ -25,7 +25,7 @@ SHARP = np.log(4.5)
 _LEAST_SAVING = 0.55
 #: The nats that a law must save in all, beyond its cost.
 _LEAST_EVIDENCE = 4
-#: A polynomial whose `blur` is above this is folding through a cloud: the first if it saves little.
+#: The most `blur` at a low saving and at a high one. More is a polynomial folding through a cloud.
 _BLURRED = 0.3, 0.39
 #: An approximation must be this sharp, and this short.
 _SHARP_APPROXIMATION, MAX_APPROXIMATE_TERMS = np.log(6.5), 10
@@ -37,7 +37,7 @@ _APPROXIMATING_ROWS = 60, 300
 _PATTERN = 0.15
 #: Errors this far below the spread come from a computation, and need not look like noise.
 COMPUTED = np.log(3000)
-#: This sharp, a further term takes up errors of computation, and a further degree meets rounding.
+#: Past this sharpness, more terms would only be fitting the errors of some computation.
 NEAR_ROUNDING = 1.5 * COMPUTED
 #: The sharpness that a law may lose on a stretch of a log, when it is fitted without that stretch.
 _ELSEWHERE = np.log(3)
@@ -160,6 +160,8 @@ class Candidate:
         if not (self.is_sharp and self._pays() and self._outlasts_drift()):
             return False
         fit = self.fit
+        if fit.sharpness - self.flattery < SHARP - 0.25:
+            return False
         is_blunt = fit.sharpness < 2 * SHARP and self.dependence.correlation <= _PATTERN
         if is_blunt and residuals.is_edge(fit) and not self.is_exact:
             return False
@@ -185,7 +187,19 @@ class Candidate:
             n_rows /= _ROWS_PER_STRETCH
         # Any k rows can be met by k constants, so those rows save nothing.
         n_free = self.fit.n_free
-        return (n_rows - n_free) * self.saving > self.form_cost + n_free + _LEAST_EVIDENCE
+        saved = (n_rows - n_free) * (self.saving - self.flattery)
+        return saved > self.form_cost + n_free + _LEAST_EVIDENCE
+
+    @property
+    def flattery(self) -> float:
+        """How much sharper the best of its polynomials looks on a cloud's rows than it is.
+
+        That is the lower edge of the Marchenko-Pastur law, less what the noise allows for already.
+        """
+        if np.mean(self.fit.deviations[self.fit.inliers] ** 2) < 1e-6:
+            return 0.0  # Its sharpness is that of the recorded digits, and it has some to spare.
+        ratio = self.fit.n_free / len(self.fit.inliers)
+        return float(np.log1p(-ratio) / 2 - np.log1p(-np.sqrt(ratio)))
 
     def _outlasts_drift(self) -> bool:
         """Columns that drift trace a curve, and some polynomial follows any curve for a while."""
@@ -208,12 +222,15 @@ class Candidate:
         gains = self.savings(*self.fit.at(rows)) - rival.savings(*rival.fit.at(rows))
         if longer.n_constants >= shorter.n_constants + 3 and shorter.fit.share >= 0.8:
             # Bending to pass through the few rows that break a law makes no better law.
-            found, variance = shorter.fit.at(rows)
-            gains[found.values**2 > 16 * variance] = 0
+            gains *= shorter.fit.keeps(rows)
         if np.isnan(gains).all():
             return 0.0
         gain = float(np.nanmean(gains))
         gain += _bending(rival.form, self.form) - _bending(self.form, rival.form)
+        n_rows, sign = discerning_rows(len(rows)), 1 if longer is self else -1
+        if sign * gain * len(rows) < longer.form_cost - shorter.form_cost > 0:
+            # The longer one loses however its rows are counted.
+            return n_rows * gain - (self.cost(n_rows) - rival.cost(n_rows))
         # What the longer one leaves over is the noise against which its gain is judged.
         n_rows = longer.dependence.n_effective
         if longer.verdict is Verdict.APPROXIMATE or shorter.fit.sharpness > NEAR_ROUNDING:

@@ -20,7 +20,7 @@ DEFAULT_DEGREE = 6
 _FEW_COLUMNS = 12
 MAX_TARGETS = 250
 #: A fit this sharp may become a law by a few moves.
-_PROMISING = np.log(3)
+_IMPROVABLE = np.log(3)
 
 
 class Search:
@@ -31,28 +31,32 @@ class Search:
         self._pool = Pool(table, linked_columns(table), max_degree or MAX_POWER * MAX_FACTORS)
         self._outcomes: dict[tuple[int, ...], Outcome] = {}
 
-    def candidates(self) -> list[Candidate]:
-        """All that the search comes upon."""
-        everything, is_grouped = tuple(range(self._table.n_columns)), self._table.groups is not None
-        blocks = [everything] if len(everything) <= 3 or is_grouped else self._pool.blocks
+    def laws(self) -> dict[Candidate, bool]:
+        """The chosen laws, and whether each is independent of the others."""
+        everything = tuple(range(self._table.n_columns))
+        blocks = [everything] if len(everything) <= 3 else self._pool.blocks
         for block in blocks:
-            outcome = self._outcomes[block] = search_densely(self._pool, block, self._dense_degree)
-            if not (is_grouped or _explains(outcome, block)):
+            self.dense_candidates(block)
+            if not _explains(self._outcomes[block], block):
                 self._search_sparsely(block)
+                # What looks like noise among linked columns may be a small column outside them.
+                for law in self._outcomes[block].laws:
+                    if law.form.degree == 1 and not law.is_exact and len(block) < len(everything):
+                        self._pool.improve(law)
         # A shape can hide from every pair of its columns.
         is_settled = any(each.leaves_noise and each.is_law for each in self._found())
         if len(everything) <= _FEW_COLUMNS and everything not in blocks and not is_settled:
-            self._outcomes[everything] = search_densely(self._pool, everything, self._dense_degree)
+            self.dense_candidates(everything)
+        basis = {law: is_so for each in self._outcomes.values() for law, is_so in each.laws.items()}
+        return select(self._found(), basis)
+
+    def dense_candidates(self, columns: tuple[int, ...]) -> list[Candidate]:
+        """All that has been found, after a search of the dense polynomials in these columns."""
+        self._outcomes[columns] = search_densely(self._pool, columns, self._dense_degree)
         return self._found()
 
-    def laws(self) -> dict[Candidate, bool]:
-        """The chosen laws, and whether each is independent of those before it."""
-        candidates = self.candidates()
-        basis = {law: is_so for each in self._outcomes.values() for law, is_so in each.laws.items()}
-        return select(candidates, basis)
-
     def scope(self) -> Scope:
-        """Of the sets of columns that were searched, this tells of the one cut shortest."""
+        """It names the set of columns whose search stopped at the lowest degree."""
         n_rows, outcomes = self._table.X.shape[1], self._outcomes
         n_passed_over = sum(max(len(block) - MAX_TARGETS, 0) for block in outcomes)
         if not outcomes:
@@ -76,7 +80,7 @@ class Search:
         seeds += spheres(self._table, targets) if pool.max_degree > 1 else []
         forms = dict.fromkeys(each.form for each in sorted(seeds, key=lambda p: -p.sharpness))
         for form in track(forms, "Fitting forms", len(forms)):
-            if (first := pool.fit(form)) and first.fit.sharpness >= _PROMISING:
+            if (first := pool.fit(form)) and first.fit.sharpness >= _IMPROVABLE:
                 pool.improve(first)
 
 

@@ -4,12 +4,12 @@ A law adds something only as far as its gradient points out of the span of the o
 of a law, and sums of laws, add nothing, so the shortest form is the one that stays.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from vanishing._fitting.discovery.noise import TINY
-from vanishing._fitting.discovery.score import SHARP, Candidate
+from vanishing._fitting.discovery.score import MAX_APPROXIMATE_TERMS, SHARP, Candidate
 from vanishing._fitting.discovery.table import block
 from vanishing._model.law import Verdict
 from vanishing._typing import Floats, Indices
@@ -26,7 +26,7 @@ _TERM = 10
 def select(
     candidates: Iterable[Candidate],
     basis: dict[Candidate, bool] | None = None,
-    given: Iterable[Candidate] = (),
+    given: Sequence[Candidate] = (),
 ) -> dict[Candidate, bool]:
     """The laws among `candidates`, beyond those `given`, and whether each is independent.
 
@@ -35,8 +35,39 @@ def select(
     candidates = sorted(candidates, key=Candidate.cost)
     basis = _without_multiples(basis or {}, candidates)
     dependent = [law for law in basis if not basis[law]]
-    given, chosen = [*given, *dependent], [law for law in basis if basis[law]]
-    for each in (each for each in candidates if each not in basis):
+    chosen = [law for law in basis if basis[law]]
+    rivals = [each for each in candidates if each not in basis]
+    chosen = _after_hearing(rivals, chosen, [*given, *dependent], basis)
+    chosen = [law for law in chosen if not _is_left_over(law, chosen)]
+    dependent = [law for law in dependent if not _is_left_over(law, chosen)]
+    # A short form that lost to the first laws gets another hearing against the last.
+    rivals = [each for each in rivals if len(each.form) <= _SHORT and each not in chosen]
+    chosen = _after_hearing(rivals, chosen, [*given, *dependent], basis)
+    return dict.fromkeys(chosen, True) | dict.fromkeys(dependent, False)
+
+
+def _is_left_over(law: Candidate, laws: list[Candidate]) -> bool:
+    """Whether it is a long member of a family whose others turned out to be short, separate laws.
+
+    It is then no equation of a shape, but a series for one of them, or for some smooth relation.
+    """
+    if law.is_alone or law.form.degree == 1 or len(law.form) <= MAX_APPROXIMATE_TERMS:
+        return False
+    short = [each for each in _related(law, laws) if each.is_alone and len(each.form) <= _SHORT]
+    return sum(each.form.degree > 1 for each in short) > 1 or any(
+        each.form.degree > law.form.degree and each.saving > law.saving for each in short
+    )
+
+
+def _after_hearing(
+    candidates: list[Candidate],
+    chosen: list[Candidate],
+    given: list[Candidate],
+    basis: dict[Candidate, bool],
+) -> list[Candidate]:
+    """Each candidate in turn joins the `chosen` laws, replaces one of them, or is passed over."""
+    chosen = list(chosen)
+    for each in candidates:
         is_new, involved = novelty(each, given + chosen)
         if is_new:
             if each.is_law and _leaves_room(each, chosen):
@@ -47,7 +78,7 @@ def select(
         if advantages and max(advantages.values()) > 0 and each.is_law:
             chosen.remove(max(advantages, key=advantages.__getitem__))
             chosen.append(each)
-    return dict.fromkeys(chosen, True) | dict.fromkeys(dependent, False)
+    return chosen
 
 
 def _without_multiples(
@@ -71,6 +102,8 @@ def _advantage(candidate: Candidate, law: Candidate, n_involved: int, in_basis: 
     # A sum of several laws can cancel a noisy column, and so be nearer but say no more.
     if n_spared <= 0 and candidate.cost() > law.cost():
         return 0
+    if candidate.form.degree > law.form.degree == 1 and len(candidate.form) > 2:
+        return 0  # A plane times a column, reduced by other planes, can be short.
     # Among the laws of a shape, many combinations can spare a term or two by chance.
     if in_basis and not law.is_alone and candidate.n_constants > min(law.n_constants, 2):
         return 0
@@ -81,19 +114,25 @@ def _advantage(candidate: Candidate, law: Candidate, n_involved: int, in_basis: 
 
 
 def _leaves_room(candidate: Candidate, laws: list[Candidate]) -> bool:
-    """As many laws as columns would leave only points. A much sharper law may yet replace one."""
+    """Whether there is room for one more law, or it is so much sharper as to replace one."""
+    bluntest = min((each.saving + SHARP for each in _related(candidate, laws)), default=0)
+    return not _leaves_points(candidate, laws) or candidate.saving > bluntest
+
+
+def _leaves_points(candidate: Candidate, laws: list[Candidate]) -> bool:
+    """Whether it makes as many laws as they have columns."""
     related = _related(candidate, laws)
     columns = set(candidate.fit.columns).union(*(each.fit.columns for each in related))
-    return len(related) + 1 < len(columns) or candidate.saving > min(
-        (each.saving + SHARP for each in related), default=0
-    )
+    return len(related) + 1 >= len(columns)
 
 
 def _without_redundant(laws: list[Candidate]) -> list[Candidate]:
     """A sharp law can make a rough one needless. The bluntest are asked first."""
     for law in sorted(_related(laws[-1], laws[:-1]), key=lambda each: each.saving):
         others = [each for each in laws if each is not law]
-        if law.saving < laws[-1].saving and not novelty(law, others, 0.25)[0]:
+        if law.saving < laws[-1].saving and (
+            _leaves_points(laws[-1], laws[:-1]) or not novelty(law, others, 0.25)[0]
+        ):
             laws = others
     return laws
 

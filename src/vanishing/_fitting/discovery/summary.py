@@ -5,10 +5,12 @@ from math import comb
 import numpy as np
 
 from vanishing._blocks import ArrayRows, ColumnSummary
+from vanishing._fitting.discovery.search import DEFAULT_DEGREE
 from vanishing._fitting.frame import Frame, own_units
 from vanishing._fitting.vca.cuts import Counts
 from vanishing._fitting.vca.fit import grow_basis
 from vanishing._model.law import Law
+from vanishing._model.laws import whereabouts
 from vanishing._model.spectrum import Spectrum
 from vanishing._monomials import n_monomials
 from vanishing._typing import Floats, Indices
@@ -20,10 +22,7 @@ _SPECTRUM_ROWS, _SPECTRUM_TERMS = 500, 250
 
 def column_units(laws: list[Law], n_columns: int) -> Floats:
     """The step along each column that counts as a distance of 1."""
-    extent = np.zeros(n_columns)
-    for law in laws:
-        if len(law.columns) > 1:
-            extent[law.columns] = law.extent * law.expression.scale
+    _, extent = whereabouts([law for law in laws if len(law.columns) > 1], n_columns)
     return np.maximum(own_units(extent, _SAME_UNIT), 1e-150)
 
 
@@ -41,8 +40,8 @@ def spectra(
     for law in laws:
         usable &= ~law.is_broken(X)
     degrees = [law.expression.degree for law in laws]
-    affordable = (d for d in range(7) if n_monomials(len(used), d) <= _SPECTRUM_TERMS)
-    top = min(max(degrees, default=2), max(affordable))
+    wanted = range(min(max(degrees, default=2), DEFAULT_DEGREE) + 1)
+    top = max(each for each in wanted if n_monomials(len(used), each) <= _SPECTRUM_TERMS)
     if usable.sum() < 2 or not top:
         return ()
     rows = ArrayRows(X[usable][:_SPECTRUM_ROWS, used])

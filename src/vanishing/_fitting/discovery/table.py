@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vanishing._fitting.frame import precision_of
+from vanishing._linalg import EPS
 from vanishing._typing import Array, Floats, Indices
 
 #: Laws are chosen on this many rows. Their coefficients then come from the whole sample.
@@ -37,11 +39,12 @@ class Patch(NamedTuple):
     X: Floats
     spread: Floats
     step: Floats
+    #: Of shape (n_columns, 1).
+    precision: Floats
 
     def at(self, places: Indices) -> "Patch":
-        return Patch(
-            self.rows[places], self.X[:, places], self.spread[:, places], self.step[:, places]
-        )
+        X, spread, step = (each[:, places] for each in (self.X, self.spread, self.step))
+        return Patch(self.rows[places], X, spread, step, self.precision)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +68,8 @@ class Table:
     is_setting: Array
     #: The first rows of the source, in their own order.
     head: Floats
-    #: The relative rounding error of the type in which the values were stored.
-    precision: float
+    #: The relative rounding error of the type in which each column was stored.
+    precision: Floats
     #: The least share of the rows that must keep a law.
     share: float
     #: If given, each row's group. A polynomial then need only be constant within each.
@@ -75,11 +78,15 @@ class Table:
     _narrowings: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, X: Floats, head: Floats, precision: float, share: float) -> "Table":
+    def of(cls, X: Floats, head: Floats, dtype: np.dtype[np.generic], share: float) -> "Table":
         """From a sample of shape (n_rows, n_columns), none of whose columns is constant."""
         described = map(np.array, zip(*(_described(each) for each in X.T), strict=True))
         tame, unit, spread, step, ranks, cells, codes, is_setting = described
         with np.errstate(over="ignore"):
+            # A table's type may be that of only some columns, and the others then do not fit it.
+            stored = X.astype(dtype) if dtype.kind == "f" else X
+            fits = np.sum(np.abs(stored - X) > 0, axis=0) == 0
+            precision = np.where(fits, precision_of(dtype), EPS)
             head = np.clip(head / unit, -1e20, 1e20).T
         return cls(
             tame, unit, spread, step, ranks, cells, codes, is_setting, head, precision, share
@@ -122,7 +129,9 @@ class Table:
     def at(self, columns: tuple[int, ...], rows: Indices) -> Patch:
         chosen = block(columns, rows)
         spread = self.spread[chosen] * self._narrowing(columns)
-        return Patch(rows, self.X[chosen], spread, self.step[chosen])
+        return Patch(
+            rows, self.X[chosen], spread, self.step[chosen], self.precision[list(columns), None]
+        )
 
     def patch(self, columns: tuple[int, ...], size: int = SEARCH_ROWS) -> Patch:
         """Up to `size` rows that are complete and distinct in these columns, clumps thinned out."""
@@ -172,7 +181,7 @@ def _described(column: Floats) -> tuple[Floats, float, Floats, Floats, Floats, A
     unit = 2.0 ** np.floor(np.log2(np.ptp(values[[len(values) // 8, ~(len(values) // 8)]] / 2)))
     values, steps = values / unit, steps / unit
 
-    # Two clusters are no line, and a far value is no spread. So the two widest gaps are narrowed.
+    # The two widest gaps are capped, so that clusters and far values do not inflate the spread.
     gaps = np.diff(values)
     widest = 3 * np.sort(gaps)[-3:][0]
     places = np.concatenate([[0], np.cumsum(np.minimum(gaps, widest))])

@@ -17,6 +17,8 @@ _SMALLEST_PART = 0.3
 def factored(fit: Fit) -> Fit | None:
     """A product of simpler forms, of the same degree, that `fit`'s rows lie as near to."""
     columns, places = fit.columns, fit.inliers
+    if fit.form.degree == 2 and _rank(fit) > 2:
+        return None
     simple = [Form.dense(columns, 1), Form.sphere(columns), Form.dense(columns, 2)]
     # The noise of the whole, as a distance with each column in units of its extent.
     reach = 3 * np.sqrt(np.median((fit.variance / _slopes(fit, fit.residuals.gradient))[places]))
@@ -40,6 +42,17 @@ def factored(fit: Fit) -> Fit | None:
             return None
         parts = [_refitted(fit, *each) for each in zip(parts, owned, strict=True)]
     return product(fit, parts)
+
+
+def _rank(quadric: Fit) -> int:
+    """That of its symmetric matrix, in units of the extents. Two planes have a rank of 2."""
+    place = {column: number for number, column in enumerate(quadric.columns, 1)}
+    extent = np.append(1, quadric.table.extent[list(quadric.columns)])
+    matrix = np.zeros((len(extent),) * 2)
+    for monomial, coefficient in zip(quadric.form.monomials, quadric.coefficients, strict=True):
+        row, column, *_ = *(place[j] for j in monomial), 0, 0
+        matrix[row, column] = coefficient * extent[row] * extent[column]
+    return int(np.linalg.matrix_rank(matrix + matrix.T, rtol=0.1))
 
 
 def product(whole: Fit, parts: list[Fit]) -> Fit:

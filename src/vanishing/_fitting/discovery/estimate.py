@@ -91,8 +91,7 @@ class Fit:
 
     def keeps(self, rows: Indices) -> Array:
         """Whether each of some rows of the table is near it. False for one with a gap."""
-        found, variance = self.at(rows)
-        return found.values**2 <= WILD**2 * variance
+        return is_near(*self.at(rows))
 
     def values(self, X: Floats) -> Floats:
         return self.coefficients @ self.form.terms.values(X - self.origin[:, None])
@@ -106,6 +105,11 @@ class Fit:
         partials = terms.partials(patch.X - self.origin[:, None])
         found = Residuals.of(values, terms.gradient(partials, self.coefficients), patch)
         return found, found.variance(self.noise, patch.X)
+
+
+def is_near(residuals: Residuals, variance: Floats) -> Array:
+    """Whether each row is within `WILD` standard deviations. False for one with a gap."""
+    return residuals.values**2 <= WILD**2 * variance
 
 
 class Problem:
@@ -191,17 +195,17 @@ class Problem:
                 break
         return fit
 
-    def through_all_rows(self) -> Floats:
+    def through(self, weights: Floats) -> Floats:
+        """A first guess from rows of these weights, with noise in proportion to the spreads."""
         variances = np.broadcast_to(self.scales.spread[:, None] ** 2, self.patch.X.shape)
-        return self.solve(np.ones(self.values.shape[1]), variances)
+        return self.solve(weights, variances)
 
     def fresh_start(self) -> Fit:
         """The best of a fit to all rows, to those of low leverage, and to a few at a time."""
         everywhere = np.ones(self.values.shape[1])
-        variances = np.broadcast_to(self.scales.spread[:, None] ** 2, self.patch.X.shape)
-        starts = [self.through_all_rows()]
+        starts = [self.through(everywhere)]
         if self.groups is None:
-            starts += [self.solve(self._central_rows(), variances), *self._through_few_rows()]
+            starts += [self.through(self._central_rows()), *self._through_few_rows()]
             rows = np.s_[..., : _JUDGING_ROWS * (1 + (self.share < 0.7))]
             gradients = self.form.terms.gradient(self.partials[rows], np.array(starts))
             chance = np.einsum("jsi,ji->si", gradients**2, self.patch.spread[rows] ** 2)
@@ -212,7 +216,7 @@ class Problem:
     def start_from(self, other: Fit) -> Fit:
         """A first fit to the rows that keep an `other` law, weighted as that one weights them."""
         residuals, variance = other.at(self.patch.rows)
-        kept = residuals.values**2 <= WILD**2 * variance
+        kept = is_near(residuals, variance)
         if kept.sum() <= self.n_free:
             return self.fresh_start()
         weights = np.where(kept, np.nanmin(variance) / variance, 0)
@@ -254,7 +258,8 @@ def estimate(table: Table, form: Form, start: Fit | None = None) -> Fit | None:
     first = problem.start_from(start)
     if len(form) > len(start.form) and start.share < 0.98:
         # A new term may be zero on those rows, and mend all the others.
-        whole = problem.assessed(problem.through_all_rows(), None, np.ones(len(patch.rows)))
+        everywhere = np.ones(len(patch.rows))
+        whole = problem.assessed(problem.through(everywhere), None, everywhere)
         if whole.share > start.share + 0.01 and whole.sharpness > start.sharpness - 1:
             first = whole
     return first if first.sharpness < _HOPELESS else problem.converged(first)

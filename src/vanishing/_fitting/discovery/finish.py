@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.discovery.estimate import WILD, Fit, Problem, uncertainty
+from vanishing._fitting.discovery.estimate import Fit, Problem, is_near, uncertainty
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.noise import TINY
 from vanishing._fitting.discovery.rounding import rounded
@@ -84,10 +84,7 @@ def _on_all_rows(fit: Fit) -> Fit:
     if len(patch.rows) <= len(fit.patch.rows):
         return fit
     found, variance = fit.at(patch.rows)
-    problem, kept = (
-        Problem(fit.table, fit.form, patch),
-        1.0 * (found.values**2 <= WILD**2 * variance),
-    )
+    problem, kept = Problem(fit.table, fit.form, patch), 1.0 * is_near(found, variance)
     whole = problem.assessed(fit.coefficients, kept, kept / variance + TINY)
     return replace(whole, factors=fit.factors) if fit.factors else problem.improved(whole)
 

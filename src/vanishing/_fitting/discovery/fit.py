@@ -42,7 +42,7 @@ def discover(
         # A hopeless form may overflow on its way to being turned down.
         with borrowed_blas_threads(), np.errstate(all="ignore"):
             chosen, constant, scope = _search(table, groups, max_degree)
-            found = [_measured(each, chosen, sources, drawn) for each in chosen]
+            found = [_measured(each, is_so, sources, drawn) for each, is_so in chosen.items()]
             quantities += [finished(each, sources) for each in constant]
         laws += [law for law in found if law.share >= share]
 
@@ -87,14 +87,12 @@ def _search(
     return chosen, conserved.beyond(constant, list(chosen)), search.scope()
 
 
-def _measured(
-    candidate: Candidate, independent: dict[Candidate, bool], sources: Indices, drawn: Sample
-) -> Law:
+def _measured(candidate: Candidate, is_independent: bool, sources: Indices, drawn: Sample) -> Law:
     """The law, with its share of all the rows: repeats, clumps and fill values too."""
     law = finished(candidate, sources)
     complete = drawn.repeats * ~np.isnan(drawn.X[:, law.columns]).any(axis=1)
     share = 1 - complete @ law.is_broken(drawn.X) / complete.sum()
-    return replace(law, share=float(share), is_independent=independent[candidate])
+    return replace(law, share=float(share), is_independent=is_independent)
 
 
 def _identities(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.discovery.estimate import Fit, Problem
+from vanishing._fitting.discovery.estimate import WILD, Fit, Problem
 from vanishing._fitting.discovery.noise import TINY, quantile
 from vanishing._fitting.discovery.table import block
 from vanishing._model.law import LIMIT
@@ -82,7 +82,7 @@ def succession(fit: Fit) -> Succession:
     floor = quantile(fit.residuals.rounding, 0.5)
     sigmas = np.sqrt(np.maximum(fit.noise.in_value(X, gradient), floor))
     deviations = fit.values(X) / sigmas
-    kept = np.flatnonzero(np.abs(deviations) < 4)
+    kept = np.flatnonzero(np.abs(deviations) < WILD)
     if len(kept) < 10 or fit.levels is not None:
         return Succession(0.0, False)
     X, deviations, pulls = X[:, kept], deviations[kept], gradient[:, kept] / sigmas[kept]

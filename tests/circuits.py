@@ -1,10 +1,13 @@
 """Random circuits that use every option of a projection and every kind of step."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
 from vanishing._model.steps import Absolute, Linear, Products
+from vanishing._model.tree import Tree
 
 
 def random_circuit(rng, dtype, n_columns=7, depth=2, *, center=True, limit=True):
@@ -39,3 +42,24 @@ def random_classifier(rng, dtype, classes=("a", "b", "c"), **options):
     head = Linear(circuit.outputs, weights, rng.normal(size=len(classes)).astype(dtype))
     owners = rng.integers(len(classes), size=n_polynomials)
     return Classifier(circuit.then(head), np.array(classes), owners, 2)
+
+
+def thinned(circuit, rng, share):
+    """The circuit with sparse steps, which keep about this share of their weights."""
+
+    def thin(part):
+        kept = rng.random(part.weights.shape) < share
+        return replace(part, weights=part.weights * kept, sparse=True)
+
+    steps = tuple(thin(step) if isinstance(step, Linear) else step for step in circuit.steps)
+    return Circuit(thin(circuit.projection), steps, circuit.outputs)
+
+
+def random_tree(rng, dtype, n_pieces):
+    """Sparse classifiers of three classes behind tests that centre and clip."""
+    pieces = [thinned(random_classifier(rng, dtype).circuit, rng, 0.5) for _ in range(n_pieces)]
+    tests = rng.normal(size=(n_pieces - 1, 4)).astype(dtype)
+    entry = rng.normal(size=3) / 4, np.full(3, 2, dtype)
+    return Tree(
+        Projection(7, np.array([5, 0, 2]), tests[:, :3], tests[:, 3] / 4, *entry), tuple(pieces)
+    )

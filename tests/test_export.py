@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from circuits import random_circuit, random_classifier
+from circuits import random_circuit, random_classifier, random_tree, thinned
 from sklearn.datasets import load_wine
 from version_1.write import FOLDER
 
@@ -21,12 +21,13 @@ from vanishing._cli import main
 from vanishing._errors import FitWarning, InputError
 from vanishing._export.c import c_source
 from vanishing._export.onnx import onnx_bytes
+from vanishing._export.symbolic import latex
 from vanishing._io.model_file import MODELS
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import Ideal, StopReason
-from vanishing._model.steps import Linear
+from vanishing._model.steps import Absolute, Linear
 
 STRICT = "-std=c99 -Wall -Wextra -Werror -pedantic -Wconversion -Wdouble-promotion -Wshadow"
 NAMES = list("abcdefg")
@@ -78,10 +79,23 @@ def assert_close(found, expected, dtype):
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
 
+def table_bytes(source):
+    sizes = {"float": 4, "double": 8, "uint8_t": 1, "uint16_t": 2}
+    tables = re.findall(r"static const (\w+) \w+\[(\d+)\]", source)
+    return sum(sizes[kind] * int(length) for kind, length in tables)
+
+
+def tree_classifier(rng, dtype, n_pieces):
+    tree = random_tree(rng, dtype, n_pieces)
+    steps = [step for piece in tree.pieces for step in piece.steps if isinstance(step, Absolute)]
+    return Classifier(tree, np.arange(3), np.zeros(sum(step.size for step in steps), int), 4)
+
+
 def assert_classifier_agrees(model, X, folder):
     dtype, expected = model.circuit.dtype, model.scores(X)
     names = [f"x{number}" for number in range(X.shape[1])]
-    compiled = Compiled(c_source(model, names), folder)
+    compiled = Compiled(source := c_source(model, names), folder)
+    assert table_bytes(source) == model.circuit.pruned().n_bytes
     in_c = compiled.written("vanishing_scores", X, len(model.classes))
     assert_close(in_c, expected, np.float32)
     assert (model.classes[compiled.returned("vanishing_predict", X)] == model.predict(X)).all()
@@ -106,6 +120,33 @@ def test_any_classifier(seed, tmp_path):
     dtype, options = CASES[seed % len(CASES)]
     model = random_classifier(rng, dtype, **options)
     assert_classifier_agrees(model, rng.normal(size=(100, 7)).astype(np.float32), tmp_path)
+
+
+@pytest.mark.parametrize(("n_columns", "share"), [(7, 0), (7, 0.1), (7, 0.6), (900, 0.4)])
+def test_a_sparse_classifier_stores_only_its_weights(n_columns, share, rng, tmp_path):
+    model = random_classifier(rng, np.float32, n_columns=n_columns)
+    model = replace(model, circuit=thinned(model.circuit, rng, share))
+    X = rng.normal(size=(100, n_columns)).astype(np.float32)
+    assert_classifier_agrees(model, X, tmp_path)
+    tables = re.findall(r"_weights\d+\[\d+\] = \{(.*?)\}", c_source(model, NAMES), re.S)
+    assert all(float(each.strip(" \nf")) for table in tables for each in table.split(",")[:-1])
+
+
+@pytest.mark.parametrize(("dtype", "n_pieces"), [(np.float32, 2), (np.float32, 7), (np.float64, 4)])
+def test_a_routed_classifier(dtype, n_pieces, rng, tmp_path):
+    model = tree_classifier(rng, dtype, n_pieces)
+    assert_classifier_agrees(model, rng.normal(size=(300, 7)).astype(np.float32), tmp_path)
+    with pytest.raises(InputError, match=f"one of {n_pieces} pieces"):
+        latex(model, NAMES)
+
+
+def test_a_gap_in_a_tested_column_reaches_no_piece(rng, tmp_path):
+    model = tree_classifier(rng, np.float32, 3)
+    blind = [thinned(piece, rng, 0) for piece in model.circuit.pieces]
+    model = replace(model, circuit=replace(model.circuit, pieces=tuple(blind)))
+    X = np.array([[np.nan, *range(6)]], np.float32)
+    assert Compiled(c_source(model, NAMES), tmp_path).returned("vanishing_predict", X) == -1
+    assert np.isnan(session(onnx_bytes(model, NAMES)).run(None, {"X": X})[0]).all()
 
 
 def test_a_center_that_float32_cannot_hold_loses_no_digits(rng, tmp_path):
@@ -245,7 +286,7 @@ def test_a_classifiers_polynomials_as_latex_and_sympy(wine, tmp_path):
     assert list(found["equations"]) == model.classes_.tolist()
     at_row = dict(zip(found["symbols"], row, strict=True))
     values = [float(each.subs(at_row)) for group in found["equations"].values() for each in group]
-    expected = evaluate(model._model.polynomials, row.to_numpy()[None])[0]
+    expected = evaluate(model._model.polynomials[0], row.to_numpy()[None])[0]
     order = np.argsort(model._model.owners, kind="stable")
     np.testing.assert_allclose(values, expected[order], atol=1e-4)
 

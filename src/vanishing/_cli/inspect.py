@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _MOST_ITEMS, _MOST_LETTERS = 30, 400
 _TITLES = {
     "ops": "multiply-adds per row",
+    "bytes": "bytes of weights",
     "polynomials": "polynomials per class",
     "hilbert_function": "non-vanishing, by degree",
 }
@@ -30,6 +31,7 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     from vanishing._model.classifier import Classifier
     from vanishing._model.ideal import ClassIdeals, Ideal
     from vanishing._model.laws import Laws
+    from vanishing._model.tree import pieces_of
 
     saved, record = open_model(model)
     fitted, names = saved.model, column_names(saved.column_names, saved.n_columns)
@@ -47,6 +49,8 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     if isinstance(fitted, Classifier):
         facts["polynomials"] = np.bincount(fitted.owners, minlength=len(fitted.classes)).tolist()
         facts["degree"] = fitted.degree
+        facts["bytes"] = fitted.circuit.n_bytes
+        facts["pieces"] = len(pieces_of(fitted.circuit))
     elif isinstance(fitted, ClassIdeals):
         facts["polynomials"] = [len(ideal.degrees) for ideal in fitted.ideals]
     elif isinstance(fitted, Ideal | Laws):

@@ -50,7 +50,7 @@ def predict(
     from vanishing._io.predictions import Predictions
     from vanishing._io.tables.chunks import read_ahead
     from vanishing._io.tables.dataset import Census
-    from vanishing._io.tables.table import NoRowsError
+    from vanishing._io.tables.table import FRAME_CELLS, NoRowsError
     from vanishing._model.ideal import Ideal
     from vanishing._model.laws import Laws
     from vanishing._model.threads import borrowed_blas_threads
@@ -59,8 +59,10 @@ def predict(
     saved, record = open_model(model)
     if isinstance(saved.model, Ideal | Laws) and not len(saved.model.degrees):
         console.note(f"Warning: {model} holds no equation, so every distance is 0.")
-    predictions = Predictions.of(spelled(saved.model, record))
     table, selection = reader.queries(file, record, saved.column_names, columns)
+    # All pieces but the last are about full.
+    n_rows = (len(table.pieces) - 1) * FRAME_CELLS // table.n_columns
+    predictions = Predictions.of(spelled(saved.model, record), n_rows)
     if isinstance(saved.model, Laws):
         enough = tuple(tuple(law.columns.tolist()) for law in saved.model.laws)
         selection = replace(selection, enough=enough or ((),))

@@ -53,6 +53,42 @@ static inline void linear($real *VANISHING_RESTRICT out, size_t n_out, const $re
 }
 """)
 
+SPARSE = Template("""
+/* out = bias + weights * in, where out[j] has counts[j] weights, each for the input in places. */
+static void sparse$bits($real *VANISHING_RESTRICT out, size_t n_out, const $real *in,
+                    const uint${bits}_t *counts, const uint${bits}_t *places, const $real *weights,
+                    const $real *bias)
+{
+    size_t j, k;
+
+    for (j = 0; j < n_out; j++) {
+        $real sum = bias[j];
+
+        for (k = counts[j]; k > 0; k--)
+            sum += *weights++ * in[*places++];
+        out[j] = sum;
+    }
+}
+""")
+
+WALK = Template("""
+/* Only the tests on this row's path are made, and then only one piece is run. */
+size_t node = 0;
+
+while (node < $n_tests) {
+    v[0] = $bias[node];
+    for (i = 0; i < $n_inputs; i++)
+        v[0] += $weights[node * $n_inputs + i] * in[i];
+    node = 2 * node + (v[0] > 0 ? 2 : 1);
+}
+switch (isfinite(v[0]) ? node : 0) {
+$cases
+default:
+    for (i = 0; i < $n_outputs; i++)
+        out[i] = v[0];
+}
+""")
+
 CLIP = Template("""
 /* NaN passes through. */
 static inline $real clip($real value, $real low, $real high)

@@ -14,6 +14,7 @@ from vanishing._export.program import Entry, Program, program_of
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.kinds import Model
 from vanishing._model.steps import Absolute, Linear, Products
+from vanishing._model.tree import Tree
 from vanishing._typing import Array, Floats, Indices
 
 #: Far from the newest, so that the runtimes found on devices accept it.
@@ -91,8 +92,27 @@ class _Graph:
         return self._helper.make_tensor_value_info(name, self.element_type(dtype), ["rows", *width])
 
 
-def _evaluate(graph: _Graph, circuit: Circuit, x: str) -> str:
+def _routed(graph: _Graph, tree: Tree, x: str) -> str:
+    """A graph cannot branch for each row, so every piece is computed, and one is picked."""
+    tests, n_tests = _project(graph, tree.tests, x), tree.tests.size
+
+    def test(node: int) -> str:
+        return graph.picked(tests, n_tests, np.array([node]))
+
+    def below(node: int) -> str:
+        if node >= n_tests:
+            return _evaluate(graph, tree.pieces[node - n_tests], x)
+        is_above = graph.node("Greater", test(node), np.zeros((), tree.dtype))
+        return graph.node("Where", is_above, below(2 * node + 2), below(2 * node + 1))
+
+    # This adds 0, or NaN where the tests could not be made.
+    return graph.node("Add", below(0), graph.node("Sub", test(0), test(0)))
+
+
+def _evaluate(graph: _Graph, circuit: Circuit | Tree, x: str) -> str:
     """The circuit's outputs. Its tape is never put together: each step's part is its own tensor."""
+    if isinstance(circuit, Tree):
+        return _routed(graph, circuit, x)
     parts = [_project(graph, circuit.projection, x)]
     sizes = np.array([circuit.projection.size, *(step.size for step in circuit.steps)])
     part_of = np.repeat(np.arange(len(sizes)), sizes)

@@ -11,7 +11,8 @@ from vanishing._model.detector import Detector
 from vanishing._model.ideal import ClassIdeals
 from vanishing._model.kinds import Model
 from vanishing._model.steps import Absolute, Linear, Products
-from vanishing._typing import Array, Floats
+from vanishing._model.tree import Tree, projections_of
+from vanishing._typing import Array, Floats, Indices
 
 #: A classifier's first values are of the order of 1. More rounding than this earns a warning.
 _TOLERABLE_ROUNDING = 1e-3
@@ -21,7 +22,7 @@ _TOLERABLE_ROUNDING = 1e-3
 class Program:
     """Circuits whose outputs, side by side, are a model's result for one row."""
 
-    circuits: tuple[Circuit, ...]
+    circuits: tuple[Circuit | Tree, ...]
     #: Set for a classifier, whose outputs are the scores of these classes.
     classes: Array | None = None
     #: Set for an outlier detector, whose one output is a score. Below this, a row is an outlier.
@@ -33,7 +34,7 @@ class Program:
 
     @property
     def n_outputs(self) -> int:
-        return sum(len(circuit.outputs) for circuit in self.circuits)
+        return sum(circuit.n_outputs for circuit in self.circuits)
 
     @property
     def dtype(self) -> np.dtype[np.floating]:
@@ -48,7 +49,7 @@ def program_of(model: Model) -> Program:
             "Fit it to rows that keep a law, or give a larger tol or max_degree."
         )
     if isinstance(model, Classifier):
-        _warn_if_float32_is_coarse(model.circuit.projection)
+        _warn_if_float32_is_coarse(projections_of(model.circuit))
         return Program(circuits, classes=model.classes)
     return Program(circuits, offset=float(model.offset) if isinstance(model, Detector) else None)
 
@@ -85,14 +86,15 @@ class Entry:
         return cls(center, bounds, rounded(projection.bias - projection.weights @ rest))
 
 
-def _circuits(model: Model) -> tuple[Circuit, ...]:
+def _circuits(model: Model) -> tuple[Circuit | Tree, ...]:
+    circuits: list[Circuit | Tree]
     if isinstance(model, ClassIdeals):
         circuits = [each.circuit.then(Absolute(each.circuit.outputs)) for each in model.ideals]
     elif isinstance(model, Detector):
         circuits = [_minus_sum_of_squares(model.circuit)]
     else:
         circuits = [model.circuit]
-    return tuple(circuit.pruned() for circuit in circuits if len(circuit.outputs))
+    return tuple(circuit.pruned() for circuit in circuits if circuit.n_outputs)
 
 
 def _minus_sum_of_squares(circuit: Circuit) -> Circuit:
@@ -101,13 +103,15 @@ def _minus_sum_of_squares(circuit: Circuit) -> Circuit:
     return squares.then(Linear(squares.outputs, minus_ones, np.zeros(1, circuit.dtype)))
 
 
-def _warn_if_float32_is_coarse(projection: Projection) -> None:
-    center = 0.0 if projection.center is None else projection.center
-    with np.errstate(over="ignore", invalid="ignore"):
-        spacing = np.spacing(np.abs(center).astype(np.float32)).astype(np.float64)
-        rounding = np.abs(projection.weights).max(axis=0, initial=0) * spacing
-    coarse = projection.columns[~(rounding <= _TOLERABLE_ROUNDING)] + 1
-    if len(coarse):
+def _warn_if_float32_is_coarse(projections: list[Projection]) -> None:
+    def too_coarse(projection: Projection) -> Indices:
+        center = 0.0 if projection.center is None else projection.center
+        with np.errstate(over="ignore", invalid="ignore"):
+            spacing = np.spacing(np.abs(center).astype(np.float32)).astype(np.float64)
+            rounding = np.abs(projection.weights).max(axis=0, initial=0) * spacing
+        return projection.columns[~(rounding <= _TOLERABLE_ROUNDING)]
+
+    if len(coarse := np.unique(np.concatenate([*map(too_coarse, projections)])) + 1):
         warn(
             f"The export takes float32 input, which is too coarse for columns {coarse.tolist()} "
             "(counted from 1): they vary too little. Shift or rescale them, both before training "

@@ -9,6 +9,7 @@ from vanishing._equations import text
 from vanishing._equations.basis.derive import multiplied_out
 from vanishing._equations.equation import Equation
 from vanishing._equations.listing import conserved, equations
+from vanishing._errors import InputError
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.ideal import ClassIdeals, Ideal
@@ -73,7 +74,12 @@ def _by_class(model: Classifier | ClassIdeals) -> list[tuple[Any, list[Equation]
     if isinstance(model, ClassIdeals):
         found = [equations(ideal, simplify=False) for ideal in model.ideals]
     else:
-        polynomials = multiplied_out(model.polynomials, model.degree)
+        if len(pieces := model.polynomials) > 1:
+            raise InputError(
+                f"This model routes each row to one of {len(pieces)} pieces, so no polynomial "
+                "holds for a whole class. Export it to c or onnx, or train without max_bytes."
+            )
+        polynomials = multiplied_out(pieces[0], model.degree)
         owned = (np.flatnonzero(model.owners == number) for number in range(len(model.classes)))
         found = [[polynomials[each] for each in numbers] for numbers in owned]
     return list(zip(model.classes.tolist(), found, strict=True))

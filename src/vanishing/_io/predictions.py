@@ -8,12 +8,14 @@ import numpy as np
 from vanishing._equations.listing import checker
 from vanishing._errors import InputError
 from vanishing._io.cells import csv_cell, csv_lines, flag_cells, number_cells, text_cells
+from vanishing._model import kernel
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.kinds import Model
 from vanishing._model.laws import Laws
+from vanishing._model.tree import pieces_of, run
 from vanishing._typing import Array, Floats
 
 _PROBABILITY_STEPS = 1000
@@ -25,12 +27,13 @@ class Predictions(ABC):
     names: Sequence[str]
 
     @staticmethod
-    def of(model: Model) -> "Predictions":
+    def of(model: Model, n_rows: int) -> "Predictions":
+        """`n_rows` is a rough guess, which tells whether the kernel is worth compiling."""
         if isinstance(model, Ideal | Laws):
             return _Distances(model)
         if isinstance(model, Detector):
             return _Scores(model)
-        return _Classes(model) if isinstance(model, Classifier) else _Features(model)
+        return _Classes(model, n_rows) if isinstance(model, Classifier) else _Features(model)
 
     @property
     def header(self) -> bytes:
@@ -47,21 +50,23 @@ class Predictions(ABC):
 class _Classes(Predictions):
     names = ("prediction", "probability")
 
-    def __init__(self, model: Classifier) -> None:
-        self.model = model
+    def __init__(self, model: Classifier, n_rows: int) -> None:
+        is_long = kernel.pays(pieces_of(model.circuit)[0], n_rows)
+        self.model, self.evaluator = model, kernel.evaluate if is_long else evaluate
         self.classes = text_cells([csv_cell(str(label)) for label in model.classes.tolist()])
         steps = range(_PROBABILITY_STEPS + 1)
         self.probabilities = text_cells([f"{step / _PROBABILITY_STEPS:.3f}" for step in steps])
 
     def _columns(self, X: Array) -> list[Array]:
-        best, steps = evaluate(self.model.circuit, X, _best_class).T
+        best, steps = run(self.model.circuit, X, _best_class, self.evaluator).T
         return [self.classes.take(best, axis=0), self.probabilities.take(steps, axis=0)]
 
 
 def _best_class(scores: Floats) -> Array:
     """The index of each row's best class, and its probability in steps."""
-    behind, result = scores.T - scores.T.max(axis=0), np.empty((len(scores), 2), np.int32)
-    # The scores are stored class by class, and argmax would transpose them.
+    # Stored class by class, the maxima and sums run along whole vectors. argmax would not.
+    behind, result = np.array(scores.T, order="C"), np.empty((len(scores), 2), np.int32)
+    behind -= behind.max(axis=0)
     ranks = np.arange(len(behind), 0, -1, dtype=np.int32)[:, None]
     result[:, 0] = len(behind) - ((behind == 0) * ranks).max(axis=0)
     result[:, 1] = np.rint(_PROBABILITY_STEPS / np.exp(behind, out=behind).sum(axis=0))

@@ -11,7 +11,8 @@ from typing import TypeVar
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices, require
-from vanishing._model.steps import Linear, Step, as_selector
+from vanishing._model.steps import Linear, Step
+from vanishing._model.storage import as_selector, index_bytes, n_weights, weight_bytes
 from vanishing._typing import Array, Floats, Indices
 
 
@@ -29,6 +30,8 @@ class Projection:
     bias: Floats
     center: Floats | None = None
     limit: Floats | None = None
+    #: As for `Linear`.
+    sparse: bool = False
 
     def __post_init__(self) -> None:
         check_indices("columns", self.columns, below=self.n_columns)
@@ -44,8 +47,17 @@ class Projection:
 
     @property
     def n_ops(self) -> int:
-        per_column = self.size + (self.center is not None) + 2 * (self.limit is not None)
-        return per_column * len(self.columns)
+        return n_weights(self.weights, self.sparse) + self._n_entry_constants
+
+    @property
+    def n_bytes(self) -> int:
+        entry = self._n_entry_constants * self.weights.itemsize + index_bytes(self.columns)
+        return weight_bytes(self.weights, self.sparse) + entry
+
+    @property
+    def _n_entry_constants(self) -> int:
+        """The centers and the lower and upper limits. Each takes one operation."""
+        return len(self.columns) * ((self.center is not None) + 2 * (self.limit is not None))
 
     @cached_property
     def _columns(self) -> slice | Indices:
@@ -78,6 +90,7 @@ class Projection:
             self.bias[kept],
             None if self.center is None else self.center[used],
             None if self.limit is None else self.limit[used],
+            self.sparse,
         )
 
 
@@ -109,6 +122,10 @@ class Circuit:
         return self.projection.n_columns
 
     @property
+    def n_outputs(self) -> int:
+        return len(self.outputs)
+
+    @property
     def dtype(self) -> np.dtype[np.floating]:
         """The precision in which it is evaluated."""
         return self.projection.weights.dtype
@@ -118,10 +135,22 @@ class Circuit:
         """The number of values on the tape."""
         return self.projection.size + sum(step.size for step in self.steps)
 
-    @property
+    @cached_property
     def n_ops(self) -> int:
         """Multiply-adds per row. A lone product, subtraction, comparison or `abs` counts as one."""
         return self.projection.n_ops + sum(step.n_ops for step in self.steps)
+
+    @property
+    def n_bytes(self) -> int:
+        """The size of the constant tables in exported C, indices included."""
+        steps = sum(step.n_bytes for step in self.steps)
+        return self.projection.n_bytes + steps + index_bytes(self.outputs)
+
+    @property
+    def matrices(self) -> list[Floats]:
+        """The weights of the projection and of each linear step."""
+        linear = (step.weights for step in self.steps if isinstance(step, Linear))
+        return [self.projection.weights, *linear]
 
     def placed_steps(self) -> Iterator[tuple[Step, slice]]:
         """Each step, with the part of the tape that it fills."""

@@ -12,14 +12,8 @@ from typing import TypeAlias
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices
+from vanishing._model.storage import as_selector, index_bytes, n_weights, weight_bytes
 from vanishing._typing import Array, Floats, Indices
-
-
-def as_selector(indices: Indices) -> slice | Indices:
-    """A slice if the indices are consecutive, since a slice reads the tape without copying it."""
-    if len(indices) and np.array_equal(indices, np.arange(len(indices)) + indices[0]):
-        return slice(int(indices[0]), int(indices[-1]) + 1)
-    return indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +23,8 @@ class Linear:
     inputs: Indices
     weights: Floats
     bias: Floats
+    #: Whether zero weights are skipped. Each of the others then needs an index.
+    sparse: bool = False
 
     def __post_init__(self) -> None:
         check_indices("inputs", self.inputs)
@@ -41,7 +37,11 @@ class Linear:
 
     @property
     def n_ops(self) -> int:
-        return self.weights.size
+        return n_weights(self.weights, self.sparse)
+
+    @property
+    def n_bytes(self) -> int:
+        return weight_bytes(self.weights, self.sparse) + index_bytes(self.inputs)
 
     @cached_property
     def _inputs(self) -> slice | Indices:
@@ -62,7 +62,7 @@ class Linear:
         """This step with only its `kept` values, on a tape whose values are `renumbered`."""
         used = self.weights[kept].any(axis=0)
         weights = np.ascontiguousarray(self.weights[kept][:, used])
-        return Linear(renumbered[self.inputs[used]], weights, self.bias[kept])
+        return Linear(renumbered[self.inputs[used]], weights, self.bias[kept], self.sparse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +83,10 @@ class Products:
     @property
     def n_ops(self) -> int:
         return self.size
+
+    @property
+    def n_bytes(self) -> int:
+        return index_bytes(self.left, self.right)
 
     @property
     def inputs(self) -> Indices:
@@ -124,6 +128,10 @@ class Absolute:
     @property
     def n_ops(self) -> int:
         return self.size
+
+    @property
+    def n_bytes(self) -> int:
+        return index_bytes(self.inputs)
 
     @cached_property
     def _inputs(self) -> slice | Indices:

@@ -1,0 +1,163 @@
+"""A circuit as two flat streams, which the kernel reads from start to end for each block of rows.
+
+The kernel's tape starts with the columns in use, and the circuit's values follow. `words` holds
+
+- the number of columns in use, and each one's place in a row;
+- for each step: its `Operation`, where its values go, a count, and then its operands;
+- `Operation.END`, the number of outputs, and each one's place.
+
+`numbers` holds the biases and weights in the order of their use. Places on the tape are offsets in
+values, and one value of the circuit takes as many of those as there are rows in a block.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from vanishing._model.checks import check_indices, require
+from vanishing._model.circuit import Circuit
+from vanishing._model.steps import Absolute, Linear, Products, Step
+from vanishing._typing import Array, Floats, Indices
+
+
+class Operation(IntEnum):
+    END = 0
+    #: An `Activation`. Then for each value, the number of its terms and their places.
+    SPARSE = 1
+    #: The same for each group of values, which share their terms and so each load of one.
+    DENSE = 2
+    #: Two places for each value.
+    PRODUCTS = 3
+    #: One place for each value.
+    ABSOLUTE = 4
+
+
+class Activation(IntEnum):
+    """Applied to a sum while it is in registers, which saves a trip to the tape and back."""
+
+    NONE = 0
+    SQUARE = 1
+    ABSOLUTE = 2
+
+
+class Layout(NamedTuple):
+    """What one pass of the kernel works on."""
+
+    n_rows: int
+    #: How many values of a dense step are summed at once.
+    group: int
+
+    @classmethod
+    def for_batches(cls, dtype: np.dtype[np.floating]) -> "Layout":
+        """Six sums of 64 bytes fill most of AVX2's registers: of one value, or of a group."""
+        return cls(n_rows=6 * 64 // dtype.itemsize, group=6)
+
+
+ONE_ROW = Layout(n_rows=1, group=32)
+
+
+@dataclass(frozen=True)
+class Code:
+    """Private copies of a circuit's contents, every place in which is known to be in bounds."""
+
+    words: Array
+    numbers: Floats
+    #: For each column in use its center and limit, or nothing if the circuit has neither.
+    entry: Floats
+    tape_size: int
+
+    @classmethod
+    def of(cls, circuit: Circuit, layout: Layout) -> "Code":
+        first = circuit.projection
+        columns, n_used = first.columns.copy(), len(first.columns)
+        check_indices("columns", columns, below=circuit.n_columns)
+        # The last group of a dense step is filled up with zero weights, and writes past its end.
+        tape_size = (n_used + circuit.size + layout.group) * layout.n_rows
+        require(tape_size < 2**31, "it has too many values")
+        words: list[Indices | list[int]] = [[n_used], columns]
+        numbers: list[Floats] = [np.zeros(0)]
+
+        def places(values: Indices, start: int) -> Indices:
+            """Where `values` are on the tape. All must have been written before `start`."""
+            check_indices("inputs", slots := n_used + values.astype(np.int64), below=n_used + start)
+            return slots * layout.n_rows
+
+        for step, activation, start in _fused_steps(circuit):
+            target = (n_used + start) * layout.n_rows
+            require(start + step.size <= circuit.size, "a step does not fit its tape")
+            match step:
+                case Products():
+                    pairs = np.column_stack([step.left, step.right]).ravel()
+                    words += [[Operation.PRODUCTS, target, step.size], places(pairs, start)]
+                case Absolute():
+                    words += [[Operation.ABSOLUTE, target, step.size], places(step.inputs, start)]
+                case _:
+                    groups = list(_groups(step, 1 if step.sparse else layout.group))
+                    operation = Operation.SPARSE if step.sparse else Operation.DENSE
+                    words.append([operation, target, len(groups), activation])
+                    for inputs, constants in groups:
+                        words += [[len(inputs)], places(inputs, start)]
+                        numbers.append(constants)
+        words += [[Operation.END, circuit.n_outputs], places(circuit.outputs, circuit.size)]
+
+        entry: Floats = np.zeros(0)
+        if first.center is not None or first.limit is not None:
+            center = np.zeros(n_used) if first.center is None else first.center
+            limit = np.full(n_used, np.inf) if first.limit is None else first.limit
+            entry = np.stack([center, limit], axis=1, dtype=np.float64).reshape(2 * n_used)
+        all_words = np.concatenate(words).astype(np.int32)
+        return cls(all_words, np.concatenate(numbers).astype(circuit.dtype), entry, tape_size)
+
+
+class _Sums(NamedTuple):
+    """A `Linear` step, or the projection, whose inputs are the columns just before value 0."""
+
+    inputs: Indices
+    weights: Floats
+    bias: Floats
+    sparse: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.bias)
+
+
+def _fused_steps(circuit: Circuit) -> Iterator[tuple[_Sums | Products | Absolute, Activation, int]]:
+    """Each step with its activation, and the number of the first value that they give."""
+    first, steps = circuit.projection, circuit.steps
+    inputs = [np.arange(-len(first.columns), 0), *(step.inputs for step in steps)]
+    start, activation = 0, Activation.NONE
+    for number, step in enumerate([first, *steps]):
+        if activation:  # The step before has done this one's work.
+            activation = Activation.NONE
+        elif isinstance(step, Products | Absolute):
+            yield step, activation, start
+        else:
+            values = start + np.arange(step.size)
+            other_reads = np.concatenate([circuit.outputs, *inputs[number + 2 :]])
+            if number < len(steps) and not np.isin(values, other_reads).any():
+                activation = _activation(steps[number], values)
+            sums = _Sums(inputs[number], step.weights, step.bias, step.sparse)
+            yield sums, activation, start + step.size * bool(activation)
+        start += step.size
+
+
+def _activation(step: Step, values: Indices) -> Activation:
+    """What `step` does to each of `values`, if that is all it does."""
+    if isinstance(step, Linear) or not np.array_equal(step.inputs[: step.size], values):
+        return Activation.NONE
+    if isinstance(step, Absolute):
+        return Activation.ABSOLUTE
+    return Activation.SQUARE if np.array_equal(step.right, values) else Activation.NONE
+
+
+def _groups(sums: _Sums, size: int) -> Iterator[tuple[Indices, Floats]]:
+    """For each `size` values: their inputs, and their biases followed by each input's weights."""
+    table = np.column_stack([sums.bias, sums.weights])
+    table = np.pad(table, [(0, -len(table) % size), (0, 0)])
+    for group in table.reshape(-1, size, len(sums.inputs) + 1):
+        used = group[:, 1:].any(axis=0)
+        yield sums.inputs[used], group[:, np.append(True, used)].T.ravel()

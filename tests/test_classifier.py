@@ -59,7 +59,7 @@ def test_classes_scores_and_probabilities_agree_in_batches_and_alone(digit_model
 
 def test_refined_polynomials_stay_small_on_their_own_class(digit_model, digits):
     model, (X, y) = digit_model._model, digits[2:]
-    sizes, own = np.abs(evaluate(model.polynomials, X)), y[:, None] == model.owners
+    sizes, own = np.abs(evaluate(model.polynomials[0], X)), y[:, None] == model.owners
     assert sizes[own].mean() < sizes[~own].mean() / 2
 
 
@@ -179,6 +179,7 @@ def test_in_a_grid_search_over_a_pipeline_with_named_columns():
     ("settings", "y", "weights", "message"),
     [
         ({"max_ops": 0.5}, [0, 1] * 600, None, "max_ops must be"),
+        ({"max_bytes": "4 kB"}, [0, 1] * 600, None, "max_bytes must be"),
         ({"refine": "no"}, [0, 1] * 600, None, "refine must be"),
         ({"class_weight": {0: -1}}, [0, 1] * 600, None, "class_weight must be"),
         ({"class_weight": {0: 0, 1: 0}}, [0, 1] * 600, None, "zero for every class"),

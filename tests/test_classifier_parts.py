@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import log_softmax, softmax
 
+from vanishing._fitting.classifier.budget import Budget
+from vanishing._fitting.classifier.descent import backpropagate
 from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.group_lasso import fit_group_lasso
@@ -15,7 +17,6 @@ from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
 from vanishing._fitting.classifier.losses import calibration
 from vanishing._fitting.classifier.network import Dense
 from vanishing._fitting.classifier.polynomials import contrastive_polynomials, monomial_circuit
-from vanishing._fitting.classifier.refine import backpropagate
 from vanishing._fitting.classifier.scaling import Scaling
 from vanishing._fitting.classifier.shapes import Setting, widest_within
 from vanishing._model.evaluate import evaluate
@@ -27,15 +28,17 @@ def test_backpropagation_matches_finite_differences(rng):
         [Dense(rng.normal(size=(m, n)), rng.normal(size=m), kind) for m, n, kind in sizes]
         for _ in range(2)
     )
-    inputs, y, pulls = rng.normal(0, 0.2, (5, 7)), rng.integers(3, size=7), rng.random((5, 3))
+    inputs, targets = rng.normal(0, 0.2, (5, 7)), rng.dirichlet(np.ones(3), 7).T
+    owners = rng.integers(3, size=5)
 
     def loss():
         values = [inputs]
         for layer in layers:
             values.append(layer.forward(values[-1])[1])
-        return ((pulls[:, y] * values[3]).sum() - log_softmax(values[4], 0)[y, range(7)].sum()) / 7
+        pulled = 0.3 * (targets[owners] * values[3]).sum()
+        return (pulled - (targets * log_softmax(values[4], 0)).sum()) / 7
 
-    backpropagate(layers, inputs, y, pulls, gradients)
+    backpropagate(layers, inputs, targets, owners, 0.3, gradients)
     for layer, gradient in zip(layers, gradients, strict=True):
         for array, slopes in [(layer.weights, gradient.weights), (layer.bias, gradient.bias)]:
             step, before = 1e-7 * rng.normal(size=array.shape), loss()
@@ -95,7 +98,7 @@ def test_a_circuit_costs_what_was_planned_and_computes_what_was_fitted(
     problem = embedding.problem
     learner = Refiner(problem, margin=0.5, seed=0) if refine else PaperPipeline()
     setting = Setting(50, degree, columns_per_direction=2)
-    shape = widest_within(budget, problem, learner.shape, setting)
+    shape = widest_within(Budget(budget), problem, learner.shape, setting)
     if shape is None:
         assert learner.shape(problem, replace(setting, width=1)).n_ops(problem) > budget
         return
@@ -103,6 +106,7 @@ def test_a_circuit_costs_what_was_planned_and_computes_what_was_fitted(
     network = learner.fit(examples, shape, setting, trial=True)
     circuit = network.circuit(embedding)
     assert circuit.n_ops == network.shape.n_ops(problem) <= budget
+    assert circuit.astype(np.float32).n_bytes <= network.shape.n_bytes(problem, 4)
     values = examples.Z.T.astype(float)[: network.layers[0].weights.shape[1]]
     if shape.uses_monomials:
         values = monomial_circuit(shape.n_directions, degree, shape.n_unmultiplied).tape(examples.Z)

@@ -39,7 +39,7 @@ PYTHON = {
     "AVI": (f"({SEARCH}, *, tau=None)", {*GENERATORS, "fit(X, y=None)"}),
     "OAVI": (f"({SEARCH}, *, test='regression')", {*GENERATORS, "fit(X, y=None)"}),
     "VCAClassifier": (
-        "(max_ops='auto', refine=True, random_state=None, *, class_weight=None)",
+        "(max_ops='auto', refine=True, random_state=None, *, class_weight=None, max_bytes=None)",
         {
             "fit(X, y, sample_weight=None)",
             "predict(X)",
@@ -48,6 +48,7 @@ PYTHON = {
             "score(X, y, sample_weight=None)",
             "classes_",
             "n_ops_",
+            "n_bytes_",
         },
     ),
     "VCAFeatures": (
@@ -116,6 +117,7 @@ COMMANDS = {
         "--label COL",
         "--columns LIST",
         "--max-ops N",
+        "--max-bytes N",
         "--test FILE",
         "--seed N",
         "--json",
@@ -142,7 +144,7 @@ OUTPUTS = {
         "int vanishing_is_outlier(const double *x)",
     ),
     "train": (
-        f"{MODEL} label classes polynomials degree",
+        f"{MODEL} label classes polynomials degree bytes pieces",
         "prediction,probability",
         "VANISHING_N_CLASSES; extern const char *const vanishing_classes[VANISHING_N_CLASSES]; "
         "int vanishing_predict(const float *x); void vanishing_scores(const float *x, float *out)",

@@ -12,13 +12,15 @@ import numpy as np
 import pandas as pd
 from version_1 import write as version_1
 
-from vanishing import VCA, VCAOutlierDetector, save
+from vanishing import VCA, VCAClassifier, VCAOutlierDetector, save
 
 FOLDER = Path(__file__).parent
 
 
 def results(estimator):
     """What a user can see of a fitted estimator, as JSON."""
+    if not hasattr(estimator, "laws_"):
+        return version_1.results(estimator) | {"n_bytes_": estimator.n_bytes_}
     laws = [[law.verdict, f"{law.share!s:.6}", " ".join(law.columns)] for law in estimator.laws_]
     return version_1.results(estimator) | {"laws_": laws}
 
@@ -29,7 +31,10 @@ def fitted_estimators():
     u, v = rng.uniform(-2, 2, (2, 300))
     crossed = pd.DataFrame({"u": u, "v": np.where(v > 0, u, 1 - 0.37 * u), "w": 0.1})
     crossed.v += rng.normal(0, 0.01, 300)
+    sectors = np.floor(np.arctan2(rings.iloc[:, 1], rings.iloc[:, 0]) * 2.5 + radius) % 3
     return {
+        "sparse": VCAClassifier(60, random_state=0).fit(rings, sectors),
+        "routed": VCAClassifier(60, random_state=0, max_bytes=1500).fit(rings, sectors),
         "groups": VCA(max_degree=2).fit(rings, groups=radius),
         "union": VCA().fit(crossed, groups=rng.integers(2, size=300)),
         "tol": VCA(tol=0.005, max_degree=2).fit(rings, groups=radius),

@@ -32,6 +32,10 @@ def train(
         int | None,
         typer.Option(metavar="N", min=1, help="The most multiply-adds that a prediction may cost."),
     ] = None,
+    max_bytes: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="The most bytes that the weights may take."),
+    ] = None,
     test: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Other labelled rows to measure error on.")
     ] = None,
@@ -64,17 +68,20 @@ def train(
     from vanishing._estimators.persistence import to_saved
     from vanishing._io.model_file import write_model
 
-    classifier = VCAClassifier(max_ops=max_ops or "auto", random_state=seed).fit(data.rows, None)
+    classifier = VCAClassifier(max_ops=max_ops or "auto", max_bytes=max_bytes, random_state=seed)
+    classifier.fit(data.rows, None)
     summary: dict[str, Any] = {
         "rows": data.n_rows,
         "features": data.rows.n_columns,
         "label": record.label_name or (record.label or 0) + 1,
         "classes": spellings,
         "ops": classifier.n_ops_,
+        "bytes": classifier.n_bytes_,
     }
     lines = [
         f"Trained on {data.n_rows:,} rows, {data.rows.n_columns:,} features and {len(spellings)} "
-        f"classes. A prediction costs {classifier.n_ops_:,} multiply-adds."
+        f"classes. A prediction costs {classifier.n_ops_:,} multiply-adds, and the weights "
+        f"take {classifier.n_bytes_:,} bytes."
     ]
     if held_out is not None:
         n_wrong, n_rows = _count_errors(classifier._model, held_out)

@@ -14,6 +14,7 @@ from vanishing._blocks import ArrayRows, Rows
 from vanishing._errors import InputError
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.validation import labelled_training_rows, map_rows
+from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.fit import fit_classifier
 from vanishing._fitting.sample import sample
@@ -31,8 +32,8 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
     Parameters
     ----------
     max_ops : int or "auto", default="auto"
-        The most multiply-adds that predicting one row may take. "auto" stops where twice the
-        polynomials would gain next to nothing.
+        The most multiply-adds that predicting one row may take. "auto" stops where twice as many
+        would gain next to nothing or, if `max_bytes` is given, leaves that as the only limit.
     refine : bool, default=True
         Train the polynomials together with the head. False keeps them as they are found, as Livni
         et al. do, which takes many more operations for the same accuracy.
@@ -40,12 +41,17 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         An int gives the same model each time, whatever the order of the rows.
     class_weight : dict, "balanced" or None, default=None
         A weight for each class, or weights that give all classes the same total.
+    max_bytes : int or None, default=None
+        The most bytes that the weights and their indices may take. Where these are plentiful and
+        the operations few, the model may route each row to one of several small pieces.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
     n_ops_ : int
-        Every multiply-add from one raw row to its class scores.
+        Every multiply-add from one raw row to its class scores, on the dearest route.
+    n_bytes_ : int
+        The size of the constant tables in the exported C.
 
     Examples
     --------
@@ -64,8 +70,10 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         random_state: int | np.random.RandomState | None = None,
         *,
         class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
+        max_bytes: int | None = None,
     ) -> None:
         self.max_ops = max_ops
+        self.max_bytes = max_bytes
         self.refine = refine
         self.class_weight = class_weight
         self.random_state = random_state
@@ -86,8 +94,9 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         if sample_weight is not None:
             rows = _weighted(rows, sample_weight)
         examples, classes = training_examples(rows, self.class_weight, seed)
-        max_ops = None if self.max_ops == "auto" else int(self.max_ops)
-        self._model = fit_classifier(examples, classes, max_ops, seed, refine=self.refine)
+        max_ops = np.inf if self.max_ops == "auto" else int(self.max_ops)
+        budget = Budget(max_ops, np.inf if self.max_bytes is None else int(self.max_bytes))
+        self._model = fit_classifier(examples, classes, budget, seed, refine=self.refine)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -116,9 +125,14 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
     def n_ops_(self) -> int:
         return self._fitted.circuit.n_ops
 
+    @property
+    def n_bytes_(self) -> int:
+        return self._fitted.circuit.n_bytes
+
     def _check_settings(self) -> None:
-        ops, weights = self.max_ops, self.class_weight
+        ops, size, weights = self.max_ops, self.max_bytes, self.class_weight
         check_setting("max_ops", ops, is_word(ops, "auto") or is_count(ops), "'auto' or 1, 2, ...")
+        check_setting("max_bytes", size, size is None or is_count(size), "None or 1, 2, ...")
         check_setting("refine", self.refine, isinstance(self.refine, bool | np.bool_), "a bool")
         valid = (
             all(map(is_size, weights.values()))

@@ -63,9 +63,24 @@ class Embedding:
 
     def projection(self, n_columns: int, weights: Floats, bias: Floats) -> Projection:
         """``weights @ z + bias`` as a function of a raw row, with z seen through `n_columns`."""
-        columns, estimator = self._estimator(n_columns)
+        columns = self.best_columns(n_columns)
+        return self.column_projection(columns, self.on_columns(n_columns, weights), bias)
+
+    def best_columns(self, n_columns: int) -> Indices:
+        """The best `n_columns`, in the order of the table."""
+        return np.sort(self._order[:n_columns])
+
+    def column_values(self, columns: Indices) -> Floats:
+        """A copy of their scaled and centred values in each example."""
+        return self._columns.take(columns, axis=1)
+
+    def on_columns(self, n_columns: int, weights: Floats) -> Floats:
+        """Weights on the leading coordinates, as weights on the values of `best_columns`."""
+        return weights @ self._estimator(n_columns)[1][:, : weights.shape[1]].T
+
+    def column_projection(self, columns: Indices, weights: Floats, bias: Floats) -> Projection:
+        """``weights @ values + bias`` as a function of a raw row, for the values of `columns`."""
         scaling = self._scaling
-        weights = weights @ estimator[:, : weights.shape[1]].T
         bias = bias - weights @ self._mean[columns]
         weights = weights * scaling.factors[columns]
         center = scaling.center[columns]
@@ -111,7 +126,7 @@ class Embedding:
 
     def _estimator(self, n_columns: int) -> tuple[Indices, Floats]:
         """The best columns, and the weights that estimate the coordinates from them."""
-        columns = np.sort(self._order[:n_columns])
+        columns = self.best_columns(n_columns)
         if n_columns == self.problem.n_columns:
             return columns, self._directions[columns]
         if n_columns not in self._estimators:

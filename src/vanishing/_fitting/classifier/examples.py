@@ -1,5 +1,6 @@
 """Labelled, weighted rows in the coordinates that the classifier is trained in."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,8 @@ _FEWEST_HELD_OUT, _MOST_HELD_OUT = 1000, 8000
 _N_NEIGHBOURS = 8
 #: Neighbours are sought along this many leading coordinates, and among this many rows.
 _NEIGHBOUR_WIDTH, _NEIGHBOUR_POOL = 48, 1200
+#: Among all classes the pool is larger, unless the rows are so many that this would take long.
+_WIDER_POOL, _MOST_PAIRS = 6000, 10**8
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +76,20 @@ class Examples:
     @cached_property
     def neighbours(self) -> Indices:
         """For each row, the nearest of its own class, filled up with itself if they are few."""
+        classes = (np.flatnonzero(self.y == label) for label in range(self.n_classes))
+        return self._nearest_within(classes, _NEIGHBOUR_POOL)
+
+    @cached_property
+    def nearest(self) -> Indices:
+        """The same among the rows of all classes."""
+        pool_size = min(max(_MOST_PAIRS // len(self), _NEIGHBOUR_POOL), _WIDER_POOL)
+        return self._nearest_within([np.arange(len(self))], pool_size)
+
+    def _nearest_within(self, groups: Iterable[Indices], pool_size: int) -> Indices:
         neighbours = np.repeat(np.arange(len(self))[:, None], _N_NEIGHBOURS, axis=1)
-        for label in range(self.n_classes):
-            members = np.flatnonzero(self.y == label)
+        for members in groups:
             count = min(_N_NEIGHBOURS, len(members) - 1)
-            for pool in np.array_split(members, -(-len(members) // _NEIGHBOUR_POOL)):
+            for pool in np.array_split(members, -(-len(members) // pool_size)):
                 distances = squared_distances(self.Z[pool, :_NEIGHBOUR_WIDTH])
                 neighbours[pool, :count] = pool[distances.argpartition(count)[:, :count]]
         return neighbours

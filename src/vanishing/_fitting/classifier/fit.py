@@ -1,76 +1,118 @@
-"""Fit a classifier: embed the rows, search for settings, then train once more on all the rows."""
+"""Fit a classifier: a dense network and, where that is too dear, a sparse student of one."""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._errors import InputError
+from vanishing._fitting.classifier.budget import Budget
+from vanishing._fitting.classifier.dense import DenseFit, Options, begun_search, require_room
+from vanishing._fitting.classifier.distil import at_knee, distilled, teacher_for
 from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
-from vanishing._fitting.classifier.learners import Learner, PaperPipeline, Refiner
+from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
+from vanishing._fitting.classifier.losses import FEWEST_TO_COMPARE, brier_losses
 from vanishing._fitting.classifier.scaling import promising_scalings
-from vanishing._fitting.classifier.search import Search
-from vanishing._fitting.classifier.shapes import SMALLEST
+from vanishing._fitting.classifier.student import Student
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.evaluate import evaluate
-from vanishing._model.steps import Linear
-from vanishing._progress import track
-from vanishing._typing import Array, Floats
+from vanishing._model.tree import Tree, pieces_of, run
+from vanishing._typing import Array, Floats, Indices
 
 #: The most that float32 may change a class score by, on rows like the training rows.
 _SINGLE_PRECISION_ERROR = 2e-3
 _SINGLE_PRECISION_RANGE = 1e25
-_PRECISION_ROWS = 2000
+_CHECKED_ROWS = 2000
+
+
+class _Fitted(NamedTuple):
+    circuit: Circuit | Tree
+    owners: Indices
+    degree: int
 
 
 def fit_classifier(
     raw: Examples,
     classes: Array,
-    max_ops: int | None,
+    budget: Budget,
     seed: int,
     *,
     refine: bool = True,
     random_start: bool = False,
 ) -> Classifier:
-    """The most accurate model found within `max_ops` or, without it, the knee of that curve.
+    """The most accurate model found within `budget` or, if none is set, the knee of that curve.
 
     `random_start` withholds the vanishing polynomials from refinement, to measure what they add.
     """
-    embeddings = [Embedding(raw, scaling) for scaling in promising_scalings(raw, seed)]
-    costs = [SMALLEST.n_ops(embedding.problem) for embedding in embeddings]
-    if max_ops is not None and max_ops < min(costs):
-        raise InputError(
-            f"max_ops={max_ops} is too small for any model of these {len(classes)} classes. "
-            f"The least that would do is {min(costs)}."
+    options: Options = [
+        (
+            each,
+            Refiner(each.problem, each.margin(), seed, random_start) if refine else PaperPipeline(),
         )
-
-    def learner(each: Embedding) -> Learner:
-        if refine:
-            return Refiner(each.problem, each.margin(), seed, random_start)
-        return PaperPipeline()
-
-    searches = [
-        Search(each, learner(each), max_ops)
-        for each, cost in zip(embeddings, costs, strict=True)
-        if max_ops is None or cost <= max_ops
+        for each in (Embedding(raw, scaling) for scaling in promising_scalings(raw, seed))
     ]
-    search = searches[-1] if searches[-1].first.far_outdoes(searches[0].first) else searches[0]
-    *_, best = track(search.stages(), "Choosing settings")
+    checked = raw[:_CHECKED_ROWS]
+    for dtype in (np.float32, np.float64):
+        budget = replace(budget, dtype=dtype)
+        require_room([embedding.problem for embedding, _ in options], budget)
+        if not refine or len(raw) < FEWEST_TO_COMPARE:
+            fitted = _dense(DenseFit.found_by(begun_search(options, budget)))
+        else:
+            fitted = (
+                _within(options, budget, checked, seed) if budget.is_set else _knee(options, seed)
+            )
+        circuit = _in_cheapest_precision(fitted.circuit, checked.Z)
+        if circuit.n_bytes <= budget.bytes:
+            break
+    return Classifier(circuit, classes, fitted.owners, fitted.degree)
 
-    embedding = search.embedding
-    examples = embedding.seen_through(best.shape.n_columns)
-    network = search.learner.fit(examples, best.shape, best.setting, trial=False)
-    circuit = network.with_head(best.factor, examples.prior_shift).circuit(embedding)
-    circuit = _in_cheapest_precision(circuit, raw.Z[:_PRECISION_ROWS])
-    return Classifier(circuit, classes, network.owners, best.shape.degree)
+
+def _within(options: Options, budget: Budget, checked: Examples, seed: int) -> _Fitted:
+    """A student where a larger model has something to teach, and otherwise a dense model."""
+    search = begun_search(options, budget)
+    teacher = teacher_for(options, budget, search.first)
+    if teacher is None:
+        return _dense(DenseFit.found_by(search))
+    student = _sparse(distilled(teacher, budget, seed))
+    loss = _loss(student.circuit, checked)
+    # A student is of degree 2 at most, and a few operations can leave it no path to the scores.
+    if teacher.best.shape.degree <= 2 and loss < search.first.loss:
+        return student
+    dense = _dense(DenseFit.found_by(search))
+    return student if loss < _loss(dense.circuit, checked) else dense
 
 
-def _in_cheapest_precision(circuit: Circuit, X: Floats) -> Circuit:
+def _knee(options: Options, seed: int) -> _Fitted:
+    teacher = DenseFit.found_by(begun_search(options, Budget()))
+    student = None if teacher.best.shape.uses_monomials else at_knee(teacher, seed)
+    return _dense(teacher) if student is None else _sparse(student)
+
+
+def _dense(fit: DenseFit) -> _Fitted:
+    return _Fitted(fit.circuit(), fit.network.owners, fit.best.shape.degree)
+
+
+def _sparse(student: Student) -> _Fitted:
+    degree = 1 + any(layer.activation == "square" for layer in student.layers)
+    return _Fitted(student.circuit(), student.kept_owners(), degree)
+
+
+def _loss(circuit: Circuit | Tree, raw: Examples) -> float:
+    scores = run(circuit, raw.Z, evaluate=evaluate)
+    return float(np.average(brier_losses(scores, raw.y), weights=raw.weights))
+
+
+def _in_cheapest_precision(circuit: Circuit | Tree, X: Floats) -> Circuit | Tree:
     """The circuit in float32 if that gives the same scores on `X`, and otherwise as it is."""
-    linear = (step for step in circuit.steps if isinstance(step, Linear))
-    arrays = [X, circuit.projection.weights, *(step.weights for step in linear)]
-    if max(np.abs(array).max() for array in arrays) > _SINGLE_PRECISION_RANGE:
+    arrays = [X, *(matrix for piece in pieces_of(circuit) for matrix in piece.matrices)]
+    if max(np.abs(array).max(initial=0) for array in arrays) > _SINGLE_PRECISION_RANGE:
         return circuit
     single = circuit.astype(np.float32)
-    exact = evaluate(circuit, X)
-    allowed = _SINGLE_PRECISION_ERROR + 1e-5 * np.abs(exact).max(axis=1, keepdims=True)
-    return single if (np.abs(evaluate(single, X) - exact) <= allowed).all() else circuit
+    # Each piece is compared by itself, since a row at a test's very threshold may go either way.
+    for coarse, fine in zip(pieces_of(single), pieces_of(circuit), strict=True):
+        exact = evaluate(fine, X)
+        allowed = _SINGLE_PRECISION_ERROR + 1e-5 * np.abs(exact).max(axis=1, keepdims=True)
+        if (np.abs(evaluate(coarse, X) - exact) > allowed).any():
+            return circuit
+    return single

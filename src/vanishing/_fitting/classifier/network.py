@@ -1,6 +1,7 @@
 """A classifier while it is being fitted: layers on the embedding's coordinates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -24,7 +25,7 @@ class Dense:
     def forward(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The values before and after the activation."""
         values = self.weights @ inputs
-        values += self.bias[:, None]
+        values += self.bias[..., None]
         if self.activation == "square":
             # Mean 0 and slope 1 on a standard normal, which suits the next layer's step size.
             squares = values * values
@@ -33,9 +34,22 @@ class Dense:
             return values, squares
         return values, np.abs(values) if self.activation == "abs" else values
 
+    def backward(self, values: Floats, slopes: Floats) -> None:
+        """Turn the `slopes` of a loss after the activation into those before it, in place."""
+        if self.activation is not None:
+            slopes *= values if self.activation == "square" else np.sign(values)
+
+    def repeated(self, count: int) -> "Dense":
+        """Copies along a new leading axis."""
+        weights, bias = (np.array([each] * count, np.float32) for each in (self.weights, self.bias))
+        return replace(self, weights=weights, bias=bias)
+
+    def in_double(self) -> "Dense":
+        return replace(self, weights=self.weights.astype(float), bias=self.bias.astype(float))
+
     def after(self, weights: Floats, bias: Floats) -> "Dense":
         """One layer that does ``weights @ x + bias`` and then this."""
-        return Dense(self.weights @ weights, self.weights @ bias + self.bias, self.activation)
+        return replace(self, weights=self.weights @ weights, bias=self.weights @ bias + self.bias)
 
 
 @dataclass(frozen=True)
@@ -54,10 +68,7 @@ class Network:
     def circuit(self, embedding: Embedding | None = None) -> Circuit:
         """The class scores as a function of raw rows or, without `embedding`, of coordinates."""
         shape = self.shape
-        layers = [
-            Dense(layer.weights.astype(float), layer.bias.astype(float), layer.activation)
-            for layer in self.layers
-        ]
+        layers = [layer.in_double() for layer in self.layers]
         if shape.uses_monomials:
             monomials = monomial_circuit(shape.n_directions, shape.degree, shape.n_unmultiplied)
             first = Dense(monomials.projection.weights, monomials.projection.bias)
@@ -71,18 +82,23 @@ class Network:
         circuit = Circuit.of(projection)
         if shape.uses_monomials:
             circuit = Circuit(projection, monomials.steps, monomials.outputs)
-        for previous, layer in zip([first, *layers], layers, strict=False):
-            weights, bias = layer.weights, layer.bias
-            if previous.activation == "abs":
-                circuit = circuit.then(Absolute(circuit.outputs))
-            elif previous.activation == "square":
-                circuit = circuit.then(Products(circuit.outputs, circuit.outputs))
-                weights, bias = weights / 2, bias - weights.sum(axis=1) / 2
-            circuit = circuit.then(Linear(circuit.outputs, weights, bias))
-        return circuit
+        return chained(circuit, [first, *layers])
 
-    def with_head(self, factor: float, shift: Floats) -> "Network":
+    def with_head(self, factor: float, shift: Floats | float = 0.0) -> "Network":
         """This network with scores of ``factor * scores + shift``."""
         head = self.layers[-1]
         head = Dense(factor * head.weights, factor * head.bias + shift)
         return Network(self.shape, [*self.layers[:-1], head], self.owners)
+
+
+def chained(circuit: Circuit, layers: list[Dense], *, sparse: bool = False) -> Circuit:
+    """`circuit`, which outputs the first layer's values before activation, and then the rest."""
+    for previous, layer in pairwise(layers):
+        weights, bias = layer.weights, layer.bias
+        if previous.activation == "abs":
+            circuit = circuit.then(Absolute(circuit.outputs))
+        elif previous.activation == "square":
+            circuit = circuit.then(Products(circuit.outputs, circuit.outputs))
+            weights, bias = weights / 2, bias - weights.sum(axis=1) / 2
+        circuit = circuit.then(Linear(circuit.outputs, weights, bias, sparse))
+    return circuit

@@ -83,7 +83,8 @@ def _sparse_head(
     features: Floats, examples: Examples, most: int, penalty: float, n_steps: int
 ) -> tuple[Indices, Dense]:
     """Which features to keep, and the head on those. The last feature is the constant."""
-    mean, spread = features[:-1].mean(axis=1), features[:-1].std(axis=1) + 1e-6
+    # The features are about 1 in size. The floor keeps the rounding of a constant one small.
+    mean, spread = features[:-1].mean(axis=1), features[:-1].std(axis=1) + 1e-3
     features[:-1] -= mean[:, None]
     features[:-1] /= spread[:, None]
     head: Floats = np.zeros((examples.n_classes, len(features)))

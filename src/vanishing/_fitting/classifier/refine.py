@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vanishing._fitting.classifier.descent import Adam, backpropagate, rate_at
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.network import Dense, Network
 from vanishing._fitting.classifier.polynomials import (
@@ -13,7 +14,6 @@ from vanishing._fitting.classifier.polynomials import (
     shared_out,
 )
 from vanishing._fitting.classifier.shapes import Shape
-from vanishing._model.classifier import softmax
 from vanishing._progress import track
 from vanishing._typing import Floats, Indices
 
@@ -21,7 +21,6 @@ _START_ROWS = 8000
 _START_RIDGE = 0.01
 #: The weight in the loss of the polynomials' mean absolute value on their own class.
 _VANISHING = 0.05
-_WARM_UP = 0.04
 _STEPS_PER_REPORT = 50
 
 
@@ -59,78 +58,18 @@ def refined_network(
     layers += [polynomials, head]
 
     optimiser = Adam(layers)
-    own_pull = np.float32(_VANISHING * examples.n_classes / len(owners))
-    pulls = own_pull * (owners[:, None] == np.arange(examples.n_classes))
+    layers, pull = optimiser.layers, _VANISHING * examples.n_classes / len(owners)
+    one_hot = np.eye(examples.n_classes, dtype=np.float32)
     batches = _batches(examples, schedule, rng)
     reports = range(0, schedule.n_steps, _STEPS_PER_REPORT)
     for begin in track(reports, "Refining", len(reports)):
         for step in range(begin, min(begin + _STEPS_PER_REPORT, schedule.n_steps)):
             Z, y = next(batches)
-            backpropagate(layers, inputs_of(Z), y, pulls, optimiser.gradients)
-            done = (step + 0.5) / schedule.n_steps
-            rate = schedule.learning_rate * min(done / _WARM_UP, 1) * (1 - done)
+            targets = one_hot.take(y, axis=1)
+            backpropagate(layers, inputs_of(Z), targets, owners, pull, optimiser.gradients)
+            rate = schedule.learning_rate * rate_at((step + 0.5) / schedule.n_steps)
             optimiser.step(rate, schedule.weight_decay)
     return Network(shape, [layers[0].after(*standardiser), *layers[1:]], owners)
-
-
-def backpropagate(
-    layers: list[Dense], inputs: Floats, y: Indices, pulls: Floats, gradients: list[Dense]
-) -> None:
-    """Fill `gradients` for the mean over rows of the loss.
-
-    A row of class c loses its cross-entropy plus ``pulls[:, c] @ abs(polynomials)``.
-    """
-    trace = []
-    for layer in layers:
-        values, outputs = layer.forward(inputs)
-        trace.append((inputs, values))
-        inputs = outputs
-    slopes = softmax(inputs, axis=0)
-    slopes[y, np.arange(len(y))] -= 1
-    per_row = np.full(len(y), 1 / len(y), dtype=slopes.dtype)
-    for index in reversed(range(len(layers))):
-        layer, gradient, (inputs, values) = layers[index], gradients[index], trace[index]
-        if layer.activation == "abs":
-            slopes += pulls.take(y, axis=1)
-            slopes *= np.sign(values)
-        elif layer.activation == "square":
-            slopes *= values
-        np.matmul(slopes, inputs.T, out=gradient.weights)
-        gradient.weights *= per_row[0]
-        np.matmul(slopes, per_row, out=gradient.bias)
-        if index:
-            slopes = layer.weights.T @ slopes
-
-
-class Adam:
-    """AdamW (Loshchilov and Hutter). The layers become views of one vector, updated in one go."""
-
-    _MOMENTUM, _MEMORY = 0.9, 0.99
-
-    def __init__(self, layers: list[Dense]) -> None:
-        arrays = [array for layer in layers for array in (layer.weights, layer.bias)]
-        self._values = np.concatenate([array.ravel() for array in arrays], dtype=np.float32)
-        self._gradient, self._mean, self._square = np.zeros((3, len(self._values)), np.float32)
-        self._count = 0
-        ends = np.cumsum([array.size for array in arrays])[:-1]
-
-        def views(vector: Floats) -> Iterator[Floats]:
-            return map(np.reshape, np.split(vector, ends), (array.shape for array in arrays))
-
-        values, gradients = views(self._values), views(self._gradient)
-        for layer in layers:
-            layer.weights, layer.bias = next(values), next(values)
-        #: Where the caller writes each layer's gradient before `step`.
-        self.gradients = [Dense(next(gradients), next(gradients)) for _ in layers]
-
-    def step(self, rate: float, weight_decay: float) -> None:
-        self._count += 1
-        self._mean += (1 - self._MOMENTUM) * (self._gradient - self._mean)
-        # The constant keeps the square out of the denormal range, where arithmetic is very slow.
-        self._square += (1 - self._MEMORY) * (self._gradient**2 + 1e-16 - self._square)
-        self._values *= 1 - rate * weight_decay
-        unbiased_rate = rate * (1 - self._MEMORY**self._count) ** 0.5
-        self._values -= unbiased_rate * self._mean / np.sqrt(self._square)
 
 
 def _inputs(Z: Floats, shape: Shape) -> tuple[Callable[[Floats], Floats], tuple[Floats, Floats]]:

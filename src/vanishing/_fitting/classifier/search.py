@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.learners import Learner
@@ -47,6 +48,11 @@ class Trial:
     def loss(self) -> float:
         return float(np.average(self.losses, weights=self.weights)) if len(self.losses) else 0.0
 
+    @property
+    def knee(self) -> float:
+        """The least gain on this loss that is worth twice the operations."""
+        return _KNEE + _RELATIVE_KNEE * self.loss
+
     def beats(self, other: "Trial") -> bool:
         return clearly_lower(self.losses, other.losses, self.weights, errors=0.5, by=_NEGLIGIBLE)
 
@@ -56,27 +62,28 @@ class Trial:
 
     def repays(self, cheaper: "Trial") -> bool:
         """Whether this gains enough over a `cheaper` model to be worth its operations."""
-        knee = _KNEE + _RELATIVE_KNEE * cheaper.loss
-        return clearly_lower(self.losses, cheaper.losses, self.weights, errors=0, by=knee)
+        return clearly_lower(self.losses, cheaper.losses, self.weights, errors=0, by=cheaper.knee)
 
     def suffices(self, dearer: "Trial") -> bool:
         """Whether this is surely too near a `dearer` model for that one to repay its operations."""
-        knee = _KNEE + _RELATIVE_KNEE * dearer.loss
-        return clearly_lower(self.losses, dearer.losses, self.weights, errors=1, by=-knee)
+        return clearly_lower(self.losses, dearer.losses, self.weights, errors=1, by=-dearer.knee)
 
 
 class Search:
     """A walk from sensible defaults, which moves only on the evidence of the held-out rows."""
 
-    def __init__(self, embedding: Embedding, learner: Learner, max_ops: int | None) -> None:
+    def __init__(self, embedding: Embedding, learner: Learner, budget: Budget) -> None:
         self.embedding, self.problem = embedding, embedding.problem
-        self.learner, self.max_ops = learner, max_ops
+        self.learner, self.budget = learner, budget
         self._first_width, self._max_width = learner.widths(embedding.examples)
         self._folds: dict[int, list[tuple[Examples, Examples]]] = {}
         self._trials: dict[tuple[Shape, float, float], Trial] = {}
         self._choices = dict(learner.choices)
-        setting = Setting(self._first_width if max_ops is None else self._max_width)
-        if max_ops is None and len(embedding.examples) < _ROWS_PER_COLUMN * self.problem.n_columns:
+        setting = Setting(self._max_width if budget.is_set else self._first_width)
+        if (
+            not budget.is_set
+            and len(embedding.examples) < _ROWS_PER_COLUMN * self.problem.n_columns
+        ):
             # Columns are ranked on all rows, so here even held-out rows would flatter a subset.
             most = self._choices.pop("columns_per_direction")[-1]
             setting = replace(setting, columns_per_direction=int(most))
@@ -91,7 +98,7 @@ class Search:
         yield best
         if len(best.losses) < FEWEST_TO_COMPARE:
             return
-        is_tight = self.max_ops is not None and best.shape.n_polynomials < _AMPLE
+        is_tight = self.budget.is_set and best.shape.n_polynomials < _AMPLE
         for field, values in self._choices.items():
             if is_tight or field not in ("reach", "balance"):
                 best = self._walk(best, field, values)
@@ -99,7 +106,7 @@ class Search:
         regularised = best
         best = self._best_degree(best)
         yield best
-        if self.max_ops is None:
+        if not self.budget.is_set:
             best = self._knee(best)
             yield best
         if best is not regularised:
@@ -159,7 +166,7 @@ class Search:
         return best
 
     def _shape(self, setting: Setting) -> Shape | None:
-        return widest_within(self.max_ops or np.inf, self.problem, self.learner.shape, setting)
+        return widest_within(self.budget, self.problem, self.learner.shape, setting)
 
     def _trial(self, setting: Setting) -> Trial | None:
         """Fit and score `setting` on each fold. None if no model fits its budget."""

@@ -1,11 +1,12 @@
-"""The sizes of a model's layers, and the largest ones that an operation budget allows."""
+"""The sizes of a model's layers, and the largest ones that a budget allows."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import ceil, sqrt
 from typing import TypeAlias
 
+from vanishing._fitting.classifier.budget import Budget
 from vanishing._monomials import n_monomials
 
 #: Beyond these a model takes long to train and gains little.
@@ -75,6 +76,15 @@ class Shape:
             ops += n_terms - n_linear
         return ops + self.n_polynomials * (n_terms + 1 + problem.n_classes)
 
+    def n_bytes(self, problem: Problem, itemsize: int) -> int:
+        """A bound on `Circuit.n_bytes`. An activation stands for a bias, or for two indices."""
+        n_constants = self.n_ops(problem) + self.n_directions + problem.n_classes
+        return itemsize * n_constants + 2 * self.n_columns * (self.n_columns > 1)
+
+    def fits(self, problem: Problem, budget: Budget) -> bool:
+        n_bytes = self.n_bytes(problem, budget.itemsize)
+        return self.n_ops(problem) <= budget.ops and n_bytes <= budget.bytes
+
 
 ShapeRule: TypeAlias = Callable[[Problem, Setting], Shape]
 
@@ -117,7 +127,7 @@ def fixed_shape(problem: Problem, setting: Setting) -> Shape:
 
 
 def widest_within(
-    budget: float, problem: Problem, shape_of: ShapeRule, setting: Setting
+    budget: Budget, problem: Problem, shape_of: ShapeRule, setting: Setting
 ) -> Shape | None:
     """The shape for `setting`, narrowed until it is within `budget`. None if no width is."""
 
@@ -125,9 +135,9 @@ def widest_within(
         return shape_of(problem, replace(setting, width=width))
 
     widths = range(1, setting.width + 1)
-    if width := bisect_right(widths, budget, key=lambda width: at(width).n_ops(problem)):
+    if width := bisect_left(widths, True, key=lambda width: not at(width).fits(problem, budget)):
         return at(width)
-    return SMALLEST if setting.degree == 1 and SMALLEST.n_ops(problem) <= budget else None
+    return SMALLEST if setting.degree == 1 and SMALLEST.fits(problem, budget) else None
 
 
 def _most_variables(n_variables: int, degree: int) -> int:

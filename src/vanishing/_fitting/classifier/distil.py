@@ -1,0 +1,80 @@
+"""Turn a dense fit into a sparse model: within a budget, or at the knee of error against cost."""
+
+from math import ceil, sqrt
+
+from vanishing._fitting.classifier.budget import Budget
+from vanishing._fitting.classifier.dense import DenseFit, Options, begun_search
+from vanishing._fitting.classifier.lessons import Lessons
+from vanishing._fitting.classifier.network import Network
+from vanishing._fitting.classifier.routing import most_pieces
+from vanishing._fitting.classifier.search import Trial
+from vanishing._fitting.classifier.shapes import Shape
+from vanishing._fitting.classifier.student import Student
+
+#: A teacher may cost this many times its student's budget, within a limit that bounds the time.
+_TEACHER_RATIO, _MAX_TEACHER_OPS = 20, 45_000
+#: Its settings are chosen on smaller models.
+_SEARCH_RATIO, _MAX_SEARCH_OPS = 8, 12_000
+#: A student that starts from its teacher has less to unlearn than one that starts afresh.
+_FRESH_RATE, _WARM_RATE = 0.025, 0.012
+#: It also stays nearer to the teacher away from the lessons, which its regret does not show.
+_WARM_FAVOUR = 0.85
+_TRIAL_EFFORT, _HALVING_EFFORT = 0.07, 0.15
+
+
+def teacher_for(options: Options, budget: Budget, dense: Trial) -> DenseFit | None:
+    """A model of many times `budget`. None if it would know little more than the `dense` one."""
+    ops = budget.sparse_ops
+    if 2 * ops > _MAX_TEACHER_OPS:
+        return None
+    search = begun_search(options, Budget(max(min(_SEARCH_RATIO * ops, _MAX_SEARCH_OPS), 2 * ops)))
+    if dense.suffices(search.first):
+        return None
+    return DenseFit.found_by(search).widened(Budget(min(_TEACHER_RATIO * ops, _MAX_TEACHER_OPS)))
+
+
+def distilled(teacher: DenseFit, budget: Budget, seed: int) -> Student:
+    """Train in full the candidate that does best in a short trial.
+
+    The teacher itself is the best start if most of what it knows fits into the budget. Otherwise it
+    has too many units, and pruning leaves each of them too few weights.
+    """
+    ops = budget.sparse_ops
+    candidates = []
+    if not teacher.best.shape.uses_monomials:
+        candidates.append((_enrolled(teacher, teacher.network, _WARM_RATE, seed), _WARM_FAVOUR))
+    candidates.append((_enrolled(teacher, _fresh(teacher, 2, ops), _FRESH_RATE, seed), 1.0))
+    if (n_pieces := most_pieces(budget, teacher.embedding.problem.ops_per_column)) > 1:
+        piece = _enrolled(teacher, _fresh(teacher, 1, ops), _FRESH_RATE, seed)
+        candidates.append((piece.routed(n_pieces, budget), 1.0))
+    regrets = [factor * each.trained(budget, _TRIAL_EFFORT).regret() for each, factor in candidates]
+    return candidates[regrets.index(min(regrets))][0].trained(budget)
+
+
+def at_knee(teacher: DenseFit, seed: int) -> Student | None:
+    """Prune the teacher by halves while that loses next to nothing. None if one halving does."""
+    best, student = None, _enrolled(teacher, teacher.network, _WARM_RATE, seed)
+    ops = teacher.n_ops
+    while ops := ops // 2:
+        student = student.trained(Budget(ops), _HALVING_EFFORT)
+        if student.regret() > teacher.best.knee:
+            break
+        best = student
+    return best
+
+
+def _fresh(teacher: DenseFit, degree: int, ops: float) -> Network:
+    """A briefly trained network, which would cost several times `ops` if it stayed dense."""
+    problem, width = teacher.embedding.problem, ceil(1.5 * sqrt(ops))
+    n_columns = min(problem.n_columns, max(width, int(ops / 8)))
+    n_directions = min(problem.n_directions, n_columns, ceil(0.9 * sqrt(ops)))
+    if degree == 1 and n_directions == n_columns:
+        n_directions = 0
+    shape = Shape(n_columns, n_directions, degree, width * (degree > 1), width)
+    examples = teacher.embedding.seen_through(n_columns)
+    return teacher.learner.fit(examples, shape, teacher.best.setting, trial=True)
+
+
+def _enrolled(teacher: DenseFit, start: Network, rate: float, seed: int) -> Student:
+    lessons = Lessons(teacher.embedding, teacher.network, start.shape.n_columns, seed)
+    return Student.starting_as(start, lessons, rate)

@@ -1,0 +1,127 @@
+"""A sparse model while it is being taught: one network, or several behind a tree of tests."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from vanishing._fitting.classifier.budget import Budget
+from vanishing._fitting.classifier.descent import probabilities
+from vanishing._fitting.classifier.lessons import TEMPERATURE, Lessons
+from vanishing._fitting.classifier.network import Dense, Network, chained
+from vanishing._fitting.classifier.pruning import Limits, pruned_layers
+from vanishing._fitting.classifier.routing import balanced_tests, n_tested, reached
+from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.tree import Tree, path_ops
+from vanishing._typing import Floats, Indices
+
+_EPOCHS = 260
+#: Training stops at this many rows, or this many multiply-adds in its forward passes.
+_MAX_ROWS, _MAX_WORK = 6e6, 1.2e11
+_FEWEST_STEPS, _SMALLEST_BATCH = 1000, 48
+#: So many lessons tell how near a student is to its teacher.
+_EXAM_ROWS = 8000
+#: The tests of a tree are drawn from this many lessons for each piece.
+_ROWS_PER_PIECE = 500
+
+
+@dataclass(frozen=True)
+class Student:
+    """Its layers have a leading axis of pieces, and give the scores over `TEMPERATURE`."""
+
+    lessons: Lessons
+    layers: list[Dense]
+    owners: Indices
+    learning_rate: float
+    #: A row for each test of a tree: its weights and then its bias. One piece needs none.
+    tests: Floats
+
+    @classmethod
+    def starting_as(cls, network: Network, lessons: Lessons, learning_rate: float) -> Self:
+        first, *middle, head = network.layers
+        first = replace(first, weights=lessons.on_inputs(first.weights))
+        head = Dense(head.weights / TEMPERATURE, head.bias / TEMPERATURE)
+        layers = [layer.repeated(1) for layer in [first, *middle, head]]
+        no_tests = np.zeros((0, lessons.n_columns + 1), np.float32)
+        return cls(lessons, layers, network.owners, learning_rate, no_tests)
+
+    @property
+    def n_pieces(self) -> int:
+        return len(self.tests) + 1
+
+    def routed(self, n_pieces: int, budget: Budget) -> Self:
+        """Copies of this student behind a tree, whose tests read the best columns."""
+        lessons = self.lessons
+        inputs, scores = lessons.draw(_ROWS_PER_PIECE * n_pieces)
+        places = lessons.best_inputs(n_tested(n_pieces, budget, lessons.ops_per_column))
+        tests = np.zeros((n_pieces - 1, lessons.n_columns + 1), np.float32)
+        tests[:, [*places, -1]] = balanced_tests(inputs[:, places], scores.argmax(axis=0), n_pieces)
+        return replace(
+            self, layers=[each.repeated(n_pieces) for each in self._piece(0)], tests=tests
+        )
+
+    def trained(self, budget: Budget, effort: float = 1.0) -> Self:
+        """This student after it is pruned to `budget`, in `effort` times the full training."""
+        n_examples = len(self.lessons.examples)
+        size = int(np.clip(2 ** round(np.log2(n_examples / 40)), 64, 256))
+        size = max(size // self.n_pieces, _SMALLEST_BATCH)
+        n_weights = sum(layer.weights[0].size for layer in self.layers)
+        n_rows = min(_EPOCHS * n_examples, _MAX_ROWS, _MAX_WORK / n_weights)
+        n_steps = int(max(effort * n_rows / size / self.n_pieces, effort**0.5 * _FEWEST_STEPS))
+        limits = Limits(self._for_each_piece(budget), self.lessons.ops_per_column)
+        batches = self.lessons.batches(size, n_steps, self.tests)
+        layers = pruned_layers(
+            self.layers, self.owners, batches, limits, n_steps, self.learning_rate
+        )
+        return replace(self, layers=layers)
+
+    def scores(self, inputs: Floats) -> Floats:
+        """A column of class scores for each row of `inputs`."""
+        pieces = reached(inputs, self.tests)
+        scores = np.empty((self.lessons.examples.n_classes, len(inputs)), np.float32)
+        for number in np.unique(pieces):
+            values = inputs[pieces == number].T
+            for layer in self._piece(number):
+                values = layer.forward(values)[1]
+            scores[:, pieces == number] = TEMPERATURE * values
+        return scores
+
+    def regret(self) -> float:
+        """Its half Brier score less the teacher's, if the teacher's probabilities were true."""
+        inputs, scores = self.lessons.draw(_EXAM_ROWS)
+        misses = probabilities(self.scores(inputs)) - probabilities(scores)
+        return float(np.mean(np.sum(misses**2, axis=0))) / 2
+
+    def circuit(self) -> Circuit | Tree:
+        """The class scores as a function of raw rows, without what the cuts have left unused."""
+        pieces = []
+        for number in range(self.n_pieces):
+            *front, head = (layer.in_double() for layer in self._piece(number))
+            bias = TEMPERATURE * head.bias + self.lessons.examples.prior_shift
+            layers = [*front, Dense(TEMPERATURE * head.weights, bias)]
+            first = replace(self.lessons.projection(front[0].weights, front[0].bias), sparse=True)
+            pieces.append(chained(Circuit.of(first), layers, sparse=True).pruned())
+        return Tree(self._router(), tuple(pieces)) if len(self.tests) else pieces[0]
+
+    def kept_owners(self) -> Indices:
+        """The owners of the polynomials that are in `circuit`."""
+        return self.owners[np.nonzero(self.layers[-1].weights.any(axis=1))[1]]
+
+    def _piece(self, number: int) -> list[Dense]:
+        return [
+            replace(layer, weights=layer.weights[number], bias=layer.bias[number])
+            for layer in self.layers
+        ]
+
+    def _router(self) -> Projection:
+        tests = self.tests.astype(np.float64)
+        return self.lessons.projection(tests[:, :-1], tests[:, -1]).restricted(
+            np.arange(len(tests))
+        )
+
+    def _for_each_piece(self, budget: Budget) -> Budget:
+        if self.n_pieces == 1:
+            return budget
+        router = Circuit.of(self._router()).astype(budget.dtype).projection
+        n_bytes = (budget.bytes - router.n_bytes) / self.n_pieces
+        return replace(budget, ops=budget.ops - path_ops(router).max(), bytes=n_bytes)

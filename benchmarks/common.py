@@ -1,5 +1,6 @@
 """Data sets, splits and timing for all benchmarks."""
 
+import gzip
 import math
 import os
 import time
@@ -17,13 +18,22 @@ _OPENML = {
     "banknote": (1462, None),
     "htru2": (45558, None),
 }
+_FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 def load(name):
     """The official training part of a set, or all of it where there is no split.
 
     It comes from ``$VANISHING_SHARED/data/NAME.npz`` if that variable is set, else from OpenML.
+    Fashion-MNIST comes from Debian's package dataset-fashion-mnist.
     """
+    if name == "fashion":
+        images, labels = (
+            gzip.decompress((_FASHION / f"train-{part}-ubyte.gz").read_bytes())
+            for part in ("images-idx3", "labels-idx1")
+        )
+        X = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 784)
+        return X, np.frombuffer(labels, np.uint8, offset=8)
     if folder := os.environ.get("VANISHING_SHARED"):
         with np.load(Path(folder) / "data" / f"{name}.npz") as data:
             part = "_train" if "X_train" in data else ""

@@ -8,6 +8,7 @@ there, and several processes can share the work. Delete that folder after changi
 
 import argparse
 import json
+import pickle
 import time
 from functools import cache
 from pathlib import Path
@@ -19,63 +20,92 @@ from common import calibration_error, load, print_table, split
 from sklearn.metrics import log_loss
 
 from vanishing import VCAClassifier
-from vanishing._blocks import ArrayRows
-from vanishing._estimators.classifier import training_examples
-from vanishing._fitting.classifier.fit import fit_classifier
 
 RESULTS = Path(__file__).parent / "results" / "table1"
-#: The first budget of each set is the paper's printed count.
-BUDGETS = {
-    "pendigits": [2800, 800, 10_000],
-    "letter": [1100, 12_000, 40_000],
-    "usps": [2600, 12_000, 45_000],
-    "mnist": [4000, 30_000, 100_000],
+#: Each set's budgets, as `max_ops` or as that and `max_bytes`. The tight ones get the most splits.
+TIGHT = {
+    "pendigits": [800],
+    "letter": [1100, (1100, 300_000), 6000],
+    "usps": [2600],
+    "mnist": [4000],
+    "fashion": [4000],
 }
-PAPER_ERRORS = {"pendigits": 0.42, "letter": 4.8, "usps": 1.5, "mnist": 2.2}
+AMPLE = {
+    "pendigits": [2800, 10_000],
+    "letter": [12_000, 40_000],
+    "usps": [12_000, 45_000],
+    "mnist": [8000, 30_000, 100_000],
+    "fashion": [30_000],
+}
+#: The paper's printed count and error.
+PAPER = {
+    "pendigits": (2800, 0.42),
+    "letter": (1100, 4.8),
+    "usps": (2600, 1.5),
+    "mnist": (4000, 2.2),
+}
 NAMES = {
     "refined": "VCAClassifier",
-    "random": "the same from a random start",
+    "relu": "ReLU network, same training",
     "paper": "refine=False",
-    "mlp": "MLP",
-    "nystroem": "Nystroem, linear head",
+    "trees": "LightGBM",
     "rbf": "RBF SVC",
-    "poly": "polynomial SVC",
 }
+
+
+def n_common_splits(name):
+    return 1 if name in ("mnist", "fashion") else 3
 
 
 def runs(name, method):
-    """Each budget and split to fit. The library's own figures get more splits than the others."""
-    many, few = (3, 1) if name == "mnist" else (10, 3)
-    if method in ("rbf", "poly"):
-        return [("auto", seed) for seed in range(few)]
-    n_splits = dict.fromkeys(BUDGETS[name], many if method == "refined" else few)
-    n_splits["auto"] = {"refined": few, "paper": many}.get(method, 0)
-    return [(budget, seed) for budget, count in n_splits.items() for seed in range(count)]
+    """Each budget and split to fit."""
+    unrouted = [budget for budget in TIGHT[name] if isinstance(budget, int)]
+    budgets = {
+        "refined": [*TIGHT[name], *AMPLE[name], "auto"],
+        "relu": TIGHT[name],
+        "paper": [*unrouted, "auto"] * (name in PAPER),
+        "trees": [*unrouted, "auto"],
+        "rbf": ["auto"],
+    }
+    for budget in budgets[method]:
+        is_headline = method == "refined" and budget in TIGHT[name] and name in PAPER
+        many = 3 if name == "mnist" else 10
+        yield from (
+            (budget, seed) for seed in range(many if is_headline else n_common_splits(name))
+        )
 
 
-def fit(method, X, y, budget, seed):
-    """A fitted model's functions for classes and for probabilities, its operations and degree."""
-    if method in ("refined", "paper"):
-        estimator = VCAClassifier(budget, refine=method == "refined", random_state=seed)
-        model = estimator.fit(X, y)._model
-    elif method == "random":
-        examples, classes = training_examples(ArrayRows(X, y), None, seed)
-        model = fit_classifier(examples, classes, budget, seed, random_start=True)
-    else:
-        rival = {"mlp": rivals.mlp, "nystroem": rivals.nystroem}.get(method)
-        model, ops = rival(X, y, budget) if rival else rivals.tuned_svc(X, y, method)
-        return model.predict, getattr(model, "predict_proba", None), ops, None
-    return model.predict, model.probabilities, model.circuit.n_ops, model.degree
+def svm(name, seed):
+    """The tuned SVM. It is kept, since speed.py needs it too and it takes minutes to fit."""
+    path = RESULTS / f"{name}-rbf-{seed}.pickle"
+    if not path.exists():
+        RESULTS.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps(rivals.tuned_svc(*split(*load(name), seed)[:2])))
+    return pickle.loads(path.read_bytes())
 
 
-def measure(data, method, budget, seed):
+def fit(name, method, X, y, budget, seed):
+    max_ops, max_bytes = budget if isinstance(budget, tuple) else (budget, None)
+    if method == "rbf":
+        return svm(name, seed)
+    if method == "trees":
+        return rivals.boosted_trees(X, y, None if budget == "auto" else max_ops)
+    if method == "relu":
+        from relu import relu_network
+
+        return relu_network(X, y, max_ops, max_bytes, seed)
+    model = VCAClassifier(max_ops, method == "refined", seed, max_bytes=max_bytes).fit(X, y)
+    return rivals.Fitted(model, model.n_ops_, model.n_bytes_)
+
+
+def measure(name, data, method, budget, seed):
     X, y, X_test, y_test = split(*data, seed)
     start = time.process_time()
-    predict, probabilities, ops, degree = fit(method, X, y, budget, seed)
-    result = {"ops": ops, "degree": degree, "cpu_seconds": time.process_time() - start}
-    result["error"] = 100 * float(np.mean(predict(X_test) != y_test))
-    if probabilities:
-        predicted = probabilities(X_test)
+    model, ops, n_bytes, seconds = fit(name, method, X, y, budget, seed)
+    result = {"ops": ops, "n_bytes": n_bytes, "seconds": seconds or time.process_time() - start}
+    result["error"] = 100 * float(np.mean(model.predict(X_test) != y_test))
+    if hasattr(model, "predict_proba"):
+        predicted = model.predict_proba(X_test)
         result["log_loss"] = float(log_loss(y_test, predicted))
         result["calibration"] = 100 * calibration_error(y_test, predicted)
     return result
@@ -87,50 +117,44 @@ def results(sets, methods):
     for name in sets:
         for method in methods:
             for budget, seed in runs(name, method):
-                path = RESULTS / f"{name}-{method}-{budget}-{seed}.json"
+                label = "+".join(map(str, np.atleast_1d(budget)))
+                path = RESULTS / f"{name}-{method}-{label}-{seed}.json"
                 if not path.exists():
-                    result = measure(data(name), method, budget, seed)
+                    result = measure(name, data(name), method, budget, seed)
                     path.with_suffix(".part").write_text(json.dumps(result))
                     path.with_suffix(".part").replace(path)
-                run = {"set": name, "method": method, "budget": budget, "split": seed}
+                run = {"set": name, "method": method, "budget": label, "split": seed}
                 rows.append(run | json.loads(path.read_text()))
     return pd.DataFrame(rows, columns=[*rows[0].keys() | {"log_loss", "calibration"}])
 
 
 def summary(table):
     """A row for each set, method and budget. `common` is the error on the splits that all share."""
-    n_common = table["set"].map(lambda name: len(runs(name, "rbf")))
-    table = table.assign(common=table["error"].where(table["split"] < n_common))
+    is_common = table["split"] < table["set"].map(n_common_splits)
+    means = ["ops", "n_bytes", "seconds", "error", "common", "log_loss", "calibration"]
     return (
-        table.groupby(["set", "method", "budget"], sort=False)
-        .agg(
-            splits=("split", "count"),
-            ops=("ops", "mean"),
-            degrees=("degree", lambda d: ", ".join(f"{x:.0f}" for x in sorted(set(d.dropna())))),
-            error=("error", "mean"),
-            spread=("error", "sem"),
-            common=("common", "mean"),
-            log_loss=("log_loss", "mean"),
-            calibration=("calibration", "mean"),
-        )
+        table.assign(common=table["error"].where(is_common))
+        .groupby(["set", "method", "budget"], sort=False)
+        .agg(splits=("split", "count"), spread=("error", "sem"), **{m: (m, "mean") for m in means})
         .reset_index()
     )
 
 
 def report(means):
     def shown(value, digits):
-        return "" if np.isnan(value) else f"{value:.{digits}f}"
+        return "" if np.isnan(value) else f"{value:,.{digits}f}"
 
-    header = ["method", "budget", "operations", "degree", "splits", "error %", "± s.e."]
+    header = ["method", "budget", "operations", "bytes", "splits", "error %", "± s.e."]
     for name, rows in means.groupby("set", sort=False):
         print(f"\n### {name}\n")
         print_table(
-            [*header, "common splits %", "log loss", "ECE %"],
+            [*header, "common splits %", "log loss", "ECE %", "fit, CPU s"],
             [
                 [
-                    *(NAMES[r.method], r.budget, f"{r.ops:,.0f}", r.degrees, r.splits),
+                    *(NAMES[r.method], r.budget.replace("+", ", ") + " bytes" * ("+" in r.budget)),
+                    *(shown(r.ops, 0), shown(r.n_bytes, 0), r.splits),
                     *(shown(r.error, 2), shown(r.spread, 2), shown(r.common, 2)),
-                    *(shown(r.log_loss, 3), shown(r.calibration, 2)),
+                    *(shown(r.log_loss, 3), shown(r.calibration, 2), shown(r.seconds, 0)),
                 ]
                 for r in rows.itertuples()
             ],
@@ -143,21 +167,24 @@ def plot(means, path):
 
     styles = {
         "refined": {"color": "C0", "marker": "o", "linewidth": 2.5, "zorder": 3},
-        "random": {"color": "C9", "marker": ".", "linestyle": ":"},
         "paper": {"color": "C2", "marker": "."},
-        "mlp": {"color": "C1", "marker": "."},
-        "nystroem": {"color": "C4", "marker": "."},
+        "relu": {"color": "C1", "marker": "x", "zorder": 4},
+        "trees": {"color": "C4", "marker": "."},
         "rbf": {"color": "C3", "marker": "s", "linestyle": ""},
-        "poly": {"color": "C5", "marker": "D", "linestyle": ""},
     }
     n_sets = means["set"].nunique()
     figure, axes = plt.subplots(
-        1, n_sets, figsize=(3.2 * n_sets, 3.9), layout="constrained", squeeze=False
+        1, n_sets, figsize=(2.8 * n_sets, 3.9), layout="constrained", squeeze=False
     )
     for ax, (name, rows) in zip(axes.flat, means.groupby("set", sort=False), strict=True):
-        for method, curve in rows.sort_values("ops").groupby("method"):
+        is_routed = rows["budget"].str.contains("+", regex=False)
+        for point in rows[is_routed & (rows["method"] == "refined")].itertuples():
+            ax.plot(point.ops, point.common, "C0o", fillstyle="none", ms=9)
+            ax.annotate("routed", (point.ops, point.common), (7, -8), textcoords="offset points")
+        for method, curve in rows[~is_routed].sort_values("ops").groupby("method"):
             ax.plot(curve["ops"], curve["common"], label=NAMES[method], **styles[method])
-        ax.plot(BUDGETS[name][0], PAPER_ERRORS[name], "k*", ms=9, label="the paper, by its count")
+        if name in PAPER:
+            ax.plot(*PAPER[name], "k*", ms=9, label="the paper, by its count")
         ax.set(title=name, xscale="log", yscale="log", xlabel="multiply-adds per row")
         ticks = [t for t in (0.2, 0.3, 0.5, 1, 1.5, 2, 3, 5, 10, 20, 50) if t >= ax.get_ylim()[0]]
         ticks = [t for t in ticks if t <= ax.get_ylim()[1]]
@@ -165,13 +192,13 @@ def plot(means, path):
         ax.yaxis.set_minor_formatter(NullFormatter())
         ax.grid(alpha=0.25)
     axes[0, 0].set_ylabel("test error, %")
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     figure.savefig(path, dpi=100)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--sets", nargs="+", choices=BUDGETS, default=list(BUDGETS))
+    parser.add_argument("--sets", nargs="+", choices=TIGHT, default=list(TIGHT))
     parser.add_argument("--methods", nargs="+", choices=NAMES, default=list(NAMES))
     parser.add_argument("--plot", type=Path, default=RESULTS / "error-against-operations.png")
     arguments = parser.parse_args()

@@ -1,0 +1,69 @@
+"""A ReLU network with VCAClassifier's teacher, lessons, pruning, routing and count.
+
+It differs in having ReLU for the squares and the absolute values, and no pull towards vanishing.
+It too has a choice of starts: a small network, or a wide one that was first trained in full.
+"""
+
+from dataclasses import dataclass, replace
+from unittest.mock import patch
+
+import numpy as np
+from rivals import Fitted
+from scipy.special import softmax
+
+from vanishing._blocks import ArrayRows
+from vanishing._estimators.classifier import training_examples
+from vanishing._fitting.classifier import distil, fit, network, pruning, refine
+from vanishing._fitting.classifier.budget import Budget
+from vanishing._fitting.classifier.lessons import Lessons
+from vanishing._model.circuit import Circuit
+from vanishing._model.evaluate import evaluate
+
+
+class Relu(network.Dense):
+    def forward(self, inputs):
+        values = self.weights @ inputs + self.bias[..., None]
+        return values, values if self.activation is None else np.maximum(values, 0)
+
+    def backward(self, values, slopes):
+        if self.activation is not None:
+            slopes *= values > 0
+
+
+@dataclass
+class Model:
+    student: object
+
+    def predict_proba(self, X):
+        lessons = self.student.lessons
+        inputs = lessons.projection(np.eye(lessons.n_columns), np.zeros(lessons.n_columns))
+        scores = self.student.scores(evaluate(Circuit.of(inputs), X)).T
+        return softmax(scores + lessons.examples.prior_shift, axis=1)
+
+    def predict(self, X):
+        return self.predict_proba(X).argmax(axis=1)
+
+
+def relu_network(X, y, max_ops, max_bytes, seed):
+    students = []
+
+    def in_relu(teacher, budget, seed):
+        """Stands in for `distilled`. The teacher is trained before the layers are swapped."""
+        polynomials = teacher.network
+        wide = replace(teacher, learner=replace(teacher.learner, random_start=True))
+        with (
+            patch.object(refine, "Dense", Relu),
+            patch.object(refine, "_VANISHING", 0),
+            patch.object(pruning, "_VANISHING", 0),
+            patch.object(distil, "Lessons", lambda e, _, *rest: Lessons(e, polynomials, *rest)),
+        ):
+            students.append(distil.distilled(wide, budget, seed))
+        return students[-1]
+
+    examples, classes = training_examples(ArrayRows(X, y), None, seed)
+    with patch.object(fit, "distilled", in_relu), patch.object(fit, "_loss", lambda *_: -1):
+        model = fit.fit_classifier(examples, classes, Budget(max_ops, max_bytes or np.inf), seed)
+    # The circuit has the wrong activations, but the right weights and count.
+    (student,), circuit = students, model.circuit.astype(np.float32)
+    assert all(isinstance(layer, Relu) for layer in student.layers[:-1])
+    return Fitted(Model(student), circuit.n_ops, circuit.n_bytes)

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, Self
 
+import numpy as np
 from sklearn.base import OutlierMixin
 
 from vanishing._equations.listing import checker, equations
@@ -9,30 +10,36 @@ from vanishing._equations.text import as_sympy, summary
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.law import NamedLaw, laws_of
 from vanishing._estimators.validation import map_rows, training_rows
-from vanishing._fitting.detector import fit_detector
+from vanishing._fitting.detector.fit import fit_detector
 from vanishing._model.detector import Detector
+from vanishing._model.mending import mender
 from vanishing._settings import check_setting, is_count, is_size, is_word
 from vanishing._typing import Array, Floats, Indices
 
 
 class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
-    """Flag the rows that break the polynomial relations which the training rows keep.
+    """Flag the rows that break the training rows' laws, or lie where they do not.
 
-    A row's score is minus a sum of squares: of every component up to degree 2, and of each equation
-    that `VCA` finds, all in units of their size on the training rows. Those may hold outliers.
+    The rows are covered by up to 64 ellipsoids. A row's score is minus its squared distance from the
+    nearest, and from each law that `VCA` finds. A tenth of the training rows may be outliers.
 
     Parameters
     ----------
     contamination : float in (0, 0.5] or "auto", default="auto"
-        The share of the training rows to flag. "auto" flags those whose scores stand clear of the
-        rest, and at least 1 in 200.
+        The share of new rows like the training rows that `predict` flags, and the share of the
+        training rows that `fit_predict` flags. "auto" flags those that stand clear of the rest, and
+        at least 1 in 100 new rows.
     max_degree : int or None, default=None
         The highest degree of an equation. None means 6.
+    max_ops : int or None, default=None
+        The most multiply-adds that scoring one row may take. The score is then in float32.
 
     Attributes
     ----------
     offset_ : float
         Rows that score lower are outliers.
+    n_ops_ : int
+        Every multiply-add from one raw row to its score.
 
     Examples
     --------
@@ -50,11 +57,19 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
     array([[ True]])
     """
 
+    #: As on `LocalOutlierFactor`, this tells scikit-learn that the threshold is set for new rows.
+    novelty = True
+
     def __init__(
-        self, contamination: float | Literal["auto"] = "auto", *, max_degree: int | None = None
+        self,
+        contamination: float | Literal["auto"] = "auto",
+        *,
+        max_degree: int | None = None,
+        max_ops: int | None = None,
     ) -> None:
         self.contamination = contamination
         self.max_degree = max_degree
+        self.max_ops = max_ops
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what ordinary rows look like.
@@ -64,13 +79,26 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
         X : array-like or sparse matrix of shape (n_rows, n_columns)
         y : ignored
         """
-        given, degree = self.contamination, self.max_degree
+        given, degree, ops = self.contamination, self.max_degree, self.max_ops
         share = float(given) if is_size(given) else None
         valid = is_word(given, "auto") or (share is not None and 0 < share <= 0.5)
         check_setting("contamination", given, valid, "'auto' or a number in (0, 0.5]")
         check_setting("max_degree", degree, degree is None or is_count(degree), "None or 1, 2, ...")
-        self._model = fit_detector(training_rows(self, X), share, degree)
+        check_setting("max_ops", ops, ops is None or is_count(ops), "None or 1, 2, ...")
+        rows = training_rows(self, X)
+        self._model = fit_detector(rows, self._names, share, degree, ops)
         return self
+
+    def fit_predict(self, X: Any, y: Any = None) -> Indices:
+        """Fit, and give -1 to the `contamination` of these rows that score lowest and 1 to others.
+
+        With "auto" it gives what `predict` does.
+        """
+        margins = np.asarray(self.fit(X).decision_function(X))
+        if self.contamination == "auto":
+            return np.where(margins < 0, -1, 1)
+        count = max(round(float(self.contamination) * len(margins)), 1) % len(margins)
+        return np.where(margins < np.partition(margins, count)[count], -1, 1)
 
     def score_samples(self, X: Any) -> Floats:
         """How ordinary each row is, of shape (n_rows,). Lower is stranger."""
@@ -94,6 +122,21 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
         An outlier may break none: it can lie on the shape, but beyond all the training rows.
         """
         return map_rows(self, X, checker(self._fitted.ideal).broken)
+
+    def blame(self, X: Any) -> Indices:
+        """For each row, the index of the one column that, set free, would mend it.
+
+        It is -1 for an ordinary row, where no one column would do, and where several would.
+        """
+        return map_rows(self, X, self._fitted.blame)
+
+    def impute(self, X: Any) -> Floats:
+        """A copy of `X` as an array, with NaN filled where the laws determine the value."""
+        return map_rows(self, X, mender(self._fitted.ideal).impute, allow_gaps=True)
+
+    @property
+    def n_ops_(self) -> int:
+        return self._fitted.score_circuit.n_ops
 
     @property
     def laws_(self) -> list[NamedLaw]:

@@ -69,7 +69,9 @@ def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
     return ArrayRows(X, y)
 
 
-def map_rows(estimator: BaseEstimator, X: Any, function: Callable[[Matrix], Array]) -> Array:
+def map_rows(
+    estimator: BaseEstimator, X: Any, function: Callable[[Matrix], Array], allow_gaps: bool = False
+) -> Array:
     """Validate the `X` given to a fitted estimator, and apply a function that works row by row.
 
     On Dask input the result is a lazy Dask array, and `function` must pickle and accept no rows.
@@ -81,7 +83,7 @@ def map_rows(estimator: BaseEstimator, X: Any, function: Callable[[Matrix], Arra
         return function(X)
     columns = list(getattr(X, "columns", ()))
     if columns == list(getattr(estimator, "feature_names_in_", columns)):
-        _check_frame(estimator, X)  # Otherwise the names are the fault to be told.
+        _check_frame(estimator, X, allow_gaps)  # Otherwise the names are the fault to be told.
     return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
 
 
@@ -96,7 +98,7 @@ def _is_plainly_valid(estimator: BaseEstimator, X: Any) -> bool:
     )
 
 
-def _check_frame(estimator: BaseEstimator, X: Any) -> None:
+def _check_frame(estimator: BaseEstimator, X: Any, allow_gaps: bool = False) -> None:
     """Name the columns of a data frame that cannot be used. NumPy's errors would not."""
     if not isinstance(X, pd.DataFrame):
         return
@@ -106,7 +108,7 @@ def _check_frame(estimator: BaseEstimator, X: Any) -> None:
             f"These columns of X are not numbers: {names}. Leave them out, as "
             "X.select_dtypes('number') does, or convert them."
         )
-    if get_tags(estimator).input_tags.allow_nan:
+    if allow_gaps or get_tags(estimator).input_tags.allow_nan:
         return
     if (gaps := X.isna().to_numpy().any(axis=0)).any():
         raise InputError(

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from vanishing._export import c_templates as templates
 from vanishing._export.program import Entry
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.steps import Absolute, Linear, Products, Step
+from vanishing._model.steps import Absolute, Linear, Minimum, Products, Step
 from vanishing._model.storage import SparseRows, as_selector, index_table
 from vanishing._model.tree import Tree
 from vanishing._typing import Array, Floats, Indices
@@ -108,6 +108,10 @@ class _CircuitFunction(Function):
                 absolute = "fabsf" if self._real == "float" else "fabs"
                 index = self._index("inputs", step.inputs)
                 self._loop(step.size, f"{target} = {absolute}(v[{index}]);")
+            case Minimum():
+                value, least = f"v[{self._index('inputs', step.inputs)}]", f"v[{start}]"
+                self._body.append(f"{least} = v[{step.inputs[0]}];")
+                self._loop(len(step.inputs), f"{least} = {value} < {least} ? {value} : {least};")
             case Linear() if isinstance(run := as_selector(step.inputs), slice):
                 self._linear(start, offset("v", run.start), step.weights, step.bias, step.sparse)
             case Linear():

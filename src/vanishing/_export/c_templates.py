@@ -134,7 +134,7 @@ $real vanishing_score(const $real *x)
 
 int vanishing_is_outlier(const $real *x)
 {
-    return !((double)vanishing_score(x) >= VANISHING_OFFSET);
+    return !(vanishing_score(x) >= ($real)VANISHING_OFFSET);
 }
 """),
 )

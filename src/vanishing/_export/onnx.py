@@ -13,7 +13,7 @@ from vanishing._errors import import_extra
 from vanishing._export.program import Entry, Program, program_of
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.kinds import Model
-from vanishing._model.steps import Absolute, Linear, Products
+from vanishing._model.steps import Absolute, Linear, Minimum, Products
 from vanishing._model.tree import Tree
 from vanishing._typing import Array, Floats, Indices
 
@@ -131,6 +131,13 @@ def _evaluate(graph: _Graph, circuit: Circuit | Tree, x: str) -> str:
                 parts.append(graph.node("Mul", read(step.left), read(step.right)))
             case Absolute():
                 parts.append(graph.node("Abs", read(step.inputs)))
+            case Minimum():
+                # ReduceMin may pass over NaN, so the first input adds either 0 or that.
+                least, first = (
+                    graph.node("ReduceMin", read(step.inputs), axes=[0]),
+                    read(step.inputs[:1]),
+                )
+                parts.append(graph.node("Add", least, graph.node("Sub", first, first)))
     return read(circuit.outputs)
 
 

@@ -10,7 +10,7 @@ from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.ideal import ClassIdeals
 from vanishing._model.kinds import Model
-from vanishing._model.steps import Absolute, Linear, Products
+from vanishing._model.steps import Absolute
 from vanishing._model.tree import Tree, projections_of
 from vanishing._typing import Array, Floats, Indices
 
@@ -48,8 +48,9 @@ def program_of(model: Model) -> Program:
             "The model has no polynomial, so there is nothing to export. "
             "Fit it to rows that keep a law, or give a larger tol or max_degree."
         )
+    if isinstance(model, Classifier) or circuits[0].dtype == np.float32:
+        _warn_if_float32_is_coarse(projections_of(circuits[0]))
     if isinstance(model, Classifier):
-        _warn_if_float32_is_coarse(projections_of(model.circuit))
         return Program(circuits, classes=model.classes)
     return Program(circuits, offset=float(model.offset) if isinstance(model, Detector) else None)
 
@@ -91,16 +92,10 @@ def _circuits(model: Model) -> tuple[Circuit | Tree, ...]:
     if isinstance(model, ClassIdeals):
         circuits = [each.circuit.then(Absolute(each.circuit.outputs)) for each in model.ideals]
     elif isinstance(model, Detector):
-        circuits = [_minus_sum_of_squares(model.circuit)]
+        circuits = [model.score_circuit]
     else:
         circuits = [model.circuit]
     return tuple(circuit.pruned() for circuit in circuits if circuit.n_outputs)
-
-
-def _minus_sum_of_squares(circuit: Circuit) -> Circuit:
-    squares = circuit.then(Products(circuit.outputs, circuit.outputs))
-    minus_ones = np.full((1, len(squares.outputs)), -1, circuit.dtype)
-    return squares.then(Linear(squares.outputs, minus_ones, np.zeros(1, circuit.dtype)))
 
 
 def _warn_if_float32_is_coarse(projections: list[Projection]) -> None:

@@ -167,12 +167,19 @@ class Law:
 
     def is_broken(self, X: Array) -> Array:
         """Whether each row is too far off for noise. False where it has a gap in these columns."""
-        precision = max(self.precision, float(np.finfo(np.result_type(X.dtype, np.float32)).eps))
         with np.errstate(all="ignore"):
-            scaled = self.expression.scaled(X)
-            values, gradient = self.expression.linearised(scaled)
-            errors = _ROUNDINGS * precision * np.abs(scaled) + _FINEST * self.extent[:, None]
-            allowed = self.limit * np.sqrt(self.noise.in_value(scaled, gradient))
-            allowed += np.sum(np.abs(gradient) * errors, axis=0)
+            values, _, allowed = self.linearised(X, X.dtype)
             holds = (np.abs(values) <= allowed) & (allowed < np.inf)
-        return ~holds & ~np.isnan(scaled).any(axis=0)
+        return ~holds & ~np.isnan(X.T[self.columns]).any(axis=0)
+
+    def linearised(self, X: Array, dtype: np.dtype[np.generic]) -> tuple[Floats, Floats, Floats]:
+        """The centred expression's values and gradient, and the largest values that keep the law.
+
+        `dtype` is the type in which the rows were stored.
+        """
+        precision = max(self.precision, float(np.finfo(np.result_type(dtype, np.float32)).eps))
+        scaled = self.expression.scaled(X)
+        values, gradient = self.expression.linearised(scaled)
+        errors = _ROUNDINGS * precision * np.abs(scaled) + _FINEST * self.extent[:, None]
+        allowed = self.limit * np.sqrt(self.noise.in_value(scaled, gradient))
+        return values, gradient, allowed + np.sum(np.abs(gradient) * errors, axis=0)

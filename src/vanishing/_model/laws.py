@@ -45,10 +45,14 @@ class Laws:
     spectra: tuple[Spectrum, ...]
     #: None unless the rows came in groups.
     conserved: tuple[Law, ...] | None = None
+    #: The lowest and the highest of each column's usual values, as two rows.
+    bounds: Floats | None = None
 
     def __post_init__(self) -> None:
         check_floats("units", self.column_units, (None,))
         require((self.column_units > 0).all(), "its units are not positive")
+        if self.bounds is not None:
+            check_floats("bounds", self.bounds, (2, len(self.column_units)))
         check_indices("hilbert_function", self.hilbert_function)
         for law in self.laws + (self.conserved or ()):
             check_indices("columns", law.columns, below=len(self.column_units))

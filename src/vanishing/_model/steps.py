@@ -150,4 +150,40 @@ class Absolute:
         return Absolute(renumbered[self.inputs[kept]])
 
 
-Step: TypeAlias = Linear | Products | Absolute
+@dataclass(frozen=True, eq=False)
+class Minimum:
+    """``min(values[inputs])``: one value, or none if there are no inputs."""
+
+    inputs: Indices
+
+    def __post_init__(self) -> None:
+        check_indices("inputs", self.inputs)
+
+    @property
+    def size(self) -> int:
+        return min(len(self.inputs), 1)
+
+    @property
+    def n_ops(self) -> int:
+        return len(self.inputs) - self.size
+
+    @property
+    def n_bytes(self) -> int:
+        return index_bytes(self.inputs)
+
+    def apply(self, tape: Floats, out: Floats) -> None:
+        out[:] = tape[self.inputs].min(axis=0, initial=np.inf)
+
+    def differentiate(self, tape: Floats, tangents: Floats, out: Floats) -> None:
+        if self.size:
+            least = self.inputs[tape[self.inputs].argmin(axis=0)]
+            out[:, 0] = tangents[:, least, np.arange(len(least))]
+
+    def reads(self, kept: Array) -> Indices:
+        return self.inputs if kept.any() else self.inputs[:0]
+
+    def restricted(self, kept: Array, renumbered: Indices) -> "Minimum":
+        return Minimum(renumbered[self.reads(kept)])
+
+
+Step: TypeAlias = Linear | Products | Absolute | Minimum

@@ -27,7 +27,12 @@ SHARE, ROBUST_SHARE = 0.8, 0.55
 
 
 def discover(
-    rows: Rows, max_degree: int | None = None, *, robust: bool = False, grouped: bool = False
+    rows: Rows,
+    max_degree: int | None = None,
+    *,
+    robust: bool = False,
+    grouped: bool = False,
+    max_linked: int | None = None,
 ) -> Laws:
     """The laws of `rows` and, if their labels are groups, the quantities that those conserve."""
     drawn, head, order = draw_with_head(rows, grouped=grouped)
@@ -41,7 +46,7 @@ def discover(
         # The matrices are small, and threads would only wait for each other.
         # A hopeless form may overflow on its way to being turned down.
         with borrowed_blas_threads(), np.errstate(all="ignore"):
-            chosen, constant, scope = _search(table, groups, max_degree)
+            chosen, constant, scope = _search(table, groups, max_degree, max_linked)
             found = [_measured(each, is_so, sources, drawn) for each, is_so in chosen.items()]
             quantities += [finished(each, sources) for each in constant]
         laws += [law for law in found if law.share >= share]
@@ -55,6 +60,7 @@ def discover(
         summary.hilbert_function(laws, rows.n_columns, max_degree or DEFAULT_DEGREE),
         summary.spectra(laws, drawn.X, rows.dtype, units),
         tuple(quantities) if grouped else None,
+        summary.bounds(drawn.X),
     )
 
 
@@ -75,13 +81,13 @@ def _rank(law: Law) -> tuple[float, ...]:
 
 
 def _search(
-    table: Table, groups: Indices | None, max_degree: int | None
+    table: Table, groups: Indices | None, max_degree: int | None, max_linked: int | None
 ) -> tuple[dict[Candidate, bool], list[Candidate], Scope]:
     """The laws with whether each is independent, the conserved quantities, and the scope."""
     constant = [] if groups is None else conserved.quantities(table, groups, max_degree)
     if groups is not None and (highest := conserved.highest_law(constant, groups)):
         max_degree = min(max_degree or highest, highest) if highest < DEFAULT_DEGREE else max_degree
-    search = Search(table, max_degree)
+    search = Search(table, max_degree, max_linked)
     chosen = search.laws()
     chosen |= dict.fromkeys(flat(table, list(chosen)), True)
     return chosen, conserved.beyond(constant, list(chosen)), search.scope()

@@ -26,16 +26,18 @@ _IMPROVABLE = np.log(3)
 class Search:
     """One search of a table."""
 
-    def __init__(self, table: Table, max_degree: int | None) -> None:
+    def __init__(self, table: Table, max_degree: int | None, max_linked: int | None = None) -> None:
+        """A set of more than `max_linked` linked columns is passed over."""
         self._table, self._dense_degree = table, max_degree or DEFAULT_DEGREE
         self._pool = Pool(table, linked_columns(table), max_degree or MAX_POWER * MAX_FACTORS)
+        self._too_large = [each for each in self._pool.blocks if len(each) > (max_linked or np.inf)]
         self._outcomes: dict[tuple[int, ...], Outcome] = {}
 
     def laws(self) -> dict[Candidate, bool]:
         """The chosen laws, and whether each is independent of the others."""
         everything = tuple(range(self._table.n_columns))
         blocks = [everything] if len(everything) <= 3 else self._pool.blocks
-        for block in blocks:
+        for block in (each for each in blocks if each not in self._too_large):
             self.dense_candidates(block)
             if not _explains(self._outcomes[block], block):
                 self._search_sparsely(block)
@@ -59,8 +61,9 @@ class Search:
         """It names the set of columns whose search stopped at the lowest degree."""
         n_rows, outcomes = self._table.X.shape[1], self._outcomes
         n_passed_over = sum(max(len(block) - MAX_TARGETS, 0) for block in outcomes)
+        n_passed_over += sum(map(len, self._too_large))
         if not outcomes:
-            return Scope(n_rows, self._dense_degree, 0, StopReason.MAX_DEGREE)
+            return Scope(n_rows, self._dense_degree, 0, StopReason.MAX_DEGREE, n_passed_over)
         block = min(outcomes, key=lambda b: (outcomes[b].reason == "complete", outcomes[b].degree))
         return Scope(
             n_rows, outcomes[block].degree, len(block), outcomes[block].reason, n_passed_over

@@ -66,3 +66,14 @@ def hilbert_function(laws: list[Law], n_columns: int, max_degree: int) -> Indice
         ]
     end = next((k for k, each in enumerate(counts) if not 0 < each < 2**63), len(counts))
     return np.array(counts[:end], np.int64)
+
+
+def bounds(X: Floats) -> Floats:
+    """The range of each column's values but for the outermost hundredth. Zero if it has none."""
+    present = (column[~np.isnan(column)] for column in X.T)
+    return np.array(
+        [
+            np.quantile(each if len(each) else [0.0], [0.01, 0.99], method="nearest")
+            for each in present
+        ]
+    ).T

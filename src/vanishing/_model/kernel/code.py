@@ -13,13 +13,13 @@ values, and one value of the circuit takes as many of those as there are rows in
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from vanishing._model.checks import check_indices, require
 from vanishing._model.circuit import Circuit
-from vanishing._model.steps import Absolute, Linear, Products, Step
+from vanishing._model.steps import Absolute, Linear, Minimum, Products, Step
 from vanishing._typing import Array, Floats, Indices
 
 
@@ -33,6 +33,8 @@ class Operation(IntEnum):
     PRODUCTS = 3
     #: One place for each value.
     ABSOLUTE = 4
+    #: The places of which one value is the least.
+    MINIMUM = 5
 
 
 class Activation(IntEnum):
@@ -94,6 +96,9 @@ class Code:
                     words += [[Operation.PRODUCTS, target, step.size], places(pairs, start)]
                 case Absolute():
                     words += [[Operation.ABSOLUTE, target, step.size], places(step.inputs, start)]
+                case Minimum():
+                    count = len(step.inputs)
+                    words += [[Operation.MINIMUM, target, count], places(step.inputs, start)]
                 case _:
                     groups = list(_groups(step, 1 if step.sparse else layout.group))
                     operation = Operation.SPARSE if step.sparse else Operation.DENSE
@@ -112,6 +117,9 @@ class Code:
         return cls(all_words, np.concatenate(numbers).astype(circuit.dtype), entry, tape_size)
 
 
+_Other: TypeAlias = Products | Absolute | Minimum
+
+
 class _Sums(NamedTuple):
     """A `Linear` step, or the projection, whose inputs are the columns just before value 0."""
 
@@ -125,7 +133,7 @@ class _Sums(NamedTuple):
         return len(self.bias)
 
 
-def _fused_steps(circuit: Circuit) -> Iterator[tuple[_Sums | Products | Absolute, Activation, int]]:
+def _fused_steps(circuit: Circuit) -> Iterator[tuple[_Sums | _Other, Activation, int]]:
     """Each step with its activation, and the number of the first value that they give."""
     first, steps = circuit.projection, circuit.steps
     inputs = [np.arange(-len(first.columns), 0), *(step.inputs for step in steps)]
@@ -133,7 +141,7 @@ def _fused_steps(circuit: Circuit) -> Iterator[tuple[_Sums | Products | Absolute
     for number, step in enumerate([first, *steps]):
         if activation:  # The step before has done this one's work.
             activation = Activation.NONE
-        elif isinstance(step, Products | Absolute):
+        elif isinstance(step, _Other):
             yield step, activation, start
         else:
             values = start + np.arange(step.size)
@@ -147,7 +155,7 @@ def _fused_steps(circuit: Circuit) -> Iterator[tuple[_Sums | Products | Absolute
 
 def _activation(step: Step, values: Indices) -> Activation:
     """What `step` does to each of `values`, if that is all it does."""
-    if isinstance(step, Linear) or not np.array_equal(step.inputs[: step.size], values):
+    if isinstance(step, Linear | Minimum) or not np.array_equal(step.inputs[: step.size], values):
         return Activation.NONE
     if isinstance(step, Absolute):
         return Activation.ABSOLUTE

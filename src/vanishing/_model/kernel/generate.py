@@ -151,6 +151,8 @@ class _Kernel:
                 size, activation = group if operation is Operation.DENSE else 1, self._word()
                 with b.loop(count):
                     self._sums(b.take(targets, size * n_lanes), size, activation)
+            elif operation is Operation.MINIMUM:
+                self._minimum(b.load(targets), count)
             else:
                 with b.loop(count):
                     self._elementwise(operation, b.take(targets, n_lanes))
@@ -164,6 +166,16 @@ class _Kernel:
             values = [b.read(b.at(place, lane), self._width) for place in places]
             result = b.fmul(*values) if len(values) == 2 else b.intrinsic("fabs", *values)
             b.write(result, b.at(target, lane))
+
+    def _minimum(self, target: Value, count: Value) -> None:
+        b, places = self._b, self._b.load(self._words)
+        with b.loop(SIZE(self._n_lanes), self._width) as lane:
+            b.store(places, self._words)
+            least = b.variable(b.repeated(self._real(np.inf), self._width))
+            with b.loop(count):
+                values = b.read(b.at(self._place(), lane), self._width)
+                b.store(b.intrinsic("minimum", values, b.load(least)), least)
+            b.write(b.load(least), b.at(target, lane))
 
     def _sums(self, target: Value, size: int, activation: Value) -> None:
         """Compute a group of `size` values, with as many sums in registers as there is room for."""

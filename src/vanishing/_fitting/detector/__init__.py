@@ -1,0 +1,1 @@
+"""From ordinary rows to a `Detector`. `fit` is the entry, and docs/outliers.md the account."""

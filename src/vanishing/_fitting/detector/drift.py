@@ -1,0 +1,36 @@
+"""Warn of rows that drift. The threshold holds only for new rows that are like the old ones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vanishing._blocks import Rows
+from vanishing._errors import warn
+from vanishing._fitting.detector.pieces import Pieces, Size
+from vanishing._fitting.detector.screening import is_wild
+from vanishing._typing import Floats
+
+_FEWEST_ROWS, _MOST_ROWS = 180, 3000
+#: The rows drift if a threshold that flags the first share of earlier rows flags the second later.
+_NOMINAL, _ALARMING = 0.05, 0.25
+
+
+def warn_of_drift(rows: Rows, n_rows: int, spare_ranges: Floats, names: Sequence[str]) -> None:
+    """Fit on every other row of the first two thirds, and score the last third."""
+    if n_rows < _FEWEST_ROWS:
+        return
+    step = -(-n_rows // _MOST_ROWS)
+    X = rows.reduce(lambda block: block.X[::step].copy(), lambda *parts: np.concatenate(parts))
+    X = X[~is_wild(X)]
+    earlier, later = np.split(X, [2 * len(X) // 3])
+    known = earlier[::2]
+    pieces = Pieces.fitted(known, Size.within(np.inf, *known.shape), spare_ranges)
+    limit = np.quantile(pieces.strangeness(earlier[1::2]), 1 - _NOMINAL)
+    if (share := np.mean(pieces.strangeness(later) > limit)) > _ALARMING:
+        shifts = np.abs(later.mean(axis=0) - earlier.mean(axis=0)) / spare_ranges
+        warn(
+            f"The rows drift, most of all in {names[int(shifts.argmax())]!r}: a detector fitted on "
+            f"the first two thirds to flag {_NOMINAL:.0%} flags {share:.0%} of the last third. "
+            "Expect more alarms than contamination says. Leave out columns that count up, and "
+            "train on rows that cover every state. If the rows are merely sorted, shuffle them."
+        )

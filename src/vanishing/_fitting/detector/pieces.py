@@ -1,0 +1,156 @@
+"""Cover the rows with ellipsoids, and score a row by the one that it is least far outside of.
+
+Each piece's thin directions are its linear vanishing components. Many small pieces follow a curved
+shape, and keep the gaps between clusters empty.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.cluster import kmeans_plusplus
+from sklearn.utils.extmath import randomized_svd
+
+from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.steps import Linear, Minimum, Products
+from vanishing._typing import Floats, Indices
+
+_MAX_PIECES, _ROWS_PER_PIECE = 64, 20
+_MAX_DIRECTIONS = 48
+#: Under a budget, directions are given up until there is room for this many pieces.
+_FEWEST_PIECES = 12
+#: A piece's covariance is shrunk towards the pooled one, which counts as this many rows.
+_PRIOR_ROWS = 10
+#: Added to every variance, as a share of an average column's.
+_RIDGE = 0.01
+#: The weights in the score of the squared distance from the centre of all rows, and of the
+#: logarithm of a piece's share of them. Its volume has none: each is judged by its own spread.
+_DISTANCE, _SHARE = 0.5, -6.0
+_LLOYD_STEPS = 8
+
+
+class Size(NamedTuple):
+    """The pieces lie in the leading directions. In all the others together the rows are a ball."""
+
+    n_pieces: int
+    n_directions: int
+
+    @classmethod
+    def within(cls, ops: float, n_rows: int, n_columns: int) -> "Size":
+        """The size that suits the rows and `ops`, or else the smallest there is."""
+        wanted = int(np.clip(n_rows // _ROWS_PER_PIECE, 1, _MAX_PIECES))
+        for n_directions in range(min(n_columns, _MAX_DIRECTIONS, n_rows), 0, -1):
+            counts = range(wanted, min(wanted, _FEWEST_PIECES, n_directions) - 1, -1)
+            for size in (cls(count, n_directions) for count in counts):
+                if size.n_ops(n_columns) <= ops:
+                    return size
+        return cls(1, 1)
+
+    def n_ops(self, n_columns: int) -> int:
+        """A bound on those of `Pieces.circuit`."""
+        count, width = self
+        front = 2 * n_columns
+        if width < n_columns:
+            front += width * n_columns + 2 * (n_columns + width)
+        return front + count * (width * (width + 1) // 2 + 2 * width + 1) + 1
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """With ``z = (x - center) / scale`` and ``u = basis @ z``, a row's strangeness is
+
+    ``min(|factors[k] @ (u - means[k])|**2 + costs[k]) + remainder * (|z|**2 - |u|**2)``.
+    """
+
+    center: Floats
+    scale: Floats
+    basis: Floats
+    means: Floats
+    #: Triangular, which halves the operations.
+    factors: Floats
+    costs: Floats
+    remainder: float
+
+    @classmethod
+    def fitted(cls, X: Floats, size: Size, spare_ranges: Floats) -> "Pieces":
+        """`spare_ranges` stand in for the ranges of columns that are constant in `X`."""
+        center, ranges = X.mean(axis=0), np.ptp(X, axis=0)
+        scale = np.where(ranges > 0, ranges, spare_ranges)
+        Z = (X - center) / scale
+        spread = float(np.sqrt(np.mean(Z**2))) or 1.0
+        Z /= spread
+        basis, remainder = np.eye(X.shape[1]), 0.0
+        if size.n_directions < X.shape[1]:
+            basis = randomized_svd(Z, size.n_directions, random_state=0)[2]
+            left = np.sum(Z**2) - np.sum((Z @ basis.T) ** 2)
+            remainder = _DISTANCE + 1 / (left / len(Z) / (X.shape[1] - len(basis)) + _RIDGE)
+        U = Z @ basis.T
+        return cls(center, scale * spread, basis, *_ellipsoids(U, _clusters(U, size)), remainder)
+
+    def strangeness(self, X: Floats) -> Floats:
+        Z = (X - self.center) / self.scale
+        U = Z @ self.basis.T
+        parts = zip(self.means, self.factors, self.costs, strict=True)
+        own = [_squared((U - mean) @ factor.T) + cost for mean, factor, cost in parts]
+        return np.min(own, axis=0) + self.remainder * (_squared(Z) - _squared(U))
+
+    def circuit(self) -> Circuit:
+        """Its outputs add up to `strangeness`."""
+        (count, width), n_columns = self.means.shape, len(self.center)
+        first = np.vstack([self.basis, np.eye(n_columns)]) if self.remainder else self.basis
+        columns, zeros = np.arange(n_columns), np.zeros(len(first))
+        circuit = Circuit.of(
+            Projection(n_columns, columns, first / self.scale, zeros, self.center, sparse=True)
+        )
+        coordinates, outputs = circuit.outputs, []
+        if self.remainder:
+            circuit = circuit.then(Products(coordinates, coordinates))
+            signs = np.where(coordinates < width, -1.0, 1.0)[None]
+            circuit = circuit.then(Linear(circuit.outputs, self.remainder * signs, np.zeros(1)))
+            outputs.append(circuit.outputs)
+        bias = -np.einsum("kij,kj->ki", self.factors, self.means).ravel()
+        forms = Linear(coordinates[:width], self.factors.reshape(-1, width), bias, sparse=True)
+        circuit = circuit.then(forms)
+        circuit = circuit.then(Products(circuit.outputs, circuit.outputs))
+        sums = np.repeat(np.eye(count), width, axis=1)
+        circuit = circuit.then(Linear(circuit.outputs, sums, self.costs, sparse=True))
+        circuit = circuit.then(Minimum(circuit.outputs))
+        return circuit.with_outputs(np.concatenate([*outputs, circuit.outputs]))
+
+
+def _clusters(U: Floats, size: Size) -> Indices:
+    """k-means, with its clusters numbered without gaps. scikit-learn's varies with the threads."""
+    means = kmeans_plusplus(U, min(size.n_pieces, len(U)), random_state=0)[0]
+    for _ in range(_LLOYD_STEPS):
+        labels = np.unique((_squared(means) - 2 * U @ means.T).argmin(axis=1), return_inverse=True)[
+            1
+        ]
+        means = _means(U, labels)
+    return labels
+
+
+def _ellipsoids(U: Floats, labels: Indices) -> tuple[Floats, Floats, Floats]:
+    """Each piece's mean, factor and cost, with the distance from the centre folded into them."""
+    means, counts, identity = _means(U, labels), np.bincount(labels), np.eye(U.shape[1])
+    residuals = U - means[labels]
+    pooled = residuals.T @ residuals / max(len(U) - len(counts), 1)
+    scatters = np.array([(own := residuals[labels == k]).T @ own for k in range(len(counts))])
+    covariances = (scatters + _PRIOR_ROWS * pooled) / (counts - 1 + _PRIOR_ROWS)[:, None, None]
+    covariances += _RIDGE * identity
+    precisions = np.linalg.inv(covariances)
+    # Completing the square: (u - m)' P (u - m) + d u'u = (u - c)' (P + d I) (u - c) + d m'c.
+    forms = precisions + _DISTANCE * identity
+    centres = np.linalg.solve(forms, precisions @ means[:, :, None])[:, :, 0]
+    costs = _SHARE * np.log(counts / counts.max())
+    costs += _DISTANCE * np.sum(means * centres, axis=1)
+    return centres, np.linalg.cholesky(forms).mT, costs
+
+
+def _means(U: Floats, labels: Indices) -> Floats:
+    return (
+        np.column_stack([np.bincount(labels, each) for each in U.T]) / np.bincount(labels)[:, None]
+    )
+
+
+def _squared(rows: Floats) -> Floats:
+    return np.einsum("ij,ij->i", rows, rows)

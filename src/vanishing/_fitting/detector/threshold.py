@@ -1,0 +1,41 @@
+"""The strangeness above which a row is an outlier, from scores that are out of sample."""
+
+import numpy as np
+
+from vanishing._typing import Array, Floats
+
+#: With no contamination given, this share of new ordinary rows is flagged.
+USUAL_SHARE = 0.01
+#: The largest so many scores tell how the tail goes on beyond them.
+_TAIL = 5
+
+
+def threshold(strangeness: Floats, repeats: Array, is_wild: Array, share: float | None) -> float:
+    """What `share` of new rows will exceed, or by default those that stand clear and a few more.
+
+    Wild rows are flagged even if they are more than that. They would otherwise hide all faults.
+    """
+    tame = strangeness[~is_wild], repeats[~is_wild]
+    if share is None:
+        lower, upper = np.quantile(np.sqrt(strangeness), [0.25, 0.75])
+        clear = float(upper + 3 * (upper - lower) + 1) ** 2  # Just beyond Tukey's outer fence.
+        return min(clear, exceeded_by(USUAL_SHARE, *tame))
+    share_wild = repeats[is_wild].sum() / repeats.sum()
+    return exceeded_by(max(share - share_wild, min(share, USUAL_SHARE) / 2), *tame)
+
+
+def exceeded_by(share: float, values: Floats, repeats: Array) -> float:
+    """A value that this share of new values exceed, on average over samples like these.
+
+    Of n values, the k-th largest is exceeded by k / (n + 1), whatever their distribution. Beyond the
+    largest the tail is taken to be exponential.
+    """
+    order = np.argsort(-values)
+    values, repeats = values[order], repeats[order]
+    rank = share * (repeats.sum() + 1)
+    if rank < 1:
+        tail = values[: _TAIL + 1]
+        return float(values[0] - np.log(rank) * np.sum(tail - tail[-1]) / _TAIL)
+    last = np.cumsum(repeats)
+    ranks = np.column_stack([last - repeats + 1, last]).ravel()
+    return float(np.interp(rank, ranks, np.repeat(values, 2)))

@@ -1,0 +1,169 @@
+"""Set columns free, and move them until a row keeps the laws: to fill a gap, or to find a fault."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vanishing._blocks import dense, require_finite, slices
+from vanishing._errors import InputError
+from vanishing._model.evaluate import require_columns
+from vanishing._model.ideal import Ideal
+from vanishing._model.law import LIMIT, Law
+from vanishing._model.laws import Laws
+from vanishing._typing import Array, Floats, Indices, Matrix
+
+#: Two explanations cannot be told apart unless their chi-squares differ by this: odds of 3 to 1.
+MARGIN = 2.2
+#: Newton's method starts from so many places in a column's range, to find each of the roots.
+_N_STARTS, _MAX_STEPS = 6, 40
+#: Roots that are nearer than this share of their column's range are the same.
+_SAME_ROOT = 1e-3
+_ROWS_AT_ONCE = 2048
+
+
+class Diagnosis(NamedTuple):
+    #: Whether each column could be the one that is wrong, of shape (n_rows, n_columns).
+    suspects: Array
+    #: The value that the laws give a row's only suspect. NaN if there is no one such value.
+    expected: Floats
+
+    @property
+    def blamed(self) -> Indices:
+        """Each row's only suspect, or -1."""
+        return np.where(self.suspects.sum(axis=1) == 1, self.suspects.argmax(axis=1), -1)
+
+
+def mender(model: Laws | Ideal) -> "Mender":
+    if not isinstance(model, Laws) or model.bounds is None:
+        raise InputError(
+            "Naming a wrong column and filling gaps need discovered laws, and this model has none: "
+            "it was given a tol, or saved by an earlier release. Fit it again without a tol."
+        )
+    return Mender(model, *model.bounds)
+
+
+@dataclass(frozen=True)
+class Mender:
+    model: Laws
+    low: Floats
+    high: Floats
+
+    def impute(self, X: Matrix) -> Floats:
+        """A copy of `X`, in which each gap that the laws determine is filled."""
+        return np.concatenate([self._imputed(block) for block in self._blocks(X)])
+
+    def blame(self, X: Matrix) -> Indices:
+        return np.concatenate([self._diagnosed(block).blamed for block in self._blocks(X)])
+
+    def diagnose(self, X: Matrix) -> Diagnosis:
+        return Diagnosis(
+            *map(np.concatenate, zip(*map(self._diagnosed, self._blocks(X)), strict=True))
+        )
+
+    def _blocks(self, X: Matrix) -> list[Array]:
+        require_columns(self.model.circuit, X)
+        return [X[part] for part in slices(X.shape[0], _ROWS_AT_ONCE)]
+
+    def _imputed(self, block: Matrix) -> Floats:
+        require_finite(X := dense(block).astype(np.float64), allow_gaps=True)
+        in_laws = np.zeros(X.shape[1], bool)
+        for law in self.model.laws:
+            in_laws[law.columns] = True
+        patterns, codes = np.unique(np.isnan(X) & in_laws, axis=0, return_inverse=True)
+        for code, pattern in enumerate(patterns):
+            if len(free := np.flatnonzero(pattern)):
+                rows = np.flatnonzero(codes.ravel() == code)
+                X[np.ix_(rows, free)] = self._solve(X[rows], free, block.dtype)[0]
+        return X
+
+    def _diagnosed(self, block: Matrix) -> Diagnosis:
+        require_finite(X := dense(block), allow_gaps=True)
+        laws = self.model.laws
+        costs, values = np.full(X.shape, np.inf), np.full(X.shape, np.nan)
+        broken = np.array([law.is_broken(X) for law in laws], bool).reshape(len(laws), len(X))
+        for column in {column for law in laws for column in law.columns.tolist()}:
+            holds_it = np.array([column in law.columns for law in laws])
+            # Only a column that is in every broken law can mend the row.
+            rows = np.flatnonzero(broken.any(axis=0) & ~broken[~holds_it].any(axis=0))
+            if len(rows):
+                found, cost = self._solve(X[rows].astype(np.float64), np.array([column]), X.dtype)
+                values[rows, column], costs[rows, column] = found[:, 0], cost
+        suspects = (costs < np.inf) & (costs <= costs.min(axis=1, keepdims=True) + MARGIN)
+        expected = np.take_along_axis(values, costs.argmin(axis=1)[:, None], axis=1)[:, 0]
+        return Diagnosis(suspects, np.where(suspects.sum(axis=1) == 1, expected, np.nan))
+
+    def _solve(
+        self, X: Floats, free: Indices, dtype: np.dtype[np.generic]
+    ) -> tuple[Floats, Floats]:
+        """The best values of the `free` columns, and each row's chi-square with them.
+
+        A value is NaN unless all good solutions agree on it. The chi-square is infinite if a law
+        that holds a free column is still broken.
+        """
+        own = [law for law in self.model.laws if np.isin(law.columns, free).any()]
+        others = [law for law in self.model.laws if law not in own]
+        span = self._span[free]
+        # Each column gets the same evenly spaced starts, in an order of its own.
+        rng = np.random.default_rng(0)
+        shares = np.column_stack([rng.permutation(_N_STARTS) + 0.37 for _ in free]) / _N_STARTS
+        trials = np.repeat(X, _N_STARTS, axis=0)
+        trials[:, free] = np.tile(self.low[free] + span * shares, (len(X), 1))
+        with np.errstate(all="ignore"):
+            misses, is_fixed = _gauss_newton(own, trials, free, span, dtype)
+            rest = _misses(others, X, free, dtype)[0].clip(-LIMIT, LIMIT)
+            costs = np.sum(misses**2, axis=1) + self._improbability(trials)
+        is_mended = (np.abs(misses) <= LIMIT).all(axis=1) & np.isfinite(trials[:, free]).all(axis=1)
+        costs = np.where(is_mended, costs, np.inf).reshape(len(X), _N_STARTS)
+        found = np.where(is_fixed, trials[:, free], np.nan).reshape(len(X), _N_STARTS, len(free))
+        least, best = costs.min(axis=1), found[np.arange(len(X)), costs.argmin(axis=1)]
+        is_rival = (costs <= least[:, None] + MARGIN)[:, :, None]
+        agrees = (
+            np.abs(found - best[:, None]) <= _SAME_ROOT * np.maximum(span, np.abs(best))[:, None]
+        )
+        is_sure = (agrees | ~is_rival).all(axis=1) & (least < np.inf)[:, None]
+        return np.where(is_sure, best, np.nan), least + np.sum(rest**2, axis=1)
+
+    @property
+    def _span(self) -> Floats:
+        return np.where(self.high > self.low, self.high - self.low, 1.0)
+
+    def _improbability(self, X: Floats) -> Floats:
+        """A chi-square for values that are well beyond the usual range, or of the wrong sign."""
+        beyond = np.fmax(np.fmax(self.low - X, X - self.high) / self._span - 0.25, 0)
+        is_flipped = ((self.low >= 0) & (X < 0)) | ((self.high <= 0) & (X > 0))
+        return np.sum(
+            4 * np.log1p(np.minimum(2 * beyond, 1e100) ** 2) + 2 * MARGIN * is_flipped, axis=1
+        )
+
+
+def _gauss_newton(
+    laws: list[Law], X: Floats, free: Indices, span: Floats, dtype: np.dtype[np.generic]
+) -> tuple[Floats, Array]:
+    """Move the `free` columns of `X`. Returns the misses, and whether the laws fix each column."""
+    active, is_fixed = np.arange(len(X)), np.zeros((len(X), len(free)), bool)
+    for _ in range(_MAX_STEPS):
+        misses, slopes = _misses(laws, X[active], free, dtype)
+        slopes = np.nan_to_num(slopes * span, posinf=0, neginf=0)
+        inverse = np.linalg.pinv(slopes, rtol=1e-13)
+        steps = np.einsum("rfl,rl->rf", inverse, misses)
+        is_fixed[active] = np.einsum("rfl,rlf->rf", inverse, slopes) > 1 - 1e-6
+        X[np.ix_(active, free)] -= steps * span
+        if not len(active := active[(np.abs(steps) > 1e-10).any(axis=1)]):
+            break
+    return _misses(laws, X, free, dtype)[0], is_fixed
+
+
+def _misses(
+    laws: list[Law], X: Floats, free: Indices, dtype: np.dtype[np.generic]
+) -> tuple[Floats, Floats]:
+    """Each law's value in deviations, and its slopes along `free`. Zero where it has a gap."""
+    misses, slopes = np.zeros((len(X), len(laws))), np.zeros((len(X), len(laws), len(free)))
+    for number, law in enumerate(laws):
+        values, gradient, allowed = law.linearised(X, dtype)
+        has_gap = np.isnan(X[:, law.columns]).any(axis=1)
+        weights = LIMIT / np.maximum(allowed, np.finfo(np.float64).tiny)
+        misses[:, number] = np.where(has_gap, 0, np.nan_to_num(values * weights, nan=np.inf))
+        _, places, own = np.intersect1d(free, law.columns, return_indices=True)
+        slopes[:, number, places] = (gradient[own] * weights / law.expression.scale[own, None]).T
+    return misses, slopes

@@ -77,6 +77,7 @@ def test_train_reports_what_it_did(run):
         "label": "kind",
         "classes": sorted(KINDS),
         "ops": loaded.n_ops_,
+        "bytes": loaded.n_bytes_,
         "test_error": 2 / 30,
     }
     assert loaded.n_ops_ <= 200

@@ -31,6 +31,7 @@ from vanishing._export.c import c_source
 from vanishing._io import model_file
 from vanishing._io.archive import Archive, pack
 from vanishing._io.model_file import MODELS, SavedModel, Settings, read_model, write_model
+from vanishing._model.tree import Tree
 
 X, y = make_circles(60, noise=0.01, random_state=0)
 FILES = [*(FOLDER / f"{kind}.npz" for kind in MODELS), *sorted(version_2.FOLDER.glob("*.npz"))]
@@ -256,7 +257,8 @@ def use(path, folder):
         if hasattr(estimator, method):
             assert len(getattr(estimator, method)(PROBES.to_numpy()[:2])) == 2
     c_source(saved.model, estimator._names)
-    symbolic.latex(saved.model, estimator._names)
+    if not isinstance(getattr(saved.model, "circuit", None), Tree):
+        symbolic.latex(saved.model, estimator._names)
     save(estimator, folder / "again")
 
 
@@ -291,7 +293,7 @@ def test_a_changed_file_with_a_valid_checksum_is_refused_or_works(file, rng, tmp
 def test_saved_files_give_the_results_that_they_gave(file):
     expected = json.loads(file.with_suffix(".json").read_text())
     found = (results if file.parent == FOLDER else version_2.results)(load(file))
-    assert list(found) == list(expected)
+    assert found.keys() >= expected.keys()
     for name, values in expected.items():
         if np.asarray(values).dtype.kind == "f":
             tol = 1e-5 if file.stem == "VCAClassifier" else 1e-9  # Its weights are float32.
@@ -320,24 +322,26 @@ def test_the_names_that_files_hold():
         "ClassIdeals": "classes ideals",
         "Classifier": "circuit classes owners degree",
         "Conserved": "moments within leading others",
-        "Detector": "circuit offset ideal",
+        "Detector": "circuit offset ideal is_summed",
         "Expression": "columns factors scale origin",
         "Factor": "monomials coefficients",
         "Ideal": "circuit degrees hilbert_function spectra stop_reason units scatter conserved",
         "Law": "expression verdict share noise rms_value slopes limit precision middle extent "
         "is_independent",
-        "Laws": "laws column_units scope hilbert_function spectra conserved",
-        "Linear": "inputs weights bias",
+        "Laws": "laws column_units scope hilbert_function spectra conserved bounds",
+        "Linear": "inputs weights bias sparse",
+        "Minimum": "inputs",
         "Moments": "center scale degree factor stride radius rounding n_rows",
         "Noise": "absolute relative least_slopes",
         "Products": "left right",
-        "Projection": "n_columns columns weights bias center limit",
+        "Projection": "n_columns columns weights bias center limit sparse",
         "SavedModel": "settings model n_columns column_names reading",
         "Scatter": "moments slopes codimension noise tails unevenness",
         "Scope": "n_rows dense_degree n_linked stop_reason n_passed_over",
         "Settings": "kind parameters",
         "Spectrum": "levels n_vanishing",
         "StopReason": "complete max_degree size_limit unstable too_few_rows outliers",
+        "Tree": "tests pieces",
         "Verdict": "exact within_noise approximate",
     }
 

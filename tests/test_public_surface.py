@@ -34,7 +34,7 @@ KERNEL = "gamma=None, degree=3, coef0=1.0"
 PYTHON = {
     "VCA": (
         f"({SEARCH}, *, robust=False)",
-        {*GENERATORS, "fit(X, y=None, *, groups=None)", "conserved()"},
+        {*GENERATORS, "fit(X, y=None, *, groups=None)", "conserved()", "blame(X)", "impute(X)"},
     ),
     "AVI": (f"({SEARCH}, *, tau=None)", {*GENERATORS, "fit(X, y=None)"}),
     "OAVI": (f"({SEARCH}, *, test='regression')", {*GENERATORS, "fit(X, y=None)"}),
@@ -56,9 +56,14 @@ PYTHON = {
         {"fit(X, y)", "transform(X)", "classes_", "feature_classes_", "degrees_"},
     ),
     "VCAOutlierDetector": (
-        "(contamination='auto', *, max_degree=None)",
+        "(contamination='auto', *, max_degree=None, max_ops=None)",
         {
             "fit(X, y=None)",
+            "fit_predict(X, y=None)",
+            "blame(X)",
+            "impute(X)",
+            "n_ops_",
+            "novelty",
             "predict(X)",
             "score_samples(X)",
             "decision_function(X)",
@@ -123,7 +128,16 @@ COMMANDS = {
         "--json",
         *READING,
     ],
-    "predict": ["MODEL", "FILE", "-o, --output CSV", "--columns LIST", *READING],
+    "detect": [
+        "FILE",
+        "-o, --output MODEL",
+        "--columns LIST",
+        "--contamination SHARE",
+        "--max-ops N",
+        "--json",
+        *READING,
+    ],
+    "predict": ["MODEL", "FILE", "-o, --output CSV", "--columns LIST", "--explain", *READING],
     "inspect": ["MODEL", "--json"],
     "export": ["MODEL", "--to <c|onnx|latex|sympy>", "-o, --output OUT"],
     "demo": [],

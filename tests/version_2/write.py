@@ -39,6 +39,7 @@ def fitted_estimators():
         "union": VCA().fit(crossed, groups=rng.integers(2, size=300)),
         "tol": VCA(tol=0.005, max_degree=2).fit(rings, groups=radius),
         "detector": VCAOutlierDetector(max_degree=2).fit(rings[:150]),
+        "small-detector": VCAOutlierDetector(0.05, max_degree=2, max_ops=120).fit(rings[:150]),
     }
 
 

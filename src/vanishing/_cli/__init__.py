@@ -19,7 +19,7 @@ from vanishing import __version__
 from vanishing._cli import console
 from vanishing._errors import InputError, MissingExtraError
 
-_COMMANDS = ("discover", "train", "predict", "inspect", "export", "demo")
+_COMMANDS = ("discover", "train", "detect", "predict", "inspect", "export", "demo")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 

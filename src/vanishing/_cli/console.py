@@ -123,3 +123,10 @@ def _new_display() -> "Progress":
     )
     display.start()
     return display
+
+
+def outliers_line(rows: list[int], most: int = 20) -> str:
+    """How many `rows` there are, and the first few."""
+    listed = ", ".join(map(str, rows[:most])) + ", ..." * (len(rows) > most)
+    count = f"Outliers: {len(rows):,} (row{'s' * (len(rows) > 1)} {listed})."
+    return count if rows else "No outliers."

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from vanishing._model.laws import Laws
 
 _PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg")
-_PLOTTED_ROWS, _LISTED_ROWS = 4000, 20
+_PLOTTED_ROWS = 4000
 
 
 class Method(StrEnum):
@@ -174,9 +174,7 @@ def _report(summary: dict[str, Any]) -> list[str]:
         if key in summary:
             lines += [equations.line(key, each) for each in summary[key]] or [f"No {noun} found."]
     if summary["equations"] and (rows := summary.get("outliers")) is not None:
-        listed = ", ".join(map(str, rows[:_LISTED_ROWS])) + ", ..." * (len(rows) > _LISTED_ROWS)
-        count = f"Outliers: {len(rows):,} (row{'s' * (len(rows) > 1)} {listed})."
-        lines.append(count if rows else "No outliers.")
+        lines.append(console.outliers_line(rows))
     return lines
 
 

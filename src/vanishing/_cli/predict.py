@@ -34,20 +34,28 @@ def predict(
         typer.Option("-o", "--output", metavar="CSV", help="Write here, not to standard output."),
     ] = None,
     columns: Columns = None,
+    explain: Annotated[
+        bool,
+        typer.Option(
+            "--explain", help="Add each outlier's suspect column, and its expected value."
+        ),
+    ] = False,
     *,
     reader: "Reader",
 ) -> None:
     """Apply a saved model to each row of a table.
 
     Writes CSV with one line for each row, in order: a classifier's prediction and its probability,
-    or the distance from the discovered equations and an outlier flag. Columns are found by name
-    where both tables have names. A gap leaves empty the cells that depend on it.
+    or an outlier flag with a detector's score or the distance from the discovered equations.
+    Columns are found by name where both tables have names. A gap leaves empty the cells that
+    depend on it.
 
     Example: vanishing predict flowers.model more.csv -o predictions.csv
     """
     from vanishing._cli.models import open_model, spelled
     from vanishing._cli.reader import tell_omissions, tell_rows
-    from vanishing._io.predictions import Predictions
+    from vanishing._equations.text import column_names
+    from vanishing._io.predictions import Explained, Predictions
     from vanishing._io.tables.chunks import read_ahead
     from vanishing._io.tables.dataset import Census
     from vanishing._io.tables.table import FRAME_CELLS, NoRowsError
@@ -63,6 +71,8 @@ def predict(
     # All pieces but the last are about full.
     n_rows = (len(table.pieces) - 1) * FRAME_CELLS // table.n_columns
     predictions = Predictions.of(spelled(saved.model, record), n_rows)
+    if explain:
+        predictions = Explained(predictions, column_names(saved.column_names, saved.n_columns))
     if isinstance(saved.model, Laws):
         enough = tuple(tuple(law.columns.tolist()) for law in saved.model.laws)
         selection = replace(selection, enough=enough or ((),))

@@ -11,11 +11,13 @@ from vanishing._equations.listing import conserved
 from vanishing._equations.text import as_sympy
 from vanishing._errors import InputError
 from vanishing._estimators.base import IdealEstimator
-from vanishing._estimators.validation import training_rows
+from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._fitting.generators import Settings
 from vanishing._fitting.vca.spectrum import Normalization
 from vanishing._model.ideal import Ideal
+from vanishing._model.mending import mender
 from vanishing._settings import check_setting, is_count, is_size, is_word
+from vanishing._typing import Floats, Indices
 
 
 class VCA(IdealEstimator):
@@ -103,6 +105,17 @@ class VCA(IdealEstimator):
         if self._fitted.conserved is None:
             raise InputError("Conserved quantities need trajectories. Call fit(X, groups=...).")
         return [as_sympy(each, self._names) for each in conserved(self._fitted)]
+
+    def blame(self, X: Any) -> Indices:
+        """For each row, the index of the one column that, set free, would mend its broken laws.
+
+        It is -1 for a row that breaks none, where no one column would do, and where several would.
+        """
+        return map_rows(self, X, mender(self._fitted).blame)
+
+    def impute(self, X: Any) -> Floats:
+        """A copy of `X` as an array, with NaN filled where the laws determine the value."""
+        return map_rows(self, X, mender(self._fitted).impute)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,8 @@
 """What each kind of model says of a row, as lines of CSV."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from vanishing._equations.listing import checker
 from vanishing._errors import InputError
 from vanishing._io.cells import csv_cell, csv_lines, flag_cells, number_cells, text_cells
 from vanishing._model import kernel
+from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.kinds import Model
 from vanishing._model.laws import Laws
-from vanishing._model.tree import pieces_of, run
+from vanishing._model.mending import Diagnosis, mender
+from vanishing._model.tree import Evaluator, pieces_of, run
 from vanishing._typing import Array, Floats
 
 _PROBABILITY_STEPS = 1000
@@ -32,7 +35,7 @@ class Predictions(ABC):
         if isinstance(model, Ideal | Laws):
             return _Distances(model)
         if isinstance(model, Detector):
-            return _Scores(model)
+            return _Scores(model, n_rows)
         return _Classes(model, n_rows) if isinstance(model, Classifier) else _Features(model)
 
     @property
@@ -46,13 +49,44 @@ class Predictions(ABC):
     @abstractmethod
     def _columns(self, X: Array) -> list[Array]: ...
 
+    def diagnoser(self) -> Callable[[Array], Diagnosis]:
+        raise InputError(
+            "--explain names the column that makes a row an outlier, so it needs a model from "
+            "'vanishing detect' or 'vanishing discover'. Leave it out for this one."
+        )
+
+
+class Explained(Predictions):
+    """Other predictions, and then the columns that could be wrong and the value that is due."""
+
+    def __init__(self, plain: Predictions, columns: Sequence[str]) -> None:
+        self.plain, self.diagnose, self.columns = (
+            plain,
+            plain.diagnoser(),
+            np.array(columns, object),
+        )
+        self.names = [*plain.names, "suspect", "expected"]
+
+    def _columns(self, X: Array) -> list[Array]:
+        suspects, expected = self.diagnose(X)
+        rows = np.flatnonzero(suspects.any(axis=1))
+        texts = ["", *(csv_cell(" or ".join(self.columns[each])) for each in suspects[rows])]
+        places = np.zeros(len(X), np.intp)
+        places[rows] = 1 + np.arange(len(rows))
+        values = number_cells(expected, 9)
+        values[np.isnan(expected)] = 0
+        return [*self.plain._columns(X), text_cells(texts)[places], values]
+
+
+def _evaluator(circuit: Circuit, n_rows: int) -> Evaluator:
+    return kernel.evaluate if kernel.pays(circuit, n_rows) else evaluate
+
 
 class _Classes(Predictions):
     names = ("prediction", "probability")
 
     def __init__(self, model: Classifier, n_rows: int) -> None:
-        is_long = kernel.pays(pieces_of(model.circuit)[0], n_rows)
-        self.model, self.evaluator = model, kernel.evaluate if is_long else evaluate
+        self.model, self.evaluator = model, _evaluator(pieces_of(model.circuit)[0], n_rows)
         self.classes = text_cells([csv_cell(str(label)) for label in model.classes.tolist()])
         steps = range(_PROBABILITY_STEPS + 1)
         self.probabilities = text_cells([f"{step / _PROBABILITY_STEPS:.3f}" for step in steps])
@@ -88,16 +122,23 @@ class _Distances(Predictions):
                 cells[gaps] = 0  # An empty cell: a row with a gap neither keeps nor breaks the law.
         return [number_cells(found.distance), flag_cells(found.is_outlier), *breaks]
 
+    def diagnoser(self) -> Callable[[Array], Diagnosis]:
+        return mender(self.model).diagnose
+
 
 class _Scores(Predictions):
     names = ("score", "is_outlier")
 
-    def __init__(self, detector: Detector) -> None:
-        self.detector = detector
+    def __init__(self, detector: Detector, n_rows: int) -> None:
+        self.detector, self.evaluator = detector, _evaluator(detector.circuit, n_rows)
 
     def _columns(self, X: Array) -> list[Array]:
-        scores = self.detector.scores(X)
+        scores = self.detector.scores(X, self.evaluator)
         return [number_cells(scores), flag_cells(scores < self.detector.offset)]
+
+    def diagnoser(self) -> Callable[[Array], Diagnosis]:
+        mender(self.detector.ideal)  # A model without laws is refused before a line is written.
+        return partial(self.detector.diagnose, evaluate=self.evaluator)
 
 
 class _Features(Predictions):

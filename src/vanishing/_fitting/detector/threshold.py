@@ -27,8 +27,8 @@ def threshold(strangeness: Floats, repeats: Array, is_wild: Array, share: float 
 def exceeded_by(share: float, values: Floats, repeats: Array) -> float:
     """A value that this share of new values exceed, on average over samples like these.
 
-    Of n values, the k-th largest is exceeded by k / (n + 1), whatever their distribution. Beyond the
-    largest the tail is taken to be exponential.
+    Of n values, the k-th largest is exceeded by k / (n + 1), whatever their distribution. Beyond
+    the largest the tail is taken to be exponential.
     """
     order = np.argsort(-values)
     values, repeats = values[order], repeats[order]

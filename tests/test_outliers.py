@@ -1,8 +1,10 @@
 """`VCAOutlierDetector`."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy
+from sklearn.datasets import load_wine
 from sklearn.metrics import roc_auc_score
 
 from vanishing import VCAOutlierDetector, load, save
@@ -28,7 +30,7 @@ def test_outliers_among_the_training_rows_do_not_hide_each_other(rng, ring, reac
     ring[:30] = rng.uniform(-reach, reach, (30, 2))
     flags = VCAOutlierDetector().fit_predict(ring) == -1
     assert flags[:30].sum() >= 29
-    assert flags[30:].sum() <= 2
+    assert flags[30:].mean() <= 0.02
 
 
 @pytest.mark.parametrize("share", [0.01, 0.2, 0.5])
@@ -67,3 +69,88 @@ def test_a_clipped_column_gives_no_equation_and_makes_no_ordinary_row_strange(sh
 def test_bad_contamination(ring, share):
     with pytest.raises(ValueError, match="contamination must be"):
         VCAOutlierDetector(share).fit(ring)
+
+
+def table(kind, n_rows, n_columns, rng):
+    X = rng.normal(size=(n_rows, n_columns))
+    if kind == "clusters":
+        X += rng.normal(0, 4, (4, n_columns))[rng.integers(4, size=n_rows)]
+    elif kind == "law":
+        X[:, 2] = X[:, 0] * X[:, 1] + 0.01 * X[:, 2]
+    elif kind == "sparse":
+        X[:, 1:] = rng.poisson(0.1, (n_rows, n_columns - 1))
+    return X
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_rows", "n_columns"),
+    [("normal", 500, 30), ("normal", 100, 10), ("law", 300, 4), ("sparse", 300, 12)],
+)
+def test_contamination_is_the_share_of_new_rows_flagged(rng, kind, n_rows, n_columns):
+    shares = []
+    for _ in range(4):
+        X = table(kind, n_rows + 3000, n_columns, rng)
+        shares.append(np.mean(VCAOutlierDetector(0.04).fit(X[:n_rows]).predict(X[n_rows:]) < 0))
+    assert 0.02 < np.mean(shares) < 0.06
+
+
+@pytest.mark.parametrize("kind", ["clusters", "sparse"])
+def test_long_laws_on_few_rows_raise_no_false_alarms(rng, kind):
+    X = [table(kind, 2050, 30, rng) for _ in range(3)]
+    shares = [np.mean(VCAOutlierDetector(0.02).fit(x[:50]).predict(x[50:]) < 0) for x in X]
+    assert np.mean(shares) < 0.05
+
+
+def test_half_of_the_wines_do_not_flag_the_others(rng):
+    X = rng.permutation(load_wine().data)
+    assert np.mean(VCAOutlierDetector().fit(X[:89]).predict(X[89:]) < 0) < 0.08
+
+
+def test_the_gap_between_clusters_is_empty(rng):
+    X = rng.normal(size=(600, 3)) + np.repeat([[-10, 0, 0], [10, 0, 0], [0, 20, 5]], 200, axis=0)
+    detector = VCAOutlierDetector().fit(rng.permutation(X))
+    assert detector.predict([[0, 7, 2], [0, 0, 0], [10, 0, 0]]).tolist() == [-1, -1, 1]
+
+
+def test_fill_values_and_constant_columns_hide_no_fault(rng):
+    X = np.column_stack([table("law", 600, 4, rng), np.full(600, 7.0)])
+    X[rng.choice(600, 40), rng.integers(4, size=40)] = -9999
+    rows = [
+        [1, 1, 1, 0, 7],
+        [1, 1, 1.3, 0, 7],
+        [1, 1, 1, 9, 7],
+        [1, 1, 1, 0, 8],
+        [1, 1, 1, -9999, 7],
+    ]
+    assert VCAOutlierDetector().fit(X).predict(rows).tolist() == [1, -1, -1, -1, -1]
+
+
+def test_drifting_rows_get_a_warning_that_names_the_column(rng):
+    log = pd.DataFrame(rng.normal(size=(600, 3)), columns=["a", "hours", "c"])
+    log["hours"] = np.arange(600.0)
+    with pytest.warns(UserWarning, match="drift, most of all in 'hours'"):
+        VCAOutlierDetector().fit(log)
+    VCAOutlierDetector().fit(log.sample(frac=1, random_state=0))  # Warnings fail a test.
+
+
+@pytest.mark.parametrize("max_ops", [120, 700, 5000])
+def test_the_score_keeps_to_max_ops(rng, max_ops):
+    X = table("law", 1600, 12, rng)
+    detector = VCAOutlierDetector(0.02, max_ops=max_ops).fit(X[:600])
+    assert max_ops / 2 < detector.n_ops_ <= max_ops
+    assert np.mean(detector.predict(X[600:]) < 0) < 0.05
+    X[600:, 2] += 0.3
+    assert np.mean(detector.predict(X[600:]) < 0) > 0.9
+
+
+def test_too_few_operations_are_refused_with_the_least(rng):
+    X = rng.normal(size=(100, 8))
+    with pytest.raises(ValueError, match=r"least that would do is \d+") as refusal:
+        VCAOutlierDetector(max_ops=5).fit(X)
+    least = int(str(refusal.value).split()[-1].rstrip("."))
+    assert VCAOutlierDetector(max_ops=least).fit(X).n_ops_ <= least
+
+
+def test_columns_beyond_single_precision_are_refused_under_a_budget(rng):
+    with pytest.raises(ValueError, match=r"too large or too small.*x2"):
+        VCAOutlierDetector(max_ops=500).fit(rng.normal(size=(100, 2)) * [1, 1e50])

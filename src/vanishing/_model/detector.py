@@ -79,19 +79,20 @@ class Detector:
         return np.concatenate([self.diagnose(X[part]).blamed for part in parts])
 
     def diagnose(self, X: Matrix, evaluate: Evaluator = kernel.evaluate) -> Diagnosis:
-        """What the laws say of the rows that break one, and the score of the other outliers."""
+        """Of the outliers alone. The laws judge those that break one, and the score the others."""
         laws, X = mender(self.ideal), dense(X)
-        diagnosis = laws.diagnose(X)
-        is_lawful = ~LawChecker(laws.model).is_outlier(X)
-        if len(rows := np.flatnonzero((self.scores(X, evaluate) < self.offset) & is_lawful)):
-            best = np.empty((len(rows), X.shape[1]))
+        suspects, expected = np.zeros(X.shape, bool), np.full(len(X), np.nan)
+        if len(rows := np.flatnonzero(self.scores(X, evaluate) < self.offset)):
+            suspects[rows], expected[rows] = laws.diagnose(X[rows])
+            rows = rows[~LawChecker(laws.model).is_outlier(X[rows])]
+        for part in slices(len(rows), _DIAGNOSED_ROWS):
             for column, values in enumerate(np.linspace(laws.low, laws.high, _N_TRIED).T):
-                trials = np.repeat(X[rows].astype(np.float64), _N_TRIED, axis=0)
-                trials[:, column] = np.tile(values, len(rows))
-                best[:, column] = self.scores(trials, evaluate).reshape(-1, _N_TRIED).max(axis=1)
-            # The score is no likelihood, so every column that ends the alarm stays a suspect.
-            diagnosis.suspects[rows] = best >= self.offset
-        return diagnosis
+                trials = np.repeat(X[rows[part]].astype(np.float64), _N_TRIED, axis=0)
+                trials[:, column] = np.resize(values, len(trials))
+                best = self.scores(trials, evaluate).reshape(-1, _N_TRIED).max(axis=1)
+                # The score is no likelihood, so every column that ends the alarm stays a suspect.
+                suspects[rows[part], column] = best >= self.offset
+        return Diagnosis(suspects, expected)
 
 
 def _score(strangeness: Floats) -> Floats:

@@ -21,15 +21,20 @@ def trusted(laws: tuple[Law, ...], X: Floats, share: float) -> list[Law]:
 
     Among sparse columns some are constant, or alike, by chance. As in Good and Turing's estimate,
     new rows will break those laws as often as a row of `X` is the only exception in some column.
+
+    A long law on few rows fits them far better than new ones. A term that is chosen among p columns
+    uses up about 2 ln p rows (Foster and George's risk inflation), and half of them must be left.
     """
     is_unusual = np.median(X, axis=0) != X
     lone_share = is_unusual[:, is_unusual.sum(axis=0) == 1].any(axis=1).mean()
     is_sparse = is_unusual.mean(axis=0) <= MOST_OUTLIERS
+    most_terms = len(X) / 2 / (2 * np.log(X.shape[1] + 1))
     return [
         law
         for law in laws
         if law.verdict is not Verdict.APPROXIMATE
         and law.share >= 1 - MOST_OUTLIERS
+        and sum(len(factor.monomials) for factor in law.expression.factors) <= most_terms
         and not (lone_share > share / 4 and is_sparse[law.columns].all())
     ]
 

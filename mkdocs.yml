@@ -35,6 +35,7 @@ nav:
       - benchmarks/classifier.md
       - benchmarks/fit.md
       - benchmarks/discovery.md
+      - benchmarks/outliers.md
       - benchmarks/commands.md
       - benchmarks/large-data.md
       - benchmarks/monomial-methods.md

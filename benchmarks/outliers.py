@@ -92,7 +92,6 @@ def adbench():
         for_half = [found[half].mean(axis=0) for half in np.s_[::2, 1::2, :]]
         cells = [f"{auc:.3f} ({alarms:.1f}%)" for auc, alarms, _ in for_half]
         rows.append([name, *cells, f"{found[:, 1].max():.1f}%", f"{found[:, 2].mean():.2f}"])
-        print(name, grid[best], file=sys.stderr)
     print_table(["", "tuning sets", "held-out sets", "all", "most alarms", "fit, CPU s"], rows)
     shown = ["VCAOutlierDetector", "neighbours, tuned"]
     print_table(

@@ -1,23 +1,24 @@
-"""The time that VCAClassifier takes to fit and to predict, beside an RBF SVM's.
+"""The time that VCAClassifier takes to predict, at the smallest budget that matches a tuned SVM.
 
-python benchmarks/speed.py [letter] [usps] [mnist]
+    python benchmarks/speed.py [letter] [usps] [mnist]
+
+The errors and the SVM come from table1.py, which is run first where they are missing.
 """
 
+import os
 import sys
-import tempfile
 
 import numpy as np
+import table1
 from c_latency import c_latency
-from commands import watch
 from common import load, print_table, seconds, split
-from rivals import RBF_GRID, ToRadius
-from sklearn.model_selection import GridSearchCV
-from sklearn.svm import SVC
+from threadpoolctl import threadpool_info
 
-from vanishing import VCAClassifier
+from vanishing import VCAClassifier, save
+from vanishing import load as load_model
+from vanishing._export.onnx import onnx_bytes
 
-#: The budget, and the SVM's gamma and C on rows of RMS radius 1.
-SETTINGS = {"letter": (40_000, 2.5, 30), "usps": (45_000, 0.7, 30), "mnist": (100_000, 1.2, 10)}
+_ONE_ROW_OPS = 40_000
 
 
 class MatrixSVC:
@@ -56,52 +57,61 @@ def sgemm_rate():
     return 3000**3 / seconds(lambda: A @ B, 5)
 
 
-def train_command(X, y):
-    """The seconds and peak megabytes of `vanishing train`, with its defaults, on all the rows."""
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(f"{folder}/rows.npz", X=X, y=y)
-        return watch("train", f"{folder}/rows.npz", "-o", f"{folder}/model")[:2]
+def fitted(name, budget):
+    """On split 0. It is kept beside table1.py's results."""
+    if not (path := table1.RESULTS / f"{name}-{budget}.model").exists():
+        save(VCAClassifier(budget, random_state=0).fit(*split(*load(name), 0)[:2]), path)
+    return load_model(path)
+
+
+def matching_budget(name):
+    """The smallest budget whose error is at most the SVM's, and both errors."""
+    means = table1.summary(table1.results([name], ["refined", "rbf"]))
+    (svm_error,) = means["common"][means["method"] == "rbf"]
+    matches = means[means["budget"].str.isdigit() & (means["common"] <= svm_error)]
+    best = matches.loc[matches["ops"].idxmin()]
+    return int(best["budget"]), best["common"], svm_error
+
+
+def onnx_runner(vca):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = max(each["num_threads"] for each in threadpool_info())
+    session = onnxruntime.InferenceSession(onnx_bytes(vca._model, vca._names), options)
+    return lambda X: session.run([session.get_outputs()[0].name], {"X": X})
 
 
 def measure(name):
-    budget, gamma, C = SETTINGS[name]
-    X, y, X_test, y_test = split(*load(name), 0)
-    scaler = ToRadius().fit(X)
-    Z, Z_test = scaler.transform(X), scaler.transform(X_test)
-    vca = VCAClassifier(budget, random_state=0)
-    svc = SVC(gamma=gamma, C=C, cache_size=1000)
-    fit, svc_fit = seconds(lambda: vca.fit(X, y)), seconds(lambda: svc.fit(Z, y))
-    search = GridSearchCV(SVC(cache_size=1000), RBF_GRID, cv=3)
-    search_fit = None if name == "mnist" else seconds(lambda: search.fit(Z, y))
-    command = train_command(*load(name)) if name == "mnist" else None
+    budget, error, svm_error = matching_budget(name)
+    vca, large = fitted(name, budget), fitted(name, _ONE_ROW_OPS)
+    (scaler, svc), X = table1.svm(name, 0).model, split(*load(name), 0)[2]
 
     # Both get float32 rows. The SVM's are already scaled, and it is given fewer, being slow.
-    batch = np.resize(np.float32(X_test), (60_000, X.shape[1]))
-    few, matrix_svc = np.float32(Z_test[:3000]), MatrixSVC(svc)
+    batch = np.resize(np.float32(X), (60_000, X.shape[1]))
+    few, matrix_svc = np.float32(scaler.transform(X[:3000])), MatrixSVC(svc)
     assert np.mean(matrix_svc.predict(few[:500]) == svc.predict(few[:500])) > 0.995
-    row = seconds(lambda: vca.predict(batch), 15) / len(batch)
+    row = seconds(lambda: vca.predict(batch), 40) / len(batch)
+    one_row = seconds(lambda: large.predict(batch[:1]), 5000)
     svc_row = seconds(lambda: svc.predict(few[:1000]), 2) / 1000
-    matrix_row = seconds(lambda: matrix_svc.predict(few), 5) / len(few)
+    matrix_row = seconds(lambda: matrix_svc.predict(few), 10) / len(few)
+    rate, by_onnx = sgemm_rate(), onnx_runner(vca)
+    onnx_row = seconds(lambda: by_onnx(batch), 10) / len(batch)
     return {
         "multiply-adds": f"{vca.n_ops_:,}",
-        "test error": f"{1 - vca.score(X_test, y_test):.2%}",
-        "the SVM's test error": f"{np.mean(matrix_svc.predict(np.float32(Z_test)) != y_test):.2%}",
-        "fit": f"{fit:.1f} s",
-        "over one `SVC` fit": f"{fit / svc_fit:.2f}",
-        "over a 3 x 3 grid search with 3 folds": f"{fit / search_fit:.2f}" if search_fit else "",
-        "`vanishing train` on all rows, over one `SVC` fit, and its peak memory": (
-            f"{command[0] / svc_fit:.2f}, {command[1] / 1024:.1f} GB" if command else ""
-        ),
-        "batch prediction, per row": f"{1e6 * row:.2f} µs",
-        "times faster than `SVC.predict`": f"{svc_row / row:,.0f}",
-        "times faster than the SVM by float32 products": f"{matrix_row / row:.1f}",
-        "share of the SGEMM rate": f"{vca.n_ops_ / row / sgemm_rate():.0%}",
-        "one row in Python": f"{1e6 * seconds(lambda: vca.predict(batch[:1]), 2000):.0f} µs",
-        "one row in C": f"{1e6 * c_latency(vca, batch[:1000]):.1f} µs",
+        "test error, and the SVM's": f"{error:.2f}%, {svm_error:.2f}%",
+        "batch prediction, per row": f"{1e9 * row:.0f} ns",
+        "times as fast as `SVC.predict`": f"{svc_row / row:,.0f}",
+        "times as fast as the SVM by float32 products": f"{matrix_row / row:.0f}",
+        "times as fast as onnxruntime on our export": f"{onnx_row / row:.1f}",
+        "share of the SGEMM rate": f"{vca.n_ops_ / row / rate:.0%}",
+        f"one row at a budget of {_ONE_ROW_OPS:,}, in Python": f"{1e6 * one_row:.1f} µs",
+        "the same in C": f"{1e6 * c_latency(large, batch[:1000]):.1f} µs",
     }
 
 
 if __name__ == "__main__":
-    names = sys.argv[1:] or list(SETTINGS)
+    names = sys.argv[1:] or ["letter", "usps", "mnist"]
     figures = [measure(name) for name in names]
     print_table(["", *names], [[key, *(each[key] for each in figures)] for key in figures[0]])

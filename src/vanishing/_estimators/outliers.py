@@ -20,7 +20,7 @@ from vanishing._typing import Array, Floats, Indices
 class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
     """Flag the rows that break the training rows' laws, or lie where they do not.
 
-    The rows are covered by up to 64 ellipsoids. A row's score is minus its squared distance from
+    The rows are covered by up to 128 ellipsoids. A row's score is minus its squared distance from
     the nearest, and from each law that `VCA` finds. A tenth of the training rows may be
     outliers.
 

@@ -15,17 +15,17 @@ from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.steps import Linear, Minimum, Products
 from vanishing._typing import Floats, Indices
 
-_MAX_PIECES, _ROWS_PER_PIECE = 64, 20
+_MAX_PIECES, _ROWS_PER_PIECE = 128, 8
 _MAX_DIRECTIONS = 48
 #: Under a budget, directions are given up until there is room for this many pieces.
 _FEWEST_PIECES = 12
 #: A piece's covariance is shrunk towards the pooled one, which counts as this many rows.
 _PRIOR_ROWS = 10
 #: Added to every variance, as a share of an average column's.
-_RIDGE = 0.01
+_RIDGE = 0.005
 #: The weights in the score of the squared distance from the centre of all rows, and of the
 #: logarithm of a piece's share of them. Its volume has none: each is judged by its own spread.
-_DISTANCE, _SHARE = 0.5, -6.0
+_DISTANCE, _SHARE = 0.15, -6.0
 _LLOYD_STEPS = 8
 
 

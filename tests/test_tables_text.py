@@ -193,6 +193,18 @@ def test_a_stray_byte_does_not_garble_the_text_above_it(tmp_path):
     assert read(write(tmp_path, text)).names == ("Größe",)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("end", ["\x1a", "\0" * 9])
+def test_padding_does_not_hide_the_encoding(tmp_path, encoding, end):
+    text = "°,y\n" + "1,2\n" * 20 + end
+    assert read(write(tmp_path, text.encode(encoding))).names == ("°", "y")
+
+
+def test_a_nul_on_each_line_is_no_sign_of_utf16(tmp_path):
+    path = write(tmp_path, "x,y\n" + "1.25,2.125\0\n" * 30)
+    assert read(path).X.tolist() == [[1.25, 2.125]] * 30
+
+
 def test_another_encoding_can_be_named(tmp_path):
     path = write(tmp_path, "длина,вес\n1,2\n".encode("cp1251"))
     assert read(path, encoding="cp1251").names == ("длина", "вес")

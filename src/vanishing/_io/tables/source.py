@@ -7,7 +7,6 @@ import bz2
 import gzip
 import itertools
 import lzma
-import math
 import re
 import sys
 import tempfile
@@ -27,7 +26,7 @@ from vanishing._progress import track
 #: The longest line of a text file, in bytes.
 MAX_LINE = 2**24
 _COPY_BYTES, _REUSED_BYTES = 2**18, 31 * 2**20
-_HEAD_BYTES, _HEAD_LINES = 2**17, 24
+_HEAD_BYTES, _HEAD_LINES, _SAMPLE_BYTES = 2**17, 24, 256
 #: A quoted cell is taken to end within this many lines.
 _QUOTED_LINES = 1000
 
@@ -37,8 +36,10 @@ _COMPRESSIONS: list[tuple[str, bytes, Callable[..., Any]]] = [
     ("xz", rb"\xfd7zXZ\x00", lzma.open),
 ]
 #: Those in which a byte that looks like ASCII is ASCII, so that they can be read in place.
-_NARROW_ENCODINGS = ["utf_8", "cp1252"]
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_NARROW_ENCODINGS = ["utf-8", "cp1252"]
+_ENCODINGS = [*_NARROW_ENCODINGS, "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+#: DOS's end mark, or the unwritten end of a log.
+_PADDING = re.compile(rb"(\x1a|\0{4,})\Z")
 
 
 class Scratch(ExitStack):
@@ -96,7 +97,7 @@ class Source:
     #: How it was wrapped: its compression and encoding.
     wrapping: tuple[str, ...] = ()
     #: Of the bytes at `path`, if they are text.
-    encoding: str = "utf_8"
+    encoding: str = "utf-8"
 
     @classmethod
     def open(cls, path: Path, scratch: Scratch) -> "Source":
@@ -128,7 +129,7 @@ class Source:
     def as_text(self, encoding: str | None, scratch: Scratch) -> "Source":
         """This file in an encoding that extends ASCII, with lines that `readline` can find."""
         found, start = encoding or self._encoding(), self.start(_HEAD_BYTES)
-        wrapping = self.wrapping + (() if found == "utf_8" else (found.replace("_", "-"),))
+        wrapping = self.wrapping + (() if found == "utf-8" else (found,))
         if not encoding and found in _NARROW_ENCODINGS and (b"\n" in start or b"\r" not in start):
             return replace(self, wrapping=wrapping, encoding=found)
         errors = "strict" if encoding else "backslashreplace"
@@ -159,9 +160,7 @@ class Source:
             lines.append(self.decode(line).rstrip("\r\n"))
             if line.strip() and line[:1] not in b"#%":
                 size, n_plain = size + len(line), n_plain + 1
-            if n_plain >= 1000 or (size > _HEAD_BYTES and n_plain >= _HEAD_LINES):
-                break
-            if size > MAX_LINE:
+            if n_plain >= 1000 or size > (_HEAD_BYTES if n_plain >= _HEAD_LINES else MAX_LINE):
                 break
         return lines
 
@@ -201,36 +200,26 @@ class Source:
         return spans
 
     def _encoding(self) -> str:
-        if not (sample := self._sample()):
-            return "utf_8"
-        from charset_normalizer import from_bytes
+        sample = self._sample()
+        if sample.isascii() and 3 * sample.count(0) <= len(sample):  # Unlike ASCII in UTF-16.
+            return "utf-8"
+        from chardet import detect  # charset-normalizer misjudges short headers such as "°".
 
-        # The library would judge each reading by its likeness to prose, and so garble a valid
-        # UTF-8 header such as "°". Of a table's readings, the right one is the richest in ASCII.
-        readings = from_bytes(
-            sample,
-            cp_isolation=_NARROW_ENCODINGS + _WIDE_ENCODINGS,
-            threshold=math.inf,
-            preemptive_behaviour=False,
+        found = detect(
+            sample, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False
         )
-        shares = {reading.encoding: _plain_share(str(reading)) for reading in readings}
-        if not any(shares.values()):
+        if found["encoding"] is None:
             raise UnknownFormatError(self.name)
-        return max(shares, key=shares.__getitem__)
+        return found["encoding"]
 
     def _sample(self) -> bytes:
-        """Some whole characters from just before the file first departs from plain ASCII."""
+        """The bytes around the first that is not ASCII, or else the file's start."""
         with self.path.open("rb") as file:
-            for block in _blocks(file):
-                if not block.isascii() or b"\0" in block[:256]:
-                    break
-            else:
-                return b""
-            first = 0 if b"\0" in block[:256] else len(block) - len(block.lstrip(bytes(range(128))))
-            file.seek(max(file.tell() - len(block) + first - 8, 0) // 4 * 4)
-            data = file.read(_HEAD_BYTES)
-        ends = (end for end in range(256, len(data), 4) if data[end - 4 : end].isascii())
-        return data[: next(ends, None)]
+            block = next(itertools.filterfalse(bytes.isascii, _blocks(file)), b"")
+            first = file.tell() - len(block.lstrip(bytes(range(128)))) if block else 0
+            first -= first % 4  # Keeps wide characters whole.
+            start = file.seek(max(first - _SAMPLE_BYTES, 0))
+            return _PADDING.sub(b"", file.read(first + _SAMPLE_BYTES - start))
 
     def _line(self, file: Any) -> bytes:
         line = file.readline(MAX_LINE)
@@ -249,10 +238,6 @@ class Source:
             if lines[-1].count(quote) % 2:
                 return b"".join(lines)
         return b""
-
-
-def _plain_share(text: str) -> float:
-    return len(re.findall("[ -~\t\r\n]", text)) / max(len(text), 1)
 
 
 def _blocks(file: Any) -> Iterator[Any]:

@@ -167,6 +167,12 @@ def test_arrays_keep_their_type_and_refuse_what_is_not_a_number(tmp_path):
     assert len(read(path, missing=["-999.9"]).X) == len(X) - 1
 
 
+def test_named_fields_may_stand_beside_a_vector(tmp_path):
+    np.savez(path := tmp_path / "a.npz", points=FRAME[["a", "b"]].to_records(False), c=X[:, 2])
+    found = read(path)
+    assert (found.names, found.X.tolist()) == (("a", "b", "c"), X.tolist())
+
+
 def test_one_of_several_arrays_must_be_chosen(tmp_path):
     np.savez(path := tmp_path / "a.npz", first=X, second=-X)
     with pytest.raises(InputError, match=r"first, second\. Choose one with --sheet"):

@@ -38,6 +38,7 @@ def flag_cells(flags: Array) -> Array:
 
 def number_cells(values: Floats, n_digits: int = 6) -> Array:
     """As ``%#g`` writes them, to `n_digits` significant digits."""
+    # NumPy and pandas format more slowly. pyarrow and orjson cannot write a set number of digits.
     width = n_digits + len("-.e-308")
     text = (f"%-#{width}.{n_digits}g".encode() * len(values)) % tuple(values.tolist())
     padded = bytearray(text).replace(b". ", b"  ").replace(b" ", b"\0")

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,34 +36,28 @@ _Shapes = dict[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class ArrayPiece(Piece):
-    """Rows that are in memory, as arrays that stand side by side."""
+    """Some rows of arrays that stand side by side."""
 
-    start: int
-    arrays: tuple[Matrix, ...]
-
-    def read(self, verbatim: int | None = None) -> Iterator[Cells]:
-        yield _cells(self.arrays, self.start)
-
-
-@dataclass(frozen=True)
-class NpyPiece(Piece):
-    path: Path
     rows: slice
+    #: Those rows, or the npy file that holds them.
+    arrays: list[Matrix] | Path
 
     def read(self, verbatim: int | None = None) -> Iterator[Cells]:
-        # A map of its own for each piece, so that the pages that were read do not stay resident.
-        yield _cells((np.load(self.path, mmap_mode="r")[self.rows],), self.rows.start)
+        if isinstance(arrays := self.arrays, Path):
+            # A map of its own for each piece, so that the pages already read do not stay resident.
+            arrays = [np.load(arrays, mmap_mode="r")[self.rows]]
+        index, frames = pd.RangeIndex(self.rows.start + 1, self.rows.stop + 1), []
+        for block in map(dense, _fields(arrays)):
+            native = block.reshape(len(block), -1).astype(block.dtype.newbyteorder("="))
+            frames.append(pd.DataFrame(native, index, copy=False))
+        yield Cells(pd.concat(frames, axis=1, ignore_index=True) if frames[1:] else frames[0])
 
 
 def open_npy(source: Source) -> Table:
     with decoding(source.name, "a NumPy array"), source.path.open("rb") as file:
         _refuse_objects(source.name, _npy_header(file)[2])
         array = np.load(source.path, mmap_mode="r")
-    n_columns, origin = _width(source.name, array), Origin(source.name, has_gaps=False)
-    pieces = [NpyPiece(origin, source.path, part) for part in _parts(len(array), n_columns)]
-    names = array.dtype.names and distinct_names(array.dtype.names)
-    layout = (*source.wrapping, "NumPy array")
-    return Table(source.name, n_columns, pieces, layout, names, declared=_declared([array]))
+    return _side_by_side(source, [array], "NumPy array", source.path)
 
 
 def open_npz(source: Source, hints: Hints) -> Table:
@@ -95,31 +90,56 @@ def open_arrays(
     """A matrix with the vector of its labels, or else vectors of one length as columns."""
     lengths = {name: max(shape) for name, shape in shapes.items() if _is_vector(shape)}
     main = _main_array(source.name, shapes, hints)
-    label, names = None, None
     if main is None:
         chosen = [name for name, length in lengths.items() if length == max(lengths.values())]
-        arrays, names = [dense(load(name)).ravel() for name in chosen], distinct_names(chosen)
-        layout = f"arrays {listed(chosen)}"
-    else:
-        arrays, layout = [load(main)], f"array {main}"
-        others = {name: length for name, length in lengths.items() if name != main}
-        label = _label_array(main, others, shapes[main])
-        if label is not None:
-            if lengths[label] != shapes[main][0]:
-                arrays, layout = [arrays[0].T], f"{layout} transposed"
-            arrays.append(dense(load(label)).ravel())
-            layout = f"{layout} with labels {label}"
-    if len(arrays) == 1 and arrays[0].dtype.names:
-        names = distinct_names(arrays[0].dtype.names)
-    n_columns = sum(_width(source.name, array) for array in arrays)
+        arrays = [dense(load(name)).ravel() for name in chosen]
+        table = _side_by_side(source, arrays, f"arrays {listed(chosen)}")
+        names = (each.dtype.names or [name] for name, each in zip(chosen, arrays, strict=True))
+        return replace(table, names=distinct_names(chain.from_iterable(names)))
+    matrix, layout = load(main), f"array {main}"
+    lengths.pop(main, None)
+    if (label := _label_array(main, lengths, shapes[main])) is None:
+        return _side_by_side(source, [matrix], layout)
+    if lengths[label] != shapes[main][0]:
+        matrix, layout = matrix.T, f"{layout} transposed"
+    arrays = [matrix, dense(load(label)).ravel()]
+    table = _side_by_side(source, arrays, f"{layout} with labels {label}")
+    return replace(table, label=table.n_columns - 1, label_name=label)
+
+
+def _side_by_side(
+    source: Source, arrays: list[Matrix], layout: str, path: Path | None = None
+) -> Table:
+    """The table of `arrays`, or of the one at `path`. Each image of a stack becomes one row."""
+    for array in arrays:
+        if not array.shape or not array.shape[0]:
+            raise NoRowsError(source.name)
+        kinds = {array.dtype[field].kind for field in array.dtype.names or () if array.ndim == 1}
+        if not (kinds or {array.dtype.kind}) <= set("biufUSM"):
+            raise InputError(
+                f"{source.name} holds values of type {array.dtype}. Save real numbers."
+            )
+    declared, width = {}, 0
+    for block in _fields(arrays):
+        # Not a matrix of text, which is what NumPy makes of any mixed table.
+        if block.ndim == 1 and block.dtype.kind in "US":
+            declared[width] = Declared.TEXT
+        width += math.prod(block.shape[1:])
+    require_narrow_enough(source.name, width)
     origin = Origin(source.name, has_gaps=False)
     pieces = [
-        ArrayPiece(origin, part.start, tuple(array[part] for array in arrays))
-        for part in _parts(arrays[0].shape[0], n_columns)
+        ArrayPiece(origin, rows, path or [array[rows] for array in arrays])
+        for rows in slices(arrays[0].shape[0], max(FRAME_CELLS // max(width, 1), 1))
     ]
-    position = None if label is None else n_columns - 1
-    notes, declared = (*source.wrapping, layout), _declared(arrays)
-    return Table(source.name, n_columns, pieces, notes, names, position, label, declared=declared)
+    names = distinct_names(arrays[0].dtype.names or ()) if len(arrays) == 1 else ()
+    notes = (*source.wrapping, layout)
+    return Table(source.name, width, pieces, notes, names or None, declared=declared)
+
+
+def _fields(arrays: list[Matrix]) -> Iterator[Matrix]:
+    """Each array, or each of its fields if it has any."""
+    for array in arrays:
+        yield from [array[field] for field in array.dtype.names or ()] or [array]
 
 
 def _main_array(file: str, shapes: _Shapes, hints: Hints) -> str | None:
@@ -159,20 +179,10 @@ def _is_vector(shape: tuple[int, ...]) -> bool:
 
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The shape, order and type. `np.load` would unpack a whole array to tell them."""
     if np.lib.format.read_magic(file) == (1, 0):
         return np.lib.format.read_array_header_1_0(file)
     return np.lib.format.read_array_header_2_0(file)
-
-
-def _declared(arrays: list[Matrix]) -> dict[int, Declared]:
-    """The vectors and fields of text. A matrix of text is what NumPy makes of any mixed table."""
-    declared, column = {}, 0
-    for array in arrays:
-        for part in [array[field] for field in array.dtype.names or ()] or [array]:
-            if part.ndim == 1 and part.dtype.kind in "US":
-                declared[column] = Declared.TEXT
-            column += math.prod(part.shape[1:])
-    return declared
 
 
 def _refuse_objects(name: str, dtype: np.dtype[Any]) -> None:
@@ -181,32 +191,3 @@ def _refuse_objects(name: str, dtype: np.dtype[Any]) -> None:
             f"{name} holds Python objects, and loading those could run code. "
             "Save it again after .astype(float) or .astype(str)."
         )
-
-
-def _width(name: str, array: Matrix) -> int:
-    """The number of columns. Each image of a stack becomes one row."""
-    if not array.shape:
-        raise NoRowsError(name)
-    fields = [array.dtype[field] for field in array.dtype.names or ()]
-    nested = bool(fields) and array.ndim > 1
-    if nested or any(kind.kind not in "biufUSM" for kind in fields or [array.dtype]):
-        raise InputError(f"{name} holds values of type {array.dtype}. Save real numbers.")
-    width = len(fields) or math.prod(array.shape[1:])
-    require_narrow_enough(name, width)
-    return width
-
-
-def _parts(n_rows: int, n_columns: int) -> list[slice]:
-    return list(slices(n_rows, max(FRAME_CELLS // max(n_columns, 1), 1))) if n_rows else []
-
-
-def _cells(arrays: tuple[Matrix, ...], start: int) -> Cells:
-    frames = []
-    for array in map(dense, arrays):
-        for block in [array[field] for field in array.dtype.names or ()] or [array]:
-            block = block.reshape(len(block), -1)
-            native = block.astype(block.dtype.newbyteorder("="))
-            frames.append(pd.DataFrame(native, copy=False))
-    frame = pd.concat(frames, axis=1, ignore_index=True) if len(frames) > 1 else frames[0]
-    frame.index = pd.RangeIndex(start + 1, start + 1 + len(frame))
-    return Cells(frame)

@@ -58,10 +58,7 @@ class Missing:
         rtol = 4 * np.finfo(float).eps
         with np.errstate(over="ignore"):
             marks = np.array(self.numbers, X.dtype if X.dtype.kind == "f" else float)
-            return np.any([np.isclose(X, mark, rtol, atol=0) for mark in marks], axis=0)
-
-    def covers_nan(self) -> bool:
-        return any(map(math.isnan, self.numbers))
+            return np.any([np.isclose(X, mark, rtol, 0, equal_nan=True) for mark in marks], axis=0)
 
 
 @dataclass(frozen=True)
@@ -91,9 +88,13 @@ class Selection:
         chosen = frame.iloc[:, list(self.features)]
         X = self._numbers(chosen, origin)
         precision = coarsest(*set(chosen.dtypes))
+        marked = self.missing.matches(X)
         if has_gaps := X.dtype.kind == "f" and not np.isfinite(X).all():
-            self._refuse_non_finite(X, frame.index, origin)
-        if self.missing.numbers and (marked := self.missing.matches(X)).any():
+            bad = (np.isinf(X) if origin.has_gaps else ~np.isfinite(X)) & ~marked
+            if bad.any():
+                row, at = np.argwhere(bad)[0]
+                raise self._bad_cell(origin, frame.index[row], self.features[at], str(X[row, at]))
+        if marked.any():
             X, has_gaps = np.where(marked, np.nan, X), True
         complete = self._complete(X) if has_gaps else np.ones(len(X), bool)
         codes, spellings, gaps = None, list[str](), Counter[str]()
@@ -134,14 +135,6 @@ class Selection:
                 place = cells.index[np.argmax(codes == code)]
                 raise self._bad_cell(origin, place, column, text)
         return values[codes]
-
-    def _refuse_non_finite(self, X: Floats, places: pd.Index, origin: Origin) -> None:
-        bad = np.isinf(X) & ~np.isin(X, self.missing.numbers)
-        if not (origin.has_gaps or self.missing.covers_nan()):
-            bad |= np.isnan(X)
-        if bad.any():
-            row, place = np.argwhere(bad)[0]
-            raise self._bad_cell(origin, places[row], self.features[place], str(X[row, place]))
 
     def _bad_cell(self, origin: Origin, place: int, column: int, text: str) -> InputError:
         name = f" ({quoted(self.names[column])})" if self.names and self.names[column] else ""

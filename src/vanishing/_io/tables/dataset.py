@@ -90,15 +90,12 @@ class _Kept(NamedTuple):
 
     @classmethod
     def of(cls, chunks: list[Chunk], census: Census, classes: Classes | None) -> "_Kept":
-        labels = None
-        if classes is not None:
-            labels = _Labeller(classes.code_of, np.arange(len(classes.values)))
-        blocks = [_block(chunk, labels) for chunk in chunks]
+        blocks = [_block(chunk, classes) for chunk in chunks]
         # By columns, as pandas parses them. NumPy is also slow along short rows.
         X = np.empty((census.n_complete, chunks[0].X.shape[1]), census.dtype, order="F")
         return cls(
             np.concatenate([block.X for block in blocks], out=X),
-            None if labels is None else np.concatenate([block.labels for block in blocks]),
+            None if classes is None else np.concatenate([block.labels for block in blocks]),
             np.concatenate([chunk.complete for chunk in chunks]),
         )
 
@@ -154,14 +151,12 @@ class Dataset:
             held = ArrayRows(kept.X, None if values is None else values[kept.classes], names)
             held.dtype = self.census.stored
             return held
-        labels = None
-        if self.classes is not None and values is not None:
-            labels = _Labeller(self.classes.code_of, values)
+        classes = None if values is None else self.classes
         parts: list[Part] = [
-            partial(_blocks, piece, self.selection, labels) for piece in self.table.pieces
+            partial(_blocks, piece, self.selection, classes, values) for piece in self.table.pieces
         ]
         n_columns, dtype = len(self.selection.features), self.census.stored
-        rows = PartRows(parts, n_columns, dtype, names, has_labels=labels is not None)
+        rows = PartRows(parts, n_columns, dtype, names, has_labels=classes is not None)
         return rows if on is None else on.rows(rows)
 
     def numbered(self) -> Iterator[tuple[Indices, Floats]]:
@@ -201,21 +196,17 @@ def _census_of(selection: Selection, piece: Piece) -> Census:
     return census
 
 
-@dataclass(frozen=True)
-class _Labeller:
-    code_of: dict[str, int]
-    values: Array
-
-    def __call__(self, chunk: Chunk) -> Array:
-        # A spelling that only incomplete rows carry has no class, and is never looked up.
-        classes = np.array([self.code_of.get(spelling, 0) for spelling in chunk.spellings], np.intp)
-        return self.values[classes[np.asarray(chunk.codes)[chunk.complete]]]
-
-
-def _block(chunk: Chunk, labels: _Labeller | None) -> Block:
+def _block(chunk: Chunk, classes: Classes | None, values: Array | None = None) -> Block:
+    """The complete rows, each labelled by the index of its class or by that entry of `values`."""
     X = chunk.X if chunk.complete.all() else chunk.X[chunk.complete]
-    return Block(X, None if labels is None else labels(chunk))
+    if classes is None or chunk.codes is None:
+        return Block(X, None)
+    # A spelling that only incomplete rows carry has no class, and is never looked up.
+    labels = np.array([classes.code_of.get(spelling, 0) for spelling in chunk.spellings], np.intp)
+    return Block(X, (labels if values is None else values[labels])[chunk.codes[chunk.complete]])
 
 
-def _blocks(piece: Piece, selection: Selection, labels: _Labeller | None) -> Iterator[Block]:
-    return (_block(chunk, labels) for chunk in selection.chunks(piece))
+def _blocks(
+    piece: Piece, selection: Selection, classes: Classes | None, values: Array | None
+) -> Iterator[Block]:
+    return (_block(chunk, classes, values) for chunk in selection.chunks(piece))

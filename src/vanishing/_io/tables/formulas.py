@@ -1,4 +1,7 @@
-"""Formulas in an xlsx file that no spreadsheet has calculated. calamine cannot tell them."""
+"""Formulas in an xlsx file that no spreadsheet has calculated.
+
+calamine cannot tell them, and openpyxl would load every cell twice, many times more slowly.
+"""
 
 import io
 import re

@@ -31,10 +31,12 @@ from vanishing._typing import Array, Floats, Indices
 
 PIECE_BYTES = 2**22
 _PAIR = r"[0-9]++:[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+"
+_SPACE, _END = r"[ \t\f\v]", r"(?:[ \t\f\v]++|(?![^#\n]))"
+#: Matches any line. Its groups are the label, the query, the pairs, and a first faulty word.
 _LINE = re.compile(
-    rf"\s*+(?:([^\s:]++)(?:\s++|$))?(?:qid:\S++\s*+)?((?:{_PAIR}(?:\s++|$))*+)", re.ASCII
+    rf"^{_SPACE}*+(?:([^\s:#]++){_END})?(qid:[^\s#]++{_END})?((?:{_PAIR}{_END})*+)([^\s#]*+).*+",
+    re.ASCII | re.MULTILINE,
 )
-_PLAIN_LINE = re.compile(rf"^([^\s:#]++)((?: ++{_PAIR})*+) *+$", re.ASCII | re.MULTILINE)
 #: A line that stops within its last pair.
 _CUT_LINE = re.compile(rb"[^#]*\s[0-9]+(:[+-]?\.?|:[^\s:]+[eE][+-]?)?")
 _LOOKS_LIKE = re.compile(
@@ -115,11 +117,18 @@ def open_libsvm(name: str, sources: Sequence[Source], hints: Hints) -> Table:
 
 
 def _parse(origin: Origin, span: Span) -> _Entries:
-    text = span.read().decode()
-    lines: Sequence[int] = range(span.first_line, span.first_line + span.n_lines)
-    if len(found := _PLAIN_LINE.findall(text)) != len(lines):
-        lines, found = _line_by_line(origin, text, span.first_line)
-    labels, pairs = [each[0] for each in found], [each[1] for each in found]
+    lines, labels, pairs = [], [], []
+    found = _LINE.findall(span.read().decode())
+    for line, (label, query, entries, fault) in enumerate(found, span.first_line):
+        if fault:
+            raise InputError(
+                f"{origin.at(line)}: {quoted(fault)} is not an index, a colon and a finite "
+                "number, such as 3:0.5."
+            )
+        if entries or query or label.strip():
+            lines.append(line)
+            labels.append(label)
+            pairs.append(entries)
     rows = np.repeat(np.arange(len(lines)), [each.count(":") for each in pairs])
     # fromstring takes the GIL anew for each number, which stalls the other reading threads.
     joined = " ".join(pairs).replace(":", " ")
@@ -127,30 +136,8 @@ def _parse(origin: Origin, span: Span) -> _Entries:
     return _Entries(np.array(lines, np.intp), np.array(labels, object), rows, indices, values)
 
 
-def _line_by_line(
-    origin: Origin, piece: str, first_line: int
-) -> tuple[list[int], list[tuple[str | None, str]]]:
-    """The number of each line that is a row, and its label and pairs."""
-    lines, rows = [], list[tuple[str | None, str]]()
-    for number, line in enumerate(piece.split("\n"), first_line):
-        text = line.partition("#")[0]
-        if not text or text.isspace():
-            continue
-        found = _LINE.match(text)
-        assert found  # Every part of the pattern is optional.
-        if found.end() < len(text):
-            token = (text[found.end() :].split() or [text[found.end() :]])[0]
-            raise InputError(
-                f"{origin.at(number)}: {quoted(token)} is not an index, a colon and a finite "
-                "number, such as 3:0.5."
-            )
-        lines.append(number)
-        rows.append((found[1], found[2]))
-    return lines, rows
-
-
 def _require_single_labels(origin: Origin, entries: _Entries) -> None:
-    for label in filter(None, pd.unique(entries.labels)):
+    for label in pd.unique(entries.labels):
         if "," in label:
             raise InputError(
                 f"{origin.at(entries.lines[np.argmax(entries.labels == label)])}: {quoted(label)} "

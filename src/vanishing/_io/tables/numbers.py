@@ -1,4 +1,8 @@
-"""Numbers and gaps as people write them."""
+"""Numbers and gaps as people write them.
+
+pandas parses the plain numbers. Its `thousands` would drop a separator wherever it stands, and
+read 1,5 as 15, so grouped numbers are checked here.
+"""
 
 import re
 from collections.abc import Iterable

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +27,14 @@ class ParquetPiece(Piece):
     """Consecutive row groups."""
 
     path: Path
-    groups: range
+    groups: list[int]
     start: int
 
     def read(self, verbatim: int | None = None) -> Iterator[Cells]:
         first = self.start + 1
         with decoding(self.origin.name, "Parquet"), _open(self.path) as file:
             n_rows = max(FRAME_CELLS // len(file.schema_arrow), 1)
-            for batch in file.iter_batches(n_rows, list(self.groups), use_threads=False):
+            for batch in file.iter_batches(n_rows, self.groups, use_threads=False):
                 frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
                 frame.columns = range(frame.shape[1])
                 frame.index = pd.RangeIndex(first, first + len(frame))
@@ -46,13 +47,10 @@ def open_parquet(source: Source) -> Table:
         names = distinct_names(file.schema_arrow.names)
         declared = _declared(file.schema_arrow)
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-    pieces, first_group, start, stop = [], 0, 0, 0
-    for group, size in enumerate(sizes, 1):
-        stop += size
-        if stop > start and ((stop - start) * len(names) >= FRAME_CELLS or group == len(sizes)):
-            groups = range(first_group, group)
-            pieces.append(ParquetPiece(Origin(source.name), source.path, groups, start))
-            first_group, start = group, stop
+    starts, origin = [0, *accumulate(sizes)], Origin(source.name)
+    filled = [group for group, size in enumerate(sizes) if size]
+    runs = [[*run] for _, run in groupby(filled, lambda at: starts[at] * len(names) // FRAME_CELLS)]
+    pieces = [ParquetPiece(origin, source.path, run, starts[run[0]]) for run in runs]
     layout = (*source.wrapping, "Parquet")
     return Table(source.name, len(names), pieces, layout, names, declared=declared)
 

@@ -5,6 +5,7 @@ any rows among which the kernel meets a value that is not finite. Fits use the r
 a model does not depend on what is installed.
 """
 
+import ctypes
 from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
@@ -109,9 +110,16 @@ class _Bound:
         except IndexError:
             memory = np.zeros(self._code.tape_size + _CACHE_LINE, self._code.numbers.dtype)
             tape = memory, memory.ctypes.data + -memory.ctypes.data % _CACHE_LINE
-        faults = self._kernel(*self._streams, tape[1], X.ctypes.data, *X.shape, out.ctypes.data)
+        faults = self._kernel(*self._streams, tape[1], _address(X), *X.shape, _address(out))
         self._tapes.append(tape)
         return not faults
+
+
+def _address(array: Array) -> int:
+    """`array.ctypes` is as slow as predicting a row. The quick way needs a writable buffer."""
+    if array.flags.writeable and array.size:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return array.ctypes.data
 
 
 # Kept beside the circuits and not in them, so that a model can still be pickled.

@@ -54,7 +54,8 @@ def test_a_student_beats_the_dense_model_of_its_budget(student, digits, monkeypa
     dense = fitted(*digits[:2], max_ops=400)
     assert 380 < student.n_ops_ <= 400
     assert student.n_bytes_ <= 6 * student.n_ops_
-    assert 1 - student.score(*digits[2:]) < 0.75 * (1 - dense.score(*digits[2:]))
+    ours, theirs = (log_loss(digits[3], each.predict_proba(digits[2])) for each in (student, dense))
+    assert ours < 0.85 * theirs
 
 
 def test_a_students_polynomials_are_small_on_their_own_class(student, digits):
@@ -123,9 +124,23 @@ def test_pruning_counts_what_the_circuit_will_cost(seed, share, n):
 def test_a_tree_shares_rows_equally_and_parts_the_classes(n_pieces, rng):
     y = np.arange(200 * n_pieces) % 2
     inputs = rng.normal(size=(len(y), 3)) * [1, 9, 9] + np.outer(y, [8, 0, 0])
-    tests = balanced_tests(inputs, y, n_pieces)
+    tests = balanced_tests(inputs, y, inputs, n_pieces)
     assert np.abs(np.bincount(reached(inputs, tests)) - 200).max() <= 5
     assert abs(tests[0, 0]) > 0.99
+
+
+def test_no_cut_passes_through_a_whole_number(rng):
+    """Rounding would choose the side, and differently in Python, C and ONNX."""
+    known = rng.integers(6, size=(500, 1)).astype(float)
+    inputs, y = np.vstack([known, rng.uniform(0, 5, (100, 1))]), np.arange(600) % 2
+    tests = balanced_tests(inputs, y, known, 4)
+    assert np.abs(known @ tests[:, :-1].T + tests[:, -1]).min() == pytest.approx(0.5)
+    assert balanced_tests(inputs, y, known, 8) is None
+
+
+def test_a_student_that_is_far_too_small_knows_it(digits):
+    model = fitted(*digits[:2], max_ops=60)
+    assert model.predict_proba(digits[2]).max(axis=1).mean() < model.score(*digits[2:]) + 0.06
 
 
 @pytest.mark.parametrize("n_pieces", [2, 3, 6, 8])

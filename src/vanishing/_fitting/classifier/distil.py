@@ -48,7 +48,7 @@ def distilled(teacher: DenseFit, budget: Budget, seed: int) -> Student:
         piece = _enrolled(teacher, _fresh(teacher, 1, ops), _FRESH_RATE, seed)
         candidates.append((piece.routed(n_pieces, budget), 1.0))
     regrets = [factor * each.trained(budget, _TRIAL_EFFORT).regret() for each, factor in candidates]
-    return candidates[regrets.index(min(regrets))][0].trained(budget)
+    return candidates[regrets.index(min(regrets))][0].trained(budget).calibrated()
 
 
 def at_knee(teacher: DenseFit, seed: int) -> Student | None:

@@ -45,10 +45,11 @@ class Lessons:
             np.float64 if teacher.shape.uses_monomials else np.float32
         )
         self._columns = embedding.best_columns(n_columns)
-        self._inputs = embedding.column_values(self._columns)
-        radius = float(np.sqrt(np.mean(self._inputs**2) * n_columns)) or 1.0
+        #: The student's inputs at the training rows.
+        self.inputs = embedding.column_values(self._columns)
+        radius = float(np.sqrt(np.mean(self.inputs**2) * n_columns)) or 1.0
         self._scale = min(_RADIUS, n_columns**0.5) / radius
-        self._inputs *= self._scale
+        self.inputs *= self._scale
 
     def best_inputs(self, count: int) -> Indices:
         """The places among the inputs of at most `count` of the best columns."""
@@ -77,7 +78,7 @@ class Lessons:
         starts = np.arange(0, ends.size + 1, 3)
         mixing = csr_array((shares.ravel(), ends.ravel(), starts), (n_rows, len(examples)))
         Z = (mixing @ examples.Z)[:, : self._teacher.n_columns]
-        return mixing @ self._inputs, evaluate(self._teacher, Z).T.astype(np.float32, copy=False)
+        return mixing @ self.inputs, evaluate(self._teacher, Z).T.astype(np.float32, copy=False)
 
     def batches(self, size: int, n_steps: int, tests: Floats) -> Iterator[tuple[Floats, Floats]]:
         """Inputs and targets of shape (n_pieces, n_values, size), each piece's from its own rows.

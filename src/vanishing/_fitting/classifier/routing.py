@@ -13,6 +13,9 @@ _MAX_PIECES = 64
 #: The tests on a row's path may take this share of the operations.
 _TEST_SHARE = 0.15
 _RIDGE = 0.01
+#: Inputs are near 1 in size, so this is far above float32's rounding.
+_LEAST_GAP = 1e-4
+_SIDES = np.less_equal, np.greater
 
 
 def most_pieces(budget: Budget, ops_per_column: int) -> int:
@@ -36,21 +39,30 @@ def reached(inputs: Floats, tests: Floats) -> Indices:
     return route(inputs @ tests[:, :-1].T + tests[:, -1])
 
 
-def balanced_tests(inputs: Floats, y: Indices, n_pieces: int) -> Floats:
-    """The weights and then the bias of each test of a `Tree`. Its pieces share the rows equally."""
+def balanced_tests(inputs: Floats, y: Indices, known: Floats, n_pieces: int) -> Floats | None:
+    """The weights and then the bias of each test of a `Tree`. Its pieces share the rows equally.
+
+    Each cut lies halfway between two `known` rows: where columns are whole numbers, a cut through
+    one would leave its side to rounding. None if those rows are too alike to reach every piece.
+    """
     n_tests = n_pieces - 1
     n_below = np.ones(n_tests + n_pieces)
     for node in reversed(range(n_tests)):
         n_below[node] = n_below[2 * node + 1] + n_below[2 * node + 2]
     tests = np.zeros((n_tests, inputs.shape[1] + 1), np.float32)
-    members = [np.arange(len(y))]
+    members = [(np.arange(len(y)), known)]
     for node in range(n_tests):
-        rows = members[node]
+        rows, known = members[node]
         direction = _leading_discriminant(inputs[rows], y[rows])
-        values = inputs[rows] @ direction
-        order, n_low = np.argsort(values), int(len(rows) * n_below[2 * node + 1] / n_below[node])
-        tests[node] = np.append(direction, -values[order[n_low]])
-        members += np.split(rows[order], [n_low])
+        values, known_values = inputs[rows] @ direction, known @ direction
+        ordered = np.sort(known_values)
+        cuts = (ordered[1:] + ordered[:-1])[np.diff(ordered) > _LEAST_GAP] / 2
+        if not len(cuts := cuts[(values.min() < cuts) & (cuts < values.max())]):
+            return None
+        even = np.quantile(values, n_below[2 * node + 1] / n_below[node])
+        cut = cuts[np.abs(cuts - even).argmin()]
+        tests[node] = np.append(direction, -cut)
+        members += [(rows[side(values, cut)], known[side(known_values, cut)]) for side in _SIDES]
     return tests
 
 

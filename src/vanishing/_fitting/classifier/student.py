@@ -8,6 +8,7 @@ import numpy as np
 from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.descent import probabilities
 from vanishing._fitting.classifier.lessons import TEMPERATURE, Lessons
+from vanishing._fitting.classifier.losses import calibration
 from vanishing._fitting.classifier.network import Dense, Network, chained
 from vanishing._fitting.classifier.pruning import Limits, pruned_layers
 from vanishing._fitting.classifier.routing import balanced_tests, n_tested, reached
@@ -50,12 +51,18 @@ class Student:
         return len(self.tests) + 1
 
     def routed(self, n_pieces: int, budget: Budget) -> Self:
-        """Copies of this student behind a tree, whose tests read the best columns."""
+        """At most so many copies of this student, behind tests of the best columns."""
+        if n_pieces == 1:
+            return self
         lessons = self.lessons
         inputs, scores = lessons.draw(_ROWS_PER_PIECE * n_pieces)
         places = lessons.best_inputs(n_tested(n_pieces, budget, lessons.ops_per_column))
+        known = lessons.inputs[:, places]
+        found = balanced_tests(inputs[:, places], scores.argmax(axis=0), known, n_pieces)
+        if found is None:
+            return self.routed(n_pieces // 2, budget)
         tests = np.zeros((n_pieces - 1, lessons.n_columns + 1), np.float32)
-        tests[:, [*places, -1]] = balanced_tests(inputs[:, places], scores.argmax(axis=0), n_pieces)
+        tests[:, [*places, -1]] = found
         return replace(
             self, layers=[each.repeated(n_pieces) for each in self._piece(0)], tests=tests
         )
@@ -74,6 +81,14 @@ class Student:
             self.layers, self.owners, batches, limits, n_steps, self.learning_rate
         )
         return replace(self, layers=layers)
+
+    def calibrated(self) -> Self:
+        """Less sure of itself, if it is too small to be as right as the teacher that it copies."""
+        examples, (*front, head) = self.lessons.examples, self.layers
+        scores = self.scores(self.lessons.inputs).T.astype(np.float64)
+        factor = min(calibration(scores, examples.prior_shift, examples.y, examples.weights), 1.0)
+        head = replace(head, weights=factor * head.weights, bias=factor * head.bias)
+        return replace(self, layers=[*front, head])
 
     def scores(self, inputs: Floats) -> Floats:
         """A column of class scores for each row of `inputs`."""

@@ -118,7 +118,7 @@ class _Bound:
 def _address(array: Array) -> int:
     """`array.ctypes` is as slow as predicting a row. The quick way needs a writable buffer."""
     if array.flags.writeable and array.size:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     return array.ctypes.data
 
 

@@ -131,3 +131,19 @@ def test_refusals_write_nothing(capsys, tmp_path, monkeypatch, arguments, messag
     assert main([*arguments, "-o", "out"]) == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_fill_values_do_not_widen_a_columns_usual_range(rng):
+    angle = rng.uniform(0, 2 * np.pi, 600)
+    X = rng.normal(np.column_stack([np.cos(angle), np.sin(angle)]), 0.005)
+    X[::33, 1] = -9999
+    assert np.isnan(VCA().fit(X).impute([[0.6, np.nan]])[0, 1])
+
+
+def test_a_column_that_a_law_barely_holds_is_not_filled(rng):
+    a, b = rng.normal(size=(2, 3000))
+    vca = VCA().fit(np.column_stack([a, b, a + 0.013 * b + rng.normal(0, 0.01, 3000)]))
+    assert vca.laws_[0].columns == ["x1", "x2", "x3"]
+    filled = vca.impute([[1, np.nan, 1], [np.nan, 0, 1]])
+    assert np.isnan(filled[0, 1])
+    assert filled[1, 0] == pytest.approx(1, abs=0.01)

@@ -154,3 +154,22 @@ def test_too_few_operations_are_refused_with_the_least(rng):
 def test_columns_beyond_single_precision_are_refused_under_a_budget(rng):
     with pytest.raises(ValueError, match=r"too large or too small.*x2"):
         VCAOutlierDetector(max_ops=500).fit(rng.normal(size=(100, 2)) * [1, 1e50])
+
+
+def test_a_gross_fault_in_training_does_not_blind_a_low_contamination(rng):
+    X = table("law", 1000, 3, rng)
+    X[500, 2] += 3
+    assert VCAOutlierDetector(0.001).fit(X).predict([[1, 1, 1.15], [1, 1, 1]]).tolist() == [-1, 1]
+
+
+@pytest.mark.parametrize(("fault", "message"), [(0.25, "lies among them"), (5, "although")])
+def test_more_outliers_than_contamination_get_a_warning(rng, fault, message):
+    X = table("law", 1000, 3, rng)
+    X[::14, 2] += fault * rng.uniform(-1, 1, 72)
+    with pytest.warns(UserWarning, match=message):
+        VCAOutlierDetector(0.02).fit(X)
+
+
+def test_repeated_rows_are_no_drift(rng):
+    detector = VCAOutlierDetector(0.02).fit(np.repeat(rng.normal(size=(400, 6)), 2, axis=0))
+    assert np.mean(detector.predict(rng.normal(size=(2000, 6))) < 0) < 0.05

@@ -19,6 +19,9 @@ MARGIN = 2.2
 _N_STARTS, _MAX_STEPS = 6, 40
 #: Roots that are nearer than this share of their column's range are the same.
 _SAME_ROOT = 1e-3
+#: The laws fix a value if its standard error is under this share of its column's range. That is
+#: half a normal column's deviation: with much more, the column's mean would be as good.
+_LOOSEST = 0.1
 _ROWS_AT_ONCE = 2048
 
 
@@ -38,7 +41,7 @@ def mender(model: Laws | Ideal) -> "Mender":
     if not isinstance(model, Laws) or model.bounds is None:
         raise InputError(
             "Naming a wrong column and filling gaps need discovered laws, and this model has none: "
-            "it was given a tol, or saved by an earlier release. Fit it again without a tol."
+            "it was saved by an earlier release, or given a tol. Fit it again, with no tol."
         )
     return Mender(model, *model.bounds)
 
@@ -148,6 +151,7 @@ def _gauss_newton(
         inverse = np.linalg.pinv(slopes, rtol=1e-13)
         steps = np.einsum("rfl,rl->rf", inverse, misses)
         is_fixed[active] = np.einsum("rfl,rlf->rf", inverse, slopes) > 1 - 1e-6
+        is_fixed[active] &= np.linalg.norm(inverse, axis=2) < _LOOSEST
         X[np.ix_(active, free)] -= steps * span
         if not len(active := active[(np.abs(steps) > 1e-10).any(axis=1)]):
             break

@@ -17,11 +17,12 @@ _NOMINAL, _ALARMING = 0.05, 0.25
 
 def warn_of_drift(rows: Rows, n_rows: int, spare_ranges: Floats, names: Sequence[str]) -> None:
     """Fit on every other row of the first two thirds, and score the last third."""
-    if n_rows < _FEWEST_ROWS:
-        return
     step = -(-n_rows // _MOST_ROWS)
     X = rows.reduce(lambda block: block.X[::step].copy(), lambda *parts: np.concatenate(parts))
+    X = X[np.sort(np.unique(X, axis=0, return_index=True)[1])]  # A copy would score too well.
     X = X[~is_wild(X)]
+    if len(X) < _FEWEST_ROWS:
+        return
     earlier, later = np.split(X, [2 * len(X) // 3])
     known = earlier[::2]
     pieces = Pieces.fitted(known, Size.within(np.inf, *known.shape), spare_ranges)
@@ -32,5 +33,6 @@ def warn_of_drift(rows: Rows, n_rows: int, spare_ranges: Floats, names: Sequence
             f"The rows drift, most of all in {names[int(shifts.argmax())]!r}: a detector fitted on "
             f"the first two thirds to flag {_NOMINAL:.0%} flags {share:.0%} of the last third. "
             "Expect more alarms than contamination says. Leave out columns that count up, and "
-            "train on rows that cover every state. If the rows are merely sorted, shuffle them."
+            "train on rows that cover every state. If new rows will be like a random pick of "
+            "these, shuffle them."
         )

@@ -16,7 +16,7 @@ from vanishing._fitting.detector.laws import (
 )
 from vanishing._fitting.detector.pieces import Pieces, Size
 from vanishing._fitting.detector.screening import is_isolated, is_wild
-from vanishing._fitting.detector.threshold import USUAL_SHARE, threshold
+from vanishing._fitting.detector.threshold import USUAL_SHARE, threshold, warn_of_outliers
 from vanishing._fitting.discovery.fit import discover
 from vanishing._fitting.sample import draw
 from vanishing._model.detector import Detector
@@ -33,6 +33,8 @@ _FEWEST_FOLDS, _MOST_FOLDS, _FOLDED_ROWS = 5, 25, 10_000
 _LAWS_SHARE = 1 / 3
 #: The search for laws takes minutes among more columns that depend on each other.
 _MAX_LINKED = 100
+#: A row that misses a law by so many deviations is as plainly faulty as one with a fill value.
+_GROSS_MISS = 5 * LIMIT
 _SINGLE_PRECISION_RANGE = 1e25
 
 
@@ -79,9 +81,13 @@ def fit_detector(
         # A row that breaks a law is to be as strange as the pieces find one row in a hundred.
         usual, rare = np.quantile(strangeness[is_ordinary], [0.5, 1 - USUAL_SHARE])
         weight = max((rare - usual) / LIMIT**2, 1.0)
-        strangeness += weight * np.sum(evaluate(misses, X) * optimism(laws, X, is_ordinary), axis=1)
+        squares = evaluate(misses, X)
+        strangeness += weight * np.sum(squares * optimism(laws, X, is_ordinary), axis=1)
     strangeness = np.nan_to_num(strangeness.clip(min=0), nan=np.finfo(np.float64).max)
-    limit = threshold(strangeness, drawn.repeats, wild, contamination)
+    is_faulty = wild | (squares > _GROSS_MISS**2).any(axis=1) & ~is_ordinary
+    limit = threshold(strangeness, drawn.repeats, is_faulty, contamination)
+    if contamination is not None:
+        warn_of_outliers(strangeness, drawn.repeats, is_ordinary, limit, contamination)
 
     circuit = side_by_side(pieces.circuit(), misses)
     weights = np.ones((1, circuit.n_outputs))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vanishing._fitting.detector.screening import MOST_OUTLIERS
+from vanishing._fitting.fences import MOST_OUTLIERS
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.law import LIMIT, Law, Verdict
 from vanishing._model.laws import circuit_of

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vanishing._errors import warn
 from vanishing._typing import Array, Floats
 
 #: With no contamination given, this share of new ordinary rows is flagged.
@@ -10,18 +11,38 @@ USUAL_SHARE = 0.01
 _TAIL = 5
 
 
-def threshold(strangeness: Floats, repeats: Array, is_wild: Array, share: float | None) -> float:
+def threshold(strangeness: Floats, repeats: Array, is_faulty: Array, share: float | None) -> float:
     """What `share` of new rows will exceed, or by default those that stand clear and a few more.
 
-    Wild rows are flagged even if they are more than that. They would otherwise hide all faults.
+    Plainly faulty rows are flagged even if they are more. They would otherwise hide all faults.
     """
-    tame = strangeness[~is_wild], repeats[~is_wild]
+    tame = strangeness[~is_faulty], repeats[~is_faulty]
     if share is None:
         lower, upper = np.quantile(np.sqrt(strangeness), [0.25, 0.75])
         clear = float(upper + 3 * (upper - lower) + 1) ** 2  # Just beyond Tukey's outer fence.
         return min(clear, exceeded_by(USUAL_SHARE, *tame))
-    share_wild = repeats[is_wild].sum() / repeats.sum()
-    return exceeded_by(max(share - share_wild, min(share, USUAL_SHARE) / 2), *tame)
+    share_faulty = repeats[is_faulty].sum() / repeats.sum()
+    return exceeded_by(max(share - share_faulty, min(share, USUAL_SHARE) / 2), *tame)
+
+
+def warn_of_outliers(
+    strangeness: Floats, repeats: Array, is_ordinary: Array, limit: float, share: float
+) -> None:
+    """Tell where outliers among the training rows are too many for `share` to be kept well."""
+    flagged = np.average(strangeness > limit, weights=repeats)
+    if flagged > 2 * share + USUAL_SHARE:
+        warn(
+            f"{flagged:.1%} of the training rows will be flagged, although contamination is "
+            f"{share:g}: they hold fill values or extreme ones, or are far off a law. If a "
+            "column spans many decades, give its logarithm."
+        )
+    # Strangeness is a square, so this is twice as far out as the ordinary rows alone would set it.
+    elif limit > 4 * (exceeded_by(share, strangeness[is_ordinary], repeats[is_ordinary]) + 1):
+        warn(
+            f"{np.average(~is_ordinary, weights=repeats):.1%} of the training rows look like "
+            f"outliers. With contamination {share:g} the threshold lies among them, so smaller "
+            "faults will pass. Raise contamination, leave it out, or drop those rows."
+        )
 
 
 def exceeded_by(share: float, values: Floats, repeats: Array) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from vanishing._blocks import ArrayRows, ColumnSummary
 from vanishing._fitting.discovery.search import DEFAULT_DEGREE
+from vanishing._fitting.fences import beyond_fence
 from vanishing._fitting.frame import Frame, own_units
 from vanishing._fitting.vca.cuts import Counts
 from vanishing._fitting.vca.fit import grow_basis
@@ -69,11 +70,10 @@ def hilbert_function(laws: list[Law], n_columns: int, max_degree: int) -> Indice
 
 
 def bounds(X: Floats) -> Floats:
-    """The range of each column's values but for the outermost hundredth. Zero if it has none."""
+    """The range of each column but for fill values and the outermost hundredth. Zero if empty."""
+
+    def usual_range(values: Floats) -> Floats:
+        return np.quantile(values[~beyond_fence(values)], [0.01, 0.99], method="nearest")
+
     present = (column[~np.isnan(column)] for column in X.T)
-    return np.array(
-        [
-            np.quantile(each if len(each) else [0.0], [0.01, 0.99], method="nearest")
-            for each in present
-        ]
-    ).T
+    return np.array([usual_range(each if len(each) else np.zeros(1)) for each in present]).T

@@ -20,6 +20,8 @@ _FRESH_RATE, _WARM_RATE = 0.025, 0.012
 #: It also stays nearer to the teacher away from the lessons, which its regret does not show.
 _WARM_FAVOUR = 0.85
 _TRIAL_EFFORT, _HALVING_EFFORT = 0.07, 0.15
+#: A student loses more on new rows than on lessons, which lie between the rows that it has seen.
+_LOSS_PER_REGRET = 1.5
 
 
 def teacher_for(options: Options, budget: Budget, dense: Trial) -> DenseFit | None:
@@ -57,7 +59,7 @@ def at_knee(teacher: DenseFit, seed: int) -> Student | None:
     ops = teacher.n_ops
     while ops := ops // 2:
         student = student.trained(Budget(ops), _HALVING_EFFORT)
-        if student.regret() > teacher.best.knee:
+        if _LOSS_PER_REGRET * student.regret() > teacher.best.knee:
             break
         best = student
     return best

@@ -34,7 +34,7 @@ AMPLE = {
     "pendigits": [2800, 10_000],
     "letter": [4000, 12_000, 40_000],
     "usps": [12_000, 45_000],
-    "mnist": [8000, 30_000, 100_000],
+    "mnist": [8000, 10_000, 30_000, 100_000],
     "fashion": [30_000],
 }
 #: The paper's printed count and error.

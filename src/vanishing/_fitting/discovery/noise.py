@@ -16,11 +16,11 @@ from vanishing._typing import Floats
 
 TINY = 1e-250
 #: The nats by which noise in one column, or in proportion, must beat noise that is alike in all.
-_SPECIAL_NOISE = 3.0
+SPECIAL_NOISE = 3.0
 #: With fewer rows, the sizes of the residuals say too little about single columns.
 _FEWEST_FOR_COLUMNS = 30
 #: The noise is widened until the share of the rows that a law needs is within this many deviations.
-_COVERED = 3.0
+COVERED = 3.0
 #: Proportional noise is at most this share of a term. At 100%, any term would "be zero".
 _MOST_RELATIVE = 0.3
 
@@ -118,10 +118,10 @@ def estimate_noise(
             weights = np.minimum(weights, most)
 
     variance = weights @ sources
-    if quantile(residuals.values**2 / np.maximum(variance, floor), share) > _COVERED**2:
+    if quantile(residuals.values**2 / np.maximum(variance, floor), share) > COVERED**2:
         if np.mean(variance < floor) > 0.5:
             weights, variance = kinds[1], shapes[1]
-        weights = weights * quantile(residuals.values**2 / (variance + TINY), share) / _COVERED**2
+        weights = weights * quantile(residuals.values**2 / (variance + TINY), share) / COVERED**2
     absolute, relative = np.fmin(weights, most).reshape(2, -1)
     return Noise(absolute, relative, least)
 
@@ -131,10 +131,10 @@ def _kinds(scales: Scales, *, by_column: bool) -> tuple[Floats, Floats]:
     n_columns = len(scales.unit)
     pooled = np.zeros((3, 2 * n_columns))
     pooled[:2, :n_columns], pooled[2, n_columns:] = np.square([scales.unit, scales.spread]), 1
-    prices = np.array([0, _SPECIAL_NOISE / 2, _SPECIAL_NOISE])
+    prices = np.array([0, SPECIAL_NOISE / 2, SPECIAL_NOISE])
     if not by_column:
         return pooled, prices
-    single = np.full(2 * n_columns, _SPECIAL_NOISE + np.log(n_columns))
+    single = np.full(2 * n_columns, SPECIAL_NOISE + np.log(n_columns))
     return np.vstack([pooled, np.eye(2 * n_columns)]), np.concatenate([prices, single])
 
 

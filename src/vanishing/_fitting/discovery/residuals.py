@@ -10,7 +10,7 @@ from vanishing._fitting.discovery.table import block
 from vanishing._model.law import LIMIT
 from vanishing._typing import Floats
 
-_NEIGHBOUR_ROWS, _MOST_NEIGHBOURS, _STRETCHES = 400, 512, 3
+NEIGHBOUR_ROWS, _MOST_NEIGHBOURS, _STRETCHES = 400, 512, 3
 _FEWEST_JUMPS = 40
 
 
@@ -25,7 +25,7 @@ class Dependence(NamedTuple):
 
 def dependence(fit: Fit, context: tuple[int, ...]) -> Dependence:
     """Among neighbours along the zero set or in the `context` columns, whichever is stronger."""
-    places = fit.inliers[:_NEIGHBOUR_ROWS]
+    places = fit.inliers[:NEIGHBOUR_ROWS]
     deviations = np.clip(fit.deviations[places], -3, 3)
     found = [Dependence(0.0, len(fit.inliers))]
     if len(places) >= 8 and np.mean(deviations**2) > 0.01:
@@ -35,7 +35,7 @@ def dependence(fit: Fit, context: tuple[int, ...]) -> Dependence:
         if others := [j for j in context if j not in fit.columns]:
             ranks = fit.table.ranks[block(others, fit.patch.rows[places])]
             spaces.append(np.vstack([spaces[0], ranks]))
-        found += [_among_neighbours(deviations, each, len(fit.inliers)) for each in spaces]
+        found += [among_neighbours(deviations, each, len(fit.inliers)) for each in spaces]
     return Dependence(max(each[0] for each in found), min(each[1] for each in found))
 
 
@@ -46,7 +46,7 @@ def _unless_tied(feet: Floats, X: Floats) -> Floats:
     return np.where(np.abs(feet - X).max(axis=1, keepdims=True) < gaps / 10, X, feet)
 
 
-def _among_neighbours(deviations: Floats, points: Floats, n_rows: int) -> Dependence:
+def among_neighbours(deviations: Floats, points: Floats, n_rows: int) -> Dependence:
     """Bartlett's sum of correlations, over ever farther neighbours, until they fade."""
     points = points.astype(np.float32)
     squares = np.sum(points**2, axis=0)
@@ -103,21 +103,21 @@ def _ranks(X: Floats) -> Floats:
     return np.array([np.searchsorted(np.sort(each), each) for each in X])
 
 
-def is_peaked(fit: Fit) -> bool:
+def is_peaked(deviations: Floats) -> bool:
     """Whether many rows keep the law far better than the others do, which noise would not allow."""
-    middle, high, slack = _quantiles(fit, 0.5, 0.85)
+    middle, high, slack = _quantiles(deviations, 0.5, 0.85)
     return high > 3.2 * slack * middle  # It is 2.1 for normal noise.
 
 
-def is_hollow(fit: Fit) -> bool:
+def is_hollow(deviations: Floats) -> bool:
     """Whether the rows all miss by about as much, as they do a law that runs between two sheets."""
-    low, middle, slack = _quantiles(fit, 0.2, 0.5)
+    low, middle, slack = _quantiles(deviations, 0.2, 0.5)
     return low > 0.55 * slack * middle  # It is 0.38 for normal noise.
 
 
-def _quantiles(fit: Fit, lower: float, upper: float) -> tuple[float, float, float]:
+def _quantiles(deviations: Floats, lower: float, upper: float) -> tuple[float, float, float]:
     """Two quantiles of the deviations' sizes, and how far chance may move their ratio."""
-    sizes = np.abs(fit.deviations[np.abs(fit.deviations) < LIMIT])
+    sizes = np.abs(deviations[np.abs(deviations) < LIMIT])
     return float(quantile(sizes, lower)), float(quantile(sizes, upper)), 1 + 3 / len(sizes) ** 0.5
 
 

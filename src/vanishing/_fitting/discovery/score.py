@@ -30,11 +30,11 @@ _BLURRED = 0.3, 0.39
 #: An approximation must be this sharp, and this short.
 _SHARP_APPROXIMATION, MAX_APPROXIMATE_TERMS = np.log(6.5), 10
 #: What each constant of an approximation must save on every row, since another always helps.
-_PRICE_OF_APPROXIMATING = 0.25
+PRICE_OF_APPROXIMATING = 0.25
 #: The rows that judge an approximation count for no fewer and no more than this.
-_APPROXIMATING_ROWS = 60, 300
+APPROXIMATING_ROWS = 60, 300
 #: Neighbours whose residuals are correlated this much show that more than noise is left.
-_PATTERN = 0.15
+PATTERN = 0.15
 #: Errors this far below the spread come from a computation, and need not look like noise.
 COMPUTED = np.log(3000)
 #: Past this sharpness, more terms would only be fitting the errors of some computation.
@@ -139,12 +139,12 @@ class Candidate:
         fit = self.fit
         if fit.sharpness > COMPUTED and self.n_constants <= 1:
             return True
-        if self.dependence.correlation > _PATTERN:
+        if self.dependence.correlation > PATTERN:
             return False
         if self.is_exact:
             return True
-        is_bell = not (residuals.is_peaked(fit) or residuals.is_hollow(fit))
-        return is_bell and self.succession.correlation <= _PATTERN
+        is_bell = not (residuals.is_peaked(fit.deviations) or residuals.is_hollow(fit.deviations))
+        return is_bell and self.succession.correlation <= PATTERN
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -162,12 +162,12 @@ class Candidate:
         fit = self.fit
         if fit.sharpness - self.flattery < SHARP - 0.25:
             return False
-        is_blunt = fit.sharpness < 2 * SHARP and self.dependence.correlation <= _PATTERN
+        is_blunt = fit.sharpness < 2 * SHARP and self.dependence.correlation <= PATTERN
         if is_blunt and residuals.is_edge(fit) and not self.is_exact:
             return False
         if self.verdict is not Verdict.APPROXIMATE:
             return True
-        if not self.leaves_noise and residuals.is_hollow(fit):
+        if not self.leaves_noise and residuals.is_hollow(fit.deviations):
             return False
         # Among many related columns, or at a high degree, some approximation can always be found.
         least = _SHARP_APPROXIMATION + np.log(len(self.context) / 2) / 5
@@ -183,7 +183,7 @@ class Candidate:
 
     def _pays(self) -> bool:
         correlation, n_rows = self.dependence
-        if correlation > _PATTERN and not (self._drifts and self.succession.holds_for_jumps):
+        if correlation > PATTERN and not (self._drifts and self.succession.holds_for_jumps):
             n_rows /= _ROWS_PER_STRETCH
         # Any k rows can be met by k constants, so those rows save nothing.
         n_free = self.fit.n_free
@@ -234,8 +234,8 @@ class Candidate:
         # What the longer one leaves over is the noise against which its gain is judged.
         n_rows = longer.dependence.n_effective
         if longer.verdict is Verdict.APPROXIMATE or shorter.fit.sharpness > NEAR_ROUNDING:
-            n_rows = np.clip(n_rows, *_APPROXIMATING_ROWS)
-            gain -= _PRICE_OF_APPROXIMATING * (self.n_constants - rival.n_constants)
+            n_rows = np.clip(n_rows, *APPROXIMATING_ROWS)
+            gain -= PRICE_OF_APPROXIMATING * (self.n_constants - rival.n_constants)
         elif shorter.leaves_noise:
             n_rows = discerning_rows(n_rows)
         return n_rows * gain - (self.cost(n_rows) - rival.cost(n_rows))

@@ -1,0 +1,18 @@
+"""The search for the formula of one column, which is what `LawRegressor` does.
+
+`fit` is the entry. The parts are those of `discovery`, whose sample, table, test of the residuals
+and polynomial laws they use.
+
+terms
+    A `Formula` is changed through a `draft`. `monomials` and `shapes` hold what may be added.
+noise
+    `data` holds the rows, `least_squares` fits the constants, and `score` the noise and wild rows.
+score
+    `score` is the description length that a fit saves, and `cost` what a formula takes to state.
+    `verdict` tests what is left over, and chooses.
+search
+    `search` begins with `starts` and the roots of `implicit` laws. `moves` proposes changes at the
+    `sites` of a formula, and `simplify` takes from each result what the rows do not support.
+
+`finish` refits the winner on the whole sample, and measures its errors.
+"""

@@ -1,0 +1,47 @@
+"""The nats that state a formula, apart from the digits of its constants."""
+
+import numpy as np
+
+from vanishing._model.formula import Formula, Function
+from vanishing._typing import Array, Floats
+
+_SIZES = {1: 0.0, 2: 1.0, 1 / 2: 1.7, 3: 2.0, 4: 2.6, 3 / 2: 2.8, 5: 3.4, 6: 3.8, 5 / 2: 4.0}
+_SIZES |= {1 / 3: 4.0, 2 / 3: 4.4, 1 / 4: 4.4, 3 / 4: 4.8, 4 / 3: 5.0, 5 / 3: 5.0, 7 / 2: 5.0}
+_SIZES |= {whole: 2 + whole / 3 for whole in range(7, 13)}
+#: The exponents that need no digits.
+SIMPLE = np.array([0, *_SIZES, *(-size for size in _SIZES)])
+
+#: An exponent that is fitted costs this, and its digits.
+REAL = 1.5
+#: A term, and a coefficient of size 1.
+TERM, UNIT = 1.5, 0.5
+FUNCTIONS = dict.fromkeys(Function, 4.5) | {
+    Function.SUM: 0.5,
+    Function.EXP: 3.0,
+    Function.LOG: 3.0,
+    Function.SIN: 3.0,
+    Function.COS: 3.0,
+}
+
+_BY_TWELFTHS = np.full(12 * 13, 9.0)
+_BY_TWELFTHS[[round(12 * size) for size in (0, *_SIZES)]] = [0, *(0.6 + p for p in _SIZES.values())]
+
+
+def naming(n_columns: int) -> float:
+    """What it takes to say which base a power has."""
+    return float(np.log(n_columns + 1))
+
+
+def exponent_costs(exponents: Floats, n_columns: int, is_free: Array | bool = False) -> Floats:
+    twelfths = np.minimum(np.rint(12 * np.abs(exponents)), len(_BY_TWELFTHS) - 1).astype(int)
+    prices = np.where(is_free, REAL, _BY_TWELFTHS[twelfths] + 0.15 * (exponents < 0))
+    return prices + naming(n_columns) * (prices > 0)
+
+
+def form_cost(formula: Formula) -> float:
+    n_columns, n_nodes = formula.n_columns, len(formula.functions)
+    powers = exponent_costs(formula.exponents, n_columns, formula.is_free[:, 1:]).sum()
+    terms = TERM * len(formula.owners) + UNIT * np.count_nonzero(~formula.is_free[:, 0])
+    # A node is spelled out where it is first used, and so needs no name there.
+    nodes = sum(FUNCTIONS[each] for each in formula.functions) - naming(n_columns) * (n_nodes - 1)
+    return float(powers + terms + nodes)

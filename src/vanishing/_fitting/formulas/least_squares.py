@@ -1,0 +1,100 @@
+"""Fit a formula's constants by Levenberg-Marquardt, for given weights.
+
+Changing an exponent rescales its term, often by decades. So each exponent moves about the middle
+of its base, with the coefficient following, which straightens the valley that the steps descend.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from vanishing._fitting.discovery.noise import TINY
+from vanishing._fitting.formulas.data import Data
+from vanishing._model.formula import Formula
+from vanishing._model.trace import Trace
+from vanishing._typing import Floats
+
+#: A fit ends when a step would take less than this share from the sum of squares.
+SETTLED = 1e-4
+_LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e3
+
+
+class Point:
+    """A formula with its residuals, each times the root of its weight."""
+
+    def __init__(self, formula: Formula, data: Data, roots: Floats) -> None:
+        self.formula, self.data, self.roots = formula, data, roots
+        self.trace = Trace(formula, data.columns)
+        self.residuals = (data.y - self.trace.values) * roots
+        squares = float(self.residuals @ self.residuals)
+        self.squares = squares + TINY if squares < np.inf else np.inf
+
+    @cached_property
+    def centres(self) -> Floats:
+        """For each term, the logarithms of the bases where it bears most on the result."""
+        trace = self.trace
+        pulls = np.abs(trace.products * trace.slopes[self.formula.owners] * self.roots)
+        centres = pulls @ trace.logs.T / (pulls.sum(axis=1, keepdims=True) + TINY)
+        return centres * self.formula.is_free[:, :1]
+
+    @cached_property
+    def design(self) -> tuple[Floats, Floats]:
+        """The weighted Jacobian with rows of length 1, and the lengths that they had."""
+        is_free = self.formula.is_free
+        jacobian = self.trace.jacobian(is_free, self.centres if is_free[:, 1:].any() else None)
+        jacobian *= self.roots
+        sizes = np.sqrt(np.einsum("ij,ij->i", jacobian, jacobian)) + 1e-150
+        jacobian /= sizes[:, None]
+        return jacobian, sizes
+
+    def curvature(self, variance: float) -> Floats:
+        """The design's Gram matrix, with a prior that holds an exponent within about 1."""
+        design, sizes = self.design
+        is_exponent = self.formula.is_free.nonzero()[1] > 0
+        return design @ design.T + np.diag(np.minimum(is_exponent * variance / sizes**2, 1e12))
+
+    def moved(self, step: Floats) -> Formula:
+        change = np.zeros_like(self.formula.numbers)
+        change[self.formula.is_free] = step
+        numbers = self.formula.numbers + change
+        if change[:, 1:].any():
+            numbers[:, 0] *= np.exp(-np.einsum("ij,ij->i", change[:, 1:], self.centres))
+        return replace(self.formula, numbers=numbers)
+
+    def with_linear_part(self) -> "Point":
+        """With the best coefficients for the outermost sum, which need no first guess."""
+        terms = np.flatnonzero(self.formula.is_free[self.formula.spans[0], 0])
+        if self.squares == np.inf or not len(terms):
+            return self
+        design = self.trace.products[terms] * self.roots
+        sizes = np.abs(design).max(axis=1) + TINY
+        design /= sizes[:, None]
+        gram, numbers = design @ design.T, self.formula.numbers.copy()
+        gram += 1e-12 * np.eye(len(gram))
+        numbers[terms, 0] += np.linalg.solve(gram, design @ self.residuals) / sizes
+        return Point(replace(self.formula, numbers=numbers), self.data, self.roots)
+
+
+def minimised(point: Point, max_steps: int, settled: float = SETTLED) -> Point:
+    damping, n_rows = 1e-6, len(point.roots)
+    if point.squares == np.inf or not point.formula.n_constants:
+        return point
+    floor = point.data.floor @ (point.data.unit * point.roots) ** 2 / 100
+    for _ in range(max_steps):
+        (design, sizes), gram = point.design, point.curvature(point.squares / n_rows)
+        slope, identity = design @ point.residuals, np.eye(len(sizes))
+        if not np.isfinite(gram).all() or point.squares < floor:
+            break
+        while damping < _MOST_DAMPING:
+            step = np.linalg.solve(gram + damping * identity, slope)
+            if step @ slope < settled * point.squares:
+                return point
+            trial = Point(point.moved(step / sizes), point.data, point.roots)
+            if trial.squares < point.squares:
+                point, damping = trial, max(damping / 30, _LEAST_DAMPING)
+                break
+            damping = max(damping * 20, 1e-9)
+        else:
+            break
+    return point

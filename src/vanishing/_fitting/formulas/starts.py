@@ -1,0 +1,68 @@
+"""The formulas that a search begins with: a constant, a power product and a plane."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from vanishing._fitting.discovery.noise import TINY, quantile
+from vanishing._fitting.formulas.data import Data
+from vanishing._fitting.formulas.draft import Draft, powers_of
+from vanishing._fitting.formulas.least_squares import Point
+from vanishing._fitting.formulas.score import Fit, assessed
+from vanishing._model.formula import Formula
+from vanishing._typing import Floats
+
+
+def first_fit(formula: Formula | None, data: Data) -> Fit | None:
+    """A formula as it stands, with nothing known yet of the noise."""
+    return formula and assessed(Point(formula, data, np.ones(data.n_rows) / data.unit))
+
+
+def constant(data: Data) -> Fit:
+    draft = Draft.empty(len(data.inputs))
+    draft.add_term(0, float(np.median(data.y)))
+    fit = first_fit(draft.formula(), data)
+    assert fit is not None
+    return fit.refitted(fit.formula, 3) or fit
+
+
+def plane(data: Data) -> Fit | None:
+    X = data.columns.X
+    if data.n_rows < len(X) + 3:
+        return None
+    draft = Draft.empty(len(X))
+    coefficients = _robust(X, data.y, data.weights)
+    for column, coefficient in enumerate(coefficients):
+        draft.add_term(0, coefficient, {column: 1.0} if column < len(X) else {})
+    return first_fit(draft.formula(), data)
+
+
+def products(data: Data) -> Iterator[Fit]:
+    """The products that follow the target's size, in all rows alike, and in its larger rows."""
+    columns, sizes = data.columns, np.abs(data.y)
+    if data.n_rows < len(columns.X) + 3:
+        return
+    is_usable = (sizes > 0) & (columns.X != 0).all(axis=0)
+    is_usable |= is_usable.sum() < len(columns.X) + 3
+    for weights in (1.0, np.minimum(sizes / (quantile(sizes, 0.9) + TINY), 1) ** 2):
+        *exponents, log = _robust(columns.logs, np.log(sizes + TINY), is_usable * weights)
+        draft, signs = Draft.empty(len(columns.X)), np.ones(data.n_rows)
+        for column, own in columns.signs.items():
+            exponents[column] = np.rint(exponents[column])
+            signs *= own ** exponents[column]
+        sign = np.copysign(1, (signs * np.sign(data.y) * weights).sum())
+        draft.add_term(0, sign * np.exp(log), powers_of(np.array(exponents)))
+        if fit := first_fit(draft.formula(), data):
+            yield fit
+
+
+def _robust(X: Floats, y: Floats, weights: Floats) -> Floats:
+    """The slopes and the intercept of a regression with Cauchy weights."""
+    middle, spread = X.mean(axis=1), X.std(axis=1) + TINY
+    design = np.vstack([(X - middle[:, None]) / spread[:, None], np.ones(len(y))])
+    roots = start = np.sqrt(weights)
+    for _ in range(5):
+        solved = np.linalg.lstsq((design * roots).T, y * roots, rcond=1e-9)[0]
+        misses = np.abs(y - solved @ design) * start
+        roots = start / np.hypot(1, misses / (3 * quantile(misses[start > 0], 0.7) + TINY))
+    return np.append(solved[:-1] / spread, solved[-1] - solved[:-1] @ (middle / spread))

@@ -77,7 +77,7 @@ class Point:
 
 
 def minimised(point: Point, max_steps: int, settled: float = SETTLED) -> Point:
-    damping, n_rows = 1e-6, len(point.roots)
+    damping, n_rows = 1e-5, len(point.roots)
     if point.squares == np.inf or not point.formula.n_constants:
         return point
     floor = point.data.floor @ (point.data.unit * point.roots) ** 2 / 100
@@ -86,15 +86,19 @@ def minimised(point: Point, max_steps: int, settled: float = SETTLED) -> Point:
         slope, identity = design @ point.residuals, np.eye(len(sizes))
         if not np.isfinite(gram).all() or point.squares < floor:
             break
+        is_retry = False
         while damping < _MOST_DAMPING:
             step = np.linalg.solve(gram + damping * identity, slope)
             if step @ slope < settled * point.squares:
-                return point
+                if is_retry or damping <= _LEAST_DAMPING:
+                    return point
+                damping, is_retry = _LEAST_DAMPING, True  # It may be the damping that holds it back.
+                continue
             trial = Point(point.moved(step / sizes), point.data, point.roots)
             if trial.squares < point.squares:
-                point, damping = trial, max(damping / 30, _LEAST_DAMPING)
+                point, damping = trial, max(damping / 15, _LEAST_DAMPING)
                 break
-            damping = max(damping * 20, 1e-9)
+            damping, is_retry = max(damping * 30, 1e-8), True
         else:
             break
     return point

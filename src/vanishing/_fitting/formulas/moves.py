@@ -1,7 +1,8 @@
 """Propose the changes to a formula that promise to save most."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache, partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,13 @@ from vanishing._fitting.formulas.rewrite import relaxed
 from vanishing._fitting.formulas.score import Fit
 from vanishing._fitting.formulas.screening import Screen
 from vanishing._fitting.formulas.shapes import SHAPES, Atom, Atoms
-from vanishing._fitting.formulas.sites import Site, sites
+from vanishing._fitting.formulas.sites import Site, parts, sites
 from vanishing._model.formula import Formula, Function
 from vanishing._model.trace import Trace
+from vanishing._typing import Indices
 
 #: How many new terms and new functions are fitted, and how many arguments are tried for those.
-_N_TERMS, _N_FUNCTIONS, _N_ARGUMENTS = 10, 14, 6
+_N_TERMS, _N_FUNCTIONS, _N_EXCHANGES, _N_ARGUMENTS = 8, 10, 10, 5
 _PER_SITE = 2
 
 
@@ -44,12 +46,13 @@ class Moves:
         if loose.n_constants > fit.data.n_rows / 3:
             loose = relaxed(point, every[:0]) if fit.data.n_rows > 30 else fit.formula
         start = fit.point(loose)
-        screen, places = Screen(start), list(sites(start.trace))
+        screen, places = Screen(start.design[0], start.residuals, start.roots), list(sites(start.trace))
         monomials = self._monomials(tuple(fit.formula.used.tolist()))
         digits = fit.constant_cost(fit.data.n_rows)
         terms = _best(_new_terms(screen, places, monomials, digits), _N_TERMS)
         functions = _best(self._functions(screen, places, monomials, start, digits), _N_FUNCTIONS)
-        for change in [*terms, *functions, *_removals(loose)]:
+        exchanges = _best(self._exchanges(start, digits), _N_EXCHANGES, -fit.data.n_rows / 4)
+        for change in [*terms, *functions, *exchanges, *_removals(loose)]:
             change(draft := Draft(loose))
             if formula := draft.formula():
                 yield formula
@@ -72,19 +75,25 @@ class Moves:
         whole = max((site for site in places if site.terms), key=lambda site: len(site.terms))
         pairs += [(whole, each) for each in _own_arguments(screen, start, whole)]
 
-        best: dict[tuple[int, str], Move] = {}
+        best: dict[Hashable, Move] = {}
         for site, argument in pairs:
             atoms = self._atoms_of(argument, start.trace)
-            saved, coefficients = screen.gains(atoms.library, site.effect)
-            saved -= digits * (1.0 - atoms.is_unit / 2)
-            saved -= sum(len(powers) for _, powers in argument) * cost.naming(len(start.trace.logs))
-            classes = 2 * atoms.kinds + atoms.is_log
-            order = np.lexsort([-saved, classes])
-            for k in order[np.diff(classes[order], prepend=-1) > 0].tolist():
-                atom, coefficient = atoms[k], coefficients[k] / atoms.sizes[k]
-                for use, price, change in _uses(site, atom, coefficient, atoms.is_log[k], digits):
-                    move, key = Move(saved[k] - atom.shape.cost - price, change), atoms.kinds[k]
-                    best[key, use] = max(best.get((key, use), move), move, key=_promise)
+            for kind, saved, atom, coefficient, is_log in atoms.best(screen, site.effect, digits):
+                for use, price, change in _uses(site, atom, coefficient, is_log, digits):
+                    _offer(best, (kind, use), Move(saved - price, change))
+        return iter(best.values())
+
+    def _exchanges(self, start: Point, digits: float) -> Iterator[Move]:
+        """Put another shape in the place of a term's inner parts, with one of their arguments."""
+        best: dict[Hashable, Move] = {}
+        for part in parts(start):
+            for argument, (is_log, screen, site) in product(part.arguments, part.views):
+                atoms = self._atoms_of(argument, start.trace)
+                before = len(start.roots) / 2 * np.log(screen.size**2 / start.squares)
+                for kind, saved, atom, value, _ in atoms.best(screen, site.effect, digits, is_log):
+                    power = value / site.coefficient if is_log else atom.shape.power
+                    change = partial(_exchange, part.bases, site, atom, power, is_free=is_log)
+                    _offer(best, (kind, is_log), Move(saved - before + part.cost, change))
         return iter(best.values())
 
     def _atoms_of(self, argument: Argument, trace: Trace) -> Atoms:
@@ -95,14 +104,18 @@ class Moves:
         return atoms
 
 
+def _offer(best: dict[Hashable, Move], kind: Hashable, move: Move) -> None:
+    best[kind] = max(best.get(kind, move), move, key=_promise)
+
+
 def _promise(move: Move) -> float:
     return move.promise
 
 
-def _best(moves: Iterator[Move], count: int) -> list[Callable[[Draft], object]]:
+def _best(moves: Iterator[Move], count: int, least: float = -5) -> list[Callable[[Draft], object]]:
     """A change may cost a little, since other terms may then go."""
     ranked = sorted(moves, key=_promise, reverse=True)[:count]
-    return [move.change for move in ranked if move.promise > -8]
+    return [move.change for move in ranked if move.promise > least]
 
 
 def _new_terms(
@@ -183,6 +196,13 @@ def _multiply(site: Site, atom: Atom, power: float, draft: Draft, *, is_free: bo
         terms = [len(draft.owners) - 1]
     draft.numbers[terms, 1 + base] = np.clip(power, -4, 4)
     draft.is_free[terms, 1 + base], draft.is_free[terms, 0] = is_free, True
+
+
+def _exchange(
+    bases: Indices, site: Site, atom: Atom, power: float, draft: Draft, *, is_free: bool
+) -> None:
+    draft.numbers[site.terms, 1 + bases] = draft.is_free[site.terms, 1 + bases] = False
+    _multiply(site, atom, power, draft, is_free=is_free)
 
 
 def _removals(formula: Formula) -> Iterator[Callable[[Draft], object]]:

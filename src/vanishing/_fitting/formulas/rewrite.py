@@ -39,15 +39,16 @@ def relaxed(point: Point, columns: Indices, turn: int = 0) -> Formula:
 
 
 def arrangements(point: Point) -> Iterator[Formula]:
-    """The formula at its shortest, and the same with its outermost sum factored, or opened."""
+    """The formula at its shortest, and the same with a sum factored, or a bracket opened."""
     formula = point.formula
     yield shortest(point)
-    draft = Draft(formula)
-    if len(terms := draft.terms(0)) > 1:
-        draft.is_free[terms, 0] = True
-        draft.enclose(terms)
-        if factored := draft.formula():
-            yield shortest(Point(factored, point.data, point.roots))
+    for node, function in enumerate(formula.functions):
+        draft = Draft(formula)
+        if len(terms := draft.terms(node)) > 1 and (function is not Function.SUM or not node):
+            draft.is_free[terms, 0] = True
+            draft.enclose(terms)
+            if factored := draft.formula():
+                yield shortest(Point(factored, point.data, point.roots))
     for group in Draft(formula).groups():
         draft = Draft(formula)
         users, place = draft.users(group), draft.place(group)
@@ -77,7 +78,9 @@ def _move_factors(draft: Draft, group: int, trace: Trace) -> None:
     if draft.is_free[users, place].any():
         return
     own = [*terms, *users]
-    for base in np.flatnonzero(draft.numbers[own, 1:place].any(axis=0)[: draft.n_columns]).tolist():
+    is_movable = draft.numbers[terms, 1:].any(axis=0)
+    is_movable[: draft.n_columns] |= draft.numbers[users, 1 : draft.place(0)].any(axis=0)
+    for base in np.flatnonzero(is_movable).tolist():
         inner, outer = draft.numbers[terms, 1 + base], draft.numbers[users, 1 + base]
         if draft.is_free[own, 1 + base].any():
             continue

@@ -44,10 +44,13 @@ class Fit:
         return form_cost(self.formula)
 
     def constant_cost(self, n_rows: float) -> float:
-        """Any k rows can be met by k constants, so each also forfeits what one row saves."""
-        return constant_cost(n_rows) + min(max(self.saving, 0), 10 + 100 / self.data.n_rows) / (
-            1 + self.data.n_rows / 100
-        )
+        """Any k rows can be met by k constants, so in a short table each forfeits a row's saving."""
+        return constant_cost(n_rows) + max(self.saving, 0) / (1 + self.data.n_rows / 100)
+
+    @cached_property
+    def length(self) -> float:
+        """The nats that state it, digits and all."""
+        return self.form_cost + self.formula.n_constants * self.constant_cost(self.data.n_rows)
 
     def score(self, n_rows: float | None = None) -> float:
         """The nats that it saves in all, if the rows count as this many independent ones."""

@@ -7,7 +7,6 @@ Those go into the few vectors of the fit, so that a library is only ever read, i
 import numpy as np
 
 from vanishing._fitting.discovery.noise import TINY
-from vanishing._fitting.formulas.least_squares import Point
 from vanishing._typing import Floats
 
 #: In single precision, less than this share of a squared length is rounding.
@@ -24,12 +23,12 @@ class Library:
 class Screen:
     """The residuals of a fit, and the directions in which its constants can move."""
 
-    def __init__(self, point: Point) -> None:
-        design = np.nan_to_num(point.design[0])
+    def __init__(self, design: Floats, residuals: Floats, roots: Floats) -> None:
+        design = np.nan_to_num(design)
         squares, axes = np.linalg.eigh(design @ design.T)
         basis = (axes / np.sqrt(np.abs(squares) + TINY)).T[squares > 1e-12] @ design
-        residuals = point.residuals - basis @ point.residuals @ basis
-        self.roots, self.size = point.roots, float(np.linalg.norm(residuals)) + TINY
+        residuals = residuals - basis @ residuals @ basis
+        self.roots, self.size = roots, float(np.linalg.norm(residuals)) + TINY
         self._vectors = np.vstack([residuals / self.size, basis])
 
     def gains(self, library: Library, factor: Floats) -> tuple[Floats, Floats]:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vanishing._fitting.discovery.noise import TINY
-from vanishing._fitting.formulas.cost import FUNCTIONS, TERM
+from vanishing._fitting.formulas.cost import FUNCTIONS, TERM, naming
 from vanishing._fitting.formulas.draft import Draft
 from vanishing._fitting.formulas.monomials import Argument
-from vanishing._fitting.formulas.screening import Library
+from vanishing._fitting.formulas.screening import Library, Screen
 from vanishing._model.formula import CALCULUS, Function
 from vanishing._model.trace import Trace
 from vanishing._typing import Floats
@@ -130,6 +130,16 @@ class Atom(NamedTuple):
         return draft.base(node)
 
 
+class Choice(NamedTuple):
+    kind: int
+    #: The nats that it should save, less its cost.
+    saved: float
+    atom: Atom
+    #: That of the atom, or of its logarithm.
+    coefficient: float
+    is_log: bool
+
+
 class Atoms:
     """Every shape of one argument. Those that keep their sign also appear as their logarithms."""
 
@@ -155,15 +165,25 @@ class Atoms:
             self._parts.append((shape, raised))
         self.library = Library(np.concatenate(blocks or [np.zeros((0, len(trace.values)), "f")]))
         part, kind, is_log, *numbers = np.concatenate(facts or [np.zeros((6, 0))], axis=1)
-        self._part, self.kinds, self.is_log = part.astype(int), kind.astype(int), is_log > 0
-        self._scales, self._offsets, self.sizes = numbers
+        self._part, self._shapes, self._is_log = part.astype(int), kind.astype(int), is_log > 0
+        self._scales, self._offsets, self._sizes = numbers
+        self._naming = sum(len(powers) for _, powers in argument) * naming(len(trace.logs))
 
-    @property
-    def is_unit(self) -> Floats:
-        return np.abs(self._scales) == 1
-
-    def __getitem__(self, number: int) -> Atom:
-        return Atom(*self._parts[self._part[number]], self._scales[number], self._offsets[number])
+    def best(
+        self, screen: Screen, factor: Floats, digits: float, is_log: bool | None = None
+    ) -> Iterator[Choice]:
+        """The best of each kind, to be added times `factor`. A scale of 1 is a kind of its own."""
+        saved, coefficients = screen.gains(self.library, factor)
+        is_unit = np.abs(self._scales) == 1
+        saved -= digits * (1.0 - is_unit + (self._offsets % 1 != 0)) + self._naming
+        kinds = 2 * self._shapes + (is_unit & ~self._is_log)
+        classes = 2 * kinds + self._is_log
+        order = np.lexsort([-saved, classes])
+        for k in order[np.diff(classes[order], prepend=-1) > 0].tolist():
+            if is_log in (None, self._is_log[k]):
+                atom = Atom(*self._parts[self._part[k]], self._scales[k], self._offsets[k])
+                coefficient = coefficients[k] / self._sizes[k]
+                yield Choice(kinds[k], saved[k] - atom.shape.cost, atom, coefficient, self._is_log[k])
 
 
 def _grids(

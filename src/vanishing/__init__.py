@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from vanishing._estimators.monomial import AVI, OAVI
     from vanishing._estimators.outliers import VCAOutlierDetector
     from vanishing._estimators.persistence import load, save
+    from vanishing._estimators.regressor import LawRegressor
     from vanishing._estimators.vca import VCA
 
 __version__ = "0.1.0"
@@ -19,6 +20,7 @@ __all__ = [
     "AVI",
     "OAVI",
     "VCA",
+    "LawRegressor",
     "VCAClassifier",
     "VCAFeatures",
     "VCAOutlierDetector",
@@ -29,6 +31,7 @@ __all__ = [
 # Imported on first use: scikit-learn is slow to load, and `vanishing predict` never needs it.
 _HOMES = {
     "AVI": "_estimators.monomial",
+    "LawRegressor": "_estimators.regressor",
     "OAVI": "_estimators.monomial",
     "VCA": "_estimators.vca",
     "VCAClassifier": "_estimators.classifier",

@@ -1,15 +1,17 @@
-"""Pictures of a fitted `VCA`, `AVI` or `OAVI`. They need the ``plot`` extra."""
+"""Pictures of a fitted `VCA`, `AVI`, `OAVI` or `LawRegressor`. They need the ``plot`` extra."""
 
 import textwrap
 from typing import Any
 
 import numpy as np
 
+from vanishing import _formula_plot
 from vanishing._blocks import dense
 from vanishing._equations.listing import checker
 from vanishing._equations.text import summary
 from vanishing._errors import InputError, import_extra
 from vanishing._estimators.base import IdealEstimator
+from vanishing._estimators.regressor import LawRegressor
 from vanishing._estimators.validation import map_rows
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import Ideal
@@ -17,7 +19,7 @@ from vanishing._model.laws import Laws
 from vanishing._text import printable
 from vanishing._typing import Floats
 
-__all__ = ["spectrum", "zero_set"]
+__all__ = ["formula", "spectrum", "zero_set"]
 
 _POINTS, _ZEROS, _OUTLIERS = "#4c72b0", "#dd8452", "#c44e52"
 _GRID, _SLICES, _SEEDS = 300, 17, 4000
@@ -105,6 +107,42 @@ def spectrum(estimator: IdealEstimator, ax: Any = None) -> Any:
     if len(labels) < 3:
         ax.legend()
     return ax
+
+
+def formula(estimator: LawRegressor, X: Any, y: Any, figure: Any = None) -> Any:
+    """Draw a formula through the rows with its 95% bands, the residuals, and the candidates.
+
+    A formula of one column is drawn against that column, and any other against its own value.
+
+    Parameters
+    ----------
+    estimator : fitted LawRegressor
+    X : array-like of shape (n_rows, n_columns)
+    y : array-like of shape (n_rows,)
+    figure : matplotlib Figure, optional
+        An empty one to draw in.
+
+    Returns
+    -------
+    figure : matplotlib Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from vanishing import LawRegressor, plots
+    >>> X = np.linspace(1, 5, 50)[:, None]
+    >>> plots.formula(LawRegressor().fit(X, 3 / X[:, 0]), X, 3 / X[:, 0]).get_suptitle()
+    'y = 3/x1  (exact)'
+    """
+    if not isinstance(estimator, LawRegressor):
+        raise InputError("plots.formula draws a LawRegressor. For a VCA, use plots.zero_set.")
+    model, y = estimator._fitted, np.asarray(y, np.float64).ravel()
+    points = np.asarray(map_rows(estimator, X, dense), dtype=np.float64)
+    if len(y) != len(points):
+        raise InputError(f"X has {len(points)} rows and y has {len(y)}. Give one y for each row.")
+    figure = _pyplot().figure(**_formula_plot.FIGURE) if figure is None else figure
+    _formula_plot.draw(figure, model, estimator._names, points, y)
+    return figure
 
 
 def _draw_zero_set(ax: Any, ideal: Ideal | Laws, names: list[str], points: Floats) -> None:

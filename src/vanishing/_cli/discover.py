@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vanishing._cli import console, equations
+from vanishing._cli import console, equations, formula
 from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_tables
 from vanishing._errors import InputError, import_extra
 
@@ -34,6 +34,10 @@ class Method(StrEnum):
 def discover(
     file: File,
     columns: Columns = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Find the formula of this column, with error bars."),
+    ] = None,
     tol: Annotated[
         str,
         typer.Option(
@@ -67,13 +71,21 @@ def discover(
     *,
     reader: "Reader",
 ) -> None:
-    """Find the polynomial laws that the rows satisfy, the best first.
+    """Find the polynomial laws that the rows satisfy, the best first, or one column's formula.
 
     Example: vanishing discover points.csv --plot points.png
     """
     protect_inputs(output, [file])
     if plot is not None:
         _check_plot(plot, file, output)
+    if target is not None:
+        if (tol, max_degree, group, robust, method) != ("auto", None, None, False, Method.VCA):
+            raise InputError(
+                "--target cannot be combined with --tol, --max-degree, --group, --robust or "
+                "--method, which are for polynomial laws. Leave those out."
+            )
+        formula.discover(reader.measurements(file, columns, target), plot, output, as_json)
+        return
     if method is not Method.VCA and (robust or group is not None):
         raise InputError("--robust and --group need --method vca.")
     tolerance = _tolerance(tol)
@@ -172,7 +184,8 @@ def _report(summary: dict[str, Any]) -> list[str]:
     lines = []
     for key, noun in [("equations", "equation"), ("conserved", "conserved quantity")]:
         if key in summary:
-            lines += [equations.line(key, each) for each in summary[key]] or [f"No {noun} found."]
+            found = [line for each in summary[key] for line in equations.lines(key, each)]
+            lines += found or [f"No {noun} found."]
     if summary["equations"] and (rows := summary.get("outliers")) is not None:
         lines.append(console.outliers_line(rows))
     return lines

@@ -45,13 +45,20 @@ def line(key: str, facts: dict[str, Any], most_letters: int | None = None) -> st
     return f"{claim}    ({remark})"
 
 
+def lines(key: str, facts: dict[str, Any]) -> list[str]:
+    """Its `line` and, if it has measured coefficients, a second one with their standard errors."""
+    errors = [f"    {facts['with_errors']} {CLAIMS[key]}"] if facts["with_errors"] else []
+    return [line(key, facts), *errors]
+
+
 def _facts(
     equation: "Equation", names: Sequence[str], as_json: bool, shape: "Shape | None"
 ) -> dict[str, Any]:
-    from vanishing._equations.text import as_text
+    from vanishing._equations.text import as_text, with_errors
 
     facts = {
         "expression": as_text(equation, names, "**" if as_json else "^"),
+        "with_errors": with_errors(equation, names),
         "degree": equation.degree,
         "rms_distance": equation.rms_distance,
         "verdict": equation.verdict.value,

@@ -12,6 +12,7 @@ from vanishing._cli.options import ModelFile, file_or_stdout
 
 if TYPE_CHECKING:
     from vanishing._model.kinds import Model
+    from vanishing._model.regression import Regression
 
 
 class Target(StrEnum):
@@ -52,9 +53,12 @@ def export(
     console.note(f"Wrote {output} ({len(contents):,} bytes).")
 
 
-def _written(model: "Model", names: list[str], target: Target) -> bytes:
-    from vanishing._export import c, onnx, symbolic
+def _written(model: "Model | Regression", names: list[str], target: Target) -> bytes:
+    from vanishing._export import c, formula, onnx, symbolic
+    from vanishing._model.regression import Regression
 
+    if isinstance(model, Regression):
+        return formula.exported(model, names, target.value)
     if target is Target.ONNX:
         return onnx.onnx_bytes(model, names)
     writers = {Target.C: c.c_source, Target.LATEX: symbolic.latex, Target.SYMPY: symbolic.python}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from vanishing._cli import console, equations
+from vanishing._cli import console, equations, formula
 from vanishing._cli.options import AsJson, ModelFile
 from vanishing._errors import InputError
 
@@ -31,6 +31,7 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     from vanishing._model.classifier import Classifier
     from vanishing._model.ideal import ClassIdeals, Ideal
     from vanishing._model.laws import Laws
+    from vanishing._model.regression import Regression
     from vanishing._model.tree import pieces_of
 
     saved, record = open_model(model)
@@ -40,8 +41,16 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
         "settings": {name: _plain(value) for name, value in saved.settings.parameters.items()},
         "features": saved.n_columns,
         "columns": names,
-        "ops": n_ops(fitted),
     }
+    if isinstance(fitted, Regression):
+        facts |= formula.described(fitted, names, as_json)
+        if as_json:
+            console.result_json(facts)
+        else:
+            shown = {key: facts[key] for key in ("estimator", "features", "columns")}
+            console.result(*_lines(shown), "", *formula.report(facts))
+        return
+    facts["ops"] = n_ops(fitted)
     if isinstance(fitted, Classifier | ClassIdeals):
         if record.label is not None:
             facts["label"] = record.label_name or record.label + 1

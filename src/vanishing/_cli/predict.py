@@ -46,9 +46,9 @@ def predict(
     """Apply a saved model to each row of a table.
 
     Writes CSV with one line for each row, in order: a classifier's prediction and its probability,
-    or an outlier flag with a detector's score or the distance from the discovered equations.
-    Columns are found by name where both tables have names. A gap leaves empty the cells that
-    depend on it.
+    a formula's prediction and its standard deviation, or an outlier flag with a detector's score or
+    the distance from the discovered equations. Columns are found by name where both tables have
+    names. A gap leaves empty the cells that depend on it.
 
     Example: vanishing predict flowers.model more.csv -o predictions.csv
     """
@@ -61,6 +61,7 @@ def predict(
     from vanishing._io.tables.table import FRAME_CELLS, NoRowsError
     from vanishing._model.ideal import Ideal
     from vanishing._model.laws import Laws
+    from vanishing._model.regression import Regression
     from vanishing._model.threads import borrowed_blas_threads
 
     output = file_or_stdout(output, [model, file])
@@ -76,6 +77,8 @@ def predict(
     if isinstance(saved.model, Laws):
         enough = tuple(tuple(law.columns.tolist()) for law in saved.model.laws)
         selection = replace(selection, enough=enough or ((),))
+    elif isinstance(saved.model, Regression):
+        selection = replace(selection, enough=(tuple(saved.model.best.columns.tolist()),))
     work = partial(_of_piece, predictions, selection)
     batches: Iterator[Iterable[tuple[bytes, Census]]]
     if reader.cluster is None:

@@ -16,7 +16,7 @@ from vanishing._io.tables.chunks import Missing, Selection
 from vanishing._io.tables.dataset import Census, Dataset, label_subject
 from vanishing._io.tables.formats import open_table
 from vanishing._io.tables.record import Record, filled_names, held_out_label
-from vanishing._io.tables.roles import Roles, example_roles, point_roles
+from vanishing._io.tables.roles import Roles, example_roles, point_roles, target_roles
 from vanishing._io.tables.source import Scratch
 from vanishing._io.tables.table import Hints, Table, counted, listed, quoted
 from vanishing._typing import Floats, Indices
@@ -73,6 +73,15 @@ class Reader(Scratch):
         groups = None if data.classes is None else np.arange(len(data.classes.values))
         _tell(data, roles, "column", "group")
         return self._training(data, groups, Record.of(data))
+
+    def measurements(self, file: Path, columns: str | None, target: str) -> Training:
+        """The inputs in `file`, and then the `target` as a last column. Inputs may have gaps."""
+        table = self._open(file, self._hints)
+        roles = target_roles(table, columns, target, self._missing)
+        enough = ((len(roles.features) - 1,),)
+        data = self._survey(table, roles, self._missing, enough, many_labels=True)
+        _tell(data, roles, "column", "target")
+        return self._training(data, None, Record.of(data))
 
     def examples(self, file: Path, columns: str | None, label: str | None) -> Training:
         """The features in `file`, with each row's class."""

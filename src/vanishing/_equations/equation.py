@@ -21,6 +21,8 @@ class Equation:
     verdict: Verdict = Verdict.WITHIN_NOISE
     #: Of the training rows that are complete in its columns, those that keep it. None if unknown.
     share: float | None = None
+    #: Those of its `Law`, if it has one.
+    estimates: Floats | None = None
 
     @property
     def degree(self) -> int:

@@ -49,7 +49,9 @@ def _of_law(law: Law) -> Equation:
         {tuple(columns[j] for j in monomial): value for monomial, value in each.polynomial.items()}
         for each in law.expression.factors
     )
-    equation = Equation(factors[0], law.rms_distance, verdict=law.verdict, share=law.share)
+    equation = Equation(
+        factors[0], law.rms_distance, verdict=law.verdict, share=law.share, estimates=law.estimates
+    )
     if len(factors) == 1:
         return equation
     return replace(equation, terms=_in_decimals(multiplied(factors), 200), factors=factors)

@@ -1,5 +1,6 @@
 """A `Formula` as text in any notation, and as SymPy. A column's name is only ever text."""
 
+import re
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -8,8 +9,8 @@ import numpy as np
 
 from vanishing._model.formula import Formula, Function
 
-#: Writes the fitted constant at a term and a place, with its sign if it is an exponent.
-Constants = Callable[[int, int], str]
+#: Each fitted constant as text, by its term and place. Only an exponent has its sign.
+Numbers = dict[tuple[int, int], str]
 
 
 class Notation(NamedTuple):
@@ -24,6 +25,7 @@ class Notation(NamedTuple):
     over: Callable[[str, list[str]], str]
     whole: Callable[[int], str] = str
     ratio: str = "{}/{}"
+    real: str = "{}"
 
 
 def _slash(above: str, below: list[str]) -> str:
@@ -55,7 +57,7 @@ def as_ratio(fixed: float) -> Fraction:
     return Fraction(fixed).limit_denominator(10**4)
 
 
-def written(formula: Formula, names: Sequence[str], style: Notation, constants: Constants) -> str:
+def written(formula: Formula, names: Sequence[str], style: Notation, numbers: Numbers) -> str:
     def total(node: int) -> str:
         text = ""
         for term in writing_order(formula, node):
@@ -66,7 +68,7 @@ def written(formula: Formula, names: Sequence[str], style: Notation, constants: 
     def product(term: int) -> str:
         above, below = [], []
         if formula.is_free[term, 0]:
-            above.append(constants(term, 0))
+            above.append(style.real.format(numbers[term, 0]))
         else:
             size = abs(as_ratio(formula.coefficients[term]))
             above += [style.whole(size.numerator)] * (size.numerator != 1)
@@ -74,7 +76,8 @@ def written(formula: Formula, names: Sequence[str], style: Notation, constants: 
         bases = np.flatnonzero(formula.exponents[term]).tolist()
         for base in bases:
             if formula.is_free[term, 1 + base]:
-                above.append(style.any_power.format(factor(base), constants(term, 1 + base)))
+                number = style.real.format(re.sub(r"^\((.*)\)$", r"\1", numbers[term, 1 + base]))
+                above.append(style.any_power.format(factor(base), number))
                 continue
             exponent = as_ratio(formula.exponents[term, base])
             side = above if exponent > 0 else below

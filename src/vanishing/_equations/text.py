@@ -8,9 +8,12 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from vanishing._digits import Coefficient
+import numpy as np
+
+from vanishing._digits import Coefficient, as_decimal
 from vanishing._equations.equation import Equation
 from vanishing._equations.listing import are_short, conserved, equations
+from vanishing._equations.measured import Measured, conditional_errors
 from vanishing._model.ideal import Ideal
 from vanishing._model.law import Verdict
 from vanishing._model.laws import Laws
@@ -34,10 +37,29 @@ def column_names(names: Iterable[object] | None, n_columns: int) -> list[str]:
 
 def as_text(equation: Equation, names: Sequence[str], power: str = "^") -> str:
     """Such as ``x^2 + y^2 - 25``. A name that is not one word stands in double quotes."""
-    words = [
-        each if each.isidentifier() else json.dumps(each, ensure_ascii=False) for each in names
-    ]
-    return _written(equation, words, _plain_number, "{}" + power + "{}", "*")
+    return _written(equation, list(map(word, names)), _plain_number, "{}" + power + "{}", "*")
+
+
+def word(name: str) -> str:
+    return name if name.isidentifier() else json.dumps(name, ensure_ascii=False)
+
+
+def with_errors(equation: Equation, names: Sequence[str], latex: bool = False) -> str | None:
+    """With unrounded coefficients and their standard errors. None if all are simple numbers."""
+    factors = equation.factors or (equation.terms,)
+    printed = [value for terms in factors for value in terms.values()]
+    if equation.estimates is None or not any(isinstance(each, Decimal) for each in printed):
+        return None
+    if not (spread := equation.estimates[:, 1:]).any():
+        return None
+    errors, finest = np.linalg.norm(spread, axis=1), conditional_errors(spread)
+    numbers = iter(
+        Measured(*(as_decimal(value) * Decimal(each) for each in sizes)) if sizes[1] else value
+        for value, *sizes in zip(printed, equation.estimates[:, 0], errors, finest, strict=True)
+    )
+    unrounded = tuple({monomial: next(numbers) for monomial in terms} for terms in factors)
+    equation = Equation(unrounded[0], factors=unrounded if equation.factors else ())
+    return as_latex(equation, names) if latex else as_text(equation, names)
 
 
 def as_latex(equation: Equation, names: Sequence[str]) -> str:
@@ -101,7 +123,7 @@ def _sum(
     text = ""
     for factors, value in terms.items():
         size = value.copy_abs() if isinstance(value, Decimal) else abs(value)
-        parts = [] if size == 1 and factors else [number(size)]
+        parts = [] if size == 1 and factors and not isinstance(size, Measured) else [number(size)]
         for column, count in Counter(factors).items():
             parts.append(names[column] if count == 1 else power.format(names[column], count))
         signs = (" + ", " - ") if text else ("", "-")
@@ -110,7 +132,7 @@ def _sum(
 
 
 def _plain_number(value: Coefficient) -> str:
-    if isinstance(value, Fraction):
+    if isinstance(value, Fraction | Measured):
         return str(value)
     return format(
         value, "f" if _is_whole(value) or -5 < value.adjusted() < _n_digits(value) else "e"
@@ -118,7 +140,11 @@ def _plain_number(value: Coefficient) -> str:
 
 
 def _latex_number(value: Coefficient) -> str:
-    text = re.sub(r"(\d+)/(\d+)", r"\\frac{\1}{\2}", _plain_number(value))
+    return latex_number(_plain_number(value))
+
+
+def latex_number(text: str) -> str:
+    text = re.sub(r"(\d+)/(\d+)", r"\\frac{\1}{\2}", text.replace("±", r"\pm"))
     return re.sub(r"e\+?(-?\d+)", r" \\cdot 10^{\1}", text)
 
 

@@ -18,9 +18,10 @@ from vanishing._fitting.scatter import with_scatter
 from vanishing._model.ideal import Ideal
 from vanishing._model.kinds import Model
 from vanishing._model.laws import Laws
+from vanishing._model.regression import Regression
 from vanishing._typing import Array, Floats, Indices
 
-Fitted = TypeVar("Fitted", bound=Model)
+Fitted = TypeVar("Fitted", bound=Model | Regression)
 
 
 class Estimator(BaseEstimator, Generic[Fitted]):

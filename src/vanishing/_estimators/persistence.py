@@ -16,7 +16,7 @@ def save(estimator: Estimator[Any], path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    estimator : VCA, AVI, OAVI, VCAFeatures, VCAClassifier or VCAOutlierDetector
+    estimator : VCA, AVI, OAVI, VCAFeatures, VCAClassifier, VCAOutlierDetector or LawRegressor
     path : str or path-like
         Used as given: no extension is added. An existing file is replaced only once the new one
         is whole.

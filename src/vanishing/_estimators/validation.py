@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from vanishing._blocks import ArrayRows, Block, Rows, slices
+from vanishing._blocks import ArrayRows, Block, Rows, dense, slices
 from vanishing._distributed.collections import (
     DaskRows,
     column_count,
@@ -67,6 +67,38 @@ def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
     check_classification_targets(y[:_LABELS_AT_ONCE])  # It copies and sorts what it is given.
     _check_by_block(_require_classes, y[_LABELS_AT_ONCE:])
     return ArrayRows(X, y)
+
+
+def target_rows(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> Rows:
+    """Like `training_rows`, with the number `y` as one more column, and NaN for gaps in `X`."""
+    _forget_fit(estimator)
+    _check_frame(estimator, X)
+    types = [_float_type(X), getattr(X, "dtype", None), getattr(y, "dtype", None)]
+    if y is not None and np.any(pd.isna(np.asarray(y))):
+        raise InputError("Input y contains NaN. Drop the rows whose target is missing.")
+    checks = _IN_PLACE | {"ensure_all_finite": "allow-nan"}
+    X, y = validate_data(estimator, X, y, y_numeric=True, **checks)
+    require_few_enough_columns(X.shape[1])
+    if y.dtype.kind not in "biuf":
+        raise InputError("y must hold numbers. To predict a class, use VCAClassifier.")
+    table, weights = np.column_stack([dense(X), y]), None
+    if sample_weight is not None:
+        weights = np.asarray(sample_weight, np.float64)
+        weights = np.full(len(y), weights) if weights.ndim == 0 else weights
+        if weights.shape != y.shape:
+            raise InputError(
+                f"sample_weight has shape {weights.shape}, but X has {len(y)} rows. "
+                "Give one for each."
+            )
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+            raise InputError(
+                "sample_weight must be finite and not negative, and the weights cannot all be "
+                "zero. Give each row 1 / error**2."
+            )
+        table, weights = table[weights > 0], weights[weights > 0] / weights.max()
+    rows = ArrayRows(table, weights=weights)
+    rows.dtype = np.dtype(np.float32 if any(each == np.float32 for each in types) else np.float64)
+    return rows
 
 
 def map_rows(

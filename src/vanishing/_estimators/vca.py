@@ -44,7 +44,8 @@ class VCA(IdealEstimator):
     ----------
     laws_ : list
         For each equation, the best first, an object with its `expression`, `columns`, `verdict`
-        ("exact", "within_noise" or "approximate"), `share` and `rms_distance`.
+        ("exact", "within_noise" or "approximate"), `share`, `rms_distance`, `coefficients`,
+        `standard_errors`, `covariance` and `solve`.
     degrees_ : ndarray of shape (n_generators,)
         The degree of each generator.
     hilbert_function_ : ndarray

@@ -30,8 +30,12 @@ def latex(model: Model, names: Sequence[str]) -> str:
         )
     ideal = _ideal(model)
     signs = {Verdict.APPROXIMATE: r"\approx"}
-    lines = [f"{text.as_latex(e, names)} &{signs.get(e.verdict, '=')} 0" for e in equations(ideal)]
-    lines += [rf"{text.as_latex(each, names)} &= \text{{const.}}" for each in conserved(ideal)]
+
+    def written(equation: Equation) -> str:
+        return text.with_errors(equation, names, latex=True) or text.as_latex(equation, names)
+
+    lines = [f"{written(each)} &{signs.get(each.verdict, '=')} 0" for each in equations(ideal)]
+    lines += [rf"{written(each)} &= \text{{const.}}" for each in conserved(ideal)]
     return _aligned(*lines or [r"&\text{no equation}"])
 
 

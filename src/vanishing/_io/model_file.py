@@ -19,6 +19,7 @@ from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.laws import Laws
+from vanishing._model.regression import Regression
 
 FORMAT, VERSION = "vanishing-model", 2
 
@@ -30,6 +31,7 @@ MODELS: dict[str, type | UnionType] = {
     "VCAFeatures": ClassIdeals,
     "VCAClassifier": Classifier,
     "VCAOutlierDetector": Detector,
+    "LawRegressor": Regression,
 }
 
 #: What zipfile, json, NumPy and a model's own checks raise on contents that make no sense.
@@ -73,6 +75,8 @@ class SavedModel:
         require(isinstance(self.model, MODELS[self.kind]), "it does not belong to its estimator")
         require(0 < self.n_columns < MAX_TERMS, "its number of columns is out of range")
         widths = {circuit.n_columns for circuit in _circuits(self.model)}
+        if isinstance(self.model, Regression):
+            widths.add(self.model.n_columns)
         if self.column_names is not None:
             widths.add(len(self.column_names))
         require(widths == {self.n_columns}, "its parts differ in their columns")

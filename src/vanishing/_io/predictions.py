@@ -18,6 +18,7 @@ from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.kinds import Model
 from vanishing._model.laws import Laws
 from vanishing._model.mending import Diagnosis, mender
+from vanishing._model.regression import Regression
 from vanishing._model.tree import Evaluator, pieces_of, run
 from vanishing._typing import Array, Floats
 
@@ -30,8 +31,10 @@ class Predictions(ABC):
     names: Sequence[str]
 
     @staticmethod
-    def of(model: Model, n_rows: int) -> "Predictions":
+    def of(model: Model | Regression, n_rows: int) -> "Predictions":
         """`n_rows` is a rough guess, which tells whether the kernel is worth compiling."""
+        if isinstance(model, Regression):
+            return _Values(model)
         if isinstance(model, Ideal | Laws):
             return _Distances(model)
         if isinstance(model, Detector):
@@ -139,6 +142,17 @@ class _Scores(Predictions):
     def diagnoser(self) -> Callable[[Array], Diagnosis]:
         mender(self.detector.ideal)  # A model without laws is refused before a line is written.
         return partial(self.detector.diagnose, evaluate=self.evaluator)
+
+
+class _Values(Predictions):
+    names = ("prediction", "std")
+
+    def __init__(self, model: Regression) -> None:
+        self.model = model
+
+    def _columns(self, X: Array) -> list[Array]:
+        values, _, deviations = self.model.bands(X).T
+        return [number_cells(values, 15), number_cells(deviations, 3)]
 
 
 class _Features(Predictions):

@@ -10,7 +10,7 @@ ones. So ``2 x exp(-3 t)`` has two nodes, with one term each::
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -93,6 +93,22 @@ class Formula:
         """The terms of each node."""
         ends = np.searchsorted(self.owners, np.arange(len(self.functions) + 1)).tolist()
         return list(map(slice, ends, ends[1:]))
+
+    @property
+    def length(self) -> int:
+        """The columns, functions and numbers that are written, with a shared part counted once."""
+        is_written = self.is_free | (np.abs(self.numbers) != 1) & (self.numbers != 0)
+        is_written[:, 0] |= ~self.exponents.any(axis=1)
+        n_functions = sum(each is not Function.SUM for each in self.functions)
+        return (
+            int(is_written.sum() + np.count_nonzero(self.exponents[:, : self.n_columns]))
+            + n_functions
+        )
+
+    def in_own_columns(self) -> "Formula":
+        """Without the columns that it does not use."""
+        places = [0, *(1 + self.used), *range(1 + self.n_columns, self.numbers.shape[1])]
+        return replace(self, numbers=self.numbers[:, places], is_free=self.is_free[:, places])
 
     def values(self, X: Floats) -> Floats:
         """At rows of shape (n_columns, n_rows). Not finite outside its domain."""

@@ -140,8 +140,15 @@ class Law:
     extent: Floats
     #: False if other laws imply it, apart from stray parts of their zero set.
     is_independent: bool = True
+    #: A row for each term, factor by factor: its unrounded coefficient, and then how that moves
+    #: with each of some standard normal errors. All are multiples of the printed coefficient.
+    estimates: Floats | None = None
 
     def __post_init__(self) -> None:
+        if self.estimates is not None:
+            n_terms = sum(len(each.monomials) for each in self.expression.factors)
+            check_floats("estimates", self.estimates, (n_terms, None))
+            require(self.estimates.size, "a law's estimates are empty")
         for name in ("slopes", "middle", "extent"):
             check_floats(name, getattr(self, name), self.columns.shape)
         for part in (self.noise.absolute, self.noise.relative, self.noise.least_slopes):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vanishing._fitting.discovery.errors import estimates, side_by_side
 from vanishing._fitting.discovery.estimate import Fit, Problem, is_near, uncertainty
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.noise import TINY
@@ -42,6 +43,13 @@ def finished(candidate: Candidate, sources: Indices) -> Law:
         if _merit(fit) > min(_merit(whole), _MOST_MERIT) - allowed:
             break
 
+    redundancy = candidate.dependence.redundancy(len(whole.inliers))
+    widening = np.sqrt(max(redundancy, candidate.succession.redundancy))
+    is_exact, places = candidate.verdict is Verdict.EXACT, np.array(fit.columns)[order]
+    blocks = [
+        estimates(part.fit, part.mean, widening, printed, places, is_exact=is_exact)
+        for part, printed in zip(parts, expression.factors, strict=True)
+    ]
     table, own, kept = fit.table, list(fit.columns), fit.inliers
     return Law(
         expression,
@@ -54,6 +62,7 @@ def finished(candidate: Candidate, sources: Indices) -> Law:
         float(fit.patch.precision.max()),
         table.middle[own][order],
         table.extent[own][order],
+        estimates=side_by_side(blocks),
     )
 
 
@@ -67,7 +76,8 @@ def identity(terms: Polynomial, examples: Floats, precision: float) -> Law:
     expression = Expression(columns, (Factor.of(local),), scale * ones, 0 * ones)
     slopes = np.array([abs(expression.centred[j,]) for j in range(len(columns))])
     noise, place = Noise(0 * ones, 0 * ones, 0 * ones), np.outer([middle, extent], ones / scale)
-    return Law(expression, Verdict.EXACT, 1.0, noise, 0.0, slopes, LIMIT, precision, *place)
+    law = Law(expression, Verdict.EXACT, 1.0, noise, 0.0, slopes, LIMIT, precision, *place)
+    return replace(law, estimates=np.ones((len(terms), 1)))
 
 
 def as_recorded(value: float, dtype: np.dtype[np.generic]) -> Fraction | Decimal:

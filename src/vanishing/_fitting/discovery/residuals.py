@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vanishing._fitting.discovery.estimate import WILD, Fit, Problem
-from vanishing._fitting.discovery.noise import TINY, quantile
+from vanishing._fitting.discovery.noise import TINY, Residuals, quantile
 from vanishing._fitting.discovery.table import block
 from vanishing._model.law import LIMIT
-from vanishing._typing import Floats
+from vanishing._typing import Floats, Indices
 
 NEIGHBOUR_ROWS, _MOST_NEIGHBOURS, _STRETCHES = 400, 512, 3
 _FEWEST_JUMPS = 40
@@ -21,6 +21,13 @@ class Dependence(NamedTuple):
     correlation: float
     #: The number of independent rows that would hold as much evidence.
     n_effective: float
+
+    def redundancy(self, n_rows: int) -> float:
+        """How many of `n_rows` rows hold the evidence of one, if it was measured on the first."""
+        n_measured = min(n_rows, NEIGHBOUR_ROWS)
+        return (
+            1 + (n_measured / self.n_effective - 1) * n_rows / n_measured if self.correlation else 1
+        )
 
 
 def dependence(fit: Fit, context: tuple[int, ...]) -> Dependence:
@@ -73,6 +80,8 @@ class Succession(NamedTuple):
     #: Whether the law also holds for the changes over some number of rows, and those are erratic.
     #: Columns that only drift alike cannot do that.
     holds_for_jumps: bool
+    #: How many consecutive rows hold the evidence of one.
+    redundancy: float = 1.0
 
 
 def succession(fit: Fit) -> Succession:
@@ -86,7 +95,6 @@ def succession(fit: Fit) -> Succession:
     if len(kept) < 10 or fit.levels is not None:
         return Succession(0.0, False)
     X, deviations, pulls = X[:, kept], deviations[kept], gradient[:, kept] / sigmas[kept]
-    correlation = deviations[1:] @ deviations[:-1] / (deviations @ deviations + len(kept) / 100)
 
     holds, lag = False, max(len(kept) // 2000, 1)
     while not holds and len(kept) // lag >= max(_FEWEST_JUMPS, 10 * fit.n_free):
@@ -95,7 +103,20 @@ def succession(fit: Fit) -> Succession:
         jumps = np.clip(jumps, *np.array([-1, 1]) * quantile(np.abs(jumps).max(axis=0), 0.95))
         is_erratic = np.sum(jumps[:, 1:] * jumps[:, :-1]) < 0.3 * np.sum(jumps**2)
         holds, lag = is_erratic and np.sum(jumps**2) > 9 * (misses @ misses), 2 * lag
-    return Succession(float(correlation * (correlation > 3 / np.sqrt(len(kept)))), bool(holds))
+    return in_order(deviations)._replace(holds_for_jumps=bool(holds))
+
+
+def in_order(deviations: Floats) -> Succession:
+    """The correlation of consecutive deviations, and Bartlett's sum of those at all lags."""
+    n_rows, squares = len(deviations), deviations @ deviations + len(deviations) / 100
+    power = np.abs(np.fft.rfft(deviations, 2 * n_rows)) ** 2
+    correlations = np.fft.irfft(power)[1:n_rows] / squares
+    if not correlations[0] > 3 / np.sqrt(n_rows):
+        return Succession(0.0, False)
+    total = 1 + 2 * correlations[: np.argmax(np.append(correlations, 0) <= 0)].sum()
+    # A fit takes up the slowest drift, which cuts that sum short. The first lag suffers less.
+    first = min(correlations[0] + (2 + 4 * correlations[0]) / n_rows, 1 - 2 / n_rows)
+    return Succession(float(correlations[0]), False, float(max(total, (1 + first) / (1 - first))))
 
 
 def _ranks(X: Floats) -> Floats:
@@ -154,15 +175,14 @@ def ties_columns(fit: Fit, sharpness: float) -> bool:
     return bool(is_tied and abs(fit.deviations @ fit.kept) <= 0.7 * total)
 
 
-def is_rounding(fit: Fit) -> bool:
-    """Whether the last recorded digits account for the residuals.
+def is_rounding(residuals: Residuals, step: Floats, variance: Floats, places: Indices) -> bool:
+    """Whether the last recorded digits account for the residuals at these `places`.
 
     A column whose rounding would show as more than the residuals hold is exact, as a count is.
     """
-    places, residuals = fit.inliers, fit.residuals
     sizes = np.abs(residuals.values[places])
-    steps = np.abs(residuals.gradient * fit.patch.step)[:, places]
-    weights = 1 / fit.variance[places]
+    steps = np.abs(residuals.gradient * step)[:, places]
+    weights = 1 / variance[places]
     is_rounded = steps**2 @ weights / 12 <= 2 * (sizes**2 @ weights)
     bound = steps[is_rounded].sum(axis=0) / 2 + np.sqrt(residuals.rounding[places])
     explained = np.sum(steps[is_rounded] ** 2, axis=0) / 12 + residuals.rounding[places]

@@ -114,7 +114,9 @@ class Candidate:
 
     @cached_property
     def is_exact(self) -> bool:
-        return self.fit.sharpness > _ARITHMETIC or residuals.is_rounding(self.fit)
+        fit = self.fit
+        parts = fit.residuals, fit.patch.step, fit.variance, fit.inliers
+        return fit.sharpness > _ARITHMETIC or residuals.is_rounding(*parts)
 
     @cached_property
     def succession(self) -> residuals.Succession:

@@ -62,9 +62,9 @@ class Data:
     def floor(self) -> Floats:
         """The least variance that floats can show."""
         sizes = np.abs(self.table.X[-1, self.rows])
-        return (max(self.table.precision[-1] / 4, _ARITHMETIC) * (sizes + np.median(sizes))) ** 2 + (
-            1e-100
-        )
+        return (
+            max(self.table.precision[-1] / 4, _ARITHMETIC) * (sizes + np.median(sizes))
+        ) ** 2 + (1e-100)
 
 
 def search_data(table: Table, weights: Floats) -> Data:
@@ -77,7 +77,9 @@ def search_data(table: Table, weights: Floats) -> Data:
 
     if target > MAX_COLUMNS or n_complete(chosen) < 0.9 * n_complete([]):
         found = proposals(table, target, (*chosen, target), 2 * MAX_POWER)
-        best = max(found, key=lambda each: each.sharpness - len(each.form.columns) / 4, default=None)
+        best = max(
+            found, key=lambda each: each.sharpness - len(each.form.columns) / 4, default=None
+        )
         chosen = [j for j in best.form.columns if j != target] if best else []
         enough = min(n_complete(chosen) / 3, SEARCH_ROWS)
         for column in _by_relevance(table):

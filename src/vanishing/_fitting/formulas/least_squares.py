@@ -92,7 +92,10 @@ def minimised(point: Point, max_steps: int, settled: float = SETTLED) -> Point:
             if step @ slope < settled * point.squares:
                 if is_retry or damping <= _LEAST_DAMPING:
                     return point
-                damping, is_retry = _LEAST_DAMPING, True  # It may be the damping that holds it back.
+                damping, is_retry = (
+                    _LEAST_DAMPING,
+                    True,
+                )  # It may be the damping that holds it back.
                 continue
             trial = Point(point.moved(step / sizes), point.data, point.roots)
             if trial.squares < point.squares:

@@ -46,7 +46,10 @@ class Moves:
         if loose.n_constants > fit.data.n_rows / 3:
             loose = relaxed(point, every[:0]) if fit.data.n_rows > 30 else fit.formula
         start = fit.point(loose)
-        screen, places = Screen(start.design[0], start.residuals, start.roots), list(sites(start.trace))
+        screen, places = (
+            Screen(start.design[0], start.residuals, start.roots),
+            list(sites(start.trace)),
+        )
         monomials = self._monomials(tuple(fit.formula.used.tolist()))
         digits = fit.constant_cost(fit.data.n_rows)
         terms = _best(_new_terms(screen, places, monomials, digits), _N_TERMS)

@@ -118,4 +118,6 @@ def _turn_positive(draft: Draft, node: int) -> None:
         draft.numbers[phase, 0] -= np.pi * half_turns
         draft.is_free[phase, 0] |= half_turns != 0
         n_flips += half_turns
-    draft.numbers[users, 0] *= (-1.0) ** (n_flips * np.rint(draft.numbers[users, draft.place(node)]))
+    draft.numbers[users, 0] *= (-1.0) ** (
+        n_flips * np.rint(draft.numbers[users, draft.place(node)])
+    )

@@ -57,7 +57,11 @@ class Screen:
         weighted = np.nan_to_num(factor * self.roots, posinf=0, neginf=0)
         weighted /= (scale := float(np.abs(weighted).max()) + TINY)
         weighted[np.abs(weighted) < 1e-9] = 1e-9  # Subnormal numbers are slow.
-        return (self._vectors * weighted).astype(np.float32), (weighted**2).astype(np.float32), scale
+        return (
+            (self._vectors * weighted).astype(np.float32),
+            (weighted**2).astype(np.float32),
+            scale,
+        )
 
     def _nats(self, shares: Floats) -> Floats:
         return -len(self.roots) / 2 * np.log1p(-np.clip(np.nan_to_num(shares), 0, 1 - 1e-6))

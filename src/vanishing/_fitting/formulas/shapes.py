@@ -183,7 +183,9 @@ class Atoms:
             if is_log in (None, self._is_log[k]):
                 atom = Atom(*self._parts[self._part[k]], self._scales[k], self._offsets[k])
                 coefficient = coefficients[k] / self._sizes[k]
-                yield Choice(kinds[k], saved[k] - atom.shape.cost, atom, coefficient, self._is_log[k])
+                yield Choice(
+                    kinds[k], saved[k] - atom.shape.cost, atom, coefficient, self._is_log[k]
+                )
 
 
 def _grids(

@@ -127,7 +127,9 @@ def _arguments(formula: Formula, nodes: list[int]) -> list[Argument]:
             continue
         if len(varying := np.flatnonzero(exponents.any(axis=1))) > 1:
             ratios = numbers[varying, 0] / abs(numbers[varying[0], 0])
-            found.append(tuple(zip(ratios.tolist(), map(powers_of, exponents[varying]), strict=True)))
+            found.append(
+                tuple(zip(ratios.tolist(), map(powers_of, exponents[varying]), strict=True))
+            )
         products = [exponents[k] for k in varying[:1]]
         if formula.functions[node] is Function.SUM and len(exponents) == 2:
             products = [exponents[0] - exponents[1]]

@@ -41,6 +41,24 @@ def point_roles(
     return _roles(table, None, label, left_out)
 
 
+def target_roles(table: Table, columns: str | None, target: str, missing: Missing) -> Roles:
+    """The inputs of a formula, and last the column that it is to give."""
+    position = one_column(table, "--target", target)
+    roles = point_roles(table, columns, None, missing, takes_gaps=True)
+    if (why := roles.left_out.get(position)) in ("text", "dates", "empty"):
+        raise InputError(
+            f"--target must be a column of numbers, unlike {table.mention(position)} ({why}). "
+            "To predict a class, use 'vanishing train'."
+        )
+    if not (inputs := [column for column in roles.features if column != position]):
+        raise InputError(
+            f"There is no column of numbers beside {table.mention(position)} to compute it from. "
+            "Name some with --columns."
+        )
+    left_out = {column: why for column, why in roles.left_out.items() if column != position}
+    return Roles((*inputs, position), None, left_out)
+
+
 def example_roles(table: Table, columns: str | None, label: str | None, missing: Missing) -> Roles:
     """The features and the label of a table of labelled examples."""
     chosen = None if columns is None else column_list(table, columns)

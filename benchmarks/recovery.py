@@ -22,6 +22,7 @@ def evaluated(expression, names, X):
         return sympy.lambdify(sympy.symbols(names), expression)(*X.T) + np.zeros(len(X))
 
 
+@np.errstate(over="ignore")
 def rms(values):
     return float(np.sqrt(np.mean(values**2)))
 
@@ -31,7 +32,7 @@ def misfit(expression, names, X, y):
     return np.nan_to_num(rms(evaluated(expression, names, X) - y) / rms(y), nan=np.inf)
 
 
-def is_recovered(expression, names, X, y):
+def is_recovered(expression, names, X, y, forgives_idle=False):
     """Within 2% as printed, and exact once its constants are refitted, none of them to zero."""
     if not misfit(expression, names, X, y) <= 0.02:
         return False
@@ -57,6 +58,8 @@ def is_recovered(expression, names, X, y):
     if len(starts) and rms(misses(ratios)) > 1e-10:
         tight = dict.fromkeys(["xtol", "ftol", "gtol"], 1e-15)
         ratios = least_squares(misses, ratios, method="lm", max_nfev=100 * len(starts), **tight).x
+    if forgives_idle:
+        return rms(misses(ratios)) < 1e-8
     # A constant that can be set to zero is idle, even if the fit happened to leave it in place.
     is_idle = any(rms(misses(ratios * each)) < 1e-6 for each in 1 - np.eye(len(starts)))
     return rms(misses(ratios)) < 1e-8 and not is_idle

@@ -59,11 +59,11 @@ def _draw_fit(
     def missed(by: Floats, of: Floats) -> Floats:
         return 100 * by / of if is_relative else by
 
+    below.sharex(ax)
     ax.set(yscale="log" if _spans_decades(values) and y[~is_wild].min(initial=1) > 0 else "linear")
     ax.set(
         xscale="log" if _spans_decades(x) and (is_curve or ax.get_yscale() == "log") else "linear"
     )
-    below.sharex(ax)
     for panel, heights, centre, widths in [
         (ax, y, middle, (deviation, error)),
         (below, missed(y - values, values), 0 * middle, missed(bands[:, [2, 1]].T, middle)),

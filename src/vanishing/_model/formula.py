@@ -105,6 +105,11 @@ class Formula:
             + n_functions
         )
 
+    def with_numbers(self, numbers: Floats) -> "Formula":
+        changed = Formula(self.functions, self.owners, numbers, self.is_free)
+        vars(changed)["spans"] = self.spans
+        return changed
+
     def in_own_columns(self) -> "Formula":
         """Without the columns that it does not use."""
         places = [0, *(1 + self.used), *range(1 + self.n_columns, self.numbers.shape[1])]

@@ -61,6 +61,11 @@ class Trace:
                     self.signs[n_columns + node] = np.where(value < 0, -1.0, 1.0)
         self.values = self.sums[0]
 
+    def take_outer_sum(self, formula: Formula) -> None:
+        """Go over to a formula that differs only in the coefficients of node 0."""
+        self.formula, span = formula, formula.spans[0]
+        self.values[:] = formula.coefficients[span] @ self.products[span]
+
     def powers(self, exponents: Floats) -> Floats:
         """The product of the bases for each row of `exponents`."""
         products = np.exp(exponents @ self.logs)

@@ -12,11 +12,15 @@ _SIZES |= {whole: 2 + whole / 3 for whole in range(7, 13)}
 SIMPLE = np.array([0, *_SIZES, *(-size for size in _SIZES)])
 
 #: An exponent that is fitted costs this, and its digits.
-REAL = 1.5
-#: A term, and a coefficient of size 1.
-TERM, UNIT = 1.5, 0.5
+REAL = 2.0
+#: One that is fitted, or an unusual ratio, costs this more if its base also occurs elsewhere. That
+#: is how a formula imitates another, and seldom how a law reads.
+_IMITATION = 4.0
+TERM = 1.5
+#: The sizes of coefficient that need no digits.
+PLAIN = {1.0: 0.5, 2.0: 3.0, 0.5: 3.0}
 FUNCTIONS = dict.fromkeys(Function, 4.5) | {
-    Function.SUM: 0.5,
+    Function.SUM: -0.5,
     Function.EXP: 3.0,
     Function.LOG: 3.0,
     Function.SIN: 3.0,
@@ -34,14 +38,19 @@ def naming(n_columns: int) -> float:
 
 def exponent_costs(exponents: Floats, n_columns: int, is_free: Array | bool = False) -> Floats:
     twelfths = np.minimum(np.rint(12 * np.abs(exponents)), len(_BY_TWELFTHS) - 1).astype(int)
-    prices = np.where(is_free, REAL, _BY_TWELFTHS[twelfths] + 0.15 * (exponents < 0))
+    # A fitted exponent near a whole one must be that precise to mean anything.
+    near = np.log(0.2 / np.clip(np.abs(exponents - np.rint(exponents)), 0.004, 0.2))
+    prices = np.where(is_free, REAL + near, _BY_TWELFTHS[twelfths] + 0.15 * (exponents < 0))
     return prices + naming(n_columns) * (prices > 0)
 
 
 def form_cost(formula: Formula) -> float:
     n_columns, n_nodes = formula.n_columns, len(formula.functions)
     powers = exponent_costs(formula.exponents, n_columns, formula.is_free[:, 1:]).sum()
-    terms = TERM * len(formula.owners) + UNIT * np.count_nonzero(~formula.is_free[:, 0])
+    is_odd = formula.is_free[:, 1:] | (formula.exponents % 0.5 != 0)
+    powers += _IMITATION * is_odd[:, np.count_nonzero(formula.exponents, axis=0) > 1].sum()
+    fixed = np.abs(formula.coefficients[~formula.is_free[:, 0]]).tolist()
+    terms = TERM * len(formula.owners) + sum(PLAIN.get(each, max(PLAIN.values())) for each in fixed)
     # A node is spelled out where it is first used, and so needs no name there.
     nodes = sum(FUNCTIONS[each] for each in formula.functions) - naming(n_columns) * (n_nodes - 1)
     return float(powers + terms + nodes)

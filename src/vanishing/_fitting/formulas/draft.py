@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
+from vanishing._fitting.formulas.cost import PLAIN
 from vanishing._model.formula import CALCULUS, Formula, Function
 from vanishing._typing import Array, Floats, Indices
 
@@ -117,6 +118,7 @@ class Draft:
         """In normal form. None if it is circular, or a part of it is empty or not finite."""
         while self._put_in_order():
             if not (self._merge_terms() or any(map(self._reduce, range(1, len(self.functions))))):
+                self.is_free[:, 0] |= [abs(c) not in PLAIN for c in self.numbers[:, 0].tolist()]
                 for group in self.groups():
                     if self.is_free[terms := self.terms(group), 0].all():
                         self.anchor(group, terms[np.argmin(self.is_free[terms].sum(axis=1))])

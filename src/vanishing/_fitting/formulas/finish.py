@@ -9,6 +9,7 @@ from vanishing._digits import SIGNIFICANT
 from vanishing._fitting.discovery.noise import TINY
 from vanishing._fitting.formulas.draft import Draft
 from vanishing._fitting.formulas.least_squares import Point, minimised
+from vanishing._fitting.formulas.rewrite import customary
 from vanishing._fitting.formulas.score import Fit, assessed
 from vanishing._fitting.formulas.verdict import Leftover, chosen
 from vanishing._model.formula import Formula, Function
@@ -30,7 +31,7 @@ def finished(
     best, is_approximate = chosen(fits)
     left = Leftover(best)
     verdict = Verdict.APPROXIMATE if is_approximate else left.verdict
-    fit = _on_all_rows(best)
+    fit = _on_all_rows(replace(best, formula=customary(best.point())))
     fit = _with_simple_numbers(fit, Leftover(fit).redundancy, verdict)
     winner = _estimate(fit, sources, _held_out_error(best, best), Leftover(fit).redundancy)
     rivals = _rivals(fits, best, winner, sources, left.redundancy)
@@ -128,6 +129,7 @@ def _doubtful(formula: Formula) -> list[list[int]]:
     """The places of the fixed numbers that could be fitted."""
     is_doubtful = ~formula.is_free & (formula.numbers != 0)
     is_doubtful[:, 1 + formula.n_columns :] &= formula.exponents[:, formula.n_columns :] % 0.5 != 0
+    is_doubtful[:, 1:] &= np.count_nonzero(formula.exponents, axis=0) == 1
     for node, span in list(enumerate(formula.spans))[1:]:
         if formula.functions[node] is Function.SUM:
             is_doubtful[span.start + np.argmax(is_doubtful[span, 0]), 0] = False

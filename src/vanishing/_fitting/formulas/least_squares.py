@@ -2,9 +2,10 @@
 
 Changing an exponent rescales its term, often by decades. So each exponent moves about the middle
 of its base, with the coefficient following, which straightens the valley that the steps descend.
+For the same reason the outermost coefficients are solved for after each step, as in variable
+projection.
 """
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -21,11 +22,16 @@ _LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e3
 
 
 class Point:
-    """A formula with its residuals, each times the root of its weight."""
+    """A formula with its residuals, each times the root of its weight.
 
-    def __init__(self, formula: Formula, data: Data, roots: Floats) -> None:
+    If `solved`, the coefficients of its outermost sum are first replaced by the best ones.
+    """
+
+    def __init__(self, formula: Formula, data: Data, roots: Floats, solved: bool = False) -> None:
         self.formula, self.data, self.roots = formula, data, roots
         self.trace = Trace(formula, data.columns)
+        if solved:
+            self._solve_outer_sum()
         self.residuals = (data.y - self.trace.values) * roots
         squares = float(self.residuals @ self.residuals)
         self.squares = squares + TINY if squares < np.inf else np.inf
@@ -60,28 +66,29 @@ class Point:
         numbers = self.formula.numbers + change
         if change[:, 1:].any():
             numbers[:, 0] *= np.exp(-np.einsum("ij,ij->i", change[:, 1:], self.centres))
-        return replace(self.formula, numbers=numbers)
+        return self.formula.with_numbers(numbers)
 
-    def with_linear_part(self) -> "Point":
-        """With the best coefficients for the outermost sum, which need no first guess."""
-        terms = np.flatnonzero(self.formula.is_free[self.formula.spans[0], 0])
-        if self.squares == np.inf or not len(terms):
-            return self
-        design = self.trace.products[terms] * self.roots
+    def _solve_outer_sum(self) -> None:
+        formula, trace = self.formula, self.trace
+        terms = formula.is_free[formula.spans[0], 0].nonzero()[0]
+        design = trace.products[terms] * self.roots
         sizes = np.abs(design).max(axis=1) + TINY
         design /= sizes[:, None]
-        gram, numbers = design @ design.T, self.formula.numbers.copy()
-        gram += 1e-12 * np.eye(len(gram))
-        numbers[terms, 0] += np.linalg.solve(gram, design @ self.residuals) / sizes
-        return Point(replace(self.formula, numbers=numbers), self.data, self.roots)
+        gram = design @ design.T + 1e-13 * np.eye(len(terms))
+        if len(terms) and np.isfinite(gram).all():
+            numbers, misses = formula.numbers.copy(), (self.data.y - trace.values) * self.roots
+            numbers[terms, 0] += np.linalg.solve(gram, design @ misses) / sizes
+            self.formula = formula.with_numbers(numbers)
+            trace.take_outer_sum(self.formula)
 
 
-def minimised(point: Point, max_steps: int, settled: float = SETTLED) -> Point:
+def minimised(point: Point, max_steps: float, settled: float = SETTLED) -> Point:
     damping, n_rows = 1e-5, len(point.roots)
     if point.squares == np.inf or not point.formula.n_constants:
         return point
+    is_bent = len(point.formula.functions) > 1
     floor = point.data.floor @ (point.data.unit * point.roots) ** 2 / 100
-    for _ in range(max_steps):
+    while max_steps > 0:
         (design, sizes), gram = point.design, point.curvature(point.squares / n_rows)
         slope, identity = design @ point.residuals, np.eye(len(sizes))
         if not np.isfinite(gram).all() or point.squares < floor:
@@ -97,9 +104,12 @@ def minimised(point: Point, max_steps: int, settled: float = SETTLED) -> Point:
                     True,
                 )  # It may be the damping that holds it back.
                 continue
-            trial = Point(point.moved(step / sizes), point.data, point.roots)
+            trial = Point(point.moved(step / sizes), point.data, point.roots, solved=is_bent)
             if trial.squares < point.squares:
-                point, damping = trial, max(damping / 15, _LEAST_DAMPING)
+                # A fit that is closing in on exact data is not held up.
+                is_closing = trial.squares < point.squares / 5
+                damping = max(damping / (300 if is_closing else 15), _LEAST_DAMPING)
+                point, max_steps = trial, max_steps - (0.2 if is_closing else 1)
                 break
             damping, is_retry = max(damping * 30, 1e-8), True
         else:

@@ -12,17 +12,18 @@ from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.draft import Draft, Powers, powers_of
 from vanishing._fitting.formulas.least_squares import Point
 from vanishing._fitting.formulas.monomials import Argument, Monomials
-from vanishing._fitting.formulas.rewrite import relaxed
+from vanishing._fitting.formulas.parts import direction, parts
+from vanishing._fitting.formulas.rewrite import relaxed, with_free_coefficients
 from vanishing._fitting.formulas.score import Fit
 from vanishing._fitting.formulas.screening import Screen
 from vanishing._fitting.formulas.shapes import SHAPES, Atom, Atoms
-from vanishing._fitting.formulas.sites import Site, parts, sites
+from vanishing._fitting.formulas.sites import Site, sites
 from vanishing._model.formula import Formula, Function
 from vanishing._model.trace import Trace
 from vanishing._typing import Indices
 
 #: How many new terms and new functions are fitted, and how many arguments are tried for those.
-_N_TERMS, _N_FUNCTIONS, _N_EXCHANGES, _N_ARGUMENTS = 8, 10, 10, 5
+_N_TERMS, _N_FUNCTIONS, _N_EXCHANGES, _N_ARGUMENTS = 5, 7, 6, 5
 _PER_SITE = 2
 
 
@@ -39,29 +40,33 @@ class Moves:
         self._monomials = lru_cache(maxsize=3)(partial(Monomials, data.columns))
         self._atoms: dict[str, Atoms] = {}
 
-    def __call__(self, fit: Fit) -> Iterator[Formula]:
-        """Formulas near this one, with first guesses of their constants."""
-        point, every = fit.point(), np.arange(fit.formula.n_columns)
-        loose = relaxed(point, fit.formula.used)
-        if loose.n_constants > fit.data.n_rows / 3:
-            loose = relaxed(point, every[:0]) if fit.data.n_rows > 30 else fit.formula
-        start = fit.point(loose)
-        screen, places = (
-            Screen(start.design[0], start.residuals, start.roots),
-            list(sites(start.trace)),
-        )
-        monomials = self._monomials(tuple(fit.formula.used.tolist()))
-        digits = fit.constant_cost(fit.data.n_rows)
-        terms = _best(_new_terms(screen, places, monomials, digits), _N_TERMS)
-        functions = _best(self._functions(screen, places, monomials, start, digits), _N_FUNCTIONS)
-        exchanges = _best(self._exchanges(start, digits), _N_EXCHANGES, -fit.data.n_rows / 4)
-        for change in [*terms, *functions, *exchanges, *_removals(loose)]:
-            change(draft := Draft(loose))
-            if formula := draft.formula():
-                yield formula
-        yield relaxed(point, every)
+    def __call__(self, fit: Fit) -> list[list[Formula]]:
+        """Formulas near this one, with first guesses of their constants, in two lists.
+
+        In the first the exponents are free to follow a change, which may mend a poor outline. In
+        the second they stay, since free exponents make all gentle changes look alike.
+        """
+        point, used = fit.point(), fit.formula.used
+        monomials, digits = self._monomials(tuple(used.tolist())), fit.constant_cost(len(fit.kept))
+        strict, loose = with_free_coefficients(point), relaxed(point, used)
+        found: list[list[Formula]] = []
+        for formula in [loose, strict]:
+            if formula.n_constants > fit.data.n_rows / 3 and formula is loose:
+                found.append([])
+                continue
+            start = fit.point(formula)
+            screen = Screen(start.design[0], start.residuals, start.roots)
+            places = list(sites(start.trace))
+            functions = self._functions(screen, places, monomials, start, digits)
+            changes = _best(_new_terms(screen, places, monomials, digits), _N_TERMS)
+            changes += _best(functions, _N_FUNCTIONS)
+            changes += _best(self._exchanges(start, digits), _N_EXCHANGES, -len(fit.kept) / 4)
+            changes += _removals(formula) if formula is loose else _repeated_factors(formula)
+            found.append(list(_applied(changes, formula)))
+        found[0].append(relaxed(point, np.arange(fit.formula.n_columns)))
         if fit.formula.is_free[fit.formula.owners > 0, 1:].any():
-            yield relaxed(point, fit.formula.used, turn=-1)
+            found[0].append(relaxed(point, used, turn=-1))
+        return found
 
     def _functions(
         self, screen: Screen, places: list[Site], monomials: Monomials, start: Point, digits: float
@@ -107,6 +112,13 @@ class Moves:
         return atoms
 
 
+def _applied(changes: list[Callable[[Draft], object]], formula: Formula) -> Iterator[Formula]:
+    for change in changes:
+        change(draft := Draft(formula))
+        if changed := draft.formula():
+            yield changed
+
+
 def _offer(best: dict[Hashable, Move], kind: Hashable, move: Move) -> None:
     best[kind] = max(best.get(kind, move), move, key=_promise)
 
@@ -150,12 +162,10 @@ def _own_arguments(screen: Screen, start: Point, site: Site) -> Iterator[Argumen
     curvature = np.zeros((len(bases), len(bases)))
     curvature[i, j] = np.linalg.lstsq(design @ design.T, design @ start.residuals)[0][: len(i)]
     bends, axes = np.linalg.eigh(curvature + curvature.T)
-    direction = axes[:, np.argmax(np.abs(bends))] / sizes
     exponents = np.zeros(len(logs))
-    options = np.rint(np.outer([1, 2], direction / direction[np.argmax(np.abs(direction))]))
-    exponents[bases] = options[np.argmax(np.abs(options @ direction) / np.hypot.reduce(options, 1))]
+    exponents[bases] = axes[:, np.argmax(np.abs(bends))] / sizes
     if np.isfinite(exponents).all():
-        yield ((1.0, powers_of(exponents)),)
+        yield direction(exponents)
 
 
 def _uses(
@@ -192,6 +202,7 @@ def _multiply(site: Site, atom: Atom, power: float, draft: Draft, *, is_free: bo
     terms, base = list(site.terms), atom.add_to(draft)
     is_exponential = (atom.shape.outer or atom.shape.function) is Function.EXP
     if is_free and is_exponential:
+        draft.is_free[draft.terms(base - draft.n_columns), 0] = True
         draft.numbers[draft.terms(base - draft.n_columns), 0] *= power
         power, is_free = 1, False
     if len(terms) > 1:
@@ -218,3 +229,14 @@ def _removals(formula: Formula) -> Iterator[Callable[[Draft], object]]:
         if span.stop - span.start > 1:
             yield from (partial(Draft.drop, terms=[term]) for term in range(span.start, span.stop))
     yield from (partial(without, node) for node in range(1, len(formula.functions)))
+
+
+def _repeated_factors(formula: Formula) -> Iterator[Callable[[Draft], object]]:
+    """Leave out a factor of the outermost sum whose column also stands in a function."""
+
+    def without(term: int, column: int, draft: Draft) -> None:
+        draft.numbers[term, 1 + column] = draft.is_free[term, 1 + column] = False
+
+    occurs = formula.exponents[:, : formula.n_columns] != 0
+    is_repeated = occurs[formula.spans[0]] & occurs[formula.owners > 0].any(axis=0)
+    return (partial(without, *place) for place in np.argwhere(is_repeated)[:_N_TERMS])

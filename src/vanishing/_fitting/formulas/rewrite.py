@@ -1,6 +1,7 @@
 """Other ways to write the same function: the shortest, and the one that is freest to change."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,17 @@ from vanishing._typing import Indices
 
 _ODD = {Function.SIN, Function.ASIN, Function.ATAN, Function.SINH, Function.TANH}
 _EVEN = {Function.COS, Function.COSH}
+
+
+def with_free_coefficients(point: Point) -> Formula:
+    """All but the one that sets each group's scale."""
+    formula = point.formula
+    is_free = formula.is_free.copy()
+    is_free[:, 0] = True
+    for group in Draft(formula).groups():
+        span = formula.spans[group]
+        is_free[span.start + np.argmin(formula.is_free[span, 0]), 0] = False
+    return replace(formula, is_free=is_free)
 
 
 def relaxed(point: Point, columns: Indices, turn: int = 0) -> Formula:
@@ -69,6 +81,27 @@ def shortest(point: Point) -> Formula:
             draft.anchor(node, _leader(draft, node))
         elif draft.functions[node] in _ODD | _EVEN:
             _turn_positive(draft, node)
+    return draft.formula() or point.formula
+
+
+def customary(point: Point) -> Formula:
+    """As people write it, though that is longer: x / (x + K) in place of 1 / (1 + K / x)."""
+    draft = Draft(point.formula)
+    for group in draft.groups():
+        terms, users, place = draft.terms(group), draft.users(group), draft.place(group)
+        exponents, own = draft.numbers[terms, 1:], [*terms, *users]
+        is_inverse = exponents.any(axis=1) & (exponents <= 0).all(axis=1)
+        if len(terms) > 2 or not is_inverse.any() or (draft.numbers[users, place] > 0).any():
+            continue
+        term = max(terms[is_inverse], key=lambda each: draft.numbers[each, 0])
+        bases = np.flatnonzero(draft.numbers[term, 1:])
+        is_signed = (
+            point.trace.signs.keys() & set(bases) and (draft.numbers[users, place] % 1).any()
+        )
+        if not (is_signed or draft.is_free[np.ix_(own, [place, *(1 + bases)])].any()):
+            for base in bases:
+                draft.shift(group, base, draft.numbers[term, 1 + base])
+            draft.anchor(group, _leader(draft, group))
     return draft.formula() or point.formula
 
 

@@ -1,29 +1,35 @@
 """A best-first search among formulas, for a bounded number of rounds."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from vanishing._fitting.formulas import cost, starts
+from vanishing._fitting.formulas import cost, implicit, starts
 from vanishing._fitting.formulas.data import Data
-from vanishing._fitting.formulas.least_squares import minimised
+from vanishing._fitting.formulas.least_squares import Point, minimised
 from vanishing._fitting.formulas.moves import Moves
 from vanishing._fitting.formulas.rewrite import relaxed
 from vanishing._fitting.formulas.score import Fit, assessed
-from vanishing._fitting.formulas.simplify import ROUGH_ROWS, simplified
+from vanishing._fitting.formulas.simplify import simplified
+from vanishing._fitting.formulas.sums import WAVES, sums
 from vanishing._fitting.formulas.verdict import leaves_noise
 from vanishing._model.formula import Formula
 from vanishing._progress import track
 
 MAX_TERMS, MAX_NODES = 14, 7
-#: Of a round's proposals, this many are simplified and kept, and this many set wholly free.
-_N_KEPT, _N_FREED = 5, 2
+#: Of each list of proposals, this many are simplified and kept, and this many set wholly free.
+_N_KEPT, _N_FREED = 3, 1
 _FIRST_STEPS, _MORE_STEPS = 5, 12
-#: Rounds take turns to count the rows as this many. Few rows favour short formulas.
-_COUNTS = (np.inf, ROUGH_ROWS / 3, 2 * ROUGH_ROWS)
-#: The rounds on a few rows, which find the outline of a formula, and those on all.
-_FEW_ROWS, _ROUNDS_ON_FEW, _ROUNDS_ON_ALL = 250, 30, 10
+#: What the rows count for in a round that favours short formulas.
+_SKEPTICAL_ROWS = 25
+#: The outline of a formula is found on a few rows.
+_FEW_ROWS = 250
+#: A round's work grows with its formula, so these bound the terms of all that are expanded: before
+#: the search is widened, after that, and on all the rows.
+_FIRST_WORK, _MORE_WORK, _LAST_WORK = 18, 110, 45
+#: With more columns than this, one exponential is a poor outline.
+_FEW_COLUMNS = 3
 #: A formula that leaves only noise is challenged for a round, for every so many nats of its length.
 _NATS_PER_ROUND = 9
 #: What simplifying may take from a proposal's length.
@@ -37,12 +43,15 @@ def search(data: Data) -> list[Fit]:
         return [flat]
     few = Search(data if data.n_rows < 2 * _FEW_ROWS else replace(data, rows=data.rows[:_FEW_ROWS]))
     few.begin()
-    few.run(_ROUNDS_ON_FEW)
+    few.run(_FIRST_WORK)
+    if _is_doubtful(few.best()):
+        few.widen(data)
+    few.run(_MORE_WORK)
     if few.data is data:
         return list(few.pool.values())
     whole = Search(data)
-    whole.take_over([flat, *few.leaders()])
-    whole.run(_ROUNDS_ON_ALL if leaves_noise(few.best()) else _ROUNDS_ON_ALL // 3)
+    whole.take_over(each.formula for each in [flat, *few.leaders()])
+    whole.run(_LAST_WORK if leaves_noise(few.best()) else _LAST_WORK // 3)
     return list(whole.pool.values())
 
 
@@ -52,51 +61,89 @@ class Search:
         self.pool: dict[Hashable, Fit] = {}
         self._expanded: list[Fit] = []
         self._waiting: list[Fit] = []
+        #: The rounds since the best formula last improved.
+        self._n_idle = 0
 
     def begin(self) -> None:
-        self._keep([starts.constant(self.data)])
+        self._waiting = [starts.constant(self.data)]
+        self._keep(self._waiting)
         envelopes = list(starts.products(self.data))
         for start in filter(None, [*envelopes, starts.plane(self.data)]):
             self._develop(start)
-        if self.data.y.min() < 0 < self.data.y.max():
-            self._waiting = envelopes[:1]  # A product that is fitted to a wave loses its size.
+        products = [fit for fit in self.pool.values() if len(fit.formula.owners) == 1]
+        product = max(products, key=lambda fit: fit.score(_SKEPTICAL_ROWS))
+        if 0 < len(product.formula.used) <= _FEW_COLUMNS:
+            for formula in starts.exponentials(product):
+                if (start := starts.first_fit(formula, self.data)) and (
+                    fits := self._develop(start)
+                ):
+                    self._waiting.insert(0, max(fits, key=Fit.score))
+        if 0.1 < np.mean(self.data.y < 0) < 0.9:
+            self._waiting += envelopes[:1]  # A product that is fitted to a wave loses its size.
 
-    def take_over(self, fits: list[Fit]) -> None:
-        """Begin with formulas that were fitted to other rows."""
-        for fit in fits:
-            if start := starts.first_fit(fit.formula, self.data):
+    def widen(self, data: Data) -> None:
+        """Add formulas that no small step leads to. Laws are sought in all the rows of `data`."""
+        best, short = self.best(), self._front()
+        # The shortest formula with a wave is the likeliest to have just its argument.
+        guide = next((fit for fit in short if WAVES & {*fit.formula.functions}), best)
+        for each in dict.fromkeys([best, guide]):
+            self.take_over(sums(each) if len(each.formula.used) else [])
+        if _is_doubtful(self.best()):
+            self.take_over(implicit.roots(data, best.formula.used.tolist()))
+
+    def take_over(self, formulas: Iterable[Formula]) -> None:
+        """Add formulas that were found elsewhere."""
+        for formula in filter(_is_small, formulas):
+            if start := starts.first_fit(formula, self.data):
                 self._develop(start)
 
-    def run(self, max_rounds: int) -> None:
-        best, idle = self.best(), 0
-        for number in track(range(max_rounds), f"Searching on {self.data.n_rows} rows", max_rounds):
+    def run(self, work: int) -> None:
+        for _ in track(
+            self._rounds(work), f"Searching formulas on {self.data.n_rows:,} rows", work
+        ):
+            pass
+
+    def _rounds(self, work: int) -> Iterator[None]:
+        """Expand formulas, and yield once for each unit of work."""
+        while work > 0:
             # Only a shorter formula can beat one that leaves nothing but noise.
-            holder = best if leaves_noise(best) else None
-            if holder and idle >= _patience(holder):
-                break
-            if (parent := self._next(number if idle or not holder else 0, holder)) is None:
-                break
+            holder = best if leaves_noise(best := self.best()) else None
+            is_waiting = bool(self._waiting) and _is_doubtful(best)
+            if holder and self._n_idle >= _patience(holder) and not is_waiting:
+                return
+            if (parent := self._next(holder, is_waiting)) is None:
+                return
             self._expand(parent, holder)
-            idle = idle + 1 if self.best().score() < best.score() + 2 else 0
-            best = self.best()
+            self._n_idle = self._n_idle + 1 if self.best().score() < best.score() + 2 else 0
+            spent = min(max(len(parent.formula.owners), 3), work)
+            work -= spent
+            yield from [None] * spent
 
     def best(self) -> Fit:
         return max(self.pool.values(), key=Fit.score)
 
     def leaders(self) -> list[Fit]:
-        """The best few, and each formula that is nearer than all the shorter ones."""
         ranked = sorted(self.pool.values(), key=Fit.score, reverse=True)
-        front, shortest = ranked[:_N_KEPT], np.inf
-        for fit in ranked:
-            if fit.length < shortest - 2:
-                front, shortest = [*front, fit], fit.length
-        return list(dict.fromkeys(front))
+        return list(dict.fromkeys([*ranked[: 2 * _N_KEPT], *self._front()]))
 
-    def _next(self, number: int, holder: Fit | None) -> Fit | None:
-        if number == 1 and self._waiting:
+    def _front(self) -> list[Fit]:
+        """Each formula that is better than all the shorter ones, the shortest first."""
+        front, shortest = list[Fit](), np.inf
+        for fit in sorted(self.pool.values(), key=Fit.score, reverse=True):
+            if fit.length < shortest - 1:
+                front, shortest = [fit, *front], fit.length
+        return front
+
+    def _next(self, holder: Fit | None, is_waiting: bool) -> Fit | None:
+        """In turn the best, the best by a harsher count, and the shortest on the front."""
+        turn = 0 if holder and not self._n_idle else len(self._expanded) % 3
+        if turn and is_waiting:
             return self._waiting.pop()
-        n_rows = min(_COUNTS[number % len(_COUNTS)], self.data.n_rows)
-        for fit in sorted(self.pool.values(), key=lambda each: -each.score(n_rows)):
+        n_rows = min(_SKEPTICAL_ROWS, self.data.n_rows) if turn else None
+        ranked = sorted(self.pool.values(), key=lambda each: -each.score(n_rows))
+        if turn == 2:
+            ranked = [each for each in self._front() if each.saving > ranked[0].saving / 4] + ranked
+        for fit in ranked:
             is_short = holder is None or fit is holder or fit.length < holder.length + 3
             if is_short and not any(_is_same(fit, each) for each in self._expanded):
                 return fit
@@ -104,32 +151,34 @@ class Search:
 
     def _expand(self, parent: Fit, holder: Fit | None) -> None:
         self._expanded.append(parent)
-        points = [
-            minimised(parent.point(formula).with_linear_part(), _FIRST_STEPS, 1e-3)
-            for formula in self._moves(parent)
-            if len(formula.owners) <= MAX_TERMS and len(formula.functions) <= MAX_NODES
-        ]
-        lengths = {point: _rough_length(point.formula, parent) for point in points}
-        points.sort(key=lambda each: self.data.n_rows / 2 * np.log(each.squares) + lengths[each])
-        seen: list[float] = []
-        for point in points[: 2 * _N_KEPT]:
-            if len(seen) == _N_KEPT or np.isclose(point.squares, seen, 1e-4, 0).any():
-                continue
-            if (fit := assessed(point, parent.kept)) is None:
-                continue
-            gain = max(fit.saving - holder.saving, 0) * self.data.n_rows if holder else 0
-            if holder is None or lengths[point] - gain < holder.length + _SLACK:
-                seen.append(point.squares)
-                self._develop(fit, is_freed=len(seen) <= _N_FREED)
+        n_rows = self.data.n_rows
+        for formulas in self._moves(parent):
+            lengths = {}
+            for formula in filter(_is_small, formulas):
+                point = minimised(Point(formula, self.data, parent.roots, True), _FIRST_STEPS, 1e-3)
+                lengths[point] = _rough_length(point.formula, parent)
+            points = sorted(lengths, key=lambda at: n_rows / 2 * np.log(at.squares) + lengths[at])
+            seen: list[float] = []
+            for point in points[: 2 * _N_KEPT]:
+                if len(seen) == _N_KEPT or np.isclose(point.squares, seen, 1e-4, 0).any():
+                    continue
+                if (fit := assessed(point, parent.kept)) is None:
+                    continue
+                gain = max(fit.saving - holder.saving, 0) * n_rows if holder else 0
+                if holder is None or lengths[point] - gain < holder.length + _SLACK:
+                    seen.append(point.squares)
+                    self._develop(fit, is_freed=len(seen) <= _N_FREED)
 
-    def _develop(self, start: Fit, is_freed: bool = False) -> None:
-        if fit := start.refitted(start.formula, _MORE_STEPS):
-            self._keep(simplified(fit))
-        if fit and is_freed and not fit.is_perfect:
-            loose = relaxed(fit.point(), fit.formula.used)
-            freed = fit.refitted(loose, _MORE_STEPS)
+    def _develop(self, start: Fit, is_freed: bool = False) -> list[Fit]:
+        """Fit a formula in full, and keep its simplified forms."""
+        if (fit := start.refitted(start.formula, _MORE_STEPS)) is None:
+            return []
+        self._keep(found := list(simplified(fit)))
+        if is_freed and not fit.is_perfect:
+            freed = fit.refitted(relaxed(fit.point(), fit.formula.used), _MORE_STEPS)
             if freed and (freed.saving - fit.saving) * self.data.n_rows > 5:
                 self._keep(simplified(freed))
+        return found
 
     def _keep(self, fits: Iterable[Fit]) -> None:
         for fit in fits:
@@ -137,6 +186,18 @@ class Search:
             is_better = rival is None or fit.score() > rival.score()
             if is_better and np.isfinite(fit.formula.values(self.data.columns.X)).all():
                 self.pool[key] = fit
+
+
+def _is_doubtful(fit: Fit) -> bool:
+    """Whether it leaves a pattern, or is long enough to be imitating another formula."""
+    formula = fit.formula
+    n_repeats = np.count_nonzero(formula.exponents[:, : formula.n_columns]) - len(formula.used)
+    n_signs = formula.n_constants + formula.is_free[:, 1:].sum() + min(n_repeats, 2)
+    return (n_signs > 2 and len(formula.owners) > 1 and not fit.is_perfect) or not leaves_noise(fit)
+
+
+def _is_small(formula: Formula) -> bool:
+    return len(formula.owners) <= MAX_TERMS and len(formula.functions) <= MAX_NODES
 
 
 def _patience(fit: Fit) -> float:

@@ -53,6 +53,11 @@ def _located(u: Floats) -> tuple[Floats, Floats]:
     return scales, -scales * centres
 
 
+def _located_both_ways(u: Floats) -> tuple[Floats, Floats]:
+    scales, offsets = _located(u)
+    return np.append(scales, -scales), np.append(offsets, -offsets)
+
+
 def _frequencies(u: Floats, periods: int) -> Floats:
     span = u[~(len(u) // 20)] - u[len(u) // 20]
     most = min(periods, (np.count_nonzero(np.diff(u)) + 1) / 3)
@@ -65,7 +70,7 @@ class Shape(NamedTuple):
     function: Function
     grid: Grid | None
     power: float = 1
-    #: The powers of a product that are tried as u.
+    #: The powers of a product that are tried as u. Every shape is tried on a sum.
     reach: tuple[float, ...] = (1, -1)
     outer: Function | None = None
     offset: float = 0
@@ -90,9 +95,11 @@ SHAPES = [
     Shape(Function.SUM, _beside_one, -1, reach=(1, -1, 2, -2)),
     Shape(Function.EXP, _both_ways, reach=(1, -1, 2, -2)),
     Shape(Function.EXP, _both_ways, outer=Function.SUM, offset=1, sign=-1),
-    Shape(Function.EXP, _located, -1, reach=(1,), outer=Function.SUM, offset=1),
+    Shape(Function.EXP, _located_both_ways, -1, reach=(1,), outer=Function.SUM, offset=1),
     Shape(Function.SUM, _located, reach=(1,), outer=Function.EXP, sign=-1, inner_power=2),
     Shape(Function.SUM, _located, -1, reach=(1,), outer=Function.SUM, offset=1, inner_power=2),
+    Shape(Function.SUM, _scales, reach=(), outer=Function.EXP, sign=-1, inner_power=2),
+    Shape(Function.SUM, _scales, -1, reach=(), outer=Function.SUM, offset=1, inner_power=2),
     Shape(Function.LOG, _scales, reach=(1,)),
     Shape(Function.LOG, _beside_one),
     Shape(Function.TANH, _scales),
@@ -117,13 +124,14 @@ class Atom(NamedTuple):
     def add_to(self, draft: Draft) -> int:
         """Give `draft` the nodes, and return the base of the outer one."""
         shape, node = self.shape, draft.add_node(self.shape.function)
+        is_free = any(abs(self.scale * coefficient) != 1 for coefficient, _ in self.argument)
         for coefficient, powers in self.argument:
-            draft.add_term(node, self.scale * coefficient, powers)
+            draft.add_term(node, self.scale * coefficient, powers, free=is_free)
         if self.offset:
             draft.add_term(node, self.offset, free=shape.grid is not _beside_one)
         if shape.outer:
             inner, node = node, draft.add_node(shape.outer)
-            is_free = shape.grid is _located
+            is_free = shape.grid in (_located, _located_both_ways)
             draft.add_term(node, shape.sign, {draft.base(inner): shape.inner_power}, free=is_free)
             if shape.offset:
                 draft.add_term(node, shape.offset, free=False)
@@ -176,7 +184,7 @@ class Atoms:
         saved, coefficients = screen.gains(self.library, factor)
         is_unit = np.abs(self._scales) == 1
         saved -= digits * (1.0 - is_unit + (self._offsets % 1 != 0)) + self._naming
-        kinds = 2 * self._shapes + (is_unit & ~self._is_log)
+        kinds = 2 * self._shapes + is_unit
         classes = 2 * kinds + self._is_log
         order = np.lexsort([-saved, classes])
         for k in order[np.diff(classes[order], prepend=-1) > 0].tolist():
@@ -203,7 +211,7 @@ def _grids(
         if not (is_tame and 0 < ordered[~(len(u) // 20)] - ordered[len(u) // 20] < np.inf):
             continue
         raised = tuple((c, {j: power * e for j, e in powers.items()}) for c, powers in argument)
-        for shape in (each for each in SHAPES if power in each.reach):
+        for shape in (each for each in SHAPES if power in each.reach or len(argument) > 1):
             if shape.grid is None:
                 rates = _frequencies(ordered, _PERIODS[not (is_column and power == 1)])
                 grid = np.tile(rates, len(shape.phases)), np.repeat(shape.phases, len(rates))

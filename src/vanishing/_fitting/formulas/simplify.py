@@ -17,17 +17,18 @@ from vanishing._typing import Floats
 _LINEAR_RANGE = 0.3
 _ROUNDS, _STEPS = 6, 6
 #: What the rows count for when a formula is made rough and short, to be built upon.
-ROUGH_ROWS = 40
+_ROUGH_ROWS = 20
 
 
 def simplified(fit: Fit) -> Iterator[Fit]:
-    """The forms of a fit that are worth keeping: as the rows support it, and a rougher one."""
-    for n_rows in sorted({fit.data.n_rows, min(ROUGH_ROWS, fit.data.n_rows)}, reverse=True):
-        if (found := _with_simple_exponents(fit, n_rows)) is None:
+    """A fit as the rows support it and, if that leaves an exponent to fit, with all rounded."""
+    n_rows = fit.data.n_rows
+    for count, digits in [(n_rows, fit.constant_cost(n_rows)), (min(_ROUGH_ROWS, n_rows), np.inf)]:
+        if (found := _with_simple_exponents(fit, count, digits)) is None:
             return
-        fit = _pruned(found, n_rows)
+        fit = _pruned(found, count)
         for formula in arrangements(fit.point()):
-            yield _with_unit_coefficients(replace(fit, formula=formula))
+            yield _with_plain_coefficients(replace(fit, formula=formula))
         if not fit.formula.is_free[:, 1:].any():
             return
 
@@ -41,12 +42,12 @@ def spread(point: Point, n_rows: float) -> Floats:
     return axes * np.sqrt(variance / np.maximum(squares, 1e-14)) / point.design[1][:, None]
 
 
-def _with_simple_exponents(fit: Fit, n_rows: float) -> Fit | None:
+def _with_simple_exponents(fit: Fit, n_rows: float, digits: float) -> Fit | None:
     point = fit.point()
     for _ in range(_ROUNDS):
         if not point.formula.is_free[:, 1:].any():
             break
-        draft = _rounded(point, n_rows, fit.constant_cost(n_rows))
+        draft = _rounded(point, n_rows, digits)
         if np.array_equal(draft.is_free, point.formula.is_free):
             break
         if (formula := draft.formula()) is None:
@@ -68,6 +69,8 @@ def _rounded(point: Point, n_rows: float, digits: float) -> Draft:
     prices = cost.exponent_costs(cost.SIMPLE, formula.n_columns)
     prices = np.append(prices, cost.REAL + cost.naming(formula.n_columns) + digits)
     prices = np.where(is_signed & np.append(cost.SIMPLE % 1 > 0, True), np.inf, prices)
+    if digits == np.inf:
+        prices[:, :-1][:, cost.SIMPLE % 0.5 > 0] = np.inf
 
     left, fixed = np.flatnonzero(places), {}
     while len(left) and np.abs(state[places > 0, 0]).max() < _LINEAR_RANGE:
@@ -122,15 +125,20 @@ def _pruned(fit: Fit, n_rows: float) -> Fit:
     return fit
 
 
-def _with_unit_coefficients(fit: Fit) -> Fit:
+def _with_plain_coefficients(fit: Fit) -> Fit:
     n_rows = fit.data.n_rows
     while True:
-        found = _coefficients(fit, n_rows)
-        losses = {k: ((c - 1) / error) ** 2 / 2 for k, c, error in found if error < c / 4}
+        losses = {
+            (term, size): ((c - size) / error) ** 2 / 2 + price
+            for term, c, error in _coefficients(fit, n_rows)
+            for size, price in cost.PLAIN.items()
+            if error < c / 4
+        }
         if not min(losses.values(), default=np.inf) < fit.constant_cost(n_rows):
             return fit
-        draft, term = Draft(fit.formula), min(losses, key=losses.__getitem__)
-        draft.numbers[term, 0], draft.is_free[term, 0] = np.sign(draft.numbers[term, 0]), False
+        draft, (term, size) = Draft(fit.formula), min(losses, key=losses.__getitem__)
+        draft.numbers[term, 0] = np.copysign(size, draft.numbers[term, 0])
+        draft.is_free[term, 0] = False
         if (better := _better(fit, draft, n_rows)) is None:
             return fit
         fit = better

@@ -7,12 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vanishing._fitting.formulas.draft import Draft, Powers, powers_of
-from vanishing._fitting.formulas.least_squares import Point
-from vanishing._fitting.formulas.monomials import Argument
-from vanishing._fitting.formulas.screening import Screen
-from vanishing._model.formula import Formula, Function
+from vanishing._model.formula import Function
 from vanishing._model.trace import Trace
-from vanishing._typing import Floats, Indices
+from vanishing._typing import Floats
 
 #: A product may become the first term of a sum that has one of these powers.
 _LINKS = (-1.0, 0.5, -0.5)
@@ -37,7 +34,7 @@ def sites(trace: Trace) -> Iterator[Site]:
     for node, span in enumerate(formula.spans):
         yield from _in_node(trace, node, range(span.start, span.stop))
     if formula.spans[0].stop > 1:
-        yield Site(_existing(0), {}, trace.values, (*range(formula.spans[0].stop),), 1.0, True)
+        yield Site(existing(0), {}, trace.values, (*range(formula.spans[0].stop),), 1.0, True)
     elif formula.exponents[0].any() and not trace.products[0].min() < 0:
         for power in _LINKS:
             effect = power * formula.coefficients[0] * trace.products[0] ** (1 - 1 / power)
@@ -53,12 +50,12 @@ def _in_node(trace: Trace, node: int, terms: range) -> Iterator[Site]:
     seen = {(0.0,) * len(trace.logs)}
     is_plain = not formula.exponents[terms].any(axis=1).all()
     if not is_plain:
-        yield Site(_existing(node), {}, slope, takes_functions=True)
+        yield Site(existing(node), {}, slope, takes_functions=True)
     for term in terms:
         exponents, coefficient = formula.exponents[term], formula.coefficients[term]
         seen.add(tuple(exponents))
         effect = slope * trace.products[term]
-        yield Site(_existing(node), powers_of(exponents), effect, (term,), coefficient, True)
+        yield Site(existing(node), powers_of(exponents), effect, (term,), coefficient, True)
     for inner in range(n_columns + node + 1, len(trace.logs)):
         power = np.eye(len(trace.logs))[inner]
         users = [term for term in terms if formula.exponents[term, inner]]
@@ -69,77 +66,10 @@ def _in_node(trace: Trace, node: int, terms: range) -> Iterator[Site]:
             if tuple(exponents) not in seen:
                 seen.add(tuple(exponents))
                 effect = slope * trace.powers(exponents[None])[0]
-                yield Site(_existing(node), powers_of(exponents), effect)
+                yield Site(existing(node), powers_of(exponents), effect)
 
 
-class Part(NamedTuple):
-    """Inner parts of one term, taken out so that another function may be tried in their place."""
-
-    bases: Indices
-    #: About what they cost.
-    cost: float
-    arguments: list[Argument]
-    #: Whether logarithms are compared, what is then left to explain, and where.
-    views: list[tuple[bool, Screen, Site]]
-
-
-def parts(point: Point) -> Iterator[Part]:
-    """For each term, all its nodes together, and each alone."""
-    formula, trace, n_columns = point.formula, point.trace, point.formula.n_columns
-    rows, places = formula.is_free.nonzero()
-    for term, exponents in enumerate(formula.exponents):
-        own = n_columns + np.flatnonzero(exponents[n_columns:])
-        for bases in [own] * (len(own) > 0) + [*own[:, None]] * (len(own) > 1):
-            inner = _within(formula, bases)
-            taken = np.where(np.isin(range(len(exponents)), bases), exponents, 0)
-            stays = ~np.isin(formula.owners[rows], inner)
-            stays &= (rows != term) | ~np.isin(places - 1, bases)
-            c, slope = formula.coefficients[term], trace.slopes[formula.owners[term]]
-            site = Site(_existing(0), {}, slope * trace.products[term], (term,), c)
-            whole, design = c * site.effect * point.roots, point.design[0]
-            rest = site._replace(effect=slope * trace.powers((exponents - taken)[None])[0])
-            others = design[stays & ((rows != term) | (places > 0))]
-            views = [(False, Screen(others, point.residuals + whole, point.roots), rest)]
-            if not trace.signs.keys() & set(bases.tolist()):
-                lost = point.residuals + whole * (taken @ trace.logs)
-                design = np.vstack([design[stays], whole / np.linalg.norm(whole)])
-                views.append((True, Screen(design, lost, point.roots), site))
-            n_terms = np.isin(formula.owners, inner).sum()
-            yield Part(bases, 3.0 * (n_terms + len(inner)), _arguments(formula, inner), views)
-
-
-def _within(formula: Formula, bases: Indices) -> list[int]:
-    """The nodes of these bases, and all that they use."""
-    nodes = set((bases - formula.n_columns).tolist())
-    for node, span in enumerate(formula.spans):
-        if node in nodes:
-            nodes |= set(formula.exponents[span, formula.n_columns :].nonzero()[1].tolist())
-    return sorted(nodes)
-
-
-def _arguments(formula: Formula, nodes: list[int]) -> list[Argument]:
-    """What varies in each innermost node: its sum, or in a group the ratio of two terms."""
-    found: list[Argument] = []
-    for node in nodes:
-        numbers = formula.numbers[formula.spans[node]]
-        exponents = np.rint(2 * numbers[:, 1:]) / 2
-        if exponents[:, formula.n_columns :].any():
-            continue
-        if len(varying := np.flatnonzero(exponents.any(axis=1))) > 1:
-            ratios = numbers[varying, 0] / abs(numbers[varying[0], 0])
-            found.append(
-                tuple(zip(ratios.tolist(), map(powers_of, exponents[varying]), strict=True))
-            )
-        products = [exponents[k] for k in varying[:1]]
-        if formula.functions[node] is Function.SUM and len(exponents) == 2:
-            products = [exponents[0] - exponents[1]]
-        for each in filter(np.any, products):
-            each = each / np.gcd.reduce((2 * each).astype(int)) * 2
-            found.append(((1.0, powers_of(each * np.sign(each[each != 0][0]))),))
-    return list({str(each): each for each in found}.values())[:2]
-
-
-def _existing(node: int) -> Callable[[Draft], int]:
+def existing(node: int) -> Callable[[Draft], int]:
     return lambda _: node
 
 

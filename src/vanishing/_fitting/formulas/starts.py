@@ -1,4 +1,4 @@
-"""The formulas that a search begins with: a constant, a power product and a plane."""
+"""The formulas that a search begins with: a constant, a plane, products and exponentials."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.draft import Draft, powers_of
 from vanishing._fitting.formulas.least_squares import Point
 from vanishing._fitting.formulas.score import Fit, assessed
-from vanishing._model.formula import Formula
+from vanishing._model.formula import Formula, Function
 from vanishing._typing import Floats
 
 
@@ -54,6 +54,32 @@ def products(data: Data) -> Iterator[Fit]:
         draft.add_term(0, sign * np.exp(log), powers_of(np.array(exponents)))
         if fit := first_fit(draft.formula(), data):
             yield fit
+
+
+def exponentials(product: Fit) -> Iterator[Formula]:
+    """A product with one of its powers turned into exp(c x), or into exp(c / x).
+
+    Of each kind, the one that best follows the target's logarithm.
+    """
+    data, used = product.data, product.formula.used
+    X, logs, sign = data.columns.X[used], data.columns.logs[used], np.sign(np.median(data.y))
+    sizes = np.maximum(sign * data.y, 0)
+    weights, target = (sizes * product.roots) ** 2, np.log(sizes + TINY)
+    for power in (1, -1) if weights.any() else ():
+        found = []
+        for place in np.flatnonzero(np.isfinite(X**power).all(axis=1)):
+            design = np.vstack([np.delete(logs, place, axis=0), X[place] ** power])
+            *slopes, log = _robust(design, target, weights / weights.max())
+            found.append((weights @ (target - log - slopes @ design) ** 2, place, slopes, log))
+        if found:
+            _, place, (*exponents, rate), log = min(found)
+            draft = Draft.empty(len(data.inputs))
+            node = draft.add_node(Function.EXP)
+            others = dict(zip(np.delete(used, place).tolist(), exponents, strict=True))
+            draft.add_term(0, sign * np.exp(log), others, {draft.base(node): 1})
+            draft.add_term(node, rate, {used[place]: power})
+            if formula := draft.formula():
+                yield formula
 
 
 def _robust(X: Floats, y: Floats, weights: Floats) -> Floats:

@@ -41,7 +41,9 @@ def feynman():
     with path.open(encoding="utf-8-sig") as file:
         for row in filter(lambda row: row["Filename"], csv.DictReader(file)):
             keys = [f"v{k}_" for k in range(1, 11) if row[f"v{k}_name"]]
-            ranges = {row[k + "name"]: (float(row[k + "low"]), float(row[k + "high"])) for k in keys}
+            ranges = {
+                row[k + "name"]: (float(row[k + "low"]), float(row[k + "high"])) for k in keys
+            }
             yield Problem(int(row["Number"]), row["Filename"], row["Formula"], ranges)
 
 
@@ -98,6 +100,8 @@ def attempt(problem, options):
     text = str(law).removeprefix("y = ").removesuffix(" (approximate)")
     printed = parsed(text, names)
     recovered = is_recovered(printed, names, fresh, clean)
+    # On clean rows a long series may come within 1e-8. If it says that it is one, it is no find.
+    recovered &= bool(options.noise) or law.verdict != "approximate"
     is_far = misfit(printed, names, fresh, clean) >= options.noise
     peer = None, None
     if options.peer:

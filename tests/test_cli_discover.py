@@ -42,6 +42,7 @@ def test_json_lists_outliers_and_the_model_is_saved(discover, ring):
     result = json.loads(discover(ring, "--robust", "--json", "-o", "ring.model")[1])
     equation = {
         "expression": "x**2 + y**2 - 25",
+        "with_errors": None,
         "degree": 2,
         "rms_distance": pytest.approx(0.05, rel=0.1),
         "verdict": "within_noise",

@@ -3,7 +3,7 @@
 import pytest
 from sklearn.utils import estimator_checks
 
-from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, VCAOutlierDetector
+from vanishing import AVI, OAVI, VCA, LawRegressor, VCAClassifier, VCAFeatures, VCAOutlierDetector
 from vanishing.kernels import GramTransformer
 
 TRANSFORMERS = [
@@ -19,6 +19,7 @@ TRANSFORMERS = [
     GramTransformer("laplacian", gamma="median"),
 ]
 ESTIMATORS = [*TRANSFORMERS, VCAClassifier(), VCAClassifier(refine=False), VCAOutlierDetector()]
+ESTIMATORS += [LawRegressor()]
 
 
 # scikit-learn 1.9.0 hands pytest a generator, which pytest deprecates.

@@ -311,7 +311,9 @@ def test_polynomials_keep_their_digits_far_from_the_origin(rng, tmp_path):
 def test_the_c_is_also_cpp(kind, tmp_path):
     if not shutil.which("c++"):
         pytest.skip("needs a C++ compiler")
-    source = exported(load(FOLDER / f"{kind}.npz"), "c", tmp_path)
+    is_new = kind == "LawRegressor"
+    path = FOLDER.with_name("version_2") / "formula.npz" if is_new else FOLDER / f"{kind}.npz"
+    source = exported(load(path), "c", tmp_path)
     command = ["c++", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-x", "c++", "-"]
     assert subprocess.run(command, input=source, check=False).returncode == 0
 

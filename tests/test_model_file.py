@@ -34,7 +34,8 @@ from vanishing._io.model_file import MODELS, SavedModel, Settings, read_model, w
 from vanishing._model.tree import Tree
 
 X, y = make_circles(60, noise=0.01, random_state=0)
-FILES = [*(FOLDER / f"{kind}.npz" for kind in MODELS), *sorted(version_2.FOLDER.glob("*.npz"))]
+RELEASED = [FOLDER / f"{kind}.npz" for kind in MODELS if kind != "LawRegressor"]
+FILES = [*RELEASED, *sorted(version_2.FOLDER.glob("*.npz"))]
 FILE_IDS = [f"{file.parent.name}-{file.stem}" for file in FILES]
 
 
@@ -323,11 +324,14 @@ def test_the_names_that_files_hold():
         "Classifier": "circuit classes owners degree",
         "Conserved": "moments within leading others",
         "Detector": "circuit offset ideal is_summed",
+        "Estimate": "columns formula spread held_out_error",
         "Expression": "columns factors scale origin",
         "Factor": "monomials coefficients",
+        "Formula": "functions owners numbers is_free",
+        "Function": "sum exp log sin cos asin atan sinh cosh tanh",
         "Ideal": "circuit degrees hilbert_function spectra stop_reason units scatter conserved",
         "Law": "expression verdict share noise rms_value slopes limit precision middle extent "
-        "is_independent",
+        "is_independent estimates",
         "Laws": "laws column_units scope hilbert_function spectra conserved bounds",
         "Linear": "inputs weights bias sparse",
         "Minimum": "inputs",
@@ -335,6 +339,8 @@ def test_the_names_that_files_hold():
         "Noise": "absolute relative least_slopes",
         "Products": "left right",
         "Projection": "n_columns columns weights bias center limit sparse",
+        "Regression": "n_columns target candidates choice verdict share rms_error absolute "
+        "relative",
         "SavedModel": "settings model n_columns column_names reading",
         "Scatter": "moments slopes codimension noise tails unevenness",
         "Scope": "n_rows dense_degree n_linked stop_reason n_passed_over",

@@ -73,8 +73,19 @@ PYTHON = {
             "offset_",
         },
     ),
+    "LawRegressor": (
+        "()",
+        {
+            "fit(X, y, sample_weight=None)",
+            "predict(X, return_std=False)",
+            "formula_",
+            "law_",
+            "candidates_",
+        },
+    ),
     "save": "(estimator, path)",
     "load": "(path)",
+    "plots.formula": "(estimator, X, y, figure=None)",
     "plots.spectrum": "(estimator, ax=None)",
     "plots.zero_set": "(estimator, X, ax=None)",
     "kernels.gram": f"(X, Y=None, kernel='gaussian', *, {KERNEL}, norm=2)",
@@ -106,6 +117,7 @@ COMMANDS = {
     "discover": [
         "FILE",
         "--columns LIST",
+        "--target COL",
         "--tol T",
         "--max-degree D",
         "--group COL",

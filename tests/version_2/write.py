@@ -12,13 +12,17 @@ import numpy as np
 import pandas as pd
 from version_1 import write as version_1
 
-from vanishing import VCA, VCAClassifier, VCAOutlierDetector, save
+from vanishing import VCA, LawRegressor, VCAClassifier, VCAOutlierDetector, save
 
 FOLDER = Path(__file__).parent
 
 
 def results(estimator):
     """What a user can see of a fitted estimator, as JSON."""
+    if isinstance(estimator, LawRegressor):
+        law, (_, std) = estimator.law_, estimator.predict(version_1.PROBES, return_std=True)
+        errors = {"std": std.tolist(), "covariance": law.covariance.tolist(), "law_": str(law)}
+        return version_1.results(estimator) | errors
     if not hasattr(estimator, "laws_"):
         return version_1.results(estimator) | {"n_bytes_": estimator.n_bytes_}
     laws = [[law.verdict, f"{law.share!s:.6}", " ".join(law.columns)] for law in estimator.laws_]
@@ -32,12 +36,14 @@ def fitted_estimators():
     crossed = pd.DataFrame({"u": u, "v": np.where(v > 0, u, 1 - 0.37 * u), "w": 0.1})
     crossed.v += rng.normal(0, 0.01, 300)
     sectors = np.floor(np.arctan2(rings.iloc[:, 1], rings.iloc[:, 0]) * 2.5 + radius) % 3
+    rate = 2.6 * rings.u * np.exp(-0.43 * rings.v) + np.random.default_rng(1).normal(0, 0.01, 300)
     return {
         "sparse": VCAClassifier(60, random_state=0).fit(rings, sectors),
         "routed": VCAClassifier(60, random_state=0, max_bytes=1500).fit(rings, sectors),
         "groups": VCA(max_degree=2).fit(rings, groups=radius),
         "union": VCA().fit(crossed, groups=rng.integers(2, size=300)),
         "tol": VCA(tol=0.005, max_degree=2).fit(rings, groups=radius),
+        "formula": LawRegressor().fit(rings, rate.rename("rate")),
         "detector": VCAOutlierDetector(max_degree=2).fit(rings[:150]),
         "small-detector": VCAOutlierDetector(0.05, max_degree=2, max_ops=120).fit(rings[:150]),
     }

@@ -75,6 +75,11 @@ class Draft:
         kept[list(terms)] = False
         self.keep(kept)
 
+    def swap(self, terms: Indices, place: int, other: int) -> None:
+        """Exchange two exponents in each of some terms."""
+        for array in (self.numbers, self.is_free):
+            array[np.ix_(terms, [place, other])] = array[np.ix_(terms, [other, place])]
+
     def enclose(self, terms: Indices, power: float = 1.0) -> int:
         """Move some terms of one node into a new group, which stands there with this `power`."""
         outer, group = self.owners[terms[0]], self.add_node(Function.SUM)
@@ -180,9 +185,18 @@ class Draft:
             self.numbers[terms, 0] *= powers[0]
             self.is_free[terms, 0] |= self.is_free[users[0], place] | (powers[0] != -1)
             self.numbers[users, place], self.is_free[users, place] = 1, False
+        elif function is Function.EXP and len(odd := self._odd_users(node)):
+            twin = self.add_node(function)
+            self._append(np.full(len(terms), twin), self.numbers[terms], self.is_free[terms])
+            self.swap(odd[-1:], place, self.place(twin))
         else:
             return False
         return True
+
+    def _odd_users(self, node: int) -> Indices:
+        """Those that raise an exponential to a power that is better written as a rate of its own."""
+        powers, is_free = self.numbers[:, self.place(node)], self.is_free[:, self.place(node)]
+        return np.flatnonzero((powers != 0) & (is_free | ~np.isin(np.abs(powers), (1, 2))))
 
 
 def _raised(base: Floats | float, exponent: Floats | float) -> Floats:

@@ -19,6 +19,8 @@ from vanishing._typing import Floats, Indices
 
 #: A number is singled out if one as simple would lie within its error no more often than this.
 _CHANCE = 0.05
+#: How many times that chance is allowed for 1, since so many terms have no constant at all.
+_UNITY = 2.5
 _DENOMINATORS = (1, 2, 3, 4, 6, 8, 12)
 #: A number that is this uncertain when set free only stands in for another constant.
 _REDUNDANT = 0.3
@@ -139,7 +141,8 @@ def _doubtful(formula: Formula) -> list[list[int]]:
 def _is_singled_out(value: float, error: float) -> bool:
     """There are about h^2 ratios of whole numbers up to h, and each claims 3 errors to a side."""
     ratio = Fraction(abs(value)).limit_denominator(_DENOMINATORS[-1])
-    return 6 * error / abs(value) * max(ratio.as_integer_ratio()) ** 2 < _CHANCE
+    chance = 6 * error / abs(value) * max(ratio.as_integer_ratio()) ** 2
+    return chance < _CHANCE * (_UNITY if ratio == 1 else 1)
 
 
 def _simple_ratio(value: float, error: float) -> float | None:

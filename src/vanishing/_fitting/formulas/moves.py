@@ -15,9 +15,9 @@ from vanishing._fitting.formulas.monomials import Argument, Monomials
 from vanishing._fitting.formulas.parts import direction, parts
 from vanishing._fitting.formulas.rewrite import relaxed, with_free_coefficients
 from vanishing._fitting.formulas.score import Fit
-from vanishing._fitting.formulas.screening import Screen
+from vanishing._fitting.formulas.screening import Library, Screen
 from vanishing._fitting.formulas.shapes import SHAPES, Atom, Atoms
-from vanishing._fitting.formulas.sites import Site, sites
+from vanishing._fitting.formulas.sites import Site, offsets, sites
 from vanishing._model.formula import Formula, Function
 from vanishing._model.trace import Trace
 from vanishing._typing import Indices
@@ -59,10 +59,10 @@ class Moves:
             places = list(sites(start.trace))
             functions = self._functions(screen, places, monomials, start, digits)
             changes = _best(_new_terms(screen, places, monomials, digits), _N_TERMS)
-            changes += _best(functions, _N_FUNCTIONS)
+            changes += _best(functions, _N_FUNCTIONS) + _best(_origins(screen, start, digits), 2)
             changes += _best(self._exchanges(start, digits), _N_EXCHANGES, -len(fit.kept) / 4)
             changes += _removals(formula) if formula is loose else _repeated_factors(formula)
-            found.append(list(_applied(changes, formula)))
+            found.append([_matched(each, start) for each in _applied(changes, formula)])
         found[0].append(relaxed(point, np.arange(fit.formula.n_columns)))
         if fit.formula.is_free[fit.formula.owners > 0, 1:].any():
             found[0].append(relaxed(point, used, turn=-1))
@@ -119,6 +119,22 @@ def _applied(changes: list[Callable[[Draft], object]], formula: Formula) -> Iter
             yield changed
 
 
+def _matched(formula: Formula, parent: Point) -> Formula:
+    """If it is one product, with the free exponents that take out the trend of what was changed."""
+    columns = np.flatnonzero(formula.is_free[0, 1 : 1 + formula.n_columns])
+    if formula.spans[0].stop > 1 or not len(columns):
+        return formula
+    ratios = parent.trace.values / Trace(formula, parent.data.columns).values
+    if not (np.isfinite(ratios).all() and (ratios.min() > 0 or ratios.max() < 0)):
+        return formula
+    weights, numbers = parent.trace.values * parent.roots, formula.numbers.copy()
+    design = np.vstack([np.ones(len(ratios)), parent.trace.logs[columns]]) * weights
+    log, *steps = np.linalg.lstsq(design.T, np.log(np.abs(ratios)) * weights)[0]
+    numbers[0, 1 + columns] += steps
+    numbers[0, 0] *= np.exp(log)
+    return formula.with_numbers(numbers)
+
+
 def _offer(best: dict[Hashable, Move], kind: Hashable, move: Move) -> None:
     best[kind] = max(best.get(kind, move), move, key=_promise)
 
@@ -144,6 +160,14 @@ def _new_terms(
         for rank, k in enumerate(np.argsort(-saved, kind="stable")[:_PER_SITE].tolist()):
             powers, c = powers_of(monomials.exponents[k]), coefficients[k] / monomials.scales[k]
             yield Move(saved[k] - rank * abs(saved[k]) / 4, partial(_add, site, c, powers))
+
+
+def _origins(screen: Screen, start: Point, digits: float) -> Iterator[Move]:
+    """Add a constant to a column. To first order, some power of it nearly always does better."""
+    one = Library(np.ones((1, start.data.n_rows), np.float32))
+    for site in offsets(start.trace):
+        (saved,), (coefficient,) = screen.gains(one, site.effect)
+        yield Move(saved - cost.TERM - digits, partial(_add, site, coefficient, {}))
 
 
 def _own_arguments(screen: Screen, start: Point, site: Site) -> Iterator[Argument]:

@@ -20,6 +20,8 @@ Grid = Callable[[Floats], tuple[Floats, Floats | float]]
 _APPROACH = np.array([0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99])
 #: The most periods of a wave in a column, and in any other argument.
 _PERIODS = 60, 14
+#: An argument that is this far from 1 has a unit, and so needs a scale.
+_UNITLESS = 50
 
 
 def _scales(u: Floats) -> tuple[Floats, float]:
@@ -210,6 +212,7 @@ def _grids(
         is_tame = power > 0 or np.abs(base).min() > 1e-20 * np.abs(base).max()
         if not (is_tame and 0 < ordered[~(len(u) // 20)] - ordered[len(u) // 20] < np.inf):
             continue
+        typical = np.median(np.abs(u))
         raised = tuple((c, {j: power * e for j, e in powers.items()}) for c, powers in argument)
         for shape in (each for each in SHAPES if power in each.reach or len(argument) > 1):
             if shape.grid is None:
@@ -217,4 +220,6 @@ def _grids(
                 grid = np.tile(rates, len(shape.phases)), np.repeat(shape.phases, len(rates))
             else:
                 grid = shape.grid(ordered)
-            yield shape, raised, u, *np.broadcast_arrays(*grid)
+            scales, offsets = np.broadcast_arrays(*grid)
+            is_apt = (np.abs(scales) != 1) | (1 / _UNITLESS < typical < _UNITLESS)
+            yield shape, raised, u, scales[is_apt], offsets[is_apt]

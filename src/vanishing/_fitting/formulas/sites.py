@@ -39,9 +39,13 @@ def sites(trace: Trace) -> Iterator[Site]:
         for power in _LINKS:
             effect = power * formula.coefficients[0] * trace.products[0] ** (1 - 1 / power)
             yield Site(partial(_link, power), {}, effect, takes_functions=power != -0.5)
-    gradient = trace.gradient()
-    for column in formula.used.tolist():
-        yield Site(partial(_offset, column), {}, gradient[column])
+    yield from offsets(trace)
+
+
+def offsets(trace: Trace) -> list[Site]:
+    """Each column, as the first term of a sum that takes its place."""
+    gradient, used = trace.gradient(), trace.formula.used.tolist()
+    return [Site(partial(_offset, column), {}, gradient[column]) for column in used]
 
 
 def _in_node(trace: Trace, node: int, terms: range) -> Iterator[Site]:
@@ -85,11 +89,6 @@ def _link(power: float, draft: Draft) -> int:
 def _offset(column: int, draft: Draft) -> int:
     """Put a group in the place of a column, wherever it occurs."""
     group = draft.add_node(Function.SUM)
-    places = [1 + column, draft.place(group)]
-    draft.is_free[:, 1 + column] &= draft.numbers[:, 1 + column] != 0
-    draft.numbers[:, places], draft.is_free[:, places] = (
-        draft.numbers[:, places[::-1]],
-        draft.is_free[:, places[::-1]],
-    )
+    draft.swap(np.flatnonzero(draft.numbers[:, 1 + column]), 1 + column, draft.place(group))
     draft.add_term(group, 1.0, {column: 1.0}, free=False)
     return group

@@ -108,7 +108,8 @@ def attempt(problem, options):
         formulas, spent = timed(lambda X, y: peer_formulas(X, y, 10 * seconds, names), X, y)
         peer = peer_recovers(formulas, names, fresh[:200], clean[:200]), spent
     if options.verbose:
-        print(problem.name, "ok  " if recovered else "MISS", f"{seconds:.1f} s", law, flush=True)
+        outcome = "ok" if recovered else f"missed {problem.formula}:"
+        print(problem.number, problem.name, f"{seconds:.1f} s", outcome, law, flush=True)
     return Outcome(
         problem,
         recovered,

@@ -99,7 +99,7 @@ def test_the_formula_is_what_predict_computes(decay):
 
 
 def test_candidates_grow_longer_and_nearer(decay):
-    X, y, regressor = decay
+    _, y, regressor = decay
     lengths, errors = np.transpose([(c.length, c.held_out_error) for c in regressor.candidates_])
     assert (np.diff(lengths) > 0).all()
     assert (np.diff(errors) < 0).all()

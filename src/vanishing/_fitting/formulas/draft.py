@@ -17,6 +17,11 @@ def powers_of(exponents: Floats) -> Powers:
     return {base: float(exponents[base]) for base in np.flatnonzero(exponents).tolist()}
 
 
+def in_twelfths(exponents: Floats) -> Array:
+    """Which are ratios that need no fitting, but for the error of their arithmetic."""
+    return np.abs(12 * exponents - np.rint(12 * exponents)) <= 1e-9
+
+
 class Draft:
     """The arrays of a `Formula`, with terms and nodes in any order. A *group* is a plain sum."""
 
@@ -61,7 +66,7 @@ class Draft:
         for powers in factors:
             for base, exponent in powers.items():
                 row[0, 1 + base] += exponent
-        is_free = np.abs(12 * row - np.rint(12 * row)) > 1e-9
+        is_free = ~in_twelfths(row)
         is_free[0, 0] = free
         self._append(np.array([node]), row, is_free)
         return len(self.owners) - 1
@@ -121,6 +126,9 @@ class Draft:
 
     def formula(self) -> Formula | None:
         """In normal form. None if it is circular, or a part of it is empty or not finite."""
+        exponents = self.numbers[:, 1:]
+        is_ratio = ~self.is_free[:, 1:] & in_twelfths(exponents)
+        exponents[is_ratio] = np.rint(12 * exponents[is_ratio]) / 12
         while self._put_in_order():
             if not (self._merge_terms() or any(map(self._reduce, range(1, len(self.functions))))):
                 self.is_free[:, 0] |= [abs(c) not in PLAIN for c in self.numbers[:, 0].tolist()]
@@ -181,7 +189,11 @@ class Draft:
             if is_constant.all():
                 self.numbers[users, place] = self.is_free[users, place] = False
             self.drop(terms[is_constant])
-        elif function is Function.EXP and len(users) == 1 and powers[0] != 1:
+        elif (
+            function is Function.EXP
+            and len(users) == 1
+            and (powers[0] != 1 or self.is_free[users[0], place])
+        ):
             self.numbers[terms, 0] *= powers[0]
             self.is_free[terms, 0] |= self.is_free[users[0], place] | (powers[0] != -1)
             self.numbers[users, place], self.is_free[users, place] = 1, False
@@ -194,7 +206,7 @@ class Draft:
         return True
 
     def _odd_users(self, node: int) -> Indices:
-        """Those that raise an exponential to a power that is better written as a rate of its own."""
+        """Those that raise an exponential to a power that is better written as its own rate."""
         powers, is_free = self.numbers[:, self.place(node)], self.is_free[:, self.place(node)]
         return np.flatnonzero((powers != 0) & (is_free | ~np.isin(np.abs(powers), (1, 2))))
 

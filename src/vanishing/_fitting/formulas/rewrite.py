@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from vanishing._fitting.formulas.cost import exponent_costs
-from vanishing._fitting.formulas.draft import Draft
+from vanishing._fitting.formulas.draft import Draft, in_twelfths
 from vanishing._fitting.formulas.least_squares import Point
 from vanishing._model.formula import Formula, Function
 from vanishing._model.trace import Trace
@@ -120,7 +120,7 @@ def _move_factors(draft: Draft, group: int, trace: Trace) -> None:
         shifts = np.concatenate([[0], inner, -outer / powers])[:, None]
         options = np.concatenate([inner - shifts, outer + shifts * powers], axis=1)
         costs = exponent_costs(options, draft.n_columns).sum(axis=1)
-        costs[(np.abs(12 * options - np.rint(12 * options)) > 1e-9).any(axis=1)] = np.inf
+        costs[~in_twelfths(options).all(axis=1)] = np.inf
         if base in trace.signs:
             costs[1:][(options[1:] % 1).any(axis=1) | (powers % 1).any()] = np.inf
         draft.shift(group, base, shifts[np.argmin(costs.round(6)), 0])

@@ -44,7 +44,7 @@ class Fit:
         return form_cost(self.formula)
 
     def constant_cost(self, n_rows: float) -> float:
-        """Any k rows can be met by k constants, so in a short table each forfeits a row's saving."""
+        """Any k constants can meet k rows, so in a short table each forfeits a row's saving."""
         return constant_cost(n_rows) + max(self.saving, 0) / (1 + self.data.n_rows / 100)
 
     @cached_property

@@ -227,8 +227,7 @@ def _key(formula: Formula, node: int = 0) -> Hashable:
 
 def _is_same(fit: Fit, other: Fit) -> bool:
     """Whether they are one function of one shape, but for the noise of their constants."""
-    if sorted(fit.formula.functions) != sorted(other.formula.functions):
-        if set(fit.formula.functions) != set(other.formula.functions):
-            return False
+    if set(fit.formula.functions) != set(other.formula.functions):
+        return False
     apart = (fit.residuals - other.residuals) ** 2 / other.variance
     return bool(apart.mean() < 3 / fit.data.n_rows)

@@ -74,6 +74,9 @@ def written(formula: Formula, names: Sequence[str], style: Notation, numbers: Nu
             above += [style.whole(size.numerator)] * (size.numerator != 1)
             below += [style.whole(size.denominator)] * (size.denominator != 1)
         bases = np.flatnonzero(formula.exponents[term]).tolist()
+        is_alone = len(bases) == 1 and not formula.is_free[term].any()
+        if is_alone and formula.coefficients[term] == formula.exponents[term, bases[0]] == 1:
+            return factor(bases[0], is_bare=True)
         for base in bases:
             if formula.is_free[term, 1 + base]:
                 number = style.real.format(re.sub(r"^\((.*)\)$", r"\1", numbers[term, 1 + base]))

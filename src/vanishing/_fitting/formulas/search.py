@@ -189,11 +189,15 @@ class Search:
 
 
 def _is_doubtful(fit: Fit) -> bool:
-    """Whether it leaves a pattern, or is long enough to be imitating another formula."""
-    formula = fit.formula
+    """Whether it leaves a pattern, or a remainder in which a better formula may be hidden."""
+    return (_may_imitate(fit.formula) and not fit.is_perfect) or not leaves_noise(fit)
+
+
+def _may_imitate(formula: Formula) -> bool:
+    """Whether it is long enough to be following another formula, as a series does."""
     n_repeats = np.count_nonzero(formula.exponents[:, : formula.n_columns]) - len(formula.used)
     n_signs = formula.n_constants + formula.is_free[:, 1:].sum() + min(n_repeats, 2)
-    return (n_signs > 2 and len(formula.owners) > 1 and not fit.is_perfect) or not leaves_noise(fit)
+    return n_signs > 2 and len(formula.owners) > 1
 
 
 def _is_small(formula: Formula) -> bool:
@@ -203,7 +207,9 @@ def _is_small(formula: Formula) -> bool:
 def _patience(fit: Fit) -> float:
     if len(fit.formula.owners) == 1 and fit.formula.exponents.any() and fit.formula.n_constants < 2:
         return 0 if fit.is_perfect else 1
-    return 1 if fit.is_perfect else fit.length / _NATS_PER_ROUND
+    if fit.is_perfect:
+        return fit.form_cost / _NATS_PER_ROUND if _may_imitate(fit.formula) else 1
+    return fit.length / _NATS_PER_ROUND
 
 
 def _rough_length(formula: Formula, parent: Fit) -> float:

@@ -7,6 +7,7 @@ The table of formulas is ``$VANISHING_SHARED/laws/FeynmanEquations.csv``. ``--pe
 
 import argparse
 import csv
+import itertools
 import os
 import time
 from pathlib import Path
@@ -70,10 +71,14 @@ def peer_formulas(X, y, seconds, names):
         pool_size=500,
         generations=10**6,
         max_evaluations=10**9,
-        max_time=int(np.ceil(seconds)),
         n_threads=1,
-        random_state=0,
-    ).fit(np.asfortranarray(X), y)
+        warm_start=True,
+    )
+    # Its limit is by the clock, so on a busy machine it is resumed until it has had its CPU time.
+    end, seeds = time.process_time() + seconds, itertools.count()
+    while (left := end - time.process_time()) > 0:
+        peer.set_params(max_time=int(np.ceil(left)), random_state=next(seeds))
+        peer.fit(np.asfortranarray(X), y)
     texts = [peer.get_model_string(each["tree"], 9, names) for each in peer.pareto_front_]
     return [parsed(text, names) for text in texts]
 
@@ -110,6 +115,8 @@ def attempt(problem, options):
     if options.verbose:
         outcome = "ok" if recovered else f"missed {problem.formula}:"
         print(problem.number, problem.name, f"{seconds:.1f} s", outcome, law, flush=True)
+        if options.peer:
+            print(f"    Operon {peer[1]:.1f} s", "ok" if peer[0] else "missed", flush=True)
     return Outcome(
         problem,
         recovered,

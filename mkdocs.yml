@@ -10,11 +10,13 @@ nav:
   - Home: index.md
   - Tutorials:
       - tutorials/wide-table.md
+      - tutorials/formula.md
       - tutorials/magnetometer.md
       - tutorials/classifier-in-c.md
       - tutorials/watch-a-table.md
   - Guide:
       - discovery.md
+      - formulas.md
       - classifier.md
       - outliers.md
       - settings.md
@@ -35,6 +37,7 @@ nav:
       - benchmarks/classifier.md
       - benchmarks/fit.md
       - benchmarks/discovery.md
+      - benchmarks/formulas.md
       - benchmarks/outliers.md
       - benchmarks/commands.md
       - benchmarks/large-data.md

@@ -87,6 +87,22 @@ def test_the_normal_form_is_the_same_function(seed):
     np.testing.assert_allclose(normal.values(ROWS), formula.values(ROWS), rtol=1e-9)
 
 
+def test_the_normal_form_takes_a_fitted_power_of_one_into_the_rate():
+    draft = Draft.empty(3)
+    node = draft.add_node(Function.EXP)
+    draft.add_term(node, -1, {0: 1}, free=False)
+    draft.is_free[draft.add_term(0, 2.5, {draft.base(node): 1}), draft.place(node)] = True
+    assert formulas.in_full(draft.formula(), "abc", notation.TEXT) == "2.5*exp(-1.0*a)"
+
+
+def test_a_lone_group_is_written_without_brackets():
+    draft = Draft.empty(3)
+    wave, group = draft.add_node(Function.COS), draft.add_node(Function.SUM)
+    for node, sign, base in [(0, 1, 4), (wave, 1, 5), (group, 1, 0), (group, -1, 1)]:
+        draft.add_term(node, sign, {base: 1}, free=False)
+    assert formulas.in_full(draft.formula(), "abc", notation.TEXT) == "cos(a - b)"
+
+
 @given(st.integers(0, 10**6))
 def test_text_and_sympy_are_the_same_function(seed):
     formula = usable(seed)

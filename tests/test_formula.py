@@ -91,7 +91,8 @@ def test_the_normal_form_takes_a_fitted_power_of_one_into_the_rate():
     draft = Draft.empty(3)
     node = draft.add_node(Function.EXP)
     draft.add_term(node, -1, {0: 1}, free=False)
-    draft.is_free[draft.add_term(0, 2.5, {draft.base(node): 1}), draft.place(node)] = True
+    term = draft.add_term(0, 2.5, {draft.base(node): 1})
+    draft.is_free[term, draft.place(node)] = True
     assert formulas.in_full(draft.formula(), "abc", notation.TEXT) == "2.5*exp(-1.0*a)"
 
 

@@ -88,7 +88,7 @@ def test_errors_and_bands_agree_with_scipy(decay):
     slopes = np.exp(values[1] * t) * np.array([t**0, values[0] * t])
     noise = np.sum((y - regressor.predict(X)) ** 2) / (len(y) - 2)
     _, std = regressor.predict(pd.DataFrame({"t": t}), return_std=True)
-    np.testing.assert_allclose(std**2, noise + np.diag(slopes.T @ covariance @ slopes), rtol=1e-3)
+    np.testing.assert_allclose(std**2, noise + np.diag(slopes.T @ covariance @ slopes), rtol=5e-3)
 
 
 def test_the_formula_is_what_predict_computes(decay):

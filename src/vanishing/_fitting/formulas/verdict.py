@@ -84,7 +84,9 @@ class Leftover:
             return Verdict.APPROXIMATE
         if fit.is_perfect:
             return Verdict.EXACT
-        if self.dependence.correlation > PATTERN:
+        # A series can follow any curve until what it leaves looks like noise.
+        is_series = fit.formula.n_constants - len(fit.formula.used) >= MAX_APPROXIMATE_TERMS
+        if is_series or self.dependence.correlation > PATTERN:
             return Verdict.APPROXIMATE
         if self.is_rounding:
             return Verdict.EXACT

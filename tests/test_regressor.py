@@ -144,7 +144,7 @@ def test_errors_widen_where_residuals_run_on(rng):
 
 
 def test_what_no_formula_reaches_is_marked_approximate():
-    x = np.linspace(0.01, 3, 100)
+    x = np.linspace(0.01, 3, 100)  # A long series of waves can follow these steps.
     regressor = LawRegressor().fit(x[:, None], x + np.floor(2 * x) / 5)
     assert regressor.law_.verdict == "approximate"
     assert str(regressor.law_).endswith("(approximate)")
@@ -197,3 +197,10 @@ def test_nist_pontius(shared):
     errors = {"1": 1.0794e-4, "load": 1.5782e-10, "load^2": 4.8665e-17}
     assert law.coefficients == pytest.approx(certified, rel=1e-4, abs=0)
     assert law.standard_errors == pytest.approx(errors, rel=1e-4, abs=0)
+
+
+def test_air_density_gains_no_idle_terms(shared):
+    table = pd.read_csv(shared / "tables" / "jena.csv", encoding="cp1252")
+    X = table[["p (mbar)", "T (degC)", "VPact (mbar)", "wv (m/s)"]].set_axis([*"pTew"], axis=1)
+    law = LawRegressor().fit(X, table["rho (g/m**3)"]).law_
+    assert sorted(law.coefficients.values()) == pytest.approx([-0.378, 273.15, 348.4], rel=1e-3)

@@ -80,6 +80,7 @@ def _draw_fit(
         if is_wild.any():
             name = f"{is_wild.sum():,} of {len(y):,} rows break it"
             style = {"marker": "x", "linewidths": 0.7, "label": name, "clip_on": False}
+            style["zorder"] = 0.5
             panel.scatter(x[is_wild], np.clip(heights[is_wild], *limits), 14, _WILD, **style)
     ax.legend(fontsize=9)
     ax.tick_params(labelbottom=False)

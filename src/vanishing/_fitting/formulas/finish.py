@@ -10,7 +10,8 @@ from vanishing._fitting.discovery.noise import TINY
 from vanishing._fitting.formulas.draft import Draft
 from vanishing._fitting.formulas.least_squares import Point, minimised
 from vanishing._fitting.formulas.rewrite import customary
-from vanishing._fitting.formulas.score import Fit, assessed
+from vanishing._fitting.formulas.score import Fit, assessed, front
+from vanishing._fitting.formulas.starts import first_fit
 from vanishing._fitting.formulas.verdict import Leftover, chosen
 from vanishing._model.formula import Formula, Function
 from vanishing._model.law import LIMIT, Verdict
@@ -31,6 +32,7 @@ def finished(
 ) -> Regression:
     """`X` is the whole sample, whose column j is column ``sources[j]`` of the user's."""
     best, is_approximate = chosen(fits)
+    best = _confirmed(best, fits)
     left = Leftover(best)
     verdict = Verdict.APPROXIMATE if is_approximate else left.verdict
     fit = _on_all_rows(replace(best, formula=customary(best.point())))
@@ -59,6 +61,22 @@ def finished(
     )
 
 
+def _confirmed(best: Fit, fits: list[Fit]) -> Fit:
+    """It, or a shorter formula if its lead is lost among rows that the search has not seen."""
+    seen = best.data
+    data = replace(seen, rows=np.flatnonzero(seen.table.complete((*seen.inputs, -1))))
+    if data.n_rows == seen.n_rows:
+        return best
+    n_rows = seen.n_rows / Leftover(best).redundancy
+
+    def score(fit: Fit) -> float:
+        start = first_fit(fit.formula, data)
+        refitted = start and start.refitted(start.formula, 10)
+        return replace(fit, saving=refitted.saving).score(n_rows) if refitted else -np.inf
+
+    return max([best, *(fit for fit in front(fits) if fit.length < best.length)], key=score)
+
+
 def _in_own_columns(fit: Fit) -> Fit:
     inputs = tuple(fit.data.inputs[j] for j in fit.formula.used)
     return replace(fit, formula=fit.formula.in_own_columns(), data=replace(fit.data, inputs=inputs))
@@ -68,8 +86,7 @@ def _on_all_rows(fit: Fit) -> Fit:
     fit = _in_own_columns(fit)
     data = replace(fit.data, rows=np.flatnonzero(fit.data.table.complete((*fit.data.inputs, -1))))
     data = replace(data, rows=data.rows[np.isfinite(fit.formula.values(data.columns.X))])
-    start = assessed(Point(fit.formula, data, np.ones(data.n_rows) / data.unit))
-    return _converged(start or fit, fit.formula)
+    return _converged(first_fit(fit.formula, data) or fit, fit.formula)
 
 
 def _strictly(fit: Fit, formula: Formula) -> Point:
@@ -106,11 +123,11 @@ def _with_simple_numbers(fit: Fit, redundancy: float, verdict: Verdict) -> Fit:
         is_free = fit.formula.is_free.copy()
         is_free[term, place] = True
         step, spread = _linearised(fit, freed := replace(fit.formula, is_free=is_free), redundancy)
-        number, value = (
-            np.argwhere(is_free).tolist().index([term, place]),
-            freed.numbers[term, place],
-        )
+        number = np.argwhere(is_free).tolist().index([term, place])
+        value = freed.numbers[term, place]
         error, is_plain = np.hypot.reduce(spread[number]), place and not 2 * value % 1
+        if is_plain and verdict is Verdict.EXACT:
+            continue  # Only the rounding of the inputs could pull it away.
         is_off = abs(step[number]) > (SIGNIFICANT + 0.5) * error
         if error < _REDUNDANT and (is_off or not (is_plain or _is_singled_out(value, error))):
             fit = _converged(fit, freed)

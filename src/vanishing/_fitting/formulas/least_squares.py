@@ -99,10 +99,8 @@ def minimised(point: Point, max_steps: float, settled: float = SETTLED) -> Point
             if step @ slope < settled * point.squares:
                 if is_retry or damping <= _LEAST_DAMPING:
                     return point
-                damping, is_retry = (
-                    _LEAST_DAMPING,
-                    True,
-                )  # It may be the damping that holds it back.
+                # It may be the damping that holds it back.
+                damping, is_retry = _LEAST_DAMPING, True
                 continue
             trial = Point(point.moved(step / sizes), point.data, point.roots, solved=is_bent)
             if trial.squares < point.squares:

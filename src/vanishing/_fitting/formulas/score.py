@@ -4,6 +4,7 @@ The target alone is taken to be noisy. Its variance is ``(absolute + relative * 
 a row where the formula gives f. A wild row is as likely as it would be without a formula.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -79,6 +80,15 @@ class Fit:
 
     def refitted(self, formula: Formula, max_steps: int, settled: float = SETTLED) -> "Fit | None":
         return assessed(minimised(self.point(formula), max_steps, settled), self.kept)
+
+
+def front(fits: Iterable[Fit]) -> list[Fit]:
+    """Each formula that is better than all the shorter ones, the shortest first."""
+    found, shortest = list[Fit](), np.inf
+    for fit in sorted(fits, key=Fit.score, reverse=True):
+        if fit.length < shortest - 1:
+            found, shortest = [fit, *found], fit.length
+    return found
 
 
 def assessed(point: Point, kept: Floats | None = None) -> Fit | None:

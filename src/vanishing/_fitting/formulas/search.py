@@ -10,7 +10,7 @@ from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.least_squares import Point, minimised
 from vanishing._fitting.formulas.moves import Moves
 from vanishing._fitting.formulas.rewrite import relaxed
-from vanishing._fitting.formulas.score import Fit, assessed
+from vanishing._fitting.formulas.score import Fit, assessed, front
 from vanishing._fitting.formulas.simplify import simplified
 from vanishing._fitting.formulas.sums import WAVES, sums
 from vanishing._fitting.formulas.verdict import leaves_noise
@@ -83,7 +83,7 @@ class Search:
 
     def widen(self, data: Data) -> None:
         """Add formulas that no small step leads to. Laws are sought in all the rows of `data`."""
-        best, short = self.best(), self._front()
+        best, short = self.best(), front(self.pool.values())
         # The shortest formula with a wave is the likeliest to have just its argument.
         guide = next((fit for fit in short if WAVES & {*fit.formula.functions}), best)
         for each in dict.fromkeys([best, guide]):
@@ -124,15 +124,7 @@ class Search:
 
     def leaders(self) -> list[Fit]:
         ranked = sorted(self.pool.values(), key=Fit.score, reverse=True)
-        return list(dict.fromkeys([*ranked[: 2 * _N_KEPT], *self._front()]))
-
-    def _front(self) -> list[Fit]:
-        """Each formula that is better than all the shorter ones, the shortest first."""
-        front, shortest = list[Fit](), np.inf
-        for fit in sorted(self.pool.values(), key=Fit.score, reverse=True):
-            if fit.length < shortest - 1:
-                front, shortest = [fit, *front], fit.length
-        return front
+        return list(dict.fromkeys([*ranked[: 2 * _N_KEPT], *front(self.pool.values())]))
 
     def _next(self, holder: Fit | None, is_waiting: bool) -> Fit | None:
         """In turn the best, the best by a harsher count, and the shortest on the front."""
@@ -142,7 +134,8 @@ class Search:
         n_rows = min(_SKEPTICAL_ROWS, self.data.n_rows) if turn else None
         ranked = sorted(self.pool.values(), key=lambda each: -each.score(n_rows))
         if turn == 2:
-            ranked = [each for each in self._front() if each.saving > ranked[0].saving / 4] + ranked
+            short = front(self.pool.values())
+            ranked = [each for each in short if each.saving > ranked[0].saving / 4] + ranked
         for fit in ranked:
             is_short = holder is None or fit is holder or fit.length < holder.length + 3
             if is_short and not any(_is_same(fit, each) for each in self._expanded):

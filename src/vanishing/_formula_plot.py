@@ -14,7 +14,8 @@ from vanishing._text import printable
 from vanishing._typing import Floats
 
 FIGURE = {"figsize": (10.5, 5.6), "layout": "constrained"}
-_POINTS, _CURVE, _WILD = "#4c72b0", "#dd8452", "#c44e52"
+_POINTS, _CURVE = "#4c72b0", "#dd8452"
+_WILD = {"s": 14, "c": "#c44e52", "marker": "x", "linewidths": 0.7, "clip_on": False, "zorder": 0.5}
 #: The half-width of a 95% band, in standard deviations.
 _BAND = 1.96
 #: Values that span this ratio are drawn on a logarithmic axis.
@@ -65,7 +66,7 @@ def _draw_fit(
         xscale="log" if _spans_decades(x) and (is_curve or ax.get_yscale() == "log") else "linear"
     )
     for panel, heights, centre, widths in [
-        (ax, y, middle, (deviation, error)),
+        (ax, y, middle, np.array([deviation, error])),
         (below, missed(y - values, values), 0 * middle, missed(bands[:, [2, 1]].T, middle)),
     ]:
         size = 14 if len(y) < 200 else 5
@@ -79,9 +80,7 @@ def _draw_fit(
             panel.fill_between(along, low, high, label=f"95% band of the {name}", **style)
         if is_wild.any():
             name = f"{is_wild.sum():,} of {len(y):,} rows break it"
-            style = {"marker": "x", "linewidths": 0.7, "label": name, "clip_on": False}
-            style["zorder"] = 0.5
-            panel.scatter(x[is_wild], np.clip(heights[is_wild], *limits), 14, _WILD, **style)
+            panel.scatter(x[is_wild], np.clip(heights[is_wild], *limits), label=name, **_WILD)
     ax.legend(fontsize=9)
     ax.tick_params(labelbottom=False)
     ax.set_ylabel(target, parse_math=False)

@@ -28,9 +28,8 @@ def discover(data: "Training", plot: Path | None, output: Path | None, as_json: 
         _draw(model, names, data, plot)
     if output is not None:
         *inputs, place = data.record.features
-        record = replace(
-            data.record, features=tuple(inputs), label=place, label_name=data.names and target
-        )
+        name = target if data.names else None
+        record = replace(data.record, features=tuple(inputs), label=place, label_name=name)
         saved = SavedModel(
             Settings("LawRegressor", {}), model, len(names), data.names and tuple(names)
         )
@@ -41,7 +40,7 @@ def discover(data: "Training", plot: Path | None, output: Path | None, as_json: 
         console.result_json(summary)
     else:
         console.result(*report(summary))
-    if summary["formula"]["verdict"] == "approximate":
+    if model.verdict == "approximate":
         console.note(
             "No formula was found that leaves only noise, so this is the best short one. Its "
             "standard errors do not cover what it misses."

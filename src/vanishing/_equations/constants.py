@@ -71,7 +71,7 @@ def of_formula(estimate: Estimate, names: Sequence[str]) -> Constants:
 
 
 def _product(formula: Formula, term: int, words: list[str]) -> str:
-    above, below = [], []
+    above, below = list[str](), list[str]()
     for base in np.flatnonzero(formula.exponents[term]).tolist():
         size = abs(exponent := as_ratio(formula.exponents[term, base]))
         if formula.is_free[term, 1 + base]:

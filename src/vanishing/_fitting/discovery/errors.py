@@ -3,6 +3,7 @@
 from collections import Counter
 from decimal import Decimal
 from fractions import Fraction
+from math import prod
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def estimates(
 
     # The fit is in scaled columns, in which the printed coefficients are these.
     units = [Decimal(each) for each in fit.table.unit]
-    scaled = [as_decimal(terms[m]) * np.prod([Decimal(1), *(units[j] for j in m)]) for m in terms]
+    scaled = [prod((units[j] for j in m), start=as_decimal(terms[m])) for m in terms]
     state /= np.array([float(each / max(map(abs, scaled))) for each in scaled])[:, None]
     errors = np.linalg.norm(state[:, 1:], axis=1) / (np.abs(state[:, 0]) + TINY)
     n_uses = Counter(j for monomial in terms for j in set(monomial))

@@ -11,8 +11,9 @@ score
     `score` is the description length that a fit saves, and `cost` what a formula takes to state.
     `verdict` tests what is left over, and chooses.
 search
-    `search` begins with `starts` and the roots of `implicit` laws. `moves` proposes changes at the
-    `sites` of a formula, and `simplify` takes from each result what the rows do not support.
+    `search` begins with `starts`, and may add sparse `sums` and the roots of `implicit` laws.
+    `moves` proposes changes at the `sites` and `parts` of a formula, ranked by `screening`.
+    `simplify` takes from each result what the rows do not support, with the algebra of `rewrite`.
 
 `finish` refits the winner on the whole sample, and measures its errors.
 """

@@ -62,9 +62,8 @@ class Data:
     def floor(self) -> Floats:
         """The least variance that floats can show."""
         sizes = np.abs(self.table.X[-1, self.rows])
-        return (
-            max(self.table.precision[-1] / 4, _ARITHMETIC) * (sizes + np.median(sizes))
-        ) ** 2 + (1e-100)
+        precision = max(self.table.precision[-1] / 4, _ARITHMETIC)
+        return (precision * (sizes + np.median(sizes))) ** 2 + 1e-100
 
 
 def search_data(table: Table, weights: Floats) -> Data:

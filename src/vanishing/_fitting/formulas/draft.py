@@ -83,7 +83,7 @@ class Draft:
     def swap(self, terms: Indices, place: int, other: int) -> None:
         """Exchange two exponents in each of some terms."""
         for array in (self.numbers, self.is_free):
-            array[np.ix_(terms, [place, other])] = array[np.ix_(terms, [other, place])]
+            array[terms, place], array[terms, other] = array[terms, other], array[terms, place]
 
     def enclose(self, terms: Indices, power: float = 1.0) -> int:
         """Move some terms of one node into a new group, which stands there with this `power`."""
@@ -146,7 +146,8 @@ class Draft:
     def _put_in_order(self) -> bool:
         """Keep the nodes that the result needs, each before those that it uses."""
         terms, nodes = self.numbers[:, self.place(0) :].nonzero()
-        links, users = list(zip(self.owners[terms].tolist(), nodes.tolist(), strict=True)), {0: []}
+        links = list(zip(self.owners[terms].tolist(), nodes.tolist(), strict=True))
+        users: dict[int, list[int]] = {0: []}
         for _ in self.functions:
             users |= {node: [] for user, node in links if user in users}
         for user, node in links:
@@ -162,7 +163,9 @@ class Draft:
         places = [*range(self.place(0)), *map(self.place, order)]
         self.numbers, self.is_free = self.numbers[:, places], self.is_free[:, places]
         self.keep(np.argsort(self.owners, kind="stable")[np.count_nonzero(self.owners < 0) :])
-        return len(set(self.owners.tolist())) == len(order) and np.isfinite(self.numbers).all()
+        return len(set(self.owners.tolist())) == len(order) and bool(
+            np.isfinite(self.numbers).all()
+        )
 
     def _merge_terms(self) -> bool:
         seen: dict[tuple[float, ...], int] = {}

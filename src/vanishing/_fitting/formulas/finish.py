@@ -111,9 +111,8 @@ def _linearised(fit: Fit, formula: Formula, redundancy: float) -> tuple[Floats, 
     sizes = np.hypot.reduce(jacobian, axis=1)[:, None] + TINY
     axes, singular, rows = np.linalg.svd(jacobian / sizes, full_matrices=False)
     inverse = axes / np.maximum(singular, 1e-15) / sizes
-    n_spare = max(np.count_nonzero(point.roots) - formula.n_constants, 1)
-    floor = fit.data.floor @ (fit.data.unit * point.roots) ** 2
-    scale = np.sqrt(redundancy * max(point.squares, floor) / n_spare)
+    n_spare = max(int(np.count_nonzero(point.roots)) - formula.n_constants, 1)
+    scale = np.sqrt(redundancy * max(point.squares, point.floor) / n_spare)
     return inverse @ (rows @ point.residuals), scale * inverse
 
 

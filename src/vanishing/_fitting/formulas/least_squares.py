@@ -36,6 +36,11 @@ class Point:
         squares = float(self.residuals @ self.residuals)
         self.squares = squares + TINY if squares < np.inf else np.inf
 
+    @property
+    def floor(self) -> float:
+        """The least `squares` that floats can show."""
+        return float(self.data.floor @ (self.data.unit * self.roots) ** 2)
+
     @cached_property
     def centres(self) -> Floats:
         """For each term, the logarithms of the bases where it bears most on the result."""
@@ -87,7 +92,7 @@ def minimised(point: Point, max_steps: float, settled: float = SETTLED) -> Point
     if point.squares == np.inf or not point.formula.n_constants:
         return point
     is_bent = len(point.formula.functions) > 1
-    floor = point.data.floor @ (point.data.unit * point.roots) ** 2 / 100
+    floor = point.floor / 100
     while max_steps > 0:
         (design, sizes), gram = point.design, point.curvature(point.squares / n_rows)
         slope, identity = design @ point.residuals, np.eye(len(sizes))

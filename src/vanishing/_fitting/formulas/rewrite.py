@@ -42,7 +42,7 @@ def relaxed(point: Point, columns: Indices, turn: int = 0) -> Formula:
     for group in draft.groups():
         terms = draft.terms(group)
         term = terms[np.argsort(is_fitted[terms].sum(axis=1), kind="stable")[turn % len(terms)]]
-        for base in np.flatnonzero(is_fitted[term, 1:]):
+        for base in np.flatnonzero(is_fitted[term, 1:]).tolist():
             draft.shift(group, base, draft.numbers[term, 1 + base])
             draft.is_free[[*terms, *draft.users(group)], 1 + base] = True
         draft.anchor(group, term)
@@ -99,7 +99,7 @@ def customary(point: Point) -> Formula:
             point.trace.signs.keys() & set(bases) and (draft.numbers[users, place] % 1).any()
         )
         if not (is_signed or draft.is_free[np.ix_(own, [place, *(1 + bases)])].any()):
-            for base in bases:
+            for base in bases.tolist():
                 draft.shift(group, base, draft.numbers[term, 1 + base])
             draft.anchor(group, _leader(draft, group))
     return draft.formula() or point.formula
@@ -111,7 +111,7 @@ def _move_factors(draft: Draft, group: int, trace: Trace) -> None:
     if draft.is_free[users, place].any():
         return
     own = [*terms, *users]
-    is_movable = draft.numbers[terms, 1:].any(axis=0)
+    is_movable = np.count_nonzero(draft.numbers[terms, 1:], axis=0) > 0
     is_movable[: draft.n_columns] |= draft.numbers[users, 1 : draft.place(0)].any(axis=0)
     for base in np.flatnonzero(is_movable).tolist():
         inner, outer = draft.numbers[terms, 1 + base], draft.numbers[users, 1 + base]

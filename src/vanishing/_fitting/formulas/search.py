@@ -74,9 +74,8 @@ class Search:
         product = max(products, key=lambda fit: fit.score(_SKEPTICAL_ROWS))
         if 0 < len(product.formula.used) <= _FEW_COLUMNS:
             for formula in starts.exponentials(product):
-                if (start := starts.first_fit(formula, self.data)) and (
-                    fits := self._develop(start)
-                ):
+                first = starts.first_fit(formula, self.data)
+                if first and (fits := self._develop(first)):
                     self._waiting.insert(0, max(fits, key=Fit.score))
         if 0.1 < np.mean(self.data.y < 0) < 0.9:
             self._waiting += envelopes[:1]  # A product that is fitted to a wave loses its size.

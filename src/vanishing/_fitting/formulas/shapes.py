@@ -191,7 +191,8 @@ class Atoms:
         order = np.lexsort([-saved, classes])
         for k in order[np.diff(classes[order], prepend=-1) > 0].tolist():
             if is_log in (None, self._is_log[k]):
-                atom = Atom(*self._parts[self._part[k]], self._scales[k], self._offsets[k])
+                shape, argument = self._parts[self._part[k]]
+                atom = Atom(shape, argument, self._scales[k], self._offsets[k])
                 coefficient = coefficients[k] / self._sizes[k]
                 yield Choice(
                     kinds[k], saved[k] - atom.shape.cost, atom, coefficient, self._is_log[k]
@@ -215,6 +216,7 @@ def _grids(
         typical = np.median(np.abs(u))
         raised = tuple((c, {j: power * e for j, e in powers.items()}) for c, powers in argument)
         for shape in (each for each in SHAPES if power in each.reach or len(argument) > 1):
+            grid: tuple[Floats, Floats | float]
             if shape.grid is None:
                 rates = _frequencies(ordered, _PERIODS[not (is_column and power == 1)])
                 grid = np.tile(rates, len(shape.phases)), np.repeat(shape.phases, len(rates))

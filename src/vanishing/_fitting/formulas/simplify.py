@@ -35,9 +35,8 @@ def simplified(fit: Fit) -> Iterator[Fit]:
 
 def spread(point: Point, n_rows: float) -> Floats:
     """A matrix S such that the constants' error is ``S @ u``, for a standard normal u."""
-    data = point.data
-    floor = data.floor @ (data.unit * point.roots) ** 2
-    variance = max(point.squares, floor) / max(n_rows - point.formula.n_constants, n_rows / 4)
+    n_spare = max(n_rows - point.formula.n_constants, n_rows / 4)
+    variance = max(point.squares, point.floor) / n_spare
     squares, axes = np.linalg.eigh(np.nan_to_num(point.curvature(variance)))
     return axes * np.sqrt(variance / np.maximum(squares, 1e-14)) / point.design[1][:, None]
 

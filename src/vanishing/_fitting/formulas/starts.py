@@ -15,7 +15,7 @@ from vanishing._typing import Floats
 
 def first_fit(formula: Formula | None, data: Data) -> Fit | None:
     """A formula as it stands, with nothing known yet of the noise."""
-    return formula and assessed(Point(formula, data, np.ones(data.n_rows) / data.unit))
+    return assessed(Point(formula, data, np.ones(data.n_rows) / data.unit)) if formula else None
 
 
 def constant(data: Data) -> Fit:

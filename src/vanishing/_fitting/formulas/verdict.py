@@ -31,10 +31,8 @@ class Leftover:
     def dependence(self) -> residuals.Dependence:
         """Among rows that are neighbours in the formula's columns, or in all inputs."""
         fit, data, n_rows = self.fit, self.fit.data, len(self.inliers)
-        found, places = (
-            [residuals.Dependence(0.0, n_rows)],
-            self.inliers[: residuals.NEIGHBOUR_ROWS],
-        )
+        found = [residuals.Dependence(0.0, n_rows)]
+        places = self.inliers[: residuals.NEIGHBOUR_ROWS]
         if n_rows >= _FEWEST_ROWS and not fit.is_perfect:
             for columns in {data.inputs, tuple(data.inputs[j] for j in fit.formula.used)} - {()}:
                 ranks = data.table.ranks[block(columns, data.rows[places])]
@@ -50,9 +48,8 @@ class Leftover:
         head = table.head[columns] * table.unit[columns, None]
         head = head[:, np.append(True, np.diff(head).any(axis=0))]  # A repeat is no new reading.
         values = fit.formula.values(head[:-1]) / fit.data.unit
-        deviations = (head[-1] / fit.data.unit - values) / fit.noise.in_columns(values[None])[
-            0
-        ] ** 0.5
+        (variance,) = fit.noise.in_columns(values[None])
+        deviations = (head[-1] / fit.data.unit - values) / np.sqrt(variance)
         deviations = deviations[np.abs(deviations) < WILD]
         if len(deviations) < _FEWEST_ROWS or fit.is_perfect:
             return residuals.Succession(0.0, False)

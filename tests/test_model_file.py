@@ -28,9 +28,11 @@ from vanishing._cli.models import open_model
 from vanishing._errors import InputError
 from vanishing._export import symbolic
 from vanishing._export.c import c_source
+from vanishing._export.formula import exported
 from vanishing._io import model_file
 from vanishing._io.archive import Archive, pack
 from vanishing._io.model_file import MODELS, SavedModel, Settings, read_model, write_model
+from vanishing._model.regression import Regression
 from vanishing._model.tree import Tree
 
 X, y = make_circles(60, noise=0.01, random_state=0)
@@ -257,10 +259,14 @@ def use(path, folder):
     for method in ["transform", "predict", "distance"]:
         if hasattr(estimator, method):
             assert len(getattr(estimator, method)(PROBES.to_numpy()[:2])) == 2
+    save(estimator, folder / "again")
+    if isinstance(saved.model, Regression):
+        for target in ("c", "latex", "sympy"):
+            exported(saved.model, estimator._names, target)
+        return
     c_source(saved.model, estimator._names)
     if not isinstance(getattr(saved.model, "circuit", None), Tree):
         symbolic.latex(saved.model, estimator._names)
-    save(estimator, folder / "again")
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -51,7 +51,7 @@ class LawRegressor(RegressorMixin, Estimator[Regression]):
     >>> y = 2.7 * X[:, 0] / X[:, 1] ** 2 + rng.normal(0, 0.05, 200)
     >>> regressor = LawRegressor().fit(X, y)
     >>> print(regressor.law_)
-    y = (2.7001 ± 0.0036)*x1/x2^2
+    y = (2.6978 ± 0.0034)*x1/x2^2
     >>> regressor.predict([[4, 2]]).round(1)
     array([2.7])
     """

@@ -60,9 +60,11 @@ class Data:
 
     @cached_property
     def floor(self) -> Floats:
+        return self.floor_at(self.table.X[-1, self.rows])
+
+    def floor_at(self, targets: Floats) -> Floats:
         """The least variance that floats can show."""
-        sizes = np.abs(self.table.X[-1, self.rows])
-        precision = max(self.table.precision[-1] / 4, _ARITHMETIC)
+        sizes, precision = np.abs(targets), max(self.table.precision[-1] / 4, _ARITHMETIC)
         return (precision * (sizes + np.median(sizes))) ** 2 + 1e-100
 
 

@@ -46,7 +46,7 @@ def finished(
     values = fit.formula.values(X[complete][:, inputs].T) / data.unit
     misses = X[complete, -1] / data.unit - values
     variance = fit.noise.in_columns(values[None])[0] / data.all_weights[complete]
-    floor = replace(data, rows=np.flatnonzero(complete)).floor
+    floor = data.floor_at(X[complete, -1] / data.unit)
     keeps = misses**2 <= LIMIT**2 * np.maximum(variance, floor)
     return Regression(
         n_columns,
@@ -56,7 +56,7 @@ def finished(
         verdict,
         float(keeps.mean()),
         data.unit * float(np.sqrt(np.sum(misses[keeps] ** 2) / max(keeps.sum(), 1))),
-        data.unit * float(np.sqrt(max(fit.noise.absolute[0], floor.max() * fit.is_perfect))),
+        data.unit * float(np.sqrt(max(fit.noise.absolute[0], data.floor.max() * fit.is_perfect))),
         float(np.sqrt(fit.noise.relative[0])),
     )
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from vanishing._equations import formulas, notation
 from vanishing._equations.measured import Measured
 from vanishing._export.formula import exported
 from vanishing._fitting.formulas.draft import Draft
+from vanishing._fitting.formulas.least_squares import Point
 from vanishing._model.formula import Formula, Function
 from vanishing._model.law import Verdict
 from vanishing._model.regression import Estimate, Regression
@@ -94,6 +96,16 @@ def test_the_normal_form_takes_a_fitted_power_of_one_into_the_rate():
     term = draft.add_term(0, 2.5, {draft.base(node): 1})
     draft.is_free[term, draft.place(node)] = True
     assert formulas.in_full(draft.formula(), "abc", notation.TEXT) == "2.5*exp(-1.0*a)"
+
+
+def test_terms_that_are_alike_on_many_rows_can_be_fitted():
+    draft, ones = Draft.empty(2), np.ones(5000)
+    for column in (0, 1):
+        draft.add_term(0, 1.0, {column: 1})
+    data = SimpleNamespace(columns=Columns.of(np.array([ones, ones])), y=7 * ones)
+    assert Point(draft.formula(), data, ones, solved=True).formula.constants.sum() == pytest.approx(
+        7
+    )
 
 
 def test_a_lone_group_is_written_without_brackets():

@@ -79,7 +79,8 @@ class Point:
         design = trace.products[terms] * self.roots
         sizes = np.abs(design).max(axis=1) + TINY
         design /= sizes[:, None]
-        gram = design @ design.T + 1e-13 * np.eye(len(terms))
+        gram = design @ design.T
+        gram += np.diag(1e-13 + _LEAST_DAMPING * gram.diagonal())  # Two terms may be alike.
         if len(terms) and np.isfinite(gram).all():
             numbers, misses = formula.numbers.copy(), (self.data.y - trace.values) * self.roots
             numbers[terms, 0] += np.linalg.solve(gram, design @ misses) / sizes

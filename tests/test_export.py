@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import sympy
 from circuits import random_circuit, random_classifier, random_tree, thinned
+from firmware import Compiled, session, table_bytes
 from sklearn.datasets import load_wine
 from version_1.write import FOLDER
 
@@ -29,7 +30,6 @@ from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import Ideal, StopReason
 from vanishing._model.steps import Absolute, Linear
 
-STRICT = "-std=c99 -Wall -Wextra -Werror -pedantic -Wconversion -Wdouble-promotion -Wshadow"
 NAMES = list("abcdefg")
 AWKWARD = ['"; int x = 1; //', "*/ #error /*", "a\\", "??/", "two\nlines", "é1 温度", "%n$x"]
 CASES = [
@@ -41,48 +41,10 @@ CASES = [
 ]
 
 
-class Compiled:
-    """An exported C file, built under strict warnings and loaded."""
-
-    def __init__(self, source, folder):
-        if not shutil.which("cc"):
-            pytest.skip("needs a C compiler")
-        (folder / "model.c").write_text(source, encoding="ascii")
-        flags = [*STRICT.split(), "-Wmissing-prototypes", "-O2", "-shared", "-fPIC"]
-        subprocess.run(["cc", *flags, "model.c", "-o", "model.so"], cwd=folder, check=True)
-        self.library = ctypes.CDLL(str(folder / "model.so"))
-
-    def returned(self, name, X, kind=ctypes.c_int):
-        function = getattr(self.library, name)
-        function.restype = kind
-        return np.array([function(row.ctypes) for row in np.ascontiguousarray(X)])
-
-    def written(self, name, X, width):
-        out = np.full((len(X), width), np.nan, X.dtype)
-        for row, result in zip(np.ascontiguousarray(X), out, strict=True):
-            getattr(self.library, name)(row.ctypes, result.ctypes)
-        return out
-
-    def strings(self, name, count):
-        return [text.decode() for text in (ctypes.c_char_p * count).in_dll(self.library, name)]
-
-
-def session(data):
-    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-    onnx.checker.check_model(data, full_check=True)
-    return runtime.InferenceSession(data, providers=["CPUExecutionProvider"])
-
-
 def assert_close(found, expected, dtype):
     tolerance = 200 * np.finfo(dtype).eps
     assert found.shape == expected.shape
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max())
-
-
-def table_bytes(source):
-    sizes = {"float": 4, "double": 8, "uint8_t": 1, "uint16_t": 2}
-    tables = re.findall(r"static const (\w+) \w+\[(\d+)\]", source)
-    return sum(sizes[kind] * int(length) for kind, length in tables)
 
 
 def tree_classifier(rng, dtype, n_pieces):
@@ -128,7 +90,7 @@ def test_a_sparse_classifier_stores_only_its_weights(n_columns, share, rng, tmp_
     model = replace(model, circuit=thinned(model.circuit, rng, share))
     X = rng.normal(size=(100, n_columns)).astype(np.float32)
     assert_classifier_agrees(model, X, tmp_path)
-    tables = re.findall(r"_weights\d+\[\d+\] = \{(.*?)\}", c_source(model, NAMES), re.S)
+    tables = re.findall(r"_weights\d+\[\d+\] \w+ = \{(.*?)\}", c_source(model, NAMES), re.S)
     assert all(float(each.strip(" \nf")) for table in tables for each in table.split(",")[:-1])
 
 
@@ -266,7 +228,8 @@ def test_a_trained_classifier_from_the_command_line(wine, tmp_path):
 
 def test_the_c_does_the_counted_operations_and_no_more(wine):
     model = wine[1]
-    body = c_source(model._model, list(wine[0])).partition("static void circuit1")[2]
+    source = re.sub(r",\n +", ", ", c_source(model._model, list(wine[0])))
+    body = source.partition("static void vanishing_circuit1")[2].partition("\n}")[0]
     products = re.findall(r"linear\([^,]+, (\d+), [^,]+, (\d+),", body)
     count = sum(int(n_out) * int(n_in) for n_out, n_in in products)
     for length, statement in re.findall(r"i < (\d+); i\+\+\)\n(.*)", body):

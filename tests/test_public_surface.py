@@ -39,7 +39,8 @@ PYTHON = {
     "AVI": (f"({SEARCH}, *, tau=None)", {*GENERATORS, "fit(X, y=None)"}),
     "OAVI": (f"({SEARCH}, *, test='regression')", {*GENERATORS, "fit(X, y=None)"}),
     "VCAClassifier": (
-        "(max_ops='auto', refine=True, random_state=None, *, class_weight=None, max_bytes=None)",
+        "(max_ops='auto', refine=True, random_state=None, *, class_weight=None, "
+        "max_bytes=None, precision='float')",
         {
             "fit(X, y, sample_weight=None)",
             "predict(X)",
@@ -85,6 +86,7 @@ PYTHON = {
     ),
     "save": "(estimator, path)",
     "load": "(path)",
+    "export": "(model, path, to='c', name='vanishing')",
     "plots.formula": "(estimator, X, y, figure=None)",
     "plots.spectrum": "(estimator, ax=None)",
     "plots.zero_set": "(estimator, X, ax=None)",
@@ -135,6 +137,7 @@ COMMANDS = {
         "--columns LIST",
         "--max-ops N",
         "--max-bytes N",
+        "--precision <float|int8>",
         "--test FILE",
         "--seed N",
         "--json",
@@ -151,7 +154,7 @@ COMMANDS = {
     ],
     "predict": ["MODEL", "FILE", "-o, --output CSV", "--columns LIST", "--explain", *READING],
     "inspect": ["MODEL", "--json"],
-    "export": ["MODEL", "--to <c|onnx|latex|sympy>", "-o, --output OUT"],
+    "export": ["MODEL", "--to <c|onnx|latex|sympy>", "-o, --output OUT", "--name NAME"],
     "demo": [],
 }
 
@@ -173,7 +176,8 @@ OUTPUTS = {
         f"{MODEL} label classes polynomials degree bytes pieces",
         "prediction,probability",
         "VANISHING_N_CLASSES; extern const char *const vanishing_classes[VANISHING_N_CLASSES]; "
-        "int vanishing_predict(const float *x); void vanishing_scores(const float *x, float *out)",
+        "int vanishing_predict(const float *x); void vanishing_scores(const float *x, float *out); "
+        "void vanishing_probabilities(const float *x, float *out)",
     ),
 }
 EVERY_C_FILE = (

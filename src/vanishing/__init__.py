@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vanishing._estimators.classifier import VCAClassifier
+    from vanishing._estimators.export import export
     from vanishing._estimators.features import VCAFeatures
     from vanishing._estimators.monomial import AVI, OAVI
     from vanishing._estimators.outliers import VCAOutlierDetector
@@ -24,6 +25,7 @@ __all__ = [
     "VCAClassifier",
     "VCAFeatures",
     "VCAOutlierDetector",
+    "export",
     "load",
     "save",
 ]
@@ -37,6 +39,7 @@ _HOMES = {
     "VCAClassifier": "_estimators.classifier",
     "VCAFeatures": "_estimators.features",
     "VCAOutlierDetector": "_estimators.outliers",
+    "export": "_estimators.export",
     "load": "_estimators.persistence",
     "save": "_estimators.persistence",
 }

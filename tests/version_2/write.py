@@ -40,6 +40,7 @@ def fitted_estimators():
     return {
         "sparse": VCAClassifier(60, random_state=0).fit(rings, sectors),
         "routed": VCAClassifier(60, random_state=0, max_bytes=1500).fit(rings, sectors),
+        "int8": VCAClassifier(200, random_state=0, precision="int8").fit(rings, sectors),
         "groups": VCA(max_degree=2).fit(rings, groups=radius),
         "union": VCA().fit(crossed, groups=rng.integers(2, size=300)),
         "tol": VCA(tol=0.005, max_degree=2).fit(rings, groups=radius),

@@ -58,7 +58,7 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     if isinstance(fitted, Classifier):
         facts["polynomials"] = np.bincount(fitted.owners, minlength=len(fitted.classes)).tolist()
         facts["degree"] = fitted.degree
-        facts["bytes"] = fitted.circuit.n_bytes
+        facts["bytes"] = fitted.n_bytes
         facts["pieces"] = len(pieces_of(fitted.circuit))
     elif isinstance(fitted, ClassIdeals):
         facts["polynomials"] = [len(ideal.degrees) for ideal in fitted.ideals]

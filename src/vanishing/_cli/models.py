@@ -1,9 +1,6 @@
 """Open a saved model for a command, without scikit-learn."""
 
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from vanishing._io.model_file import SavedModel, damaged, read_model
 from vanishing._io.tables.record import Record
@@ -23,6 +20,4 @@ def open_model(path: Path) -> tuple[SavedModel, Record]:
 
 def spelled(model: Model, record: Record) -> Model:
     """`model` with its classes as they were typed, where that differs: 007 or +1, say."""
-    if not isinstance(model, Classifier) or record.spellings in (None, (*map(str, model.classes),)):
-        return model
-    return replace(model, classes=np.array(record.spellings))
+    return model.spelled_as(record.spellings) if isinstance(model, Classifier) else model

@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
     from vanishing._cli.reader import Reader
     from vanishing._io.tables.dataset import Dataset
     from vanishing._model.classifier import Classifier
+
+
+class Precision(StrEnum):
+    FLOAT = "float"
+    INT8 = "int8"
 
 
 @reads_tables
@@ -36,6 +42,9 @@ def train(
         int | None,
         typer.Option(metavar="N", min=1, help="The most bytes that the weights may take."),
     ] = None,
+    precision: Annotated[
+        Precision, typer.Option(case_sensitive=False, help="int8 is for microcontrollers.")
+    ] = Precision.FLOAT,
     test: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Other labelled rows to measure error on.")
     ] = None,
@@ -68,7 +77,9 @@ def train(
     from vanishing._estimators.persistence import to_saved
     from vanishing._io.model_file import write_model
 
-    classifier = VCAClassifier(max_ops=max_ops or "auto", max_bytes=max_bytes, random_state=seed)
+    classifier = VCAClassifier(
+        max_ops=max_ops or "auto", max_bytes=max_bytes, precision=precision.value, random_state=seed
+    )
     classifier.fit(data.rows, None)
     summary: dict[str, Any] = {
         "rows": data.n_rows,

@@ -44,6 +44,9 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
     max_bytes : int or None, default=None
         The most bytes that the weights and their indices may take. Where these are plentiful and
         the operations few, the model may route each row to one of several small pieces.
+    precision : {"float", "int8"}, default="float"
+        "int8" gives int8 weights and integer arithmetic throughout, for microcontrollers. Python, C
+        and ONNX then give the same class on every row.
 
     Attributes
     ----------
@@ -71,9 +74,11 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         *,
         class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
         max_bytes: int | None = None,
+        precision: Literal["float", "int8"] = "float",
     ) -> None:
         self.max_ops = max_ops
         self.max_bytes = max_bytes
+        self.precision = precision
         self.refine = refine
         self.class_weight = class_weight
         self.random_state = random_state
@@ -95,7 +100,8 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
             rows = _weighted(rows, sample_weight)
         examples, classes = training_examples(rows, self.class_weight, seed)
         max_ops = np.inf if self.max_ops == "auto" else int(self.max_ops)
-        budget = Budget(max_ops, np.inf if self.max_bytes is None else int(self.max_bytes))
+        max_bytes = np.inf if self.max_bytes is None else int(self.max_bytes)
+        budget = Budget(max_ops, max_bytes, is_int8=self.precision == "int8")
         self._model = fit_classifier(examples, classes, budget, seed, refine=self.refine)
         return self
 
@@ -123,16 +129,18 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
 
     @property
     def n_ops_(self) -> int:
-        return self._fitted.circuit.n_ops
+        return self._fitted.n_ops
 
     @property
     def n_bytes_(self) -> int:
-        return self._fitted.circuit.n_bytes
+        return self._fitted.n_bytes
 
     def _check_settings(self) -> None:
         ops, size, weights = self.max_ops, self.max_bytes, self.class_weight
         check_setting("max_ops", ops, is_word(ops, "auto") or is_count(ops), "'auto' or 1, 2, ...")
         check_setting("max_bytes", size, size is None or is_count(size), "None or 1, 2, ...")
+        is_known = is_word(self.precision, "float", "int8")
+        check_setting("precision", self.precision, is_known, "'float' or 'int8'")
         check_setting("refine", self.refine, isinstance(self.refine, bool | np.bool_), "a bool")
         valid = (
             all(map(is_size, weights.values()))

@@ -1,61 +1,76 @@
 """A model as one C99 file: constant tables, a few loops, no allocation and no state."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
 from vanishing._export import c_templates as templates
-from vanishing._export.c_function import array, function_of, offset
+from vanishing._export.c_classifier import Interface, interface_of
+from vanishing._export.c_function import Function, array, offset
+from vanishing._export.c_integer import IntegerFunction
 from vanishing._export.program import Program, n_ops, program_of
 from vanishing._model.kinds import Model
 
 _SAFE_IN_STRINGS = frozenset(range(0x20, 0x7F)) - frozenset(b'"\\?')
+_VALUE_BYTES = {"int16_t": 2, "float": 4, "double": 8}
+#: What the stack holds beside the arrays: return addresses, saved and spilled registers, padding
+#: and a red zone. Processors with 64-bit pointers also spill vector registers.
+_FRAME_BYTES_32, _FRAME_BYTES_64 = 320, 1024
 
 
 def c_source(model: Model, column_names: Sequence[str]) -> str:
     """The C source of a fitted model. Names appear in string literals alone."""
     program = program_of(model)
-    real = "float" if program.dtype == np.float32 else "double"
-    functions = [function_of(f"circuit{i + 1}", real, c) for i, c in enumerate(program.circuits)]
+    classifier, real = program.classifier, "float" if program.dtype == np.float32 else "double"
+    kind, precision = Function, real
+    if classifier is not None and classifier.quantizer is not None:
+        kind, precision, real = IntegerFunction, "int8", "int16_t"
+    functions = [kind(f"vanishing_circuit{i + 1}", real, c) for i, c in enumerate(program.circuits)]
+    names = [_strings("vanishing_columns", column_names)]
+    if classifier is None:
+        interface = _interface(program, real, functions)
+        table_bytes = sum(circuit.n_bytes for circuit in program.circuits)
+    else:
+        interface, table_bytes = interface_of(classifier, functions[0]), classifier.n_bytes
+        names.append(_strings("vanishing_classes", map(str, classifier.classes)))
+    # A compiler that inlines the circuits may give each its own part of the stack.
+    arrays = interface.n_bytes + sum(each.n_values for each in functions) * _VALUE_BYTES[real]
+    head = templates.HEAD.substitute(
+        precision=precision,
+        n_columns=program.n_columns,
+        n_ops=n_ops(model),
+        table_bytes=table_bytes,
+        stack_bytes=arrays + _FRAME_BYTES_64,
+        stack_bytes_32=arrays + _FRAME_BYTES_32,
+    )
+    parts = [
+        head,
+        interface.declarations,
+        templates.PLATFORM,
+        *names,
+        *sorted({helper for function in functions for helper in function.helpers}),
+        *(function.source() for function in functions),
+        interface.definitions,
+    ]
+    return "\n\n".join(part.strip() for part in parts) + "\n"
+
+
+def _interface(program: Program, real: str, functions: list[Function]) -> Interface:
+    """That of a detector or a transformer."""
     starts = np.cumsum([0, *(circuit.n_outputs for circuit in program.circuits)])
     facts = {
         "real": real,
-        "n_columns": program.n_columns,
         "n_outputs": program.n_outputs,
-        "n_ops": n_ops(model),
-        "table_bytes": sum(circuit.n_bytes for circuit in program.circuits),
-        "stack_bytes": max(function.n_values for function in functions) * program.dtype.itemsize,
+        "offset": repr(program.offset),
         "calls": "\n    ".join(
             f"{function.name}(x, {offset('out', start)});"
             for function, start in zip(functions, starts, strict=False)
         ),
     }
-    declarations, definitions = _interface(program, facts)
-    names = [_strings("vanishing_columns", column_names)]
-    if program.classes is not None:
-        names.append(_strings("vanishing_classes", map(str, program.classes)))
-    parts = [
-        templates.HEAD.substitute(facts),
-        declarations,
-        *names,
-        *sorted({helper for function in functions for helper in function.helpers}),
-        *(function.source() for function in functions),
-        definitions,
-    ]
-    return "\n\n".join(part.strip() for part in parts) + "\n"
-
-
-def _interface(program: Program, facts: dict[str, Any]) -> tuple[str, str]:
-    if program.classes is not None:
-        pair = templates.CLASSIFIER
-        facts = {**facts, "scoring": templates.SCORING[facts["real"]]}
-    elif program.offset is not None:
-        pair = templates.DETECTOR
-        facts = {**facts, "offset": repr(program.offset)}
-    else:
-        pair = templates.TRANSFORMER
-    return pair[0].substitute(facts), pair[1].substitute(facts)
+    declarations, definitions = (
+        templates.TRANSFORMER if program.offset is None else templates.DETECTOR
+    )
+    return Interface(declarations.substitute(facts), definitions.substitute(facts), 0)
 
 
 def _strings(name: str, texts: Iterable[str]) -> str:

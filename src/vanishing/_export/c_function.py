@@ -3,60 +3,188 @@
 import textwrap
 from collections.abc import Iterable
 
+import numpy as np
+
 from vanishing._export import c_templates as templates
 from vanishing._export.program import Entry
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.steps import Absolute, Linear, Minimum, Products, Step
 from vanishing._model.storage import SparseRows, as_selector, index_table
 from vanishing._model.tree import Tree
-from vanishing._typing import Array, Floats, Indices
+from vanishing._typing import Array, Indices
+
+_UNUSED = "(void)x, (void)v, (void)in, (void)&i; /* Not every circuit needs them all. */"
+_C_TYPES = {"float32": "float", "float64": "double"}
 
 
-def function_of(name: str, real: str, circuit: Circuit | Tree) -> "Function":
-    if isinstance(circuit, Tree):
-        return _TreeFunction(name, real, circuit)
-    return _CircuitFunction(name, real, circuit)
+class Tables:
+    """The constant tables of one function. On AVR they stay in flash, and need a special read."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self.definitions: list[str] = []
+
+    def add(self, role: str, values: Array) -> str:
+        """Define a table, and return its name."""
+        if not values.size:  # C has no empty arrays.
+            return "NULL"
+        name, kind = f"{self._prefix}_{role}{len(self.definitions)}", c_type(values)
+        suffix = "f" if kind == "float" else ""
+        literals = [f"{value!s}{suffix}," for value in values.flat]
+        per_line = 96 // (max(map(len, literals)) + 1)
+        lines = (" ".join(literals[i : i + per_line]) for i in range(0, values.size, per_line))
+        declaration = f"static const {kind} {name}[{values.size}] VANISHING_FLASH"
+        self.definitions.append(array(declaration, lines))
+        return name
+
+    def element(self, role: str, values: Array) -> str:
+        """An expression for ``values[i]``."""
+        return f"VANISHING_READ({c_type(values)}, {self.add(role, values)}[i])"
+
+    def index(self, role: str, indices: Indices) -> str:
+        """An expression for ``indices[i]``, which needs no table if they are consecutive."""
+        if isinstance(run := as_selector(indices), slice):
+            return offset("i", run.start)
+        return self.element(role, index_table(indices))
 
 
 class Function:
     """Its values are the local array `v`, and `in` lines up the inputs of one linear step."""
 
-    def __init__(self, name: str, real: str, size: int) -> None:
-        self.name, self._real, self._size = name, real, size
+    def __init__(self, name: str, real: str, circuit: Circuit | Tree) -> None:
+        self.name, self._real, self.tables = name, real, Tables(name)
         #: The definitions of the general functions that it calls.
         self.helpers: set[str] = set()
-        self._definitions: list[str] = []
+        #: An expression for the i-th column that it reads.
+        self.column = ""
+        self._pieces: list[Function] = []
         self._body: list[str] = []
-        self._step = 0  # Numbers the tables.
-        self._n_gathered = 1
+        self._size = self._n_gathered = 1
+        if isinstance(circuit, Tree):
+            self._route(circuit)
+        else:
+            self._compute(circuit)
 
     @property
     def n_values(self) -> int:
         """How many values it keeps on the stack."""
-        return self._size + self._n_gathered
+        deepest = max((piece.n_values for piece in self._pieces), default=0)
+        return self._size + self._n_gathered + deepest
 
     def source(self) -> str:
         real = self._real
-        lines = [f"{real} v[{self._size}], in[{self._n_gathered}];", "size_t i;", ""]
+        lines = [f"{real} v[{self._size}], in[{self._n_gathered}];", "size_t i;", "", _UNUSED]
         body = textwrap.indent("\n".join([*lines, *self._body]), "    ")
         function = f"static void {self.name}(const {real} *x, {real} *out)\n{{\n{body}\n}}"
-        return "\n\n".join([*self._definitions, function])
+        pieces = (piece.source() for piece in self._pieces)
+        return "\n\n".join([*pieces, *self.tables.definitions, function])
 
-    def _enter(self, projection: Projection) -> Floats:
-        """Put the centred and clipped columns into `in`, and return the bias that suits them."""
+    def _compute(self, circuit: Circuit) -> None:
+        placed = list(circuit.placed_steps())
+        last, place = placed[-1] if placed else (None, slice(0))
+        is_direct = isinstance(last, Linear) and np.array_equal(circuit.outputs, np.r_[place])
+        self._size = max(place.start if is_direct else circuit.size, 1)
+        first, inputs = self._enter(circuit.projection)
+        if first.size:
+            self._linear("v", inputs, first)
+        for step, place in placed:
+            self._apply(step, place.start, is_output=is_direct and step is last)
+        if not is_direct:
+            self._loop(circuit.n_outputs, f"out[i] = {self._value('outputs', circuit.outputs)};")
+
+    def _route(self, tree: Tree) -> None:
+        for number, piece in enumerate(tree.pieces, start=1):
+            self._pieces.append(type(self)(f"{self.name}_piece{number}", self._real, piece))
+            self.helpers |= self._pieces[-1].helpers
+        tests, inputs = self._enter(tree.tests)
+        cases = (
+            f"case {tests.size + number}: {piece.name}(x, out); break;"
+            for number, piece in enumerate(self._pieces)
+        )
+        test, node = self._test(tests, inputs)
+        walk = templates.WALK.substitute(
+            n_tests=tests.size,
+            test=test,
+            node=node,
+            n_outputs=tree.n_outputs,
+            cases="\n".join(cases),
+        )
+        self._body.append(walk.strip())
+
+    def _test(self, tests: Linear, inputs: str) -> tuple[str, str]:
+        """The statements that put the test of `node` into ``v[0]``, and the node to go on with."""
+        test = templates.TEST.substitute(
+            real=self._real,
+            inputs=inputs,
+            n_inputs=len(tests.inputs),
+            weights=self.tables.add("weights", tests.weights),
+            bias=self.tables.add("bias", tests.bias),
+        )
+        return test.strip(), "isfinite(v[0]) ? node : 0"
+
+    def _enter(self, projection: Projection) -> tuple[Linear, str]:
+        """Line up the centred and clipped columns. Returns the step on them, and where they are."""
         entry = Entry.of(projection)
+        step = Linear(projection.columns, projection.weights, entry.bias, projection.sparse)
         if not len(projection.columns):
-            self._body += ["(void)x;", "in[0] = 0;"]
-            return entry.bias
-        value = f"x[{self._index('columns', projection.columns)}]"
+            return step, "x"
+        self.column = self.tables.index("columns", projection.columns)
+        is_raw = entry.center is None and entry.bounds is None
+        if is_raw and isinstance(run := as_selector(projection.columns), slice):
+            return step, offset("x", run.start)
+        value = f"x[{self.column}]"
         if entry.center is not None:
-            value += f" - {self._table('center', entry.center)}[i]"
+            value += f" - {self.tables.element('center', entry.center)}"
         if entry.bounds is not None:
-            low, high = map(self._table, ("low", "high"), entry.bounds)
-            value = f"clip({value}, {low}[i], {high}[i])"
+            low, high = map(self.tables.element, ("low", "high"), entry.bounds)
+            value = f"vanishing_clip({value},\n        {low},\n        {high})"
             self.helpers.add(templates.CLIP.substitute(real=self._real))
         self._gather(len(projection.columns), value)
-        return entry.bias
+        return step, "in"
+
+    def _apply(self, step: Step, start: int, is_output: bool) -> None:
+        target, targets = f"v[{offset('i', start)}]", "out" if is_output else offset("v", start)
+        match step:
+            case Products():
+                left, right = self._value("left", step.left), self._value("right", step.right)
+                self._loop(step.size, f"{target} = {self._product(left, right)};")
+            case Absolute():
+                value = self._absolute(self._value("inputs", step.inputs))
+                self._loop(step.size, f"{target} = {value};")
+            case Minimum():
+                value, least = self._value("inputs", step.inputs), f"v[{start}]"
+                self._body.append(f"{least} = v[{step.inputs[0]}];")
+                self._loop(len(step.inputs), f"{least} = {value} < {least} ? {value} : {least};")
+            case Linear() if isinstance(run := as_selector(step.inputs), slice):
+                self._linear(targets, offset("v", run.start), step)
+            case Linear() if not len(step.inputs):
+                self._linear(targets, "x", step)
+            case Linear():
+                self._gather(len(step.inputs), self._value("inputs", step.inputs))
+                self._linear(targets, "in", step)
+
+    def _product(self, left: str, right: str) -> str:
+        return f"{left} * {right}"
+
+    def _absolute(self, value: str) -> str:
+        return f"{'fabsf' if self._real == 'float' else 'fabs'}({value})"
+
+    def _linear(self, targets: str, inputs: str, step: Linear) -> None:
+        if step.sparse:
+            rows = SparseRows.of(step.weights)
+            bits = 8 * rows.places.itemsize
+            function = f"vanishing_sparse{bits}"
+            self.helpers.add(templates.SPARSE.substitute(real=self._real, bits=bits))
+            tables = [*map(self.tables.add, ("counts", "places", "weights"), rows)]
+        else:
+            function = "vanishing_linear"
+            self.helpers.add(templates.LINEAR.substitute(real=self._real))
+            tables = [str(len(step.inputs)), self.tables.add("weights", step.weights.T)]
+        tables.append(self.tables.add("bias", step.bias.astype(step.weights.dtype)))
+        self._body.append(f"{function}({targets}, {step.size}, {inputs}, {', '.join(tables)});")
+
+    def _value(self, role: str, indices: Indices) -> str:
+        return f"v[{self.tables.index(role, indices)}]"
 
     def _gather(self, count: int, value: str) -> None:
         self._n_gathered = max(self._n_gathered, count)
@@ -65,108 +193,9 @@ class Function:
     def _loop(self, count: int, statement: str) -> None:
         self._body += [f"for (i = 0; i < {count}; i++)", f"    {statement}"]
 
-    def _index(self, role: str, indices: Indices) -> str:
-        """An expression for ``indices[i]``, which needs no table if they are consecutive."""
-        if isinstance(run := as_selector(indices), slice):
-            return offset("i", run.start)
-        return f"{self._table(role, index_table(indices))}[i]"
 
-    def _table(self, role: str, values: Array) -> str:
-        if not values.size:  # C has no empty arrays.
-            return "NULL"
-        name = f"{self.name}_{role}{self._step}"
-        kind = self._real if values.dtype.kind == "f" else f"{values.dtype.name}_t"
-        suffix = "f" if kind == "float" else ""
-        literals = [f"{value!s}{suffix}," for value in values.flat]
-        per_line = 96 // (max(map(len, literals)) + 1)
-        lines = (" ".join(literals[i : i + per_line]) for i in range(0, values.size, per_line))
-        self._definitions.append(array(f"static const {kind} {name}[{values.size}]", lines))
-        return name
-
-
-class _CircuitFunction(Function):
-    def __init__(self, name: str, real: str, circuit: Circuit) -> None:
-        super().__init__(name, real, circuit.size)
-        first = circuit.projection
-        bias = self._enter(first)
-        if first.size:
-            self._linear(0, "in", first.weights, bias, first.sparse)
-        else:
-            self._body.append("(void)in;")
-        for step, place in circuit.placed_steps():
-            self._step += 1
-            self._apply(step, place.start)
-        self._loop(circuit.n_outputs, f"out[i] = v[{self._index('outputs', circuit.outputs)}];")
-
-    def _apply(self, step: Step, start: int) -> None:
-        target = f"v[{offset('i', start)}]"
-        match step:
-            case Products():
-                left, right = self._index("left", step.left), self._index("right", step.right)
-                self._loop(step.size, f"{target} = v[{left}] * v[{right}];")
-            case Absolute():
-                absolute = "fabsf" if self._real == "float" else "fabs"
-                index = self._index("inputs", step.inputs)
-                self._loop(step.size, f"{target} = {absolute}(v[{index}]);")
-            case Minimum():
-                value, least = f"v[{self._index('inputs', step.inputs)}]", f"v[{start}]"
-                self._body.append(f"{least} = v[{step.inputs[0]}];")
-                self._loop(len(step.inputs), f"{least} = {value} < {least} ? {value} : {least};")
-            case Linear() if isinstance(run := as_selector(step.inputs), slice):
-                self._linear(start, offset("v", run.start), step.weights, step.bias, step.sparse)
-            case Linear():
-                if len(step.inputs):
-                    self._gather(len(step.inputs), f"v[{self._index('inputs', step.inputs)}]")
-                self._linear(start, "in", step.weights, step.bias, step.sparse)
-
-    def _linear(self, start: int, inputs: str, weights: Floats, bias: Floats, sparse: bool) -> None:
-        n_outputs, n_inputs = weights.shape
-        if sparse:
-            rows = SparseRows.of(weights)
-            bits = 8 * rows.places.itemsize
-            function, helper = (
-                f"sparse{bits}",
-                templates.SPARSE.substitute(real=self._real, bits=bits),
-            )
-            tables = [*map(self._table, ("counts", "places", "weights"), rows)]
-        else:
-            function, helper = "linear", templates.LINEAR.substitute(real=self._real)
-            tables = [str(n_inputs), self._table("weights", weights.T)]
-        tables.append(self._table("bias", bias.astype(weights.dtype)))
-        self.helpers.add(helper)
-        self._body.append(
-            f"{function}({offset('v', start)}, {n_outputs}, {inputs}, {', '.join(tables)});"
-        )
-
-
-class _TreeFunction(Function):
-    def __init__(self, name: str, real: str, tree: Tree) -> None:
-        super().__init__(name, real, 1)
-        self._pieces = [
-            _CircuitFunction(f"{name}_piece{number}", real, piece)
-            for number, piece in enumerate(tree.pieces, start=1)
-        ]
-        self._definitions += [piece.source() for piece in self._pieces]
-        self.helpers.update(*(piece.helpers for piece in self._pieces))
-        bias = self._enter(tree.tests)
-        n_tests, n_inputs = tree.tests.weights.shape
-        cases = (
-            f"case {n_tests + number}: {piece.name}(x, out); break;"
-            for number, piece in enumerate(self._pieces)
-        )
-        walk = templates.WALK.substitute(
-            n_tests=n_tests,
-            n_inputs=n_inputs,
-            n_outputs=tree.n_outputs,
-            weights=self._table("weights", tree.tests.weights),
-            bias=self._table("bias", bias),
-            cases="\n".join(cases),
-        )
-        self._body.append(walk.strip())
-
-    @property
-    def n_values(self) -> int:
-        return super().n_values + max(piece.n_values for piece in self._pieces)
+def c_type(values: Array) -> str:
+    return _C_TYPES.get(values.dtype.name, f"{values.dtype.name}_t")
 
 
 def offset(base: str, count: int) -> str:

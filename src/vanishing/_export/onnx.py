@@ -11,8 +11,11 @@ import numpy as np
 
 from vanishing._errors import import_extra
 from vanishing._export.program import Entry, Program, program_of
+from vanishing._model import fixed_point
 from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.classifier import Classifier
 from vanishing._model.kinds import Model
+from vanishing._model.quantizer import Quantizer
 from vanishing._model.steps import Absolute, Linear, Minimum, Products
 from vanishing._model.tree import Tree
 from vanishing._typing import Array, Floats, Indices
@@ -24,18 +27,20 @@ _OPSET, _IR_VERSION = 13, 7
 def onnx_bytes(model: Model, column_names: Sequence[str]) -> bytes:
     """The serialised ONNX model. Names appear in its metadata alone, as JSON."""
     graph, program = _Graph(), program_of(model)
-    is_classifier = program.classes is not None
-    x = graph.input(
-        "X", np.dtype(np.float32) if is_classifier else program.dtype, program.n_columns
-    )
-    if is_classifier and program.dtype != np.float32:
-        x = graph.node("Cast", x, to=graph.element_type(program.dtype))
+    classifier = program.classifier
+    x = graph.input("X", program.dtype if classifier is None else np.float32, program.n_columns)
     x = graph.node("Transpose", x)
-    values = graph.stacked([_evaluate(graph, circuit, x) for circuit in program.circuits])
+    if classifier is not None and classifier.quantizer is not None:
+        values = _in_integers(graph, classifier, classifier.quantizer, x)
+    else:
+        if classifier is not None and program.dtype != np.float32:
+            x = graph.cast(x, program.dtype)
+        arithmetic = _Floats(graph, program.dtype)
+        values = graph.stacked([_evaluate(arithmetic, circuit, x) for circuit in program.circuits])
     _add_outputs(graph, program, values)
     names = {"columns": list(column_names)}
-    if program.classes is not None:
-        names["classes"] = program.classes.tolist()
+    if classifier is not None:
+        names["classes"] = classifier.classes.tolist()
     return graph.serialised({key: json.dumps(value, default=str) for key, value in names.items()})
 
 
@@ -65,6 +70,9 @@ class _Graph:
         self._graph.node.append(self._helper.make_node(operator, names, [result], **attributes))
         return result
 
+    def cast(self, tensor: str | Array, dtype: Any) -> str:
+        return self.node("Cast", tensor, to=self.element_type(dtype))
+
     def stacked(self, tensors: list[str]) -> str:
         return tensors[0] if len(tensors) == 1 else self.node("Concat", *tensors, axis=0)
 
@@ -92,28 +100,95 @@ class _Graph:
         return self._helper.make_tensor_value_info(name, self.element_type(dtype), ["rows", *width])
 
 
-def _routed(graph: _Graph, tree: Tree, x: str) -> str:
+class _Floats:
+    """The steps whose operators depend on the arithmetic."""
+
+    def __init__(self, graph: _Graph, dtype: Any) -> None:
+        self.graph, self.dtype = graph, dtype
+
+    def linear(self, weights: Floats, inputs: str, bias: Floats) -> str:
+        return self.graph.node("Gemm", weights, inputs, bias.astype(weights.dtype)[:, None])
+
+    def product(self, left: str, right: str) -> str:
+        return self.graph.node("Mul", left, right)
+
+    def absolute(self, values: str) -> str:
+        return self.graph.node("Abs", values)
+
+
+class _Integers(_Floats):
+    """As in `fixed_point`. Values are held in int32, for which runtimes have every operator."""
+
+    def linear(self, weights: Floats, inputs: str, bias: Floats) -> str:
+        graph, (whole, shifts) = self.graph, fixed_point.split(weights)
+        sums = graph.node("MatMul", graph.cast(whole, np.int32), inputs)
+        sums = self._shifted(sums, shifts[:, None])
+        return self._saturated(graph.node("Add", sums, bias.astype(np.int32)[:, None]))
+
+    def product(self, left: str, right: str) -> str:
+        product = super().product(left, right)
+        return self._saturated(self._shifted(product, np.array(fixed_point.FRACTION_BITS)))
+
+    def absolute(self, values: str) -> str:
+        return self.graph.node(
+            "Max", values, self.graph.node("Sub", np.array(-1, np.int32), values)
+        )
+
+    def _shifted(self, values: str, shifts: Indices) -> str:
+        """Div alone would round towards zero."""
+        node, divisors = self.graph.node, np.array(2**shifts, np.int32)
+        return node("Div", node("Sub", values, node("Mod", values, divisors)), divisors)
+
+    def _saturated(self, values: str) -> str:
+        largest = np.array([-fixed_point.LARGEST - 1, fixed_point.LARGEST], np.int32)
+        return self.graph.node("Min", self.graph.node("Max", values, largest[:1]), largest[1:])
+
+
+def _in_integers(graph: _Graph, model: Classifier, quantizer: Quantizer, x: str) -> str:
+    """The scores of an int8 model, in float32, which keeps the order of the integers."""
+    node, columns = graph.node, quantizer.columns
+
+    def by_column(values: Array, dtype: Any) -> Array:
+        table = np.zeros((quantizer.n_columns, 1), dtype)
+        table[columns, 0] = values
+        return table
+
+    read = graph.picked(x, quantizer.n_columns, columns)
+    # Zero, or NaN if the row is invalid.
+    fault = node("ReduceSum", node("Sub", read, read), np.array([0], np.int64))
+    zero, far = np.zeros((), np.float32), np.array(2**30, np.float32)
+    scaled = node("Mul", x, by_column(2.0**quantizer.exponents, np.float32))
+    scaled = node("Clip", node("Where", node("IsNaN", scaled), zero, scaled), np.array(-far), far)
+    whole = node("Sub", graph.cast(scaled, np.int32), by_column(quantizer.offsets, np.int32))
+    whole = node("Max", whole, by_column(quantizer.low, np.int32))
+    whole = node("Min", whole, by_column(quantizer.high, np.int32))
+    scores = graph.cast(_evaluate(_Integers(graph, np.int32), model.circuit, whole), np.float32)
+    return node("Add", node("Mul", scores, np.array(model.unit, np.float32)), fault)
+
+
+def _routed(arithmetic: _Floats, tree: Tree, x: str) -> str:
     """A graph cannot branch for each row, so every piece is computed, and one is picked."""
-    tests, n_tests = _project(graph, tree.tests, x), tree.tests.size
+    graph = arithmetic.graph
+    tests, n_tests = _project(arithmetic, tree.tests, x), tree.tests.size
 
     def test(node: int) -> str:
         return graph.picked(tests, n_tests, np.array([node]))
 
     def below(node: int) -> str:
         if node >= n_tests:
-            return _evaluate(graph, tree.pieces[node - n_tests], x)
-        is_above = graph.node("Greater", test(node), np.zeros((), tree.dtype))
+            return _evaluate(arithmetic, tree.pieces[node - n_tests], x)
+        is_above = graph.node("Greater", test(node), np.zeros((), arithmetic.dtype))
         return graph.node("Where", is_above, below(2 * node + 2), below(2 * node + 1))
 
     # This adds 0, or NaN where the tests could not be made.
     return graph.node("Add", below(0), graph.node("Sub", test(0), test(0)))
 
 
-def _evaluate(graph: _Graph, circuit: Circuit | Tree, x: str) -> str:
+def _evaluate(arithmetic: _Floats, circuit: Circuit | Tree, x: str) -> str:
     """The circuit's outputs. Its tape is never put together: each step's part is its own tensor."""
     if isinstance(circuit, Tree):
-        return _routed(graph, circuit, x)
-    parts = [_project(graph, circuit.projection, x)]
+        return _routed(arithmetic, circuit, x)
+    graph, parts = arithmetic.graph, [_project(arithmetic, circuit.projection, x)]
     sizes = np.array([circuit.projection.size, *(step.size for step in circuit.steps)])
     part_of = np.repeat(np.arange(len(sizes)), sizes)
 
@@ -126,11 +201,11 @@ def _evaluate(graph: _Graph, circuit: Circuit | Tree, x: str) -> str:
     for step in circuit.steps:
         match step:
             case Linear():
-                parts.append(_linear(graph, step.weights, read(step.inputs), step.bias))
+                parts.append(arithmetic.linear(step.weights, read(step.inputs), step.bias))
             case Products():
-                parts.append(graph.node("Mul", read(step.left), read(step.right)))
+                parts.append(arithmetic.product(read(step.left), read(step.right)))
             case Absolute():
-                parts.append(graph.node("Abs", read(step.inputs)))
+                parts.append(arithmetic.absolute(read(step.inputs)))
             case Minimum():
                 # ReduceMin may pass over NaN, so the first input adds either 0 or that.
                 least, first = (
@@ -141,19 +216,16 @@ def _evaluate(graph: _Graph, circuit: Circuit | Tree, x: str) -> str:
     return read(circuit.outputs)
 
 
-def _project(graph: _Graph, projection: Projection, x: str) -> str:
-    entry = Entry.of(projection)
+def _project(arithmetic: _Floats, projection: Projection, x: str) -> str:
+    graph, entry = arithmetic.graph, Entry.of(projection)
     x = graph.picked(x, projection.n_columns, projection.columns)
     if entry.center is not None:
         x = graph.node("Sub", x, entry.center[:, None])
     if entry.bounds is not None:
         low, high = entry.bounds
-        x = graph.node("Min", graph.node("Max", x, low[:, None]), high[:, None])
-    return _linear(graph, projection.weights, x, entry.bias)
-
-
-def _linear(graph: _Graph, weights: Floats, inputs: str, bias: Floats) -> str:
-    return graph.node("Gemm", weights, inputs, bias.astype(weights.dtype)[:, None])
+        clipped = graph.node("Min", graph.node("Max", x, low[:, None]), high[:, None])
+        x = graph.node("Add", clipped, graph.node("Sub", x, x))  # Infinity becomes NaN.
+    return arithmetic.linear(projection.weights, x, entry.bias)
 
 
 def _add_outputs(graph: _Graph, program: Program, values: str) -> None:
@@ -165,9 +237,17 @@ def _add_outputs(graph: _Graph, program: Program, values: str) -> None:
         graph.output("is_outlier", graph.node("Not", is_inlier), bool)  # So NaN is an outlier.
         return
     values = graph.node("Transpose", values)
-    if program.classes is None:
+    if program.classifier is None:
         graph.output("values", values, dtype, width)
         return
+    if program.classifier.quantizer is not None:
+        dtype = np.dtype(np.float32)
+    fault = graph.node("ReduceSum", graph.node("Sub", values, values), np.array([1], np.int64))
+    values = graph.node("Add", values, fault)  # If any score is not finite, all become NaN.
+    is_invalid = graph.node("Squeeze", graph.node("IsNaN", fault), np.array([1], np.int64))
+    best = graph.node("ArgMax", values, axis=1, keepdims=0)
     graph.output("scores", values, dtype, width)
     graph.output("probabilities", graph.node("Softmax", values, axis=1), dtype, width)
-    graph.output("class_index", graph.node("ArgMax", values, axis=1, keepdims=0), np.int64)
+    graph.output(
+        "class_index", graph.node("Where", is_invalid, np.array(-1, np.int64), best), np.int64
+    )

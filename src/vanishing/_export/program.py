@@ -12,7 +12,7 @@ from vanishing._model.ideal import ClassIdeals
 from vanishing._model.kinds import Model
 from vanishing._model.steps import Absolute
 from vanishing._model.tree import Tree, projections_of
-from vanishing._typing import Array, Floats, Indices
+from vanishing._typing import Floats, Indices
 
 #: A classifier's first values are of the order of 1. More rounding than this earns a warning.
 _TOLERABLE_ROUNDING = 1e-3
@@ -23,14 +23,14 @@ class Program:
     """Circuits whose outputs, side by side, are a model's result for one row."""
 
     circuits: tuple[Circuit | Tree, ...]
-    #: Set for a classifier, whose outputs are the scores of these classes.
-    classes: Array | None = None
+    #: Set if the outputs are this one's scores. It also says how a row reaches the circuit.
+    classifier: Classifier | None = None
     #: Set for an outlier detector, whose one output is a score. Below this, a row is an outlier.
     offset: float | None = None
 
     @property
     def n_columns(self) -> int:
-        return self.circuits[0].n_columns
+        return (self.classifier or self.circuits[0]).n_columns
 
     @property
     def n_outputs(self) -> int:
@@ -43,6 +43,8 @@ class Program:
 
 def program_of(model: Model) -> Program:
     """The program of a classifier's scores, a detector's score, or a transformer's columns."""
+    if isinstance(model, Classifier) and model.quantizer is not None:
+        return Program((model.circuit,), model)
     if not (circuits := _circuits(model)):
         raise InputError(
             "The model has no polynomial, so there is nothing to export. "
@@ -51,12 +53,14 @@ def program_of(model: Model) -> Program:
     if isinstance(model, Classifier) or circuits[0].dtype == np.float32:
         _warn_if_float32_is_coarse(projections_of(circuits[0]))
     if isinstance(model, Classifier):
-        return Program(circuits, classes=model.classes)
+        return Program(circuits, model.pruned())
     return Program(circuits, offset=float(model.offset) if isinstance(model, Detector) else None)
 
 
 def n_ops(model: Model) -> int:
     """The multiply-adds that one row takes."""
+    if isinstance(model, Classifier):
+        return model.pruned().n_ops
     return sum(circuit.n_ops for circuit in _circuits(model))
 
 

@@ -78,6 +78,11 @@ def _by_class(model: Classifier | ClassIdeals) -> list[tuple[Any, list[Equation]
     if isinstance(model, ClassIdeals):
         found = [equations(ideal, simplify=False) for ideal in model.ideals]
     else:
+        if model.quantizer is not None:
+            raise InputError(
+                "An int8 model rounds after every step, so it computes no polynomial exactly. "
+                "Export it to c or onnx, or train it in float."
+            )
         if len(pieces := model.polynomials) > 1:
             raise InputError(
                 f"This model routes each row to one of {len(pieces)} pieces, so no polynomial "

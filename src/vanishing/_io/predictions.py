@@ -19,7 +19,7 @@ from vanishing._model.kinds import Model
 from vanishing._model.laws import Laws
 from vanishing._model.mending import Diagnosis, mender
 from vanishing._model.regression import Regression
-from vanishing._model.tree import Evaluator, pieces_of, run
+from vanishing._model.tree import Evaluator, pieces_of
 from vanishing._typing import Array, Floats
 
 _PROBABILITY_STEPS = 1000
@@ -95,7 +95,7 @@ class _Classes(Predictions):
         self.probabilities = text_cells([f"{step / _PROBABILITY_STEPS:.3f}" for step in steps])
 
     def _columns(self, X: Array) -> list[Array]:
-        best, steps = run(self.model.circuit, X, _best_class, self.evaluator).T
+        best, steps = self.model.apply(X, _best_class, self.evaluator).T
         return [self.classes.take(best, axis=0), self.probabilities.take(steps, axis=0)]
 
 

@@ -1,6 +1,7 @@
 """Run a circuit over any number of rows, in cache-sized blocks and on all cores."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -80,7 +81,12 @@ def tangent_rows(circuit: Circuit, n_directions: int) -> int:
     return max(_TANGENT_VALUES // max(circuit.size * n_directions, 1), 1)
 
 
-def require_columns(circuit: Circuit, X: Matrix) -> None:
+class _Reader(Protocol):
+    @property
+    def n_columns(self) -> int: ...
+
+
+def require_columns(circuit: _Reader, X: Matrix) -> None:
     """Refuse rows of another width than the circuit's."""
     if X.shape[1] != circuit.n_columns:
         raise InputError(

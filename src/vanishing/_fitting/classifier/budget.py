@@ -12,11 +12,15 @@ class Budget:
     ops: float = np.inf
     bytes: float = np.inf
     dtype: type[np.floating] = np.float32
+    #: Whether the weights will be rounded to int8, which leaves `dtype` without effect.
+    is_int8: bool = False
+    #: What each column that is read costs in the tables that stand before the circuit.
+    entry_bytes: int = 0
 
     @property
     def itemsize(self) -> int:
         """The bytes of one weight."""
-        return np.dtype(self.dtype).itemsize
+        return 1 if self.is_int8 else np.dtype(self.dtype).itemsize
 
     @property
     def is_set(self) -> bool:
@@ -25,4 +29,4 @@ class Budget:
     @property
     def sparse_ops(self) -> float:
         """About how many operations a sparse model can have, at a weight and an index for each."""
-        return min(self.ops, self.bytes / (self.itemsize + 1.3))
+        return min(self.ops, self.bytes / (self.itemsize + (0.7 if self.is_int8 else 1.3)))

@@ -71,7 +71,7 @@ def require_room(problems: list[Problem], budget: Budget) -> None:
     problem = min(problems, key=SMALLEST.n_ops)
     costs = {
         "max_ops": (budget.ops, SMALLEST.n_ops(problem)),
-        "max_bytes": (budget.bytes, SMALLEST.n_bytes(problem, budget.itemsize)),
+        "max_bytes": (budget.bytes, SMALLEST.n_bytes(problem, budget)),
     }
     faults = [
         f"{name}={given:.0f} is too small for any model of these {problem.n_classes} classes. "

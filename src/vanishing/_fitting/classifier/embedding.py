@@ -25,7 +25,7 @@ class Embedding:
     """The leading principal directions of the scaled columns, as coordinates of RMS radius 1."""
 
     def __init__(self, raw: Examples, scaling: Scaling) -> None:
-        self._scaling = scaling
+        self.scaling = scaling
         parts = slices(len(raw), block_rows(raw.Z.shape[1]))
         self._columns = np.concatenate([scaling.columns(raw.Z[part]) for part in parts])
         self._mean = self._columns.mean(axis=0, dtype=np.float64)
@@ -80,7 +80,7 @@ class Embedding:
 
     def column_projection(self, columns: Indices, weights: Floats, bias: Floats) -> Projection:
         """``weights @ values + bias`` as a function of a raw row, for the values of `columns`."""
-        scaling = self._scaling
+        scaling = self.scaling
         bias = bias - weights @ self._mean[columns]
         weights = weights * scaling.factors[columns]
         center = scaling.center[columns]
@@ -90,7 +90,7 @@ class Embedding:
         return Projection(len(self._mean), columns, weights, bias, center, limit)
 
     def _leading_directions(self) -> Floats:
-        covariance, whitening = self._covariance, self._scaling.whitening
+        covariance, whitening = self._covariance, self.scaling.whitening
         if whitening is not None:
             covariance = whitening.T @ covariance @ whitening
         variances, directions = np.linalg.eigh(covariance)

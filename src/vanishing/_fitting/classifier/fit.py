@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vanishing._errors import warn
 from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.dense import DenseFit, Options, begun_search, require_room
 from vanishing._fitting.classifier.distil import at_knee, distilled, teacher_for
@@ -12,11 +13,13 @@ from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
 from vanishing._fitting.classifier.losses import FEWEST_TO_COMPARE, brier_losses
+from vanishing._fitting.classifier.quantize import quantized, quantizer_for
 from vanishing._fitting.classifier.scaling import promising_scalings
 from vanishing._fitting.classifier.student import Student
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.evaluate import evaluate
+from vanishing._model.quantizer import Quantizer
 from vanishing._model.tree import Tree, pieces_of, run
 from vanishing._typing import Array, Floats, Indices
 
@@ -24,12 +27,15 @@ from vanishing._typing import Array, Floats, Indices
 _SINGLE_PRECISION_ERROR = 2e-3
 _SINGLE_PRECISION_RANGE = 1e25
 _CHECKED_ROWS = 2000
+#: The scales of int8 are set on so many rows, and a greater rise of their loss earns a warning.
+_ROUNDED_ROWS, _TOLERABLE_LOSS = 4000, 0.015
 
 
 class _Fitted(NamedTuple):
     circuit: Circuit | Tree
     owners: Indices
     degree: int
+    embedding: Embedding
 
 
 def fit_classifier(
@@ -53,19 +59,40 @@ def fit_classifier(
         for each in (Embedding(raw, scaling) for scaling in promising_scalings(raw, seed))
     ]
     checked = raw[:_CHECKED_ROWS]
-    for dtype in (np.float32, np.float64):
-        budget = replace(budget, dtype=dtype)
+
+    def fitted_within(budget: Budget) -> _Fitted:
         require_room([embedding.problem for embedding, _ in options], budget)
         if not refine or len(raw) < FEWEST_TO_COMPARE:
-            fitted = _dense(DenseFit.found_by(begun_search(options, budget)))
-        else:
-            fitted = (
-                _within(options, budget, checked, seed) if budget.is_set else _knee(options, seed)
-            )
+            return _dense(DenseFit.found_by(begun_search(options, budget)))
+        if budget.is_set:
+            return _within(options, budget, checked, seed)
+        return _knee(options, budget, seed)
+
+    if budget.is_int8:
+        quantizers = {each: quantizer_for(raw.Z, each.scaling) for each, _ in options}
+        entry_bytes = max(each.bytes_per_column for each in quantizers.values())
+        fitted = fitted_within(replace(budget, entry_bytes=entry_bytes))
+        return _in_int8(fitted, classes, quantizers[fitted.embedding], raw)
+    for dtype in (np.float32, np.float64):
+        fitted = fitted_within(replace(budget, dtype=dtype))
         circuit = _in_cheapest_precision(fitted.circuit, checked.Z)
         if circuit.n_bytes <= budget.bytes:
             break
     return Classifier(circuit, classes, fitted.owners, fitted.degree)
+
+
+def _in_int8(fitted: _Fitted, classes: Array, quantizer: Quantizer, raw: Examples) -> Classifier:
+    checked = raw.at_most(_ROUNDED_ROWS)
+    circuit, quantizer, unit = quantized(fitted.circuit, quantizer, checked.Z)
+    model = Classifier(circuit, classes, fitted.owners, fitted.degree, quantizer, unit)
+    after = np.average(brier_losses(model.scores(checked.Z), checked.y), weights=checked.weights)
+    if (lost := after - _loss(fitted.circuit, checked)) > _TOLERABLE_LOSS:
+        warn(
+            f"Rounding to int8 costs about {lost:.0%} in accuracy. Columns that vary very little "
+            "for their size, or that span many decades, can cause this. Shift them or take "
+            "logarithms, or use precision='float'."
+        )
+    return model
 
 
 def _within(options: Options, budget: Budget, checked: Examples, seed: int) -> _Fitted:
@@ -83,19 +110,19 @@ def _within(options: Options, budget: Budget, checked: Examples, seed: int) -> _
     return student if loss < _loss(dense.circuit, checked) else dense
 
 
-def _knee(options: Options, seed: int) -> _Fitted:
-    teacher = DenseFit.found_by(begun_search(options, Budget()))
+def _knee(options: Options, budget: Budget, seed: int) -> _Fitted:
+    teacher = DenseFit.found_by(begun_search(options, budget))
     student = None if teacher.best.shape.uses_monomials else at_knee(teacher, seed)
     return _dense(teacher) if student is None else _sparse(student)
 
 
 def _dense(fit: DenseFit) -> _Fitted:
-    return _Fitted(fit.circuit(), fit.network.owners, fit.best.shape.degree)
+    return _Fitted(fit.circuit(), fit.network.owners, fit.best.shape.degree, fit.embedding)
 
 
 def _sparse(student: Student) -> _Fitted:
     degree = 1 + any(layer.activation == "square" for layer in student.layers)
-    return _Fitted(student.circuit(), student.kept_owners(), degree)
+    return _Fitted(student.circuit(), student.kept_owners(), degree, student.lessons.embedding)
 
 
 def _loss(circuit: Circuit | Tree, raw: Examples) -> float:

@@ -40,7 +40,7 @@ class Lessons:
         self.n_columns, self.ops_per_column = n_columns, embedding.problem.ops_per_column
         #: The training rows, in the coordinates that the teacher reads.
         self.examples = embedding.seen_through(teacher.shape.n_columns)
-        self._embedding, self._rng = embedding, np.random.default_rng(seed)
+        self.embedding, self._rng = embedding, np.random.default_rng(seed)
         self._teacher = teacher.circuit().astype(
             np.float64 if teacher.shape.uses_monomials else np.float32
         )
@@ -53,22 +53,22 @@ class Lessons:
 
     def best_inputs(self, count: int) -> Indices:
         """The places among the inputs of at most `count` of the best columns."""
-        best = self._embedding.best_columns(min(count, self.n_columns))
+        best = self.embedding.best_columns(min(count, self.n_columns))
         return np.searchsorted(self._columns, best)
 
     def on_inputs(self, weights: Floats) -> Floats:
         """Weights on the embedding's coordinates, as weights on the inputs."""
-        return self._embedding.on_columns(self.n_columns, weights) / self._scale
+        return self.embedding.on_columns(self.n_columns, weights) / self._scale
 
     def projection(self, weights: Floats, bias: Floats) -> Projection:
         """``weights @ inputs + bias`` as a function of a raw row."""
-        return self._embedding.column_projection(self._columns, self._scale * weights, bias)
+        return self.embedding.column_projection(self._columns, self._scale * weights, bias)
 
     def draw(self, n_rows: int) -> tuple[Floats, Floats]:
         """The student's inputs at new rows, and a column of the teacher's scores for each."""
         examples, rng = self.examples, self._rng
         rows, others = rng.choice(len(examples), (2, n_rows), p=examples.attention)
-        nearest = self._embedding.examples.nearest
+        nearest = self.embedding.examples.nearest
         first, second = nearest[rows, rng.integers(nearest.shape[1], size=(2, n_rows))]
         is_far = rng.random(n_rows) < 0.5
         near = rng.uniform(*_NEAR, n_rows)

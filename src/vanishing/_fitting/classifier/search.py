@@ -21,6 +21,8 @@ from vanishing._model.evaluate import evaluate
 from vanishing._typing import Floats
 
 _DEGREES = (1, 2, 3, 4, 6, 8, 12)
+#: Beyond this the monomials are so alike that int8 weights cannot tell them apart.
+_MAX_INT8_DEGREE = 4
 #: A higher degree is tried only on directions that hold this share of the variance.
 _KEPT_VARIANCE = 0.95
 #: At the knee, twice the polynomials gain less than the sum of these in half the Brier score.
@@ -126,6 +128,8 @@ class Search:
         start, misses = best.setting, 0
         variances = np.cumsum(self.embedding.examples.Z.var(axis=0))
         for degree in _DEGREES:
+            if self.budget.is_int8 and degree > _MAX_INT8_DEGREE:
+                break
             setting = replace(start, degree=degree)
             shape = self._shape(setting)
             if degree == start.degree or shape is None:

@@ -7,6 +7,7 @@ from math import ceil, sqrt
 from typing import TypeAlias
 
 from vanishing._fitting.classifier.budget import Budget
+from vanishing._model.fixed_point import ROW_BYTES
 from vanishing._monomials import n_monomials
 
 #: Beyond these a model takes long to train and gains little.
@@ -76,13 +77,21 @@ class Shape:
             ops += n_terms - n_linear
         return ops + self.n_polynomials * (n_terms + 1 + problem.n_classes)
 
-    def n_bytes(self, problem: Problem, itemsize: int) -> int:
-        """A bound on `Circuit.n_bytes`. An activation stands for a bias, or for two indices."""
+    def n_bytes(self, problem: Problem, budget: Budget) -> int:
+        """A bound on `Classifier.n_bytes`. An activation stands for a bias, or for two indices."""
+        entry = self.n_columns * budget.entry_bytes
+        if budget.is_int8:
+            n_terms = n_monomials(self.n_directions, self.degree) if self.uses_monomials else 0
+            n_rows = self.n_directions + self.n_squares + self.n_polynomials + problem.n_classes
+            n_weights = self.n_ops(replace(problem, ops_per_column=0))
+            n_weights -= self.n_squares + self.n_polynomials
+            # A monomial has two indices for its factors, and one that gathers it.
+            return n_weights + ROW_BYTES * n_rows + 5 * n_terms + entry
         n_constants = self.n_ops(problem) + self.n_directions + problem.n_classes
-        return itemsize * n_constants + 2 * self.n_columns * (self.n_columns > 1)
+        return budget.itemsize * n_constants + 2 * self.n_columns * (self.n_columns > 1) + entry
 
     def fits(self, problem: Problem, budget: Budget) -> bool:
-        n_bytes = self.n_bytes(problem, budget.itemsize)
+        n_bytes = self.n_bytes(problem, budget)
         return self.n_ops(problem) <= budget.ops and n_bytes <= budget.bytes
 
 

@@ -13,6 +13,7 @@ from vanishing._fitting.classifier.network import Dense, Network, chained
 from vanishing._fitting.classifier.pruning import Limits, pruned_layers
 from vanishing._fitting.classifier.routing import balanced_tests, n_tested, reached
 from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.fixed_point import ROW_BYTES
 from vanishing._model.tree import Tree, path_ops
 from vanishing._typing import Floats, Indices
 
@@ -138,5 +139,10 @@ class Student:
         if self.n_pieces == 1:
             return budget
         router = Circuit.of(self._router()).astype(budget.dtype).projection
-        n_bytes = (budget.bytes - router.n_bytes) / self.n_pieces
+        own = router.n_bytes
+        if budget.is_int8:
+            # The quantizer now lists its columns apart from the pieces' own lists.
+            budget = replace(budget, entry_bytes=budget.entry_bytes + 2)
+            own = router.weights.size + ROW_BYTES * router.size
+        n_bytes = (budget.bytes - own - budget.entry_bytes * len(router.columns)) / self.n_pieces
         return replace(budget, ops=budget.ops - path_ops(router).max(), bytes=n_bytes)

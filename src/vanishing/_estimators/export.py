@@ -1,0 +1,55 @@
+"""Export a fitted estimator, as the command does a saved one."""
+
+import os
+from typing import Any, Literal
+
+from vanishing._equations.text import column_names
+from vanishing._errors import InputError
+from vanishing._estimators.base import Estimator
+from vanishing._export.targets import exported
+from vanishing._io.atomic import replacing
+from vanishing._io.tables.record import Record
+from vanishing._model.classifier import Classifier
+
+
+def export(
+    model: Estimator[Any],
+    path: str | os.PathLike[str],
+    to: Literal["c", "onnx", "latex", "sympy"] = "c",
+    name: str = "vanishing",
+) -> None:
+    """Write a fitted estimator in a form that needs no Python.
+
+    Parameters
+    ----------
+    model : a fitted estimator of this package
+    path : str or path-like
+        An existing file is replaced only once the new one is whole. For C, a path that ends in
+        ``.h`` gets a header, which holds the whole model.
+    to : {"c", "onnx", "latex", "sympy"}, default="c"
+    name : str, default="vanishing"
+        The start of every name in C: "soil" gives ``soil_predict`` and ``SOIL_N_COLUMNS``.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from vanishing import VCA, export
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     export(VCA(tol=0).fit([[0.1], [0.7]]), f"{folder}/pair.h", name="pair")
+    ...     "pair_transform" in pathlib.Path(folder, "pair.h").read_text()
+    True
+    """
+    if not isinstance(model, Estimator):
+        raise InputError(
+            "export takes a fitted estimator of this package and then the path, but was given a "
+            f"{type(model).__name__} first. From a pipeline or a search, export the step or "
+            "best_estimator_, and from a file, what vanishing.load returns."
+        )
+    fitted, n_columns = model._fitted, model.n_features_in_
+    if isinstance(fitted, Classifier):
+        record = Record.from_json(getattr(model, "_reading", None), n_columns, len(fitted.classes))
+        fitted = fitted.spelled_as(record.spellings)
+    names = column_names(getattr(model, "feature_names_in_", None), n_columns)
+    contents = exported(fitted, names, to, name, path)
+    with replacing(path) as file:
+        file.write(contents)

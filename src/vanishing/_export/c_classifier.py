@@ -1,0 +1,226 @@
+"""The functions that a program calls in a classifier's C, around that of its circuit."""
+
+from string import Template
+from typing import NamedTuple
+
+from vanishing._export.c_function import Function, Tables
+from vanishing._model import quantizer as marks
+from vanishing._model.classifier import Classifier
+from vanishing._model.quantizer import Quantizer
+
+_DECLARATIONS = Template("""
+#define VANISHING_N_CLASSES $n_classes
+extern const char *const vanishing_classes[VANISHING_N_CLASSES];
+
+/* The row's class, as an index into vanishing_classes. -1 if the row is invalid, as when it holds
+ * infinity, or NaN where the model takes no gaps. */
+int vanishing_predict(const float *x);
+
+/* Writes each class's score to out. Their softmax gives the probabilities. */
+void vanishing_scores(const float *x, float *out);
+
+/* Writes each class's probability to out, or NaN if the row is invalid. */
+void vanishing_probabilities(const float *x, float *out);
+""")
+
+_PROBABILITIES = """
+void vanishing_probabilities(const float *x, float *out)
+{
+    float best, total = 0;
+    int i, k;
+
+    vanishing_scores(x, out);
+    for (i = 0, best = out[0]; i < VANISHING_N_CLASSES; i++)
+        best = out[i] > best ? out[i] : best;
+    for (i = 0; i < VANISHING_N_CLASSES; i++) {
+        /* exp(out[i] - best) from the series of its 32nd root, so that no libm is needed. */
+        const float t = (best - out[i]) / 32;
+        float series = 1;
+
+        for (k = 7; k > 0; k--)
+            series = 1 + series * t / (float)k;
+        for (k = 0; k < 5; k++)
+            series *= series;
+        out[i] = isfinite(out[i]) ? 1 / series : (float)NAN;
+        total += out[i];
+    }
+    for (i = 0; i < VANISHING_N_CLASSES; i++)
+        out[i] /= total;
+}
+"""
+
+_IN_FLOAT = Template("""
+void vanishing_scores(const float *x, float *out)
+{
+    $scoring
+}
+
+int vanishing_predict(const float *x)
+{
+    float scores[VANISHING_N_CLASSES];
+    int i, best = 0;
+
+    vanishing_scores(x, scores);
+    for (i = 0; i < VANISHING_N_CLASSES; i++) {
+        if (!isfinite(scores[i]))
+            return -1;
+        if (scores[i] > scores[best])
+            best = i;
+    }
+    return best;
+}
+""")
+
+_SCORING = {
+    "float": "vanishing_circuit1(x, out);",
+    "double": """double row[VANISHING_N_COLUMNS], scores[VANISHING_N_CLASSES];
+    int i;
+
+    for (i = 0; i < VANISHING_N_COLUMNS; i++)
+        row[i] = (double)x[i];
+    vanishing_circuit1(row, scores);
+    for (i = 0; i < VANISHING_N_CLASSES; i++)
+        out[i] = (float)scores[i];""",
+}
+
+_INTEGER_DECLARATIONS = """
+/* Writes the row as VANISHING_N_COLUMNS integers. NaN becomes VANISHING_GAP, infinity becomes
+ * VANISHING_GAP + 1, and a column that the model does not read becomes 0. */
+#define VANISHING_GAP (-32767 - 1)
+void vanishing_quantize(const float *x, int16_t *out);
+
+/* vanishing_predict, from those integers. No input can make it overflow. */
+int vanishing_predict_int(const int16_t *x);
+"""
+
+_IN_INTEGERS = Template("""
+/* Without this, GCC would call the library for each four bytes. */
+#ifdef __GNUC__
+#define VANISHING_ALIGNED(x) ((const float *)__builtin_assume_aligned(x, __alignof__(float)))
+#else
+#define VANISHING_ALIGNED(x) (x)
+#endif
+
+/* The columns that the model reads, from the bits of each float: times 2^exponent, cut towards
+ * zero, less an offset, and clipped. */
+static void vanishing_convert(const float *x, int16_t *out)
+{
+    size_t i;
+
+    for (i = 0; i != $n_read; i++) {
+        const size_t column = $column;
+        uint32_t bits;
+        int32_t value;
+        int shift;
+
+        memcpy(&bits, VANISHING_ALIGNED(x) + column, sizeof bits);
+        shift = (int)(bits << 1 >> 24);
+        if (shift == 255) {
+            out[column] = (int16_t)(VANISHING_GAP + !(bits << 9));
+            continue;
+        }
+        shift = 158 - shift - $exponents;
+        value = shift > 31 ? 0 : shift < 2 ? 0x40000000
+            : (int32_t)((bits << 8 | 0x80000000) >> shift);
+        value = (bits >> 31 ? -value : value) - $offsets;
+        if (value < $low)
+            value = $low;
+        if (value > $high)
+            value = $high;
+        out[column] = (int16_t)value;
+    }
+}
+
+/* Writes the scores as integers, and returns the best class, or -1. */
+static int vanishing_run(const int16_t *x, int16_t *scores)
+{
+    size_t i, best = 0;
+
+    for (i = 0; i != $n_read; i++)
+        if (x[$column] < -$reach)
+            return -1;
+    vanishing_circuit1(x, scores);
+    for (i = 1; i < VANISHING_N_CLASSES; i++)
+        if (scores[i] > scores[best])
+            best = i;
+    return (int)best;
+}
+
+void vanishing_quantize(const float *x, int16_t *out)
+{
+    memset(out, 0, VANISHING_N_COLUMNS * sizeof *out);
+    vanishing_convert(x, out);
+}
+
+int vanishing_predict_int(const int16_t *x)
+{
+    int16_t scores[VANISHING_N_CLASSES];
+
+    return vanishing_run(x, scores);
+}
+
+int vanishing_predict(const float *x)
+{
+    int16_t row[VANISHING_N_COLUMNS]$cleared;
+
+    vanishing_convert(x, row);
+    return vanishing_predict_int(row);
+}
+
+void vanishing_scores(const float *x, float *out)
+{
+    int16_t row[VANISHING_N_COLUMNS]$cleared, scores[VANISHING_N_CLASSES];
+    int i, best;
+
+    vanishing_convert(x, row);
+    best = vanishing_run(row, scores);
+    for (i = 0; i < VANISHING_N_CLASSES; i++)
+        out[i] = best < 0 ? (float)NAN : (float)scores[i] * ${unit}f;
+}
+""")
+
+
+class Interface(NamedTuple):
+    declarations: str
+    definitions: str
+    #: What its arrays take on the stack, beside those of the circuit.
+    n_bytes: int
+
+
+def interface_of(model: Classifier, circuit: Function) -> Interface:
+    n_classes, n_columns = len(model.classes), model.n_columns
+    declarations = _DECLARATIONS.substitute(n_classes=n_classes)
+    if model.quantizer is not None:
+        declarations += _INTEGER_DECLARATIONS
+        definitions = _in_integers(model, model.quantizer, circuit)
+        n_bytes = 2 * (n_columns + n_classes)
+    else:
+        real = "float" if model.circuit.dtype.itemsize == 4 else "double"
+        definitions = _IN_FLOAT.substitute(scoring=_SCORING[real])
+        n_bytes = 4 * n_classes + 8 * (n_columns + n_classes) * (real == "double")
+    return Interface(declarations, definitions + _PROBABILITIES, n_bytes)
+
+
+def _in_integers(model: Classifier, quantizer: Quantizer, circuit: Function) -> str:
+    tables, stored = Tables("vanishing_input"), quantizer.tables
+
+    def constant(role: str) -> str:
+        if role in stored:
+            return tables.element(role, stored[role])
+        return f"({getattr(quantizer, role)[:1].sum()})"
+
+    if not len(quantizer.columns):
+        column = "i"
+    else:
+        column = (
+            circuit.column if model.shares_columns else tables.index("columns", quantizer.columns)
+        )
+    functions = _IN_INTEGERS.substitute(
+        {role: constant(role) for role in ("exponents", "offsets", "low", "high")},
+        n_read=len(quantizer.columns),
+        column=column,
+        cleared="" if len(quantizer.columns) else " = {0}",
+        reach=marks.REACH,
+        unit=f"{model.unit:.8e}",
+    )
+    return "\n\n".join([*tables.definitions, functions.lstrip()])

@@ -1,0 +1,188 @@
+"""Round a fitted circuit to int8 weights and int16 values.
+
+The steps are rounded in order. Each sees the integers that the steps before it really give, and
+each weight's rounding error is made up for by the weights after it, as in GPTQ (Frantar, Ashkboos,
+Hoefler and Alistarh, 2023).
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from vanishing._errors import InputError
+from vanishing._fitting.classifier.scaling import Scaling
+from vanishing._model import fixed_point
+from vanishing._model.circuit import Circuit
+from vanishing._model.fixed_point import BIAS_STEP, LARGEST, MAX_SHIFT, MAX_TOTAL, MAX_WEIGHT, ONE
+from vanishing._model.quantizer import MAX_EXPONENT, MAX_OFFSET, REACH, Quantizer
+from vanishing._model.steps import Linear, Products, Step
+from vanishing._model.tree import Tree, pieces_of, projections_of
+from vanishing._typing import Array, Floats
+
+#: A score this far behind the best may saturate: its probability is zero either way.
+_HOPELESS = 64
+#: The ridge on the inputs' covariance, as a share of each variance.
+_DAMPING = 0.01
+
+
+class Quantized(NamedTuple):
+    circuit: Circuit | Tree
+    quantizer: Quantizer
+    #: The class score that an output of 1 stands for.
+    unit: float
+
+
+def quantizer_for(X: Floats, scaling: Scaling) -> Quantizer:
+    """For all columns, scaled as in training to within a factor of two, so weights stay alike."""
+    low, high = X.min(axis=0), X.max(axis=0)
+    if scaling.limit is not None:
+        low, high = scaling.center - scaling.limit, scaling.center + scaling.limit
+    varies = (high > low) & (scaling.factors > 0)
+    largest = np.maximum(np.abs(low), np.abs(high))
+    _require_float32(varies & ~((largest < 2.0**MAX_EXPONENT) & (high - low > 2.0**-100)))
+    is_off = varies & (np.minimum(np.abs(low), np.abs(high)) > high - low)
+    middle = np.where(is_off, low / 2 + high / 2, 0)
+    reach = np.where(varies, np.maximum(high - middle, middle - low), 1)
+    exponents = np.zeros(len(low))
+    if varies.any():
+        shares = np.floor(np.log2(scaling.factors[varies]))
+        exponents[varies] = shares + (np.floor(np.log2(ONE / reach[varies])) - shares).min()
+        exponents[~varies] = exponents[varies][0]  # Equal exponents need no table.
+    most = np.floor(np.log2(MAX_OFFSET / np.where(is_off, largest, 1)))
+    exponents = np.where(is_off, np.minimum(exponents, most), exponents)
+    exponents = exponents.clip(-MAX_EXPONENT, MAX_EXPONENT)
+    offsets = np.round(middle * 2**exponents)
+    bounds = np.repeat([[-REACH], [REACH]], len(low), axis=1)
+    if scaling.limit is not None:
+        bounds = np.round(np.where(varies, [low, high], 0) * 2**exponents - offsets)
+    tables = (each.astype(np.int64) for each in (exponents, offsets, *bounds))
+    return Quantizer(len(low), np.arange(len(low)), *tables)
+
+
+def quantized(circuit: Circuit | Tree, quantizer: Quantizer, X: Floats) -> Quantized:
+    """`circuit` in integers, with scales that suit the rows `X`. `quantizer` has all columns.
+
+    Each piece ends in a linear head. The heads get one scale, so that scores can be compared.
+    """
+    pieces = pieces_of(circuit)
+    fronts = [
+        _Front(replace(piece, steps=piece.steps[:-1], outputs=np.arange(0)), quantizer, X)
+        for piece in pieces
+    ]
+    heads = [front.head(piece.steps[-1]) for front, piece in zip(fronts, pieces, strict=True)]
+    scale = min(sums.common_scale() for _, sums in heads)
+    whole = []
+    for front, (step, sums) in zip(fronts, heads, strict=True):
+        weights, bias = sums.rounded(np.full(step.size, scale))
+        whole.append(front.circuit.then(replace(step, weights=weights, bias=bias)))
+    result: Circuit | Tree = whole[0]
+    if isinstance(circuit, Tree):
+        tests = _Front(Circuit.of(circuit.tests), quantizer, X).circuit.projection
+        result = Tree(tests, tuple(whole))
+    read = np.unique(np.concatenate([first.columns for first in projections_of(result)]))
+    return Quantized(result, quantizer.restricted(read), 1 / scale)
+
+
+class _Front:
+    """A circuit in integers, in which each value has a scale of its own."""
+
+    def __init__(self, exact: Circuit, quantizer: Quantizer, X: Floats) -> None:
+        self._exact = exact.tape(X)
+        self._whole, self._scales = np.empty_like(self._exact), np.empty(exact.size)
+        first, whole_rows = exact.projection, quantizer.apply(X)
+        weights = first.weights / 2.0 ** quantizer.exponents[first.columns]
+        sums = _Sums(weights, whole_rows[:, first.columns].T, self._exact[: first.size])
+        self._scales[: first.size] = sums.own_scales()
+        weights, bias = sums.rounded(self._scales[: first.size])
+        first = replace(first, weights=weights, bias=bias, center=None, limit=None)
+        self.circuit = Circuit.of(first)
+        fixed_point.project(first, whole_rows, self._whole[: first.size])
+        for step, place in exact.placed_steps():
+            if isinstance(step, Linear):
+                sums = self._sums(step)
+                self._scales[place] = sums.own_scales()
+                weights, bias = sums.rounded(self._scales[place])
+                step = replace(step, weights=weights, bias=bias)
+            elif isinstance(step, Products):
+                self._scales[place] = self._scales[step.left] * self._scales[step.right] / ONE
+            else:
+                self._scales[place] = self._scales[step.inputs]
+            fixed_point.apply(step, self._whole, self._whole[place])
+            self.circuit = self.circuit.then(step)
+
+    def head(self, step: Step) -> tuple[Linear, "_Sums"]:
+        assert isinstance(step, Linear)
+        return step, self._sums(step)
+
+    def _sums(self, step: Linear) -> "_Sums":
+        targets = step.weights @ self._exact[step.inputs] + step.bias[:, None]
+        return _Sums(step.weights / self._scales[step.inputs], self._whole[step.inputs], targets)
+
+
+def _require_float32(is_beyond: Array) -> None:
+    if is_beyond.any():
+        raise InputError(
+            f"An int8 model reads its rows as float32, which cannot hold columns "
+            f"{(np.flatnonzero(is_beyond) + 1).tolist()} (counted from 1). Rescale them."
+        )
+
+
+class _Sums:
+    """Weights on integer `inputs`, a column for each row, that should give `targets`."""
+
+    def __init__(self, weights: Floats, inputs: Floats, targets: Floats) -> None:
+        self._weights, self._inputs, self._targets = weights, inputs, targets
+        sizes = np.abs(weights)
+        bias = targets.mean(axis=1) - weights @ inputs.mean(axis=1)
+        tiny = 1e-30
+        #: For each row, the largest scale that its weights allow before the shift.
+        self._top = np.minimum(
+            MAX_WEIGHT / (sizes.max(axis=1, initial=0) + tiny),
+            0.9 * MAX_TOTAL / (sizes.sum(axis=1) + tiny),
+        )
+        #: And the largest that its bias allows, with room for what rounding adds to that.
+        self._roomy = BIAS_STEP * LARGEST / 2 / (np.abs(bias) + tiny)
+
+    def own_scales(self) -> Floats:
+        """For each row, a scale that fills both its int8 weights and its int16 values."""
+        most = np.minimum(ONE / (np.abs(self._targets).max(axis=1) + 1e-30), self._roomy)
+        shifts = np.ceil(np.log2(self._top / most)).clip(0, MAX_SHIFT)
+        return np.minimum(self._top / 2**shifts, most)
+
+    def common_scale(self) -> float:
+        """The largest scale that suits all rows, if they are class scores."""
+        best = np.abs(self._targets.max(axis=0)).max()
+        reach = min(np.abs(self._targets).max(), best + _HOPELESS)
+        return float(min(ONE / max(reach, 1), self._top.min(), self._roomy.min()))
+
+    def rounded(self, scales: Floats) -> tuple[Floats, Floats]:
+        """The weights and the bias that give `scales` times the targets."""
+        powers = 2 ** np.floor(np.log2(self._top / scales) + 1e-9).clip(0, MAX_SHIFT)
+        whole = _compensated(self._weights * (scales * powers)[:, None], self._inputs)
+        excess = np.maximum(np.abs(whole).sum(axis=1) / MAX_TOTAL, 1)
+        weights = np.trunc(whole / excess[:, None]) / powers[:, None]
+        # Rounding down takes a half from each value.
+        bias = scales * self._targets.mean(axis=1) - weights @ self._inputs.mean(axis=1) + 0.5
+        return weights, BIAS_STEP * np.round(bias / BIAS_STEP).clip(-LARGEST, LARGEST)
+
+
+def _compensated(weights: Floats, inputs: Floats) -> Floats:
+    """Whole weights whose sums over `inputs` stay near those of `weights`. Zeros stay zero."""
+    centred = inputs - inputs.mean(axis=1, keepdims=True)
+    covariance = centred @ centred.T / inputs.shape[1]
+    # Inputs that are constant on these rows may not be so on others, and must take up no error.
+    covariance += np.diag(_DAMPING * (covariance.diagonal() + (ONE / 64) ** 2))
+    whole = np.zeros_like(weights)
+    supports, groups = np.unique(weights != 0, axis=0, return_inverse=True)
+    for number, support in enumerate(supports):
+        block = np.ix_(groups.ravel() == number, support)
+        factor = np.linalg.cholesky(np.linalg.inv(covariance[np.ix_(support, support)]))
+        part = weights[block]
+        errors = np.empty_like(part)
+        for j in range(part.shape[1]):
+            wanted = part[:, j] - errors[:, :j] @ factor[j, :j]
+            part[:, j] = wanted.round().clip(-MAX_WEIGHT, MAX_WEIGHT)
+            errors[:, j] = (wanted - part[:, j]) / factor[j, j]
+        whole[block] = part
+    return whole

@@ -1,0 +1,158 @@
+"""Circuits in integer arithmetic: int8 weights, int16 values and int32 sums.
+
+Such a circuit is an ordinary float64 `Circuit` on whole numbers. Each row of its weights is int8
+times a power of two, and each step's results are rounded down and saturated. float64 holds every
+sum exactly, so NumPy gives the very integers that C and ONNX do.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from vanishing._blocks import slices
+from vanishing._model.checks import require
+from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.steps import Absolute, Linear, Minimum, Products, Step
+from vanishing._model.storage import index_bytes
+from vanishing._model.tree import Tree, pieces_of, projections_of
+from vanishing._typing import Array, Floats, Indices
+
+#: A product is shifted right by this. Values of training rows are scaled to stay within `ONE`.
+FRACTION_BITS = 14
+ONE, LARGEST = 2**FRACTION_BITS, 2**15 - 1
+MAX_WEIGHT, MAX_SHIFT = 127, 15
+#: With no more than this as the sum of a row's absolute weights, no int16 input overflows int32.
+MAX_TOTAL = 64_000
+#: A bias is an int16 times this, since it may be larger than the value that it centres.
+BIAS_STEP = 4
+
+#: What a row takes beside its weights: a shift and a bias.
+ROW_BYTES = 3
+_LONGEST_STRIDE = 15
+_BLOCK_VALUES = 2**17
+
+
+def evaluate(circuit: Circuit, X: Array, finish: Callable[[Floats], Array] | None = None) -> Array:
+    """The outputs at rows of whole numbers. `finish` is as for the floating-point `evaluate`."""
+
+    def of_block(block: Array) -> Array:
+        tape = np.empty((circuit.size, len(block)))
+        project(circuit.projection, block, tape[: circuit.projection.size])
+        for step, place in circuit.placed_steps():
+            apply(step, tape, tape[place])
+        values = tape[circuit.outputs].T
+        return values if finish is None else finish(values)
+
+    parts = slices(len(X), max(_BLOCK_VALUES // circuit.size, 128))
+    return np.concatenate([of_block(X[part]) for part in parts])
+
+
+def project(projection: Projection, X: Array, out: Floats) -> None:
+    projection.apply(X, out)
+    _settle(out)
+
+
+def apply(step: Step, tape: Floats, out: Floats) -> None:
+    step.apply(tape, out)
+    if isinstance(step, Products):
+        out /= ONE
+    elif isinstance(step, Absolute):
+        # The bitwise complement. It suits a value that was rounded down, and cannot overflow.
+        out -= tape[step.inputs] < 0
+    _settle(out)
+
+
+def _settle(values: Floats) -> None:
+    np.clip(np.floor(values, out=values), -LARGEST - 1, LARGEST, out=values)
+
+
+def split(weights: Floats) -> tuple[Array, Indices]:
+    """The int8 weights, and for each row the right shift that follows its sum."""
+    finest = weights * 2.0**MAX_SHIFT
+    is_whole = (np.abs(weights) <= MAX_WEIGHT).all() and (finest == finest.round()).all()
+    require(is_whole, "its weights are not int8")
+    bits = np.bitwise_or.reduce(finest.astype(np.int64), axis=1) | 2**MAX_SHIFT
+    shifts = MAX_SHIFT - np.log2(bits & -bits).astype(np.intp)
+    whole = np.ldexp(weights, shifts[:, None])
+    require((np.abs(whole) <= MAX_WEIGHT).all(), "its weights are not int8")
+    require((np.abs(whole).sum(axis=1) <= MAX_TOTAL).all(), "a sum could overflow")
+    return whole.astype(np.int8), shifts
+
+
+def check(circuit: Circuit | Tree) -> None:
+    """Require a circuit that integer arithmetic computes exactly, and without overflow."""
+    require(circuit.dtype == np.float64, "its integers are not held in float64")
+    steps = [step for piece in pieces_of(circuit) for step in piece.steps]
+    require(not any(isinstance(step, Minimum) for step in steps), "it has a step without integers")
+    for first in projections_of(circuit):
+        require(first.center is None and first.limit is None, "it centres its integers")
+    for part in _weighted(circuit):
+        split(part.weights)
+        fits = (np.abs(part.bias) <= BIAS_STEP * LARGEST) & (part.bias % BIAS_STEP == 0)
+        require(fits.all(), "a bias is out of range")
+
+
+def packed(part: Projection | Linear, *, always_dense: bool = False) -> tuple[bytes, bool]:
+    """The rows as C reads them, in the shorter of two forms, and whether that is the sparse one.
+
+    A dense row has every weight. A sparse row has its weights in pairs, each pair after a byte with
+    the two strides that lead to their inputs. Both end in the shift and the bias. A shift is below
+    16, which tells it from the strides of any pair but the first.
+    """
+    weights, shifts = split(part.weights)
+    ends = [
+        bytes([shift]) + int(bias // BIAS_STEP).to_bytes(2, "little", signed=True)
+        for shift, bias in zip(shifts, part.bias, strict=True)
+    ]
+    dense = b"".join(row.tobytes() + end for row, end in zip(weights, ends, strict=True))
+    if always_dense or not part.sparse:
+        return dense, False
+    sparse = b"".join(_pairs(row) + end for row, end in zip(weights, ends, strict=True))
+    return (sparse, True) if len(sparse) < len(dense) else (dense, False)
+
+
+def packed_bytes(kept: Array, rows: Array, inputs: Array) -> Indices:
+    """For each piece, the length of a sparse step when it is `packed`.
+
+    `kept` has shape (n_pieces, n_rows, n_inputs), and is true where a weight is not zero. `rows`
+    and `inputs` tell which of those each piece has.
+    """
+    piece, row, column = np.nonzero(kept)
+    row += piece * kept.shape[1]
+    places = (np.cumsum(inputs, axis=1) - 1)[piece, column]
+    strides = np.where(np.diff(row, prepend=-1), places, np.diff(places, prepend=0))
+    entries = np.maximum(-(-strides // _LONGEST_STRIDE), 1)
+    counts = np.bincount(row, entries, rows.size).reshape(rows.shape).astype(np.intp)
+    n_pairs, n_rows = np.sum(np.maximum(-(-counts // 2), 1) * rows, axis=1), rows.sum(axis=1)
+    return ROW_BYTES * n_rows + np.minimum(3 * n_pairs, n_rows * inputs.sum(axis=1))
+
+
+def n_bytes(circuit: Circuit | Tree) -> int:
+    """The size of the constant tables in exported C, indices included."""
+    if isinstance(circuit, Tree):
+        tests = circuit.tests
+        own = tests.weights.size + ROW_BYTES * tests.size + index_bytes(tests.columns)
+        return own + sum(map(n_bytes, circuit.pieces))
+    total = index_bytes(circuit.projection.columns, circuit.outputs)
+    for step in circuit.steps:
+        total += index_bytes(step.inputs) if isinstance(step, Linear) else step.n_bytes
+    return total + sum(len(packed(part)[0]) for part in _weighted(circuit))
+
+
+def _weighted(circuit: Circuit | Tree) -> list[Projection | Linear]:
+    steps = (step for piece in pieces_of(circuit) for step in piece.steps)
+    return [*projections_of(circuit), *(step for step in steps if isinstance(step, Linear))]
+
+
+def _pairs(weights: Array) -> bytes:
+    """Zero weights bridge the strides that are too long, and fill up the last pair."""
+    entries, here = [], 0
+    for place in np.flatnonzero(weights).tolist():
+        while place - here > _LONGEST_STRIDE:
+            entries.append((_LONGEST_STRIDE, 0))
+            here += _LONGEST_STRIDE
+        entries.append((place - here, int(weights[place]) % 256))
+        here = place
+    entries += [(0, 0)] * (len(entries) % 2 if entries else 2)
+    pairs = zip(entries[::2], entries[1::2], strict=True)
+    return b"".join(bytes([16 * a + b, u, v]) for (a, u), (b, v) in pairs)

@@ -1,0 +1,253 @@
+"""int8 models: the same integers in Python, C and ONNX, within budget, and without overflow."""
+
+import ctypes
+import math
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from circuits import random_classifier, random_tree, thinned
+from firmware import STRICT, Compiled, emulated, run, session, table_bytes
+from sklearn.datasets import load_digits, load_wine
+
+from vanishing import VCAClassifier, export, load, save
+from vanishing._cli import main
+from vanishing._errors import FitWarning, InputError
+from vanishing._export.c import c_source
+from vanishing._export.onnx import onnx_bytes
+from vanishing._fitting.classifier.quantize import quantized
+from vanishing._model import fixed_point, tree
+from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.classifier import Classifier
+from vanishing._model.quantizer import REACH, Quantizer
+from vanishing._model.steps import Absolute, Linear, Products
+
+KINDS = ["dense", "sparse", "wide", "empty", "tree"]
+
+
+def float_circuit(kind, rng):
+    if kind == "tree":
+        return random_tree(rng, np.float64, 5)
+    n_columns = 300 if kind == "wide" else 7
+    circuit = random_classifier(rng, np.float64, n_columns=n_columns, limit=False).circuit
+    share = {"sparse": 0.4, "wide": 0.06, "empty": 0}.get(kind)
+    return circuit if share is None else thinned(circuit, rng, share).pruned()
+
+
+def random_int8(kind, rng):
+    """A rounded random circuit, behind a quantizer whose every table varies."""
+    circuit = float_circuit(kind, rng)
+    n = circuit.n_columns
+    tables = [(9, 13), (-500, 500), (-REACH, -20000), (20000, REACH)]
+    quantizer = Quantizer(n, np.arange(n), *(rng.integers(*each, n) for each in tables))
+    circuit, quantizer, unit = quantized(circuit, quantizer, rng.normal(size=(300, n)))
+    steps = [step for piece in tree.pieces_of(circuit) for step in piece.steps]
+    owners = np.zeros(sum(step.size for step in steps if isinstance(step, Absolute)), int)
+    return Classifier(circuit, np.arange(3), owners, 4, quantizer, unit)
+
+
+def wild_rows(rng, n_columns):
+    """Ordinary rows, rows that saturate, and every size of finite float."""
+    bits = rng.integers(2**32, size=(200, n_columns), dtype=np.uint32).view(np.float32)
+    sizes = np.repeat([0, 1, 1, 3, 30], 60)[:, None]
+    ordinary = (sizes * rng.normal(size=(300, n_columns))).astype(np.float32)
+    return np.vstack([ordinary, np.where(np.isfinite(bits), bits, np.float32(1e-44))])
+
+
+def in_python_integers(model, row):
+    """The documented arithmetic, in unbounded integers."""
+    q, circuit = model.quantizer, model.circuit
+    x = {
+        column: min(max(math.trunc(Fraction(float(row[column])) * Fraction(2) ** e) - o, a), b)
+        for column, e, o, a, b in np.transpose(
+            [q.columns, q.exponents, q.offsets, q.low, q.high]
+        ).tolist()
+    }
+
+    def linear(part, inputs):
+        rows = ([Fraction(w) * v for w, v in zip(ws, inputs, strict=True)] for ws in part.weights)
+        return [math.floor(sum(each)) + int(b) for each, b in zip(rows, part.bias, strict=True)]
+
+    def saturated(values):
+        return [min(max(value, -32768), 32767) for value in values]
+
+    v = saturated(linear(circuit.projection, [x[c] for c in circuit.projection.columns]))
+    for step in circuit.steps:
+        if isinstance(step, Linear):
+            v += saturated(linear(step, [v[i] for i in step.inputs]))
+        elif isinstance(step, Products):
+            v += saturated(v[i] * v[j] >> 14 for i, j in zip(step.left, step.right, strict=True))
+        else:
+            v += [~v[i] if v[i] < 0 else v[i] for i in step.inputs]
+    return [v[i] for i in circuit.outputs]
+
+
+@pytest.mark.parametrize("kind", ["dense", "sparse"])
+def test_numpy_gives_the_exact_integers(kind, rng):
+    model, X = random_int8(kind, rng), wild_rows(rng, 7)[::12]
+    expected = [in_python_integers(model, row) for row in X]
+    assert np.array_equal(model.scores(X), model.unit * np.array(expected))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("rng", range(2), indirect=True)
+def test_python_c_and_onnx_agree_on_every_row(kind, rng, tmp_path):
+    model = random_int8(kind, rng)
+    X, names = wild_rows(rng, model.n_columns), [""] * model.n_columns
+    compiled = Compiled(source := c_source(model, names), tmp_path)
+    scores, _, index = session(onnx_bytes(model, names)).run(None, {"X": X})
+    assert table_bytes(source) == model.n_bytes
+    for found in (scores, compiled.written("vanishing_scores", X, 3)):
+        assert np.array_equal(np.rint(found / model.unit), np.rint(model.scores(X) / model.unit))
+    assert np.array_equal(index, model.predict(X))
+    assert np.array_equal(compiled.returned("vanishing_predict", X), index)
+    whole = np.ones(X.shape, np.int16)
+    for row, out in zip(X, whole, strict=True):
+        compiled.library.vanishing_quantize(row.ctypes, out.ctypes)
+    assert np.array_equal(whole, model.quantizer.apply(X))
+    assert np.array_equal(compiled.returned("vanishing_predict_int", whole, ctypes.c_int), index)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_row_that_is_not_finite_has_no_class(value, rng, tmp_path):
+    model, X = random_int8("tree", rng), np.zeros((2, 7), np.float32)
+    X[0, model.quantizer.columns[-1]] = value
+    expected = [-1, model.predict(X[1:])[0]]
+    compiled = Compiled(c_source(model, "abcdefg"), tmp_path)
+    assert compiled.returned("vanishing_predict", X).tolist() == expected
+    assert session(onnx_bytes(model, "abcdefg")).run(None, {"X": X})[2].tolist() == expected
+    with pytest.raises(InputError, match="Input X contains"):
+        model.predict(X)
+
+
+def heaviest(n_columns, sparse=False):
+    """Weights of one sign, as large as int8 has them, then squares and absolute values."""
+    weights = np.zeros((2, 2 * n_columns))
+    weights[:, ::2] = [[127], [-127]]
+    bias, columns = np.array([4.0, -4.0]) * 32767, np.arange(2 * n_columns)
+    circuit = Circuit.of(Projection(len(columns), columns, weights, bias, sparse=sparse))
+    circuit = circuit.then(Products(np.arange(2), np.arange(2))).then(Absolute(np.arange(4)))
+    circuit = circuit.then(Linear(circuit.outputs, weights[:, :4].copy(), bias))
+    tables = (np.full(len(columns), value) for value in (0, 0, -REACH, REACH))
+    quantizer = Quantizer(len(columns), columns, *tables)
+    return Classifier(circuit, np.arange(2), np.zeros(4, int), 2, quantizer)
+
+
+_SANITISED = """
+#include <stdio.h>
+#include "model.c"
+
+int main(void)
+{
+    float x[VANISHING_N_COLUMNS], out[VANISHING_N_CLASSES];
+    int16_t whole[VANISHING_N_COLUMNS];
+
+    while (fread(x, sizeof x, 1, stdin) && fread(whole, sizeof whole, 1, stdin)) {
+        vanishing_probabilities(x, out);
+        printf("%d %d\\n", vanishing_predict(x), vanishing_predict_int(whole));
+    }
+    return 0;
+}
+"""
+
+
+@pytest.mark.parametrize("kind", ["wide", "tree", False, True])
+def test_no_input_has_undefined_behaviour(kind, rng, tmp_path):
+    model = random_int8(kind, rng) if kind in KINDS else heaviest(503, sparse=kind)
+    X = wild_rows(rng, model.n_columns)
+    whole = rng.choice(np.array([-REACH, 32767, 0, -1], np.int16), X.shape)
+    whole[:3] = [[-REACH], [32767], [-32768]]
+    (tmp_path / "model.c").write_text(c_source(model, [""] * model.n_columns))
+    (tmp_path / "main.c").write_text(_SANITISED)
+    run(f"cc -std=c99 {STRICT} -fsanitize=undefined -fno-sanitize-recover=all main.c", tmp_path)
+    rows = b"".join(a.tobytes() + b.tobytes() for a, b in zip(X, whole, strict=True))
+    found = np.array(run("./a.out", tmp_path, rows).split(), int).reshape(-1, 2)
+    expected = tree.run(model.circuit, whole.astype(float), None, fixed_point.evaluate).argmax(1)
+    expected[2] = -1
+    assert np.array_equal(found, np.column_stack([model.predict(X), expected]))
+
+
+def test_a_model_whose_sums_could_overflow_cannot_be_built():
+    with pytest.raises(InputError, match="a sum could overflow"):
+        heaviest(504)
+    model = heaviest(2)
+    first = replace(model.circuit.projection, weights=model.circuit.projection.weights * 0.9)
+    with pytest.raises(InputError, match="not int8"):
+        replace(model, circuit=replace(model.circuit, projection=first))
+
+
+@pytest.mark.parametrize("share", [0, 0.02, 0.3, 0.9])
+def test_pruning_counts_the_bytes_that_are_packed(share, rng):
+    weights = rng.integers(1, 128, (30, 90)) * (rng.random((30, 90)) < share)
+    rows, inputs = rng.random(30) < 0.8, rng.random(90) < 0.8
+    kept = (weights > 0) & rows[:, None] & inputs
+    left = weights[rows][:, inputs].astype(float)
+    table, _ = fixed_point.packed(Linear(np.arange(inputs.sum()), left, np.zeros(len(left)), True))
+    assert fixed_point.packed_bytes(kept[None], rows[None], inputs[None]) == len(table)
+
+
+@pytest.fixture(scope="module")
+def digits():
+    X, y = load_digits(return_X_y=True)
+    order = np.random.default_rng(0).permutation(len(X))
+    train, test = order[:1000], order[1000:]
+    model = VCAClassifier(max_bytes=2000, precision="int8", random_state=0).fit(X[train], y[train])
+    return model, X[test].astype(np.float32), y[test]
+
+
+def test_a_trained_model_keeps_its_budget_and_survives_its_file(digits, tmp_path):
+    model, X, y = digits
+    assert 1700 < model.n_bytes_ <= 2000
+    assert model.score(X, y) > 0.95
+    save(model, tmp_path / "model")
+    assert np.array_equal(load(tmp_path / "model").predict_proba(X), model.predict_proba(X))
+    with pytest.raises(InputError, match="computes no polynomial exactly"):
+        export(model, tmp_path / "model.tex", "latex")
+
+
+def test_a_cortex_m0_gives_pythons_classes_without_floating_point(digits, tmp_path):
+    model, X, _ = digits
+    export(model, tmp_path / "model.c", name="digits")
+    firmware = emulated((tmp_path / "model.c").read_text(), "digits_predict")
+    assert [firmware(row) for row in X] == model.predict(X).tolist()
+    assert not [name for name in firmware.symbols if name.startswith("__aeabi_")]
+    assert model.n_bytes_ < firmware.flash < model.n_bytes_ + 900
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"max_bytes": 150}, {"max_ops": 60, "max_bytes": 3000}, {"refine": False}],
+    ids=str,
+)
+def test_columns_of_any_size_and_offset_lose_next_to_nothing(settings):
+    X, y = load_wine(return_X_y=True)
+    X = (X + 50 * X.std(axis=0) * np.arange(13)) * 10.0 ** np.arange(-18, 21, 3)
+    model = VCAClassifier(precision="int8", random_state=0, **settings).fit(X[::2], y[::2])
+    assert model.score(X[1::2], y[1::2]) > 0.88
+    assert model.n_bytes_ <= settings.get("max_bytes", np.inf)
+    assert model.n_ops_ <= settings.get("max_ops", np.inf)
+
+
+def test_columns_that_float32_cannot_hold(rng):
+    X = rng.normal(size=(50, 2))
+    y, model = X[:, 1] > 0, VCAClassifier(precision="int8", random_state=0)
+    with pytest.raises(InputError, match=r"cannot hold columns \[2\]"):
+        model.fit(X * [1, 1e50], y)
+    with pytest.warns(FitWarning, match="Rounding to int8 costs"):
+        model.fit(X + np.array([0, 1e10]), y)
+    with pytest.raises(InputError, match="precision must be 'float' or 'int8'"):
+        model.set_params(precision="int4").fit(X, y)
+
+
+def test_the_commands_give_pythons_classes(tmp_path, capsys):
+    X, y = load_wine(return_X_y=True)
+    table, path = str(tmp_path / "wine.csv"), str(tmp_path / "model")
+    np.savetxt(table, np.column_stack([X, y]), "%g", ",")
+    assert main(["train", table, "--precision", "int8", "--max-bytes", "200", "-o", path]) == 0
+    capsys.readouterr()
+    assert main(["predict", path, table]) == 0
+    found = np.loadtxt(capsys.readouterr().out.splitlines()[1:], delimiter=",")
+    assert load(path).precision == "int8"
+    assert np.array_equal(found[:, 0], load(path).predict(X))
+    np.testing.assert_allclose(found[:, 1], load(path).predict_proba(X).max(axis=1), atol=6e-4)

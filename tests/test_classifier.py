@@ -1,10 +1,14 @@
 """VCAClassifier as users meet it."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_digits, load_iris, make_circles
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import VotingClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -193,3 +197,32 @@ def test_in_a_grid_search_over_a_pipeline_with_named_columns():
 def test_bad_input_is_explained(settings, y, weights, message, rng):
     with pytest.raises(ValueError, match=message):
         fitted(rng.normal(size=(len(y), 2)), y, weights, **settings)
+
+
+@pytest.mark.parametrize("absent", range(3))
+def test_a_class_without_weight_keeps_its_column_in_a_soft_vote(absent):
+    X, y = load_iris(return_X_y=True)
+    members = [("ours", VCAClassifier(100, random_state=0)), ("other", DummyClassifier())]
+    vote = VotingClassifier(members, voting="soft", weights=[1, 1e-9])
+    vote.fit(X, y, sample_weight=np.where(y == absent, 0.0, 1.0))
+    model = vote.estimators_[0]
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert model.predict_proba(X)[:, absent].max() < 1e-6
+    assert np.mean(vote.predict(X[y != absent]) == y[y != absent]) > 0.9
+
+
+def test_one_weight_stands_for_all_rows():
+    X, y = (each[::4] for each in load_iris(return_X_y=True))
+    expected = fitted(X, y, np.full(len(X), 2.0)).predict_proba(X)
+    assert np.array_equal(fitted(X, y, 2.0).predict_proba(X), expected)
+
+
+def test_few_rows_of_many_columns_need_no_square_matrix(rng):
+    y = np.arange(120) % 2
+    X = rng.normal(size=(120, 4999)) + np.outer(y, rng.normal(size=4999)) / 2
+    tracemalloc.start()
+    model = fitted(X[:20], y[:20])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4999**2 * 8 / 4
+    assert model.score(X[20:], y[20:]) > 0.9

@@ -15,6 +15,7 @@ from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.group_lasso import fit_group_lasso
 from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
 from vanishing._fitting.classifier.losses import calibration
+from vanishing._fitting.classifier.moments import Covariance
 from vanishing._fitting.classifier.network import Dense
 from vanishing._fitting.classifier.polynomials import contrastive_polynomials, monomial_circuit
 from vanishing._fitting.classifier.scaling import Scaling
@@ -106,7 +107,7 @@ def test_a_circuit_costs_what_was_planned_and_computes_what_was_fitted(
     network = learner.fit(examples, shape, setting, trial=True)
     circuit = network.circuit(embedding)
     assert circuit.n_ops == network.shape.n_ops(problem) <= budget
-    assert circuit.astype(np.float32).n_bytes <= network.shape.n_bytes(problem, 4)
+    assert circuit.astype(np.float32).n_bytes <= network.shape.n_bytes(problem, Budget())
     values = examples.Z.T.astype(float)[: network.layers[0].weights.shape[1]]
     if shape.uses_monomials:
         values = monomial_circuit(shape.n_directions, degree, shape.n_unmultiplied).tape(examples.Z)
@@ -123,3 +124,18 @@ def test_folds_hold_each_row_out_once_and_train_on_every_class(rng):
     for training, held in folds:
         assert set(training.y) == {0, 1, 2}
         assert not set(training.Z[:, 0]) & set(held.Z[:, 0])
+
+
+def test_a_covariance_is_the_same_from_few_rows_as_from_their_copies(rng):
+    rows = rng.normal(size=(6, 15))
+    wide, tall = Covariance.of(rows), Covariance.of(np.tile(rows, (3, 1)))
+    directions, columns = rng.normal(size=(15, 2)), np.arange(1, 15, 2)
+    np.testing.assert_allclose(wide.times(directions), rows.T @ rows @ directions / 6)
+    for found in (
+        lambda each: each.row(3),
+        lambda each: each.variances,
+        lambda each: each.principal(None)[0][:6],
+        lambda each: np.abs(each.principal(None)[1][:, :6]),
+        lambda each: each.regression(columns, directions, 0.1),
+    ):
+        np.testing.assert_allclose(found(wide), found(tall), atol=1e-10)

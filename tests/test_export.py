@@ -292,3 +292,24 @@ def test_onnx_names_its_extra(wine, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match="'onnx' extra"):
         onnx_bytes(wine[1]._model, list(wine[0]))
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_columns_beyond_float32_are_refused(offset, rng):
+    X = rng.normal(size=(40, 2))
+    model = VCAClassifier(random_state=0).fit((X + offset) * [1, 1e50], X[:, 1] > 0)._model
+    for write in (c_source, onnx_bytes):
+        with pytest.raises(InputError, match=r"cannot hold columns \[2\]"):
+            write(model, "ab")
+
+
+@pytest.mark.parametrize("limit", [False, True])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_row_that_is_not_finite_is_invalid(limit, value, rng, tmp_path):
+    model, X = random_classifier(rng, np.float32, limit=limit), np.zeros((2, 7), np.float32)
+    X[0, model.circuit.projection.columns[0]] = value
+    compiled = Compiled(c_source(model, NAMES), tmp_path)
+    scores, _, index = session(onnx_bytes(model, NAMES)).run(None, {"X": X})
+    assert compiled.returned("vanishing_predict", X).tolist() == index.tolist()
+    assert index.tolist() == [-1, model.scores(X[1:]).argmax()]
+    assert np.isnan([scores[0], compiled.written("vanishing_scores", X, 3)[0]]).all()

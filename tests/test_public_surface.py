@@ -40,7 +40,7 @@ PYTHON = {
     "OAVI": (f"({SEARCH}, *, test='regression')", {*GENERATORS, "fit(X, y=None)"}),
     "VCAClassifier": (
         "(max_ops='auto', refine=True, random_state=None, *, class_weight=None, "
-        "max_bytes=None, precision='float')",
+        "max_bytes=None, precision='float', unknown=None)",
         {
             "fit(X, y, sample_weight=None)",
             "predict(X)",
@@ -48,6 +48,7 @@ PYTHON = {
             "decision_function(X)",
             "score(X, y, sample_weight=None)",
             "classes_",
+            "is_unknown(X)",
             "n_ops_",
             "n_bytes_",
         },
@@ -138,6 +139,7 @@ COMMANDS = {
         "--max-ops N",
         "--max-bytes N",
         "--precision <float|int8>",
+        "--unknown SHARE",
         "--test FILE",
         "--seed N",
         "--json",

@@ -24,7 +24,10 @@ def results(estimator):
         errors = {"std": std.tolist(), "covariance": law.covariance.tolist(), "law_": str(law)}
         return version_1.results(estimator) | errors
     if not hasattr(estimator, "laws_"):
-        return version_1.results(estimator) | {"n_bytes_": estimator.n_bytes_}
+        found = version_1.results(estimator) | {"n_bytes_": estimator.n_bytes_}
+        if estimator.unknown is not None:
+            found["is_unknown"] = estimator.is_unknown(version_1.PROBES).tolist()
+        return found
     laws = [[law.verdict, f"{law.share!s:.6}", " ".join(law.columns)] for law in estimator.laws_]
     return version_1.results(estimator) | {"laws_": laws}
 
@@ -41,6 +44,7 @@ def fitted_estimators():
         "sparse": VCAClassifier(60, random_state=0).fit(rings, sectors),
         "routed": VCAClassifier(60, random_state=0, max_bytes=1500).fit(rings, sectors),
         "int8": VCAClassifier(200, random_state=0, precision="int8").fit(rings, sectors),
+        "unknown": VCAClassifier(200, random_state=0, unknown=0.05).fit(rings, sectors),
         "groups": VCA(max_degree=2).fit(rings, groups=radius),
         "union": VCA().fit(crossed, groups=rng.integers(2, size=300)),
         "tol": VCA(tol=0.005, max_degree=2).fit(rings, groups=radius),

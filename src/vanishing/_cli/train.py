@@ -45,6 +45,10 @@ def train(
     precision: Annotated[
         Precision, typer.Option(case_sensitive=False, help="int8 is for microcontrollers.")
     ] = Precision.FLOAT,
+    unknown: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Flag rows of no class, and this share of the others."),
+    ] = None,
     test: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Other labelled rows to measure error on.")
     ] = None,
@@ -60,6 +64,8 @@ def train(
     Example: vanishing train flowers.csv --label species -o flowers.model
     """
     protect_inputs(output, [file, test])
+    if unknown is not None and not 0 < unknown <= 0.5:
+        raise InputError(f"--unknown must be above 0 and up to 0.5, such as 0.01, not {unknown:g}.")
     if str(file) == str(test) == "-":
         raise InputError("Standard input can be read once. Give --test a file.")
     data = reader.examples(file, columns, label)
@@ -78,7 +84,11 @@ def train(
     from vanishing._io.model_file import write_model
 
     classifier = VCAClassifier(
-        max_ops=max_ops or "auto", max_bytes=max_bytes, precision=precision.value, random_state=seed
+        max_ops=max_ops or "auto",
+        max_bytes=max_bytes,
+        precision=precision.value,
+        unknown=unknown,
+        random_state=seed,
     )
     classifier.fit(data.rows, None)
     summary: dict[str, Any] = {

@@ -22,6 +22,8 @@ from vanishing._model.classifier import Classifier
 from vanishing._settings import check_setting, is_count, is_size, is_word
 from vanishing._typing import Array, Floats
 
+_NO_WEIGHT = 1e-30
+
 
 class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
     """Classify by the absolute values of polynomials that are small on one class each.
@@ -47,6 +49,9 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
     precision : {"float", "int8"}, default="float"
         "int8" gives int8 weights and integer arithmetic throughout, for microcontrollers. Python, C
         and ONNX then give the same class on every row.
+    unknown : float or None, default=None
+        The share of ordinary rows that `is_unknown` is to flag, such as 0.01. It takes a quarter of
+        any budget, and up to a fifth of the rows are held out to set its threshold.
 
     Attributes
     ----------
@@ -75,10 +80,12 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
         max_bytes: int | None = None,
         precision: Literal["float", "int8"] = "float",
+        unknown: float | None = None,
     ) -> None:
         self.max_ops = max_ops
         self.max_bytes = max_bytes
         self.precision = precision
+        self.unknown = unknown
         self.refine = refine
         self.class_weight = class_weight
         self.random_state = random_state
@@ -90,19 +97,24 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_columns)
         y : array-like of shape (n_rows,)
-        sample_weight : array-like of shape (n_rows,), optional
-            A weight of 2 is the same as having the row twice.
+        sample_weight : float or array-like of shape (n_rows,), optional
+            A weight of 2 is the same as having the row twice. A class whose rows all weigh nothing
+            stays in `classes_`.
         """
         self._check_settings()
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         rows = labelled_training_rows(self, X, y)
+        every_class = None
         if sample_weight is not None:
-            rows = _weighted(rows, sample_weight)
-        examples, classes = training_examples(rows, self.class_weight, seed)
+            rows = weighted = _weighted(rows, sample_weight)
+            every_class = np.unique(np.asarray(weighted.labels))
+        examples, classes = training_examples(rows, self.class_weight, seed, every_class)
         max_ops = np.inf if self.max_ops == "auto" else int(self.max_ops)
         max_bytes = np.inf if self.max_bytes is None else int(self.max_bytes)
         budget = Budget(max_ops, max_bytes, is_int8=self.precision == "int8")
-        self._model = fit_classifier(examples, classes, budget, seed, refine=self.refine)
+        self._model = fit_classifier(
+            examples, classes, budget, seed, refine=self.refine, unknown=self.unknown
+        )
         return self
 
     def predict(self, X: Any) -> Array:
@@ -117,6 +129,15 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         """Class scores of shape (n_rows, n_classes) or, for two classes, the second's log odds."""
         scores = map_rows(self, X, self._fitted.scores)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def is_unknown(self, X: Any) -> Array:
+        """Whether each row is of none of the classes, of shape (n_rows,). Needs `unknown`."""
+        if self._fitted.novelty is None:
+            raise InputError(
+                "is_unknown needs a model that was fitted with unknown set to the share of "
+                "ordinary rows that may be flagged, such as unknown=0.01."
+            )
+        return map_rows(self, X, self._fitted.is_unknown)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are given their class. Of Dask input, only labels are gathered."""
@@ -141,6 +162,9 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         check_setting("max_bytes", size, size is None or is_count(size), "None or 1, 2, ...")
         is_known = is_word(self.precision, "float", "int8")
         check_setting("precision", self.precision, is_known, "'float' or 'int8'")
+        share = self.unknown
+        is_share = share is None or (is_size(share) and 0 < share <= 0.5)
+        check_setting("unknown", share, is_share, "None, or a share above 0 and up to 0.5")
         check_setting("refine", self.refine, isinstance(self.refine, bool | np.bool_), "a bool")
         valid = (
             all(map(is_size, weights.values()))
@@ -150,26 +174,39 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         check_setting("class_weight", weights, valid, "None, 'balanced' or a dict of numbers >= 0")
 
 
-def training_examples(rows: Rows, class_weight: Any, seed: int) -> tuple[Examples, Array]:
-    """The distinct rows to train on, with their weights, and the labels of the classes."""
+def training_examples(
+    rows: Rows, class_weight: Any, seed: int, every_class: Array | None = None
+) -> tuple[Examples, Array]:
+    """The distinct rows to train on, with their weights, and the labels of the classes.
+
+    `every_class` is sorted, and may have classes of which no row has any weight.
+    """
     drawn = sample(rows, limits.classifier_rows(rows.n_columns), seed, stratified=True)
     assert drawn.classes is not None
     assert drawn.labels is not None
     limits.require_classes(len(drawn.classes))
-    y = np.searchsorted(drawn.classes, drawn.labels)
+    classes = drawn.classes if every_class is None else every_class
+    limits.require_classes(len(classes))
+    present = np.searchsorted(classes, drawn.classes)
+    absent = np.setdiff1d(np.arange(len(classes)), present)
     if isinstance(class_weight, Mapping):
-        class_weight = dict(class_weight)
+        class_weight = {k: v for k, v in class_weight.items() if k not in classes[absent].tolist()}
     factors = compute_class_weight(
         class_weight, classes=drawn.classes, y=drawn.labels, sample_weight=drawn.weights
     )
     if not factors.any():
         raise InputError("class_weight is zero for every class. Give at least one a weight.")
     # A class of weight zero stays a class, which is never predicted.
-    factors = np.maximum(factors / factors.max(), 1e-30)
-    return Examples(drawn.X, y, drawn.weights * factors[y], len(drawn.classes)), drawn.classes
+    factors = np.maximum(factors / factors.max(), _NO_WEIGHT)
+    X, y = drawn.X, np.searchsorted(drawn.classes, drawn.labels)
+    y, weights = present[y], drawn.weights * factors[y]
+    if len(absent):  # Its own rows must have no effect, so each borrows another class's.
+        X, y = np.vstack([X, X[[0] * len(absent)]]), np.append(y, absent)
+        weights = np.append(weights, np.full(len(absent), _NO_WEIGHT * weights.max()))
+    return Examples(X, y, weights, len(classes)), classes
 
 
-def _weighted(rows: Rows, sample_weight: Any) -> Rows:
+def _weighted(rows: Rows, sample_weight: Any) -> ArrayRows:
     """The rows with their weights, and without those of weight zero."""
     if not isinstance(rows, ArrayRows):
         raise InputError(
@@ -177,6 +214,8 @@ def _weighted(rows: Rows, sample_weight: Any) -> Rows:
         )
     weights = np.asarray(sample_weight, dtype=np.float64)
     n_rows = rows.X.shape[0]
+    if not weights.ndim:
+        weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
         raise InputError(
             f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. Give one for each."

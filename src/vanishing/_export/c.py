@@ -34,7 +34,7 @@ def c_source(model: Model, column_names: Sequence[str]) -> str:
         interface, table_bytes = interface_of(classifier, functions[0]), classifier.n_bytes
         names.append(_strings("vanishing_classes", map(str, classifier.classes)))
     # A compiler that inlines the circuits may give each its own part of the stack.
-    arrays = interface.n_bytes + sum(each.n_values for each in functions) * _VALUE_BYTES[real]
+    arrays = (interface.n_values + sum(each.n_values for each in functions)) * _VALUE_BYTES[real]
     head = templates.HEAD.substitute(
         precision=precision,
         n_columns=program.n_columns,

@@ -4,7 +4,6 @@ from string import Template
 from typing import NamedTuple
 
 from vanishing._export.c_function import Function, Tables
-from vanishing._model import quantizer as marks
 from vanishing._model.classifier import Classifier
 from vanishing._model.quantizer import Quantizer
 
@@ -49,39 +48,66 @@ void vanishing_probabilities(const float *x, float *out)
 }
 """
 
-_IN_FLOAT = Template("""
-void vanishing_scores(const float *x, float *out)
-{
-    $scoring
-}
-
+_FUNCTIONS = Template("""
 int vanishing_predict(const float *x)
 {
-    float scores[VANISHING_N_CLASSES];
-    int i, best = 0;
+    $real values[$n_values];
 
-    vanishing_scores(x, scores);
+    return vanishing_classify(x, values);
+}
+
+void vanishing_scores(const float *x, float *out)
+{
+    $real values[$n_values];
+    const int best = vanishing_classify(x, values);
+    int i;
+
+    for (i = 0; i < VANISHING_N_CLASSES; i++)
+        out[i] = best < 0 ? (float)NAN : (float)values[i]$times_unit;
+}
+""")
+
+_UNKNOWN = (
+    """
+/* 1 if the row is of none of the classes, or is invalid, and otherwise 0. */
+int vanishing_is_unknown(const float *x);
+""",
+    Template("""
+int vanishing_is_unknown(const float *x)
+{
+    $real values[$n_values];
+    const int best = vanishing_classify(x, values);
+
+    return best < 0 || !(values[VANISHING_N_CLASSES + best] <= ($real)$threshold);
+}
+"""),
+)
+
+_IN_FLOAT = Template("""
+/* Writes the circuit's values, and returns the best class, or -1. */
+static int vanishing_classify(const float *x, $real *values)
+{
+    int i, best = 0;
+$entry
     for (i = 0; i < VANISHING_N_CLASSES; i++) {
-        if (!isfinite(scores[i]))
+        if (!isfinite(values[i]))
             return -1;
-        if (scores[i] > scores[best])
+        if (values[i] > values[best])
             best = i;
     }
     return best;
 }
 """)
 
-_SCORING = {
-    "float": "vanishing_circuit1(x, out);",
-    "double": """double row[VANISHING_N_COLUMNS], scores[VANISHING_N_CLASSES];
-    int i;
+_RAW_ENTRY = """
+    vanishing_circuit1(x, values);"""
+
+_DOUBLE_ENTRY = """\
+    double row[VANISHING_N_COLUMNS];
 
     for (i = 0; i < VANISHING_N_COLUMNS; i++)
         row[i] = (double)x[i];
-    vanishing_circuit1(row, scores);
-    for (i = 0; i < VANISHING_N_CLASSES; i++)
-        out[i] = (float)scores[i];""",
-}
+    vanishing_circuit1(row, values);"""
 
 _INTEGER_DECLARATIONS = """
 /* Writes the row as VANISHING_N_COLUMNS integers. NaN becomes VANISHING_GAP, infinity becomes
@@ -131,19 +157,23 @@ static void vanishing_convert(const float *x, int16_t *out)
     }
 }
 
-/* Writes the scores as integers, and returns the best class, or -1. */
-static int vanishing_run(const int16_t *x, int16_t *scores)
+/* Writes the circuit's values, and returns the best class, or -1. */
+static int vanishing_classify_int(const int16_t *x, int16_t *values)
 {
     size_t i, best = 0;
-
-    for (i = 0; i != $n_read; i++)
-        if (x[$column] < -$reach)
-            return -1;
-    vanishing_circuit1(x, scores);
+$entry
     for (i = 1; i < VANISHING_N_CLASSES; i++)
-        if (scores[i] > scores[best])
+        if (values[i] > values[best])
             best = i;
     return (int)best;
+}
+
+static int vanishing_classify(const float *x, int16_t *values)
+{
+    int16_t row[VANISHING_N_COLUMNS]$cleared;
+
+    vanishing_convert(x, row);
+    return vanishing_classify_int(row, values);
 }
 
 void vanishing_quantize(const float *x, int16_t *out)
@@ -154,51 +184,43 @@ void vanishing_quantize(const float *x, int16_t *out)
 
 int vanishing_predict_int(const int16_t *x)
 {
-    int16_t scores[VANISHING_N_CLASSES];
+    int16_t values[$n_values];
 
-    return vanishing_run(x, scores);
-}
-
-int vanishing_predict(const float *x)
-{
-    int16_t row[VANISHING_N_COLUMNS]$cleared;
-
-    vanishing_convert(x, row);
-    return vanishing_predict_int(row);
-}
-
-void vanishing_scores(const float *x, float *out)
-{
-    int16_t row[VANISHING_N_COLUMNS]$cleared, scores[VANISHING_N_CLASSES];
-    int i, best;
-
-    vanishing_convert(x, row);
-    best = vanishing_run(row, scores);
-    for (i = 0; i < VANISHING_N_CLASSES; i++)
-        out[i] = best < 0 ? (float)NAN : (float)scores[i] * ${unit}f;
+    return vanishing_classify_int(x, values);
 }
 """)
+
+_INTEGER_ENTRY = Template("""
+    for (i = 0; i != $n_read; i++)
+        if (x[$column] <= VANISHING_GAP + 1)
+            return -1;
+    vanishing_circuit1(x, values);""")
 
 
 class Interface(NamedTuple):
     declarations: str
     definitions: str
-    #: What its arrays take on the stack, beside those of the circuit.
-    n_bytes: int
+    #: How many values it keeps on the stack, beside those of the circuit.
+    n_values: int
 
 
 def interface_of(model: Classifier, circuit: Function) -> Interface:
-    n_classes, n_columns = len(model.classes), model.n_columns
-    declarations = _DECLARATIONS.substitute(n_classes=n_classes)
+    n_values, n_row = model.whole.n_outputs, model.n_columns
+    declarations = _DECLARATIONS.substitute(n_classes=len(model.classes))
+    facts = {"real": circuit.real, "n_values": n_values, "times_unit": ""}
     if model.quantizer is not None:
         declarations += _INTEGER_DECLARATIONS
         definitions = _in_integers(model, model.quantizer, circuit)
-        n_bytes = 2 * (n_columns + n_classes)
+        facts["times_unit"] = f" * {model.unit:.8e}f"
+    elif circuit.real == "double":
+        definitions = _IN_FLOAT.substitute(facts, entry=_DOUBLE_ENTRY)
     else:
-        real = "float" if model.circuit.dtype.itemsize == 4 else "double"
-        definitions = _IN_FLOAT.substitute(scoring=_SCORING[real])
-        n_bytes = 4 * n_classes + 8 * (n_columns + n_classes) * (real == "double")
-    return Interface(declarations, definitions + _PROBABILITIES, n_bytes)
+        definitions, n_row = _IN_FLOAT.substitute(facts, entry=_RAW_ENTRY), 0
+    definitions += _FUNCTIONS.substitute(facts) + _PROBABILITIES
+    if model.novelty is not None:
+        declarations += _UNKNOWN[0]
+        definitions += _UNKNOWN[1].substitute(facts, threshold=repr(model.threshold))
+    return Interface(declarations, definitions, n_values + n_row)
 
 
 def _in_integers(model: Classifier, quantizer: Quantizer, circuit: Function) -> str:
@@ -220,7 +242,7 @@ def _in_integers(model: Classifier, quantizer: Quantizer, circuit: Function) -> 
         n_read=len(quantizer.columns),
         column=column,
         cleared="" if len(quantizer.columns) else " = {0}",
-        reach=marks.REACH,
-        unit=f"{model.unit:.8e}",
+        n_values=model.whole.n_outputs,
+        entry=_INTEGER_ENTRY.substitute(n_read=len(quantizer.columns), column=column),
     )
     return "\n\n".join([*tables.definitions, functions.lstrip()])

@@ -52,7 +52,7 @@ class Function:
     """Its values are the local array `v`, and `in` lines up the inputs of one linear step."""
 
     def __init__(self, name: str, real: str, circuit: Circuit | Tree) -> None:
-        self.name, self._real, self.tables = name, real, Tables(name)
+        self.name, self.real, self.tables = name, real, Tables(name)
         #: The definitions of the general functions that it calls.
         self.helpers: set[str] = set()
         #: An expression for the i-th column that it reads.
@@ -72,7 +72,7 @@ class Function:
         return self._size + self._n_gathered + deepest
 
     def source(self) -> str:
-        real = self._real
+        real = self.real
         lines = [f"{real} v[{self._size}], in[{self._n_gathered}];", "size_t i;", "", _UNUSED]
         body = textwrap.indent("\n".join([*lines, *self._body]), "    ")
         function = f"static void {self.name}(const {real} *x, {real} *out)\n{{\n{body}\n}}"
@@ -94,7 +94,7 @@ class Function:
 
     def _route(self, tree: Tree) -> None:
         for number, piece in enumerate(tree.pieces, start=1):
-            self._pieces.append(type(self)(f"{self.name}_piece{number}", self._real, piece))
+            self._pieces.append(type(self)(f"{self.name}_piece{number}", self.real, piece))
             self.helpers |= self._pieces[-1].helpers
         tests, inputs = self._enter(tree.tests)
         cases = (
@@ -114,7 +114,7 @@ class Function:
     def _test(self, tests: Linear, inputs: str) -> tuple[str, str]:
         """The statements that put the test of `node` into ``v[0]``, and the node to go on with."""
         test = templates.TEST.substitute(
-            real=self._real,
+            real=self.real,
             inputs=inputs,
             n_inputs=len(tests.inputs),
             weights=self.tables.add("weights", tests.weights),
@@ -138,7 +138,7 @@ class Function:
         if entry.bounds is not None:
             low, high = map(self.tables.element, ("low", "high"), entry.bounds)
             value = f"vanishing_clip({value},\n        {low},\n        {high})"
-            self.helpers.add(templates.CLIP.substitute(real=self._real))
+            self.helpers.add(templates.CLIP.substitute(real=self.real))
         self._gather(len(projection.columns), value)
         return step, "in"
 
@@ -167,18 +167,18 @@ class Function:
         return f"{left} * {right}"
 
     def _absolute(self, value: str) -> str:
-        return f"{'fabsf' if self._real == 'float' else 'fabs'}({value})"
+        return f"{'fabsf' if self.real == 'float' else 'fabs'}({value})"
 
     def _linear(self, targets: str, inputs: str, step: Linear) -> None:
         if step.sparse:
             rows = SparseRows.of(step.weights)
             bits = 8 * rows.places.itemsize
             function = f"vanishing_sparse{bits}"
-            self.helpers.add(templates.SPARSE.substitute(real=self._real, bits=bits))
+            self.helpers.add(templates.SPARSE.substitute(real=self.real, bits=bits))
             tables = [*map(self.tables.add, ("counts", "places", "weights"), rows)]
         else:
             function = "vanishing_linear"
-            self.helpers.add(templates.LINEAR.substitute(real=self._real))
+            self.helpers.add(templates.LINEAR.substitute(real=self.real))
             tables = [str(len(step.inputs)), self.tables.add("weights", step.weights.T)]
         tables.append(self.tables.add("bias", step.bias.astype(step.weights.dtype)))
         self._body.append(f"{function}({targets}, {step.size}, {inputs}, {', '.join(tables)});")

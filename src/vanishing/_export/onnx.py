@@ -145,7 +145,7 @@ class _Integers(_Floats):
 
 
 def _in_integers(graph: _Graph, model: Classifier, quantizer: Quantizer, x: str) -> str:
-    """The scores of an int8 model, in float32, which keeps the order of the integers."""
+    """The outputs of an int8 model, in float32, which holds them exactly and has a NaN."""
     node, columns = graph.node, quantizer.columns
 
     def by_column(values: Array, dtype: Any) -> Array:
@@ -162,8 +162,8 @@ def _in_integers(graph: _Graph, model: Classifier, quantizer: Quantizer, x: str)
     whole = node("Sub", graph.cast(scaled, np.int32), by_column(quantizer.offsets, np.int32))
     whole = node("Max", whole, by_column(quantizer.low, np.int32))
     whole = node("Min", whole, by_column(quantizer.high, np.int32))
-    scores = graph.cast(_evaluate(_Integers(graph, np.int32), model.circuit, whole), np.float32)
-    return node("Add", node("Mul", scores, np.array(model.unit, np.float32)), fault)
+    outputs = _evaluate(_Integers(graph, np.int32), model.whole, whole)
+    return node("Add", graph.cast(outputs, np.float32), fault)
 
 
 def _routed(arithmetic: _Floats, tree: Tree, x: str) -> str:
@@ -240,14 +240,23 @@ def _add_outputs(graph: _Graph, program: Program, values: str) -> None:
     if program.classifier is None:
         graph.output("values", values, dtype, width)
         return
-    if program.classifier.quantizer is not None:
-        dtype = np.dtype(np.float32)
-    fault = graph.node("ReduceSum", graph.node("Sub", values, values), np.array([1], np.int64))
-    values = graph.node("Add", values, fault)  # If any score is not finite, all become NaN.
-    is_invalid = graph.node("Squeeze", graph.node("IsNaN", fault), np.array([1], np.int64))
-    best = graph.node("ArgMax", values, axis=1, keepdims=0)
-    graph.output("scores", values, dtype, width)
-    graph.output("probabilities", graph.node("Softmax", values, axis=1), dtype, width)
-    graph.output(
-        "class_index", graph.node("Where", is_invalid, np.array(-1, np.int64), best), np.int64
-    )
+    _add_classes(graph, program.classifier, values)
+
+
+def _add_classes(graph: _Graph, model: Classifier, values: str) -> None:
+    node, width, across = graph.node, len(model.classes), np.array([1], np.int64)
+    dtype = model.circuit.dtype if model.quantizer is None else np.dtype(np.float32)
+    scores = values if model.novelty is None else node("Gather", values, np.arange(width), axis=1)
+    fault = node("ReduceSum", node("Sub", scores, scores), across)
+    if model.quantizer is not None:
+        scores = node("Mul", scores, np.array(model.unit, dtype))
+    scores = node("Add", scores, fault)  # If any score is not finite, all become NaN.
+    best = node("ArgMax", scores, axis=1)
+    index = node("Where", node("IsNaN", fault), np.array(-1, np.int64), best)
+    graph.output("scores", scores, dtype, width)
+    graph.output("probabilities", node("Softmax", scores, axis=1), dtype, width)
+    graph.output("class_index", node("Squeeze", index, across), np.int64)
+    if model.novelty is not None:
+        own = node("GatherElements", values, node("Add", best, np.array(width, np.int64)), axis=1)
+        is_known = node("LessOrEqual", node("Add", own, fault), np.array(model.threshold, dtype))
+        graph.output("is_unknown", node("Squeeze", node("Not", is_known), across), bool)

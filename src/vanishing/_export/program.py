@@ -44,23 +44,23 @@ class Program:
 def program_of(model: Model) -> Program:
     """The program of a classifier's scores, a detector's score, or a transformer's columns."""
     if isinstance(model, Classifier) and model.quantizer is not None:
-        return Program((model.circuit,), model)
+        return Program((model.whole,), model)
     if not (circuits := _circuits(model)):
         raise InputError(
             "The model has no polynomial, so there is nothing to export. "
             "Fit it to rows that keep a law, or give a larger tol or max_degree."
         )
     if isinstance(model, Classifier) or circuits[0].dtype == np.float32:
-        _warn_if_float32_is_coarse(projections_of(circuits[0]))
+        _check_float32(projections_of(circuits[0]))
     if isinstance(model, Classifier):
-        return Program(circuits, model.pruned())
+        return Program(circuits, model)
     return Program(circuits, offset=float(model.offset) if isinstance(model, Detector) else None)
 
 
 def n_ops(model: Model) -> int:
     """The multiply-adds that one row takes."""
     if isinstance(model, Classifier):
-        return model.pruned().n_ops
+        return model.n_ops
     return sum(circuit.n_ops for circuit in _circuits(model))
 
 
@@ -97,12 +97,14 @@ def _circuits(model: Model) -> tuple[Circuit | Tree, ...]:
         circuits = [each.circuit.then(Absolute(each.circuit.outputs)) for each in model.ideals]
     elif isinstance(model, Detector):
         circuits = [model.score_circuit]
+    elif isinstance(model, Classifier):
+        circuits = [model.whole]
     else:
         circuits = [model.circuit]
     return tuple(circuit.pruned() for circuit in circuits if circuit.n_outputs)
 
 
-def _warn_if_float32_is_coarse(projections: list[Projection]) -> None:
+def _check_float32(projections: list[Projection]) -> None:
     def too_coarse(projection: Projection) -> Indices:
         center = 0.0 if projection.center is None else projection.center
         with np.errstate(over="ignore", invalid="ignore"):
@@ -110,6 +112,20 @@ def _warn_if_float32_is_coarse(projections: list[Projection]) -> None:
             rounding = np.abs(projection.weights).max(axis=0, initial=0) * spacing
         return projection.columns[~(rounding <= _TOLERABLE_ROUNDING)]
 
+    def too_large(projection: Projection) -> Indices:
+        """Where the center is beyond float32, or no float32 could move the values by much."""
+        center = 0.0 if projection.center is None else projection.center
+        largest = float(np.finfo(np.float32).max)
+        sizes = np.abs(projection.weights).max(axis=0, initial=0).astype(np.float64)
+        return projection.columns[
+            (np.abs(center) > largest) | ((sizes > 0) & (sizes < 1 / largest))
+        ]
+
+    if len(large := np.unique(np.concatenate([*map(too_large, projections)])) + 1):
+        raise InputError(
+            f"The export takes float32 input, which cannot hold columns {large.tolist()} (counted "
+            "from 1): they are too large. Rescale them, both before training and before predicting."
+        )
     if len(coarse := np.unique(np.concatenate([*map(too_coarse, projections)])) + 1):
         warn(
             f"The export takes float32 input, which is too coarse for columns {coarse.tolist()} "

@@ -86,17 +86,17 @@ def _evaluator(circuit: Circuit, n_rows: int) -> Evaluator:
 
 
 class _Classes(Predictions):
-    names = ("prediction", "probability")
-
     def __init__(self, model: Classifier, n_rows: int) -> None:
         self.model, self.evaluator = model, _evaluator(pieces_of(model.circuit)[0], n_rows)
+        self.names = ["prediction", "probability"] + ["is_unknown"] * (model.novelty is not None)
         self.classes = text_cells([csv_cell(str(label)) for label in model.classes.tolist()])
         steps = range(_PROBABILITY_STEPS + 1)
         self.probabilities = text_cells([f"{step / _PROBABILITY_STEPS:.3f}" for step in steps])
 
     def _columns(self, X: Array) -> list[Array]:
         best, steps = self.model.apply(X, _best_class, self.evaluator).T
-        return [self.classes.take(best, axis=0), self.probabilities.take(steps, axis=0)]
+        flags = [] if self.model.novelty is None else [flag_cells(self.model.is_unknown(X))]
+        return [self.classes.take(best, axis=0), self.probabilities.take(steps, axis=0), *flags]
 
 
 def _best_class(scores: Floats) -> Array:

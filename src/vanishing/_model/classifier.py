@@ -10,9 +10,10 @@ from vanishing._blocks import block_rows, dense, require_finite, slices
 from vanishing._model import fixed_point, kernel
 from vanishing._model.checks import check_indices, require
 from vanishing._model.circuit import Circuit
+from vanishing._model.evaluate import evaluate as reference
 from vanishing._model.evaluate import require_columns
 from vanishing._model.quantizer import Quantizer
-from vanishing._model.steps import Absolute
+from vanishing._model.steps import Absolute, Linear
 from vanishing._model.storage import index_bytes
 from vanishing._model.tree import Evaluator, Tree, pieces_of, projections_of, run
 from vanishing._typing import Array, Floats, Indices, Matrix
@@ -31,6 +32,10 @@ class Classifier:
     quantizer: Quantizer | None = None
     #: The score that such a circuit's output of 1 stands for.
     unit: float = 1.0
+    #: One more step, with a value for each class. A row is unknown if the value of its best class
+    #: is above the `threshold`.
+    novelty: Linear | None = None
+    threshold: float = 0.0
 
     def __post_init__(self) -> None:
         require(self.classes.shape == (self.circuit.n_outputs,), "a class has no score")
@@ -38,8 +43,11 @@ class Classifier:
         n_polynomials = sum(each.n_outputs for each in self.polynomials)
         check_indices("owners", self.owners, length=n_polynomials, below=len(self.classes))
         require(0 < self.unit < 1e30, "the unit of its scores is out of range")
+        if self.novelty is not None:
+            require(self.whole.n_outputs == 2 * len(self.classes), "a class has no novelty")
+            require(np.isfinite(self.threshold), "its threshold is not finite")
         if self.quantizer is not None:
-            fixed_point.check(self.circuit)
+            fixed_point.check(self.whole)
             read = np.concatenate([first.columns for first in projections_of(self.circuit)])
             fits = self.quantizer.n_columns == self.n_columns
             require(fits and np.isin(read, self.quantizer.columns).all(), "a column has no scale")
@@ -50,15 +58,15 @@ class Classifier:
 
     @property
     def n_ops(self) -> int:
-        return self.circuit.n_ops
+        return self.whole.n_ops
 
     @property
     def n_bytes(self) -> int:
         """The size of the constant tables in exported C, indices included."""
         if self.quantizer is None:
-            return self.circuit.n_bytes
+            return self.whole.n_bytes
         shared = index_bytes(self.quantizer.columns) if self.shares_columns else 0
-        return fixed_point.n_bytes(self.circuit) + self.quantizer.n_bytes - shared
+        return fixed_point.n_bytes(self.whole) + self.quantizer.n_bytes - shared
 
     @property
     def shares_columns(self) -> bool:
@@ -66,6 +74,17 @@ class Classifier:
         if self.quantizer is None or isinstance(self.circuit, Tree):
             return False
         return np.array_equal(self.quantizer.columns, self.circuit.projection.columns)
+
+    @cached_property
+    def whole(self) -> Circuit | Tree:
+        """The circuit that outputs the scores and then the novelties, if there are any."""
+        if self.novelty is None:
+            return self.circuit
+        require(isinstance(self.circuit, Circuit), "a tree has no novelty")
+        assert isinstance(self.circuit, Circuit)
+        longer = self.circuit.then(self.novelty)
+        whole = longer.with_outputs(np.append(self.circuit.outputs, longer.outputs))
+        return whole.pruned() if self.quantizer is None else whole
 
     @property
     def polynomials(self) -> list[Circuit]:
@@ -77,15 +96,6 @@ class Classifier:
 
         return [signed(piece) for piece in pieces_of(self.circuit)]
 
-    def pruned(self) -> "Classifier":
-        """For exports, to which it does not matter who owns a polynomial."""
-        if self.quantizer is not None:
-            return self
-        circuit = self.circuit.pruned()
-        steps = (step for piece in pieces_of(circuit) for step in piece.steps)
-        n_kept = sum(step.size for step in steps if isinstance(step, Absolute))
-        return replace(self, circuit=circuit, owners=self.owners[:n_kept])
-
     def spelled_as(self, spellings: tuple[str, ...] | None) -> "Classifier":
         """With its classes as they were typed, where that differs: 007 or +1, say."""
         if spellings in (None, (*map(str, self.classes),)):
@@ -94,24 +104,43 @@ class Classifier:
 
     def scores(self, X: Matrix) -> Floats:
         """Log probabilities up to a constant per row, of shape (n_rows, n_classes)."""
-        return self._run(self._circuit_for(X), X, lambda scores: scores.astype(np.float64))
+        return self._run(self._circuit_for(X), X, self._in_double)
 
     def probabilities(self, X: Matrix) -> Floats:
-        return self._run(self._circuit_for(X), X, lambda scores: softmax(scores.astype(np.float64)))
+        return self._run(self._circuit_for(X), X, lambda out: softmax(self._in_double(out)))
 
     def predict(self, X: Matrix) -> Array:
         """The class with the highest score at each row."""
-        if self.quantizer is not None:
-            return self.classes.take(self.apply(X, lambda scores: scores.argmax(axis=1)))
+        if not self._reads_raw_rows:
+            return self.classes.take(self._run(self.circuit, X, lambda out: out.argmax(axis=1)))
         if isinstance(self.circuit, Tree):
             return self.classes.take(self.circuit.apply(X, kernel.evaluate, kernel.argmax))
         return self.classes.take(kernel.argmax(self.circuit, X))
 
-    def apply(
-        self, X: Matrix, finish: Callable[[Floats], Array], evaluate: Evaluator = kernel.evaluate
-    ) -> Array:
+    def novelties(self, X: Matrix) -> Floats:
+        """How unlike its best class each row is."""
+
+        def of_best(out: Floats) -> Floats:
+            scores, novelties = np.hsplit(out, 2)
+            return novelties[np.arange(len(out)), scores.argmax(axis=1)].astype(np.float64)
+
+        return self._run(self.whole, X, of_best, reference)
+
+    def is_unknown(self, X: Matrix) -> Array:
+        return self.novelties(X) > self.threshold
+
+    def apply(self, X: Matrix, finish: Callable[[Floats], Array], evaluate: Evaluator) -> Array:
         """`finish` of the scores, block by block. `evaluate` runs a floating-point circuit."""
-        return self._run(self.circuit, X, finish, evaluate)
+        return self._run(self.circuit, X, lambda out: finish(self.unit * out), evaluate)
+
+    def circuit_inputs(self, X: Array) -> Array:
+        """What the circuit reads at these rows."""
+        require_finite(X)
+        return X if self.quantizer is None else self.quantizer.apply(X)
+
+    @property
+    def _reads_raw_rows(self) -> bool:
+        return self.quantizer is None
 
     def _run(
         self,
@@ -120,17 +149,16 @@ class Classifier:
         finish: Callable[[Floats], Array],
         evaluate: Evaluator = kernel.evaluate,
     ) -> Array:
-        if (quantizer := self.quantizer) is None:
+        if self._reads_raw_rows:
             return run(circuit, X, finish, evaluate)
-
-        def of_block(block: Array) -> Array:
-            require_finite(block)
-            whole = quantizer.apply(block)
-            return run(circuit, whole, lambda out: finish(self.unit * out), fixed_point.evaluate)
-
         require_columns(self, X)
+        evaluate = evaluate if self.quantizer is None else fixed_point.evaluate
         parts = slices(X.shape[0], block_rows(self.n_columns))
-        return np.concatenate([of_block(dense(X[part])) for part in parts])
+        blocks = (self.circuit_inputs(dense(X[part])) for part in parts)
+        return np.concatenate([run(circuit, block, finish, evaluate) for block in blocks])
+
+    def _in_double(self, outputs: Floats) -> Floats:
+        return np.multiply(outputs, self.unit, dtype=np.float64)
 
     def _circuit_for(self, X: Matrix) -> Circuit | Tree:
         """Scores of float64 rows are float64 throughout: float32 rounding varies with the batch."""

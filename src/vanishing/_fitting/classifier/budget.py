@@ -16,6 +16,7 @@ class Budget:
     is_int8: bool = False
     #: What each column that is read costs in the tables that stand before the circuit.
     entry_bytes: int = 0
+    may_route: bool = True
 
     @property
     def itemsize(self) -> int:

@@ -19,6 +19,10 @@ from vanishing._progress import track
 Options: TypeAlias = list[tuple[Embedding, Learner]]
 
 
+class NoRoomError(InputError):
+    """The smallest model does not fit the budget."""
+
+
 @dataclass(frozen=True)
 class DenseFit:
     """The best settings within a budget. The network is trained when it is first asked for."""
@@ -80,4 +84,4 @@ def require_room(problems: list[Problem], budget: Budget) -> None:
         if given < least
     ]
     if faults:
-        raise InputError(" ".join(faults))
+        raise NoRoomError(" ".join(faults))

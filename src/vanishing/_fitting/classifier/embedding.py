@@ -6,6 +6,7 @@ import numpy as np
 
 from vanishing._blocks import block_rows, slices
 from vanishing._fitting.classifier.examples import Examples, squared_distances
+from vanishing._fitting.classifier.moments import Covariance
 from vanishing._fitting.classifier.scaling import SAMPLE_SIZE, Scaling
 from vanishing._fitting.classifier.shapes import Problem
 from vanishing._model.circuit import Projection
@@ -30,12 +31,12 @@ class Embedding:
         self._columns = np.concatenate([scaling.columns(raw.Z[part]) for part in parts])
         self._mean = self._columns.mean(axis=0, dtype=np.float64)
         self._columns -= self._mean.astype(np.float32)
-        self._covariance = _second_moments(self._columns)
+        self._covariance = Covariance.of(self._columns)
         self._directions = self._leading_directions()
         self._order = self._ranked_columns()
         self._estimators: dict[int, tuple[Indices, Floats]] = {}
         self.examples = replace(raw, Z=self._columns @ self._directions.astype(np.float32))
-        spread = np.sqrt(self._covariance.diagonal())
+        spread = np.sqrt(self._covariance.variances)
         offset = np.abs(scaling.center * scaling.factors + self._mean)
         self._centred = scaling.limit is not None or bool(
             (offset > _FAR * spread)[self._order].any()
@@ -90,39 +91,41 @@ class Embedding:
         return Projection(len(self._mean), columns, weights, bias, center, limit)
 
     def _leading_directions(self) -> Floats:
-        covariance, whitening = self._covariance, self.scaling.whitening
-        if whitening is not None:
-            covariance = whitening.T @ covariance @ whitening
-        variances, directions = np.linalg.eigh(covariance)
+        whitening = self.scaling.whitening
+        variances, directions = self._covariance.principal(whitening)
         most = max(_MAX_DIRECTIONS, _CHEAP_VALUES // len(self._columns))
-        count = np.clip(np.sum(variances > _NEGLIGIBLE * variances[-1]), 1, most)
-        directions = directions[:, ::-1][:, :count]
+        count = np.clip(np.sum(variances > _NEGLIGIBLE * variances[0]), 1, most)
+        directions = directions[:, :count]
         if whitening is not None:
             directions = whitening @ directions
-        radius = np.sqrt(np.sum(directions * (self._covariance @ directions)))
+        radius = np.sqrt(np.sum(directions * self._covariance.times(directions)))
         return directions / (radius or 1.0)
 
     def _ranked_columns(self) -> Indices:
         """The columns that vary, each the one that adds most to those before it.
 
-        This is a pivoted Cholesky factorisation, pivoting on the gain in explained variance.
+        This is a pivoted Cholesky factorisation, pivoting on the gain in explained variance. Beyond
+        the covariance's rank nothing is left to add, so the rest go by what they explain alone.
         """
-        n_varying = max(int(np.count_nonzero(self._covariance.diagonal())), 1)
-        covariance = self._ridged(np.arange(len(self._mean)))
-        unexplained = self._directions[:, :_RANKING_DIRECTIONS].T @ self._covariance
-        variances = covariance.diagonal().copy()
-        free = self._covariance.diagonal() > 0
-        factor = np.empty((n_varying, len(covariance)))
-        order = np.empty(n_varying, dtype=np.intp)
-        for step in range(n_varying):
+        covariance = self._covariance
+        free = covariance.variances > 0
+        n_varying = max(int(np.count_nonzero(free)), 1)
+        unexplained = covariance.times(self._directions[:, :_RANKING_DIRECTIONS]).T.copy()
+        variances = covariance.variances + self._ridge
+        alone = np.einsum("ij,ij->j", unexplained, unexplained) / variances
+        order = np.empty(min(n_varying, covariance.rank), dtype=np.intp)
+        factor = np.empty((len(order), len(free)))
+        for step in range(len(order)):
             gains = np.einsum("ij,ij->j", unexplained, unexplained) / np.where(free, variances, 1)
-            best = order[step] = np.argmax(np.where(free, gains, -1))
-            pivot = np.sqrt(variances[best])
-            factor[step] = (covariance[best] - factor[:step, best] @ factor[:step]) / pivot
+            best = order[step] = int(np.argmax(np.where(free, gains, -1)))
+            pivot, row = np.sqrt(variances[best]), covariance.row(best)
+            row[best] += self._ridge
+            factor[step] = (row - factor[:step, best] @ factor[:step]) / pivot
             unexplained -= np.outer(unexplained[:, best] / pivot, factor[step])
             variances -= factor[step] ** 2
             free[best] = False
-        return order
+        rest = np.argsort(-alone, kind="stable")
+        return np.append(order, rest[free[rest]])
 
     def _estimator(self, n_columns: int) -> tuple[Indices, Floats]:
         """The best columns, and the weights that estimate the coordinates from them."""
@@ -130,18 +133,10 @@ class Embedding:
         if n_columns == self.problem.n_columns:
             return columns, self._directions[columns]
         if n_columns not in self._estimators:
-            targets = self._covariance[columns] @ self._directions
-            self._estimators[n_columns] = columns, np.linalg.solve(self._ridged(columns), targets)
+            weights = self._covariance.regression(columns, self._directions, self._ridge)
+            self._estimators[n_columns] = columns, weights
         return self._estimators[n_columns]
 
-    def _ridged(self, columns: Indices) -> Floats:
-        ridge = 1e-3 * self._covariance.diagonal().mean() or 1.0
-        return self._covariance[np.ix_(columns, columns)] + ridge * np.eye(len(columns))
-
-
-def _second_moments(columns: Floats) -> Floats:
-    moments = np.zeros((columns.shape[1],) * 2)
-    for part in slices(len(columns), block_rows(columns.shape[1])):
-        block = columns[part].astype(np.float64)
-        moments += block.T @ block
-    return moments / len(columns)
+    @property
+    def _ridge(self) -> float:
+        return 1e-3 * float(self._covariance.variances.mean()) or 1.0

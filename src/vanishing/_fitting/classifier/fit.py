@@ -5,14 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._errors import warn
+from vanishing._errors import InputError, warn
 from vanishing._fitting.classifier.budget import Budget
-from vanishing._fitting.classifier.dense import DenseFit, Options, begun_search, require_room
+from vanishing._fitting.classifier.dense import (
+    DenseFit,
+    NoRoomError,
+    Options,
+    begun_search,
+    require_room,
+)
 from vanishing._fitting.classifier.distil import at_knee, distilled, teacher_for
 from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
 from vanishing._fitting.classifier.losses import FEWEST_TO_COMPARE, brier_losses
+from vanishing._fitting.classifier.novelty import held_apart, left_for_scores, with_novelty
 from vanishing._fitting.classifier.quantize import quantized, quantizer_for
 from vanishing._fitting.classifier.scaling import promising_scalings
 from vanishing._fitting.classifier.student import Student
@@ -46,11 +53,26 @@ def fit_classifier(
     *,
     refine: bool = True,
     random_start: bool = False,
+    unknown: float | None = None,
 ) -> Classifier:
     """The most accurate model found within `budget` or, if none is set, the knee of that curve.
 
     `random_start` withholds the vanishing polynomials from refinement, to measure what they add.
+    `unknown` is the share of ordinary rows that the model is to call unknown.
     """
+    if unknown is None:
+        return _of_numbers(raw, classes, budget, seed, refine, random_start)
+    raw, held_out = held_apart(raw, unknown)
+    try:
+        model = _of_numbers(raw, classes, left_for_scores(budget), seed, refine, random_start)
+    except NoRoomError as error:
+        raise InputError(f"unknown takes a quarter of the budget. Of the rest: {error}") from None
+    return with_novelty(model, raw, held_out, unknown, budget, seed)
+
+
+def _of_numbers(
+    raw: Examples, classes: Array, budget: Budget, seed: int, refine: bool, random_start: bool
+) -> Classifier:
     options: Options = [
         (
             each,

@@ -84,6 +84,13 @@ def quantized(circuit: Circuit | Tree, quantizer: Quantizer, X: Floats) -> Quant
     return Quantized(result, quantizer.restricted(read), 1 / scale)
 
 
+def rounded_head(step: Linear, inputs: Floats) -> Linear:
+    """A multiple of `step`, in integers. `inputs` are those of some rows, a column for each."""
+    sums = _Sums(step.weights, inputs, step.weights @ inputs + step.bias[:, None])
+    weights, bias = sums.rounded(np.full(step.size, sums.common_scale()))
+    return replace(step, weights=weights, bias=bias)
+
+
 class _Front:
     """A circuit in integers, in which each value has a scale of its own."""
 

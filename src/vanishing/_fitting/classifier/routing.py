@@ -20,7 +20,7 @@ _SIDES = np.less_equal, np.greater
 
 def most_pieces(budget: Budget, ops_per_column: int) -> int:
     """How many pieces the bytes would hold if each took all the operations."""
-    if max(budget.ops, budget.bytes) == np.inf:
+    if max(budget.ops, budget.bytes) == np.inf or not budget.may_route:
         return 1
     count = min(int(replace(budget, ops=np.inf).sparse_ops / budget.ops), _MAX_PIECES)
     while count > 1 and n_tested(count, budget, ops_per_column) < 1:

@@ -1,0 +1,137 @@
+"""Teach a fitted classifier to tell a row of none of its classes.
+
+Each class gets one more linear function of the polynomials' absolute values and the scores. It is
+a logistic regression of strays against the class's own rows. Strays are rows that are made up from
+the training rows, with usual values in unusual combinations, and that the model gives that class.
+"""
+
+from bisect import bisect_left
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from vanishing._errors import InputError, warn
+from vanishing._fitting.classifier.budget import Budget
+from vanishing._fitting.classifier.examples import Examples
+from vanishing._fitting.classifier.quantize import rounded_head
+from vanishing._model import fixed_point
+from vanishing._model.circuit import Circuit
+from vanishing._model.classifier import Classifier
+from vanishing._model.evaluate import evaluate
+from vanishing._model.steps import Absolute, Linear
+from vanishing._typing import Array, Floats
+
+#: The share of a budget that is set aside.
+_BUDGET_SHARE = 0.25
+#: The threshold is set on a fifth of the rows, or on enough for so many to be above it.
+_HELD_SHARE, _ENOUGH_ABOVE = 0.2, 50
+_MAX_ROWS, _MAX_VALUES = 12_000, 2**23
+#: A small table gives each of its rows several strays, to have this many of each kind.
+_FEWEST_STRAYS = 2000
+#: A stray takes this share of its columns from another row, or is moved by so many times the
+#: difference of two rows.
+_SWAPPED, _MOVED = 0.4, (0.3, 2.0)
+_RIDGE = 0.01
+#: More weights than this gain a class little.
+_MOST_WEIGHTS = 64
+
+
+def held_apart(raw: Examples, share: float) -> tuple[Examples, Examples]:
+    """The rows to train on, and those that set the threshold, which no fit may have seen."""
+    spare = np.flatnonzero(raw.rank_in_class > 0)
+    count = min(int(_HELD_SHARE * len(raw)), int(_ENOUGH_ABOVE / share), len(spare))
+    if not count:
+        raise InputError(
+            f"unknown needs rows to hold out, and {len(raw)} distinct rows leave none. "
+            "Give more rows, or leave it out."
+        )
+    if share * (count + 1) < 1:
+        warn(
+            f"unknown={share:g} is finer than {count} held-out rows can resolve. About "
+            f"{1 / (count + 1):.2g} of ordinary rows will be unknown. Give more rows."
+        )
+    is_held = np.isin(np.arange(len(raw)), spare[:count])
+    return raw[~is_held], raw[is_held]
+
+
+def left_for_scores(budget: Budget) -> Budget:
+    """What the classifier itself may take. A piece of a tree would see too few rows of a class."""
+    ops, n_bytes = np.floor(np.array([budget.ops, budget.bytes]) * (1 - _BUDGET_SHARE))
+    return replace(budget, ops=float(ops), bytes=float(n_bytes), may_route=False)
+
+
+def with_novelty(
+    model: Classifier, raw: Examples, held_out: Examples, share: float, budget: Budget, seed: int
+) -> Classifier:
+    """`model`, calling about `share` of rows like `held_out` unknown, and within `budget`."""
+    circuit, n_classes = model.circuit, len(model.classes)
+    assert isinstance(circuit, Circuit)
+    sizes = [np.r_[place] for step, place in circuit.placed_steps() if isinstance(step, Absolute)]
+    inputs = np.concatenate([*sizes, circuit.outputs])
+    raw = raw.at_most(min(_MAX_ROWS, _MAX_VALUES // max(len(inputs), circuit.n_columns)))
+    own = model.circuit_inputs(raw.Z)
+    strays = _strays(own, np.random.default_rng(seed))
+    reader = circuit.with_outputs(inputs)
+    if model.quantizer is None:
+        values = evaluate(reader, np.vstack([own, strays])).astype(np.float64)
+    else:
+        values = fixed_point.evaluate(reader, np.vstack([own, np.trunc(strays)]))
+    is_stray = np.arange(len(values)) >= len(own)
+    classes = np.append(raw.y, values[is_stray, -n_classes:].argmax(axis=1))
+    spread = values[~is_stray].std(axis=0)
+    spread = np.where(spread > 1e-6 * np.abs(values[~is_stray]).max(axis=0), spread, np.inf)
+    problems = [(values[classes == k] / spread, is_stray[classes == k]) for k in range(n_classes)]
+    ranks = [np.argsort(-np.abs(_logistic(*each)[:-1]), kind="stable") for each in problems]
+
+    def with_weights(count: int) -> Classifier:
+        found = np.zeros((n_classes, len(inputs) + 1))
+        for row, (features, targets), order in zip(found, problems, ranks, strict=True):
+            row[[*order[:count], -1]] = _logistic(features[:, order[:count]], targets)
+        step = Linear(inputs, found[:, :-1] / spread, found[:, -1], sparse=True)
+        if model.quantizer is not None:
+            return replace(model, novelty=rounded_head(step, values[~is_stray].T))
+        weights, bias = step.weights.astype(circuit.dtype), step.bias.astype(circuit.dtype)
+        return replace(model, novelty=replace(step, weights=weights, bias=bias))
+
+    def is_too_dear(count: int) -> bool:
+        trial = with_weights(count)
+        return trial.n_ops > budget.ops or trial.n_bytes > budget.bytes
+
+    counts = range(1, min(_MOST_WEIGHTS, len(inputs)) + 1)
+    count = bisect_left(counts, True, key=is_too_dear) if budget.is_set else counts[-1]
+    if not count:
+        raise InputError(
+            f"The budget leaves no room for unknown among {n_classes} classes. "
+            "Raise max_ops or max_bytes, or leave unknown out."
+        )
+    judged = with_weights(count)
+    # As in split conformal prediction, the new row counts as one more among the held-out ones.
+    level = min((1 - share) * (1 + 1 / len(held_out)), 1)
+    novelties = judged.novelties(held_out.Z)
+    threshold = np.quantile(novelties, level, weights=held_out.weights, method="inverted_cdf")
+    return replace(judged, threshold=float(threshold))
+
+
+def _strays(rows: Floats, rng: np.random.Generator) -> Floats:
+    count = max(len(rows), _FEWEST_STRAYS)
+    first, second, third = rows[rng.integers(len(rows), size=(3, count))]
+    swapped = np.where(rng.random(first.shape) < _SWAPPED, second, first)
+    return np.vstack([swapped, first + (second - third) * rng.uniform(*_MOVED, (count, 1))])
+
+
+def _logistic(features: Floats, is_stray: Array) -> Floats:
+    """The weights and then the bias of the log odds of a stray, with both kinds weighed alike."""
+    shares = 0.5 / np.where(is_stray, is_stray.sum(), (~is_stray).sum())
+    center = features[~is_stray].mean(axis=0)
+    design = np.column_stack([features - center, np.ones(len(features))])
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        odds = design @ weights
+        value = shares @ (np.logaddexp(0, odds) - is_stray * odds) + _RIDGE * weights @ weights / 2
+        return value, (shares * (expit(odds) - is_stray)) @ design + _RIDGE * weights
+
+    start = np.zeros(design.shape[1])
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}).x
+    return np.append(found[:-1], found[-1] - center @ found[:-1])

@@ -22,7 +22,7 @@ from vanishing._model.steps import Absolute, Linear
 
 CLASSIFIERS = {
     "dense": FOLDER / "VCAClassifier.npz",
-    **{name: NEWER / f"{name}.npz" for name in ("sparse", "routed", "int8")},
+    **{name: NEWER / f"{name}.npz" for name in ("sparse", "routed", "int8", "unknown")},
 }
 MODELS = {**CLASSIFIERS, "laws": FOLDER / "VCA.npz", "watch": NEWER / "detector.npz"}
 MODELS["formula"] = NEWER / "formula.npz"

@@ -136,6 +136,8 @@ COMMANDS = {
         "-o, --output MODEL",
         "--label COL",
         "--columns LIST",
+        "--categorical LIST|auto",
+        "--keep-gaps",
         "--max-ops N",
         "--max-bytes N",
         "--precision <float|int8>",

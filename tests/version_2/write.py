@@ -40,11 +40,14 @@ def fitted_estimators():
     crossed.v += rng.normal(0, 0.01, 300)
     sectors = np.floor(np.arctan2(rings.iloc[:, 1], rings.iloc[:, 0]) * 2.5 + radius) % 3
     rate = 2.6 * rings.u * np.exp(-0.43 * rings.v) + np.random.default_rng(1).normal(0, 0.01, 300)
+    gappy = rings.mask(np.random.default_rng(1).random(rings.shape) < 0.05)
+    gappy[gappy.columns[2]] = rings.iloc[:, 2].round().astype("category")
     return {
         "sparse": VCAClassifier(60, random_state=0).fit(rings, sectors),
         "routed": VCAClassifier(60, random_state=0, max_bytes=1500).fit(rings, sectors),
         "int8": VCAClassifier(200, random_state=0, precision="int8").fit(rings, sectors),
         "unknown": VCAClassifier(200, random_state=0, unknown=0.05).fit(rings, sectors),
+        "gaps": VCAClassifier(200, random_state=0, precision="int8").fit(gappy, sectors),
         "groups": VCA(max_degree=2).fit(rings, groups=radius),
         "union": VCA().fit(crossed, groups=rng.integers(2, size=300)),
         "tol": VCA(tol=0.005, max_degree=2).fit(rings, groups=radius),

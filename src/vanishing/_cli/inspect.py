@@ -60,6 +60,10 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
         facts["degree"] = fitted.degree
         facts["bytes"] = fitted.n_bytes
         facts["pieces"] = len(pieces_of(fitted.circuit))
+        if fitted.categories is not None:
+            pairs = zip(names, fitted.categories, strict=True)
+            found = {name: each for name, each in pairs if each is not None}
+            facts["categories"] = found if as_json else {k: len(v) for k, v in found.items()}
     elif isinstance(fitted, ClassIdeals):
         facts["polynomials"] = [len(ideal.degrees) for ideal in fitted.ideals]
     elif isinstance(fitted, Ideal | Laws):

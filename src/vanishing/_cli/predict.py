@@ -59,6 +59,7 @@ def predict(
     from vanishing._io.tables.chunks import read_ahead
     from vanishing._io.tables.dataset import Census
     from vanishing._io.tables.table import FRAME_CELLS, NoRowsError
+    from vanishing._model.classifier import Classifier
     from vanishing._model.ideal import Ideal
     from vanishing._model.laws import Laws
     from vanishing._model.regression import Regression
@@ -68,7 +69,8 @@ def predict(
     saved, record = open_model(model)
     if isinstance(saved.model, Ideal | Laws) and not len(saved.model.degrees):
         console.note(f"Warning: {model} holds no equation, so every distance is 0.")
-    table, selection = reader.queries(file, record, saved.column_names, columns)
+    categories = saved.model.categories if isinstance(saved.model, Classifier) else None
+    table, selection = reader.queries(file, record, saved.column_names, columns, categories)
     # All pieces but the last are about full.
     n_rows = (len(table.pieces) - 1) * FRAME_CELLS // table.n_columns
     predictions = Predictions.of(spelled(saved.model, record), n_rows)
@@ -98,7 +100,7 @@ def predict(
         destination.flush()
     noun = "feature" if hasattr(saved.model, "classes") else "column"
     tell_rows(table, selection.features, n_rows, noun)
-    tell_omissions(table, census, "No result for")
+    tell_omissions(table, selection, census, "No result for")
 
 
 def _of_piece(

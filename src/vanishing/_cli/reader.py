@@ -13,16 +13,28 @@ from vanishing._blocks import Rows
 from vanishing._cli import console
 from vanishing._errors import InputError
 from vanishing._io.tables.chunks import Missing, Selection
-from vanishing._io.tables.dataset import Census, Dataset, label_subject
+from vanishing._io.tables.dataset import Census, Dataset, categories_in, label_subject
 from vanishing._io.tables.formats import open_table
+from vanishing._io.tables.numbers import label_gaps
 from vanishing._io.tables.record import Record, filled_names, held_out_label
-from vanishing._io.tables.roles import Roles, example_roles, point_roles, target_roles
+from vanishing._io.tables.roles import (
+    MOSTLY_EMPTY,
+    TEXT,
+    Roles,
+    example_roles,
+    point_roles,
+    target_roles,
+)
 from vanishing._io.tables.source import Scratch
 from vanishing._io.tables.table import Hints, Table, counted, listed, quoted
+from vanishing._model.encoding import Categories
 from vanishing._typing import Floats, Indices
 
 if TYPE_CHECKING:
     from vanishing._distributed.cluster import Cluster
+
+#: As `Selection.enough`, this lets every row count as complete.
+_ANY_GAPS = ((),)
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,8 @@ class Training:
     record: Record
     #: Yields the rows in order, block by block, with their numbers in the table, from 1.
     numbered: Callable[[], Iterator[tuple[Indices, Floats]]]
+    #: Set if the model is to take categories and gaps.
+    categories: Categories | None
 
 
 class Reader(Scratch):
@@ -69,7 +83,8 @@ class Reader(Scratch):
         table = self._open(file, self._hints)
         roles = point_roles(table, columns, group, self._missing, takes_gaps)
         enough = tuple((place,) for place in range(len(roles.features))) if takes_gaps else None
-        data = self._survey(table, roles, self._missing, enough, many_labels=True)
+        selection = Selection(roles.features, roles.label, table.names, self._missing, enough)
+        data = self._survey(table, selection, many_labels=True)
         groups = None if data.classes is None else np.arange(len(data.classes.values))
         _tell(data, roles, "column", "group")
         return self._training(data, groups, Record.of(data))
@@ -79,15 +94,30 @@ class Reader(Scratch):
         table = self._open(file, self._hints)
         roles = target_roles(table, columns, target, self._missing)
         enough = ((len(roles.features) - 1,),)
-        data = self._survey(table, roles, self._missing, enough, many_labels=True)
+        selection = Selection(roles.features, None, table.names, self._missing, enough)
+        data = self._survey(table, selection, many_labels=True)
         _tell(data, roles, "column", "target")
         return self._training(data, None, Record.of(data))
 
-    def examples(self, file: Path, columns: str | None, label: str | None) -> Training:
+    def examples(
+        self,
+        file: Path,
+        columns: str | None,
+        label: str | None,
+        categorical: str | None = None,
+        keep_gaps: bool = False,
+    ) -> Training:
         """The features in `file`, with each row's class."""
         table = self._open(file, self._hints)
-        roles = example_roles(table, columns, label, self._missing)
-        data = self._survey(table, roles, self._missing, many_labels=False)
+        roles = example_roles(table, columns, label, self._missing, categorical, keep_gaps)
+        enough = _ANY_GAPS if keep_gaps else None
+        selection = Selection(
+            roles.features, roles.label, table.names, self._missing, enough, offers_flags=True
+        )
+        if roles.categorical or keep_gaps:
+            categories = categories_in(table, selection, roles.categorical)
+            selection = replace(selection, categories=categories)
+        data = self._survey(table, selection, many_labels=False)
         assert data.classes is not None
         assert roles.label is not None
         data.classes.require_learnable(label_subject(table, roles.label))
@@ -96,41 +126,54 @@ class Reader(Scratch):
         return self._training(data, data.classes.values, record)
 
     def held_out(
-        self, file: Path, record: Record, names: tuple[str, ...] | None, label: str | None
+        self,
+        file: Path,
+        record: Record,
+        names: tuple[str, ...] | None,
+        label: str | None,
+        categories: Categories | None = None,
     ) -> Dataset:
         """The features and labels in `file`, matched to those of a training table."""
-        table = self._open(file, record.hints(self._hints, by_position=False))
+        table = self._open(file, record.hints(self._hints_for(categories), by_position=False))
         roles = record.roles(table, names, None)
         roles = Roles(roles.features, held_out_label(table, roles, label), {})
-        data = self._survey(table, roles, self._missing_for(record), many_labels=False)
+        selection = self._selection_for(table, roles.features, record, categories)
+        data = self._survey(table, replace(selection, label=roles.label), many_labels=False)
         _tell(data, roles, "feature", "label")
         return data
 
     def queries(
-        self, file: Path, record: Record, names: tuple[str, ...] | None, columns: str | None
+        self,
+        file: Path,
+        record: Record,
+        names: tuple[str, ...] | None,
+        columns: str | None,
+        categories: Categories | None = None,
     ) -> tuple[Table, Selection]:
         """`file`, not yet read, and the columns in it that a model takes."""
-        table = self._open(file, record.hints(self._hints, by_position=columns is not None))
+        hints = record.hints(self._hints_for(categories), by_position=columns is not None)
+        table = self._open(file, hints)
         features = record.roles(table, names, columns).features
-        return table, Selection(features, None, table.names, self._missing_for(record))
+        return table, self._selection_for(table, features, record, categories)
 
     def _open(self, file: Path, hints: Hints) -> Table:
         _ = self.cluster  # An unreachable scheduler is told before a large file is scanned.
         return open_table(file, hints, self)
 
-    def _missing_for(self, record: Record) -> Missing:
-        return Missing(record.missing + self._missing.marks)
+    def _hints_for(self, categories: Categories | None) -> Hints:
+        """What was a category in training, NA say, is no gap."""
+        known = {name for names in categories or () for name in names or ()}
+        kept = [*(self._hints.keep_label or ()), *sorted(known & label_gaps(self._hints))]
+        return replace(self._hints, keep_label=kept or None)
 
-    def _survey(
-        self,
-        table: Table,
-        roles: Roles,
-        missing: Missing,
-        enough: tuple[tuple[int, ...], ...] | None = None,
-        *,
-        many_labels: bool,
-    ) -> Dataset:
-        selection = Selection(roles.features, roles.label, table.names, missing, enough)
+    def _selection_for(
+        self, table: Table, features: tuple[int, ...], record: Record, categories: Categories | None
+    ) -> Selection:
+        missing = Missing(record.missing + self._missing.marks)
+        enough = None if categories is None else _ANY_GAPS
+        return Selection(features, None, table.names, missing, enough, categories)
+
+    def _survey(self, table: Table, selection: Selection, *, many_labels: bool) -> Dataset:
         data = Dataset.survey(table, selection, self.cluster, many_labels=many_labels)
         for text, count in data.census.gap_labels.most_common(5):
             console.note(
@@ -143,7 +186,8 @@ class Reader(Scratch):
         all_names = filled_names(data.table)
         names = tuple(all_names[column] for column in record.features) if all_names else None
         rows = data.rows(names, labels, self.cluster)
-        return Training(data.table, rows, data.census.n_complete, names, record, data.numbered)
+        n_rows, categories = data.census.n_complete, data.selection.categories
+        return Training(data.table, rows, n_rows, names, record, data.numbered, categories)
 
 
 def tell_rows(table: Table, features: Sequence[int], n_rows: int, noun: str) -> None:
@@ -156,19 +200,21 @@ def tell_rows(table: Table, features: Sequence[int], n_rows: int, noun: str) -> 
         console.note(remark)
 
 
-def tell_omissions(table: Table, census: Census, fate: str) -> None:
+def tell_omissions(table: Table, selection: Selection, census: Census, fate: str) -> None:
     """Account for every line that gave no complete row."""
     if census.n_incomplete:
         total = census.n_complete + census.n_incomplete
         console.note(
             f"{fate} {census.n_incomplete:,} of {counted(total, 'row')}, for gaps: "
             f"{census.where_gaps_are(table)}."
+            + " --keep-gaps keeps those that have a label."
+            * (selection.offers_flags and selection.enough is None)
         )
     if census.n_gappy:
-        console.note(
-            f"There are gaps in {counted(census.n_gappy, 'row')}. "
-            "Each law takes the rows that are complete in its own columns."
-        )
+        how = "The model takes them as they are."
+        if selection.categories is None:
+            how = "Each law takes the rows that are complete in its own columns."
+        console.note(f"There are gaps in {counted(census.n_gappy, 'row')}. {how}")
     if census.n_skipped:
         console.note(f"Skipped {counted(census.n_skipped, 'blank or comment line')}.")
 
@@ -186,10 +232,17 @@ def _tell(data: Dataset, roles: Roles, noun: str, role: str) -> None:
         )
         for remark in classes.remarks()[:5]:
             console.note(remark)
+    if roles.categorical:
+        console.note(f"Read as categories: {listed([*map(table.mention, roles.categorical)])}.")
     if roles.left_out:
         reasons = [f"{table.mention(column)} ({why})" for column, why in roles.left_out.items()]
-        console.note(f"Left out {listed(reasons)}. Use --columns to choose otherwise.")
-    tell_omissions(table, data.census, "Left out")
+        whys = roles.left_out.values() if data.selection.offers_flags else ()
+        console.note(
+            f"Left out {listed(reasons)}. Use --columns to choose otherwise."
+            + " --categorical takes text as categories." * any(TEXT in why for why in whys)
+            + " --keep-gaps takes columns that are mostly empty." * (MOSTLY_EMPTY in whys)
+        )
+    tell_omissions(table, data.selection, data.census, "Left out")
 
 
 def _columns_in_words(table: Table, columns: Sequence[int]) -> str:

@@ -34,6 +34,13 @@ def train(
         str | None, typer.Option(metavar="COL", help="The column of classes, by name or number.")
     ] = None,
     columns: Columns = None,
+    categorical: Annotated[
+        str | None,
+        typer.Option(metavar="LIST|auto", help="The columns of categories, or auto for the text."),
+    ] = None,
+    keep_gaps: Annotated[
+        bool, typer.Option("--keep-gaps", help="Train on rows with gaps, and predict for them.")
+    ] = False,
     max_ops: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, help="The most multiply-adds that a prediction may cost."),
@@ -68,13 +75,13 @@ def train(
         raise InputError(f"--unknown must be above 0 and up to 0.5, such as 0.01, not {unknown:g}.")
     if str(file) == str(test) == "-":
         raise InputError("Standard input can be read once. Give --test a file.")
-    data = reader.examples(file, columns, label)
+    data = reader.examples(file, columns, label, categorical, keep_gaps)
     record = data.record
     spellings = record.spellings or ()
     # The test file is read first, so that a fault in it does not cost the user a fit.
     held_out = None
     if test is not None:
-        tested = reader.held_out(test, record, data.names, label)
+        tested = reader.held_out(test, record, data.names, label, data.categories)
         if (tested.table.name, tested.table.layout) == (data.table.name, data.table.layout):
             console.note("Warning: --test gives the training rows, so the error will look too low.")
         held_out = _with_known_classes(tested, reader, spellings)
@@ -90,7 +97,7 @@ def train(
         unknown=unknown,
         random_state=seed,
     )
-    classifier.fit(data.rows, None)
+    classifier._fit(data.rows, None, None, data.categories)
     summary: dict[str, Any] = {
         "rows": data.n_rows,
         "features": data.rows.n_columns,

@@ -1,26 +1,30 @@
 """The `VCAClassifier` estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 
 from vanishing import _limits as limits
 from vanishing._blocks import ArrayRows, Rows
+from vanishing._distributed.collections import is_dask
 from vanishing._errors import InputError
 from vanishing._estimators.base import Estimator
-from vanishing._estimators.validation import labelled_training_rows, map_rows
+from vanishing._estimators.frames import categories_of, with_codes
+from vanishing._estimators.validation import check_columns, labelled_training_rows, map_rows
 from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.fit import fit_classifier
 from vanishing._fitting.sample import sample
 from vanishing._model.classifier import Classifier
+from vanishing._model.encoding import Categories
 from vanishing._settings import check_setting, is_count, is_size, is_word
-from vanishing._typing import Array, Floats
+from vanishing._typing import Array, Floats, Matrix
 
 _NO_WEIGHT = 1e-30
 
@@ -96,11 +100,18 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_columns)
+            NaN is a gap. In a data frame, columns of text or of type ``category`` are categories.
+            A model that was fitted on either takes gaps and unseen categories in any column.
         y : array-like of shape (n_rows,)
         sample_weight : float or array-like of shape (n_rows,), optional
             A weight of 2 is the same as having the row twice. A class whose rows all weigh nothing
             stays in `classes_`.
         """
+        categories = categories_of(X)
+        return self._fit(with_codes(X, categories), y, sample_weight, categories)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, categories: Categories | None) -> Self:
+        """`X` has the indices of its categories. Given `categories`, the model takes gaps."""
         self._check_settings()
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         rows = labelled_training_rows(self, X, y)
@@ -109,25 +120,33 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
             rows = weighted = _weighted(rows, sample_weight)
             every_class = np.unique(np.asarray(weighted.labels))
         examples, classes = training_examples(rows, self.class_weight, seed, every_class)
+        if categories is None and np.isnan(examples.Z).any():
+            categories = (None,) * rows.n_columns
         max_ops = np.inf if self.max_ops == "auto" else int(self.max_ops)
         max_bytes = np.inf if self.max_bytes is None else int(self.max_bytes)
         budget = Budget(max_ops, max_bytes, is_int8=self.precision == "int8")
         self._model = fit_classifier(
-            examples, classes, budget, seed, refine=self.refine, unknown=self.unknown
+            examples,
+            classes,
+            budget,
+            seed,
+            refine=self.refine,
+            unknown=self.unknown,
+            categories=categories,
         )
         return self
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row, of shape (n_rows,)."""
-        return map_rows(self, X, self._fitted.predict)
+        return self._map_rows(X, self._fitted.predict)
 
     def predict_proba(self, X: Any) -> Floats:
         """Calibrated probabilities, of shape (n_rows, n_classes)."""
-        return map_rows(self, X, self._fitted.probabilities)
+        return self._map_rows(X, self._fitted.probabilities)
 
     def decision_function(self, X: Any) -> Floats:
         """Class scores of shape (n_rows, n_classes) or, for two classes, the second's log odds."""
-        scores = map_rows(self, X, self._fitted.scores)
+        scores = self._map_rows(X, self._fitted.scores)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def is_unknown(self, X: Any) -> Array:
@@ -137,7 +156,7 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
                 "is_unknown needs a model that was fitted with unknown set to the share of "
                 "ordinary rows that may be flagged, such as unknown=0.01."
             )
-        return map_rows(self, X, self._fitted.is_unknown)
+        return self._map_rows(X, self._fitted.is_unknown)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are given their class. Of Dask input, only labels are gathered."""
@@ -155,6 +174,25 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
     @property
     def n_bytes_(self) -> int:
         return self._fitted.n_bytes
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _map_rows(self, X: Any, function: Callable[[Matrix], Array]) -> Array:
+        encoding = self._fitted.encoding
+        has_names = encoding is not None and any(each is not None for each in encoding.categories)
+        if has_names and is_dask(X):
+            raise InputError(
+                "A model with categories takes rows that are in memory. On Dask, give its method "
+                "to map_partitions."
+            )
+        if encoding is not None:
+            if isinstance(X, pd.DataFrame):
+                check_columns(self, X)
+            X = with_codes(X, encoding.categories if has_names else None)
+        return map_rows(self, X, function)
 
     def _check_settings(self) -> None:
         ops, size, weights = self.max_ops, self.max_bytes, self.class_weight
@@ -181,7 +219,9 @@ def training_examples(
 
     `every_class` is sorted, and may have classes of which no row has any weight.
     """
-    drawn = sample(rows, limits.classifier_rows(rows.n_columns), seed, stratified=True)
+    drawn = sample(
+        rows, limits.classifier_rows(rows.n_columns), seed, stratified=True, allow_gaps=True
+    )
     assert drawn.classes is not None
     assert drawn.labels is not None
     limits.require_classes(len(drawn.classes))

@@ -119,6 +119,13 @@ def map_rows(
     return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
 
 
+def check_columns(estimator: BaseEstimator, X: pd.DataFrame) -> None:
+    """Refuse a frame whose columns are not those of the fit, before its cells are looked at."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if X.shape[1] != estimator.n_features_in_ or (names is not None and [*X.columns] != [*names]):
+        validate_data(estimator, _stand_in(X.shape[1], X.columns), reset=False)
+
+
 def _is_plainly_valid(estimator: BaseEstimator, X: Any) -> bool:
     """The usual case, which skips scikit-learn's checks: they take longer than one prediction."""
     return (
@@ -135,7 +142,7 @@ def _check_frame(estimator: BaseEstimator, X: Any, allow_gaps: bool = False) -> 
     if not isinstance(X, pd.DataFrame):
         return
     others = [column for column, dtype in enumerate(X.dtypes) if dtype.kind not in "biufc"]
-    if names := [X.columns[column] for column in others if not _is_numeric(X.iloc[:, column])]:
+    if names := [X.columns[column] for column in others if not is_numeric(X.iloc[:, column])]:
         raise InputError(
             f"These columns of X are not numbers: {names}. Leave them out, as "
             "X.select_dtypes('number') does, or convert them."
@@ -156,7 +163,7 @@ def _float_type(X: Any) -> np.dtype[np.generic] | None:
     return next((each for each in floats if len(floats) == 1 and isinstance(each, np.dtype)), None)
 
 
-def _is_numeric(column: pd.Series) -> bool:
+def is_numeric(column: pd.Series) -> bool:
     try:
         np.asarray(column.dropna(), dtype=np.float64)
     except (TypeError, ValueError):

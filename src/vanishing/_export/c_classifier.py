@@ -3,8 +3,11 @@
 from string import Template
 from typing import NamedTuple
 
-from vanishing._export.c_function import Function, Tables
+import numpy as np
+
+from vanishing._export.c_function import Function, Tables, array
 from vanishing._model.classifier import Classifier
+from vanishing._model.encoding import IS_GAP, NUMBER, Encoding
 from vanishing._model.quantizer import Quantizer
 
 _DECLARATIONS = Template("""
@@ -197,6 +200,62 @@ _INTEGER_ENTRY = Template("""
     vanishing_circuit1(x, values);""")
 
 
+_ENCODED_ENTRY = Template("""\
+    $real features[$n_features];
+
+    /* A match is a category's index, $is_gap for a gap, or $number for the number itself. */
+    for (i = 0; i < $n_features; i++) {
+        const $real cell = ($real)x[$column];
+        const $real value = $value;
+        const int match = $match;
+
+        if ($is_infinite)
+            return -1;
+        if ($has_gap)
+            features[i] = match >= $is_gap ? value : 0;
+        else if (match < $is_gap)
+            features[i] = cell == ($real)match ? value : 0;
+        else
+            features[i] = match == $number ? cell : 0;
+    }
+    vanishing_circuit1(features, values);""")
+
+_CATEGORY = (
+    """
+/* What to put into x[column] for the category of this name: its index, or -1 if the model has no
+ * such name, which is no error. A gap is NAN, in any column. */
+float vanishing_category(int column, const char *name);
+""",
+    """
+float vanishing_category(int column, const char *name)
+{
+    const unsigned char *known = vanishing_categories;
+    int index;
+
+    /* Each name follows a byte of 1, and each column's names end with a byte of 2. */
+    if (column < 0 || column >= VANISHING_N_COLUMNS)
+        return -1;
+    for (index = 0; column >= 0; known++) {
+        const unsigned char *letter = (const unsigned char *)name;
+
+        if (VANISHING_READ(uint8_t, *known) == 2) {
+            column--;
+            continue;
+        }
+        for (known++; *letter && *letter == VANISHING_READ(uint8_t, *known); known++)
+            letter++;
+        if (!column && !*letter && !VANISHING_READ(uint8_t, *known))
+            return (float)index;
+        while (VANISHING_READ(uint8_t, *known))
+            known++;
+        index += !column;
+    }
+    return -1;
+}
+""",
+)
+
+
 class Interface(NamedTuple):
     declarations: str
     definitions: str
@@ -208,10 +267,14 @@ def interface_of(model: Classifier, circuit: Function) -> Interface:
     n_values, n_row = model.whole.n_outputs, model.n_columns
     declarations = _DECLARATIONS.substitute(n_classes=len(model.classes))
     facts = {"real": circuit.real, "n_values": n_values, "times_unit": ""}
+    tables, encoding = Tables("vanishing_input"), model.encoding
+    entry = None if encoding is None else _encoded_entry(encoding, circuit.real, tables)
     if model.quantizer is not None:
         declarations += _INTEGER_DECLARATIONS
-        definitions = _in_integers(model, model.quantizer, circuit)
+        definitions = _in_integers(model, model.quantizer, circuit, tables, entry)
         facts["times_unit"] = f" * {model.unit:.8e}f"
+    elif entry is not None:
+        definitions, n_row = _IN_FLOAT.substitute(facts, entry=entry), 0
     elif circuit.real == "double":
         definitions = _IN_FLOAT.substitute(facts, entry=_DOUBLE_ENTRY)
     else:
@@ -220,11 +283,49 @@ def interface_of(model: Classifier, circuit: Function) -> Interface:
     if model.novelty is not None:
         declarations += _UNKNOWN[0]
         definitions += _UNKNOWN[1].substitute(facts, threshold=repr(model.threshold))
-    return Interface(declarations, definitions, n_values + n_row)
+    if encoding is not None and any(names is not None for names in encoding.categories):
+        declarations += _CATEGORY[0]
+        definitions += f"\n{_category_names(encoding)}\n{_CATEGORY[1]}"
+    definitions = "\n\n".join([*tables.definitions, definitions.lstrip()])
+    return Interface(
+        declarations, definitions, n_values + n_row + (encoding.size if encoding else 0)
+    )
 
 
-def _in_integers(model: Classifier, quantizer: Quantizer, circuit: Function) -> str:
-    tables, stored = Tables("vanishing_input"), quantizer.tables
+def _encoded_entry(encoding: Encoding, real: str, tables: Tables) -> str:
+    is_integer = real == "int16_t"
+    return _ENCODED_ENTRY.substitute(
+        real=real,
+        n_features=encoding.size,
+        is_gap=IS_GAP,
+        number=NUMBER,
+        column=tables.index("features", encoding.columns),
+        value=tables.element(
+            "values", encoding.values.astype(np.int16) if is_integer else encoding.values
+        ),
+        match=tables.element("matches", encoding.matches.astype(np.uint8)),
+        is_infinite="cell == VANISHING_GAP + 1" if is_integer else "isinf(cell)",
+        has_gap="cell == VANISHING_GAP" if is_integer else "isnan(cell)",
+    )
+
+
+def _category_names(encoding: Encoding) -> str:
+    """As numbers, since C99 bounds the length of a string."""
+    data = b"".join(
+        b"".join(
+            b"\1" + name.replace("\0", " ").encode(errors="replace") + b"\0" for name in names or ()
+        )
+        + b"\2"
+        for names in encoding.categories
+    )
+    lines = (" ".join(f"{byte}," for byte in data[i : i + 19]) for i in range(0, len(data), 19))
+    return array("static const unsigned char vanishing_categories[] VANISHING_FLASH", lines)
+
+
+def _in_integers(
+    model: Classifier, quantizer: Quantizer, circuit: Function, tables: Tables, entry: str | None
+) -> str:
+    stored = quantizer.tables
 
     def constant(role: str) -> str:
         if role in stored:
@@ -237,12 +338,11 @@ def _in_integers(model: Classifier, quantizer: Quantizer, circuit: Function) -> 
         column = (
             circuit.column if model.shares_columns else tables.index("columns", quantizer.columns)
         )
-    functions = _IN_INTEGERS.substitute(
+    return _IN_INTEGERS.substitute(
         {role: constant(role) for role in ("exponents", "offsets", "low", "high")},
         n_read=len(quantizer.columns),
         column=column,
         cleared="" if len(quantizer.columns) else " = {0}",
         n_values=model.whole.n_outputs,
-        entry=_INTEGER_ENTRY.substitute(n_read=len(quantizer.columns), column=column),
+        entry=entry or _INTEGER_ENTRY.substitute(n_read=len(quantizer.columns), column=column),
     )
-    return "\n\n".join([*tables.definitions, functions.lstrip()])

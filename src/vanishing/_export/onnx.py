@@ -14,6 +14,7 @@ from vanishing._export.program import Entry, Program, program_of
 from vanishing._model import fixed_point
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
+from vanishing._model.encoding import IS_GAP, NUMBER, Encoding
 from vanishing._model.kinds import Model
 from vanishing._model.quantizer import Quantizer
 from vanishing._model.steps import Absolute, Linear, Minimum, Products
@@ -36,11 +37,17 @@ def onnx_bytes(model: Model, column_names: Sequence[str]) -> bytes:
         if classifier is not None and program.dtype != np.float32:
             x = graph.cast(x, program.dtype)
         arithmetic = _Floats(graph, program.dtype)
+        if classifier is not None and (encoding := classifier.encoding) is not None:
+            read = graph.picked(x, encoding.n_columns, encoding.columns)
+            x = _encoded(arithmetic, encoding, read, graph.node("IsNaN", read))
+            x = graph.node("Add", x, _fault(graph, read, program.dtype, takes_gaps=True))
         values = graph.stacked([_evaluate(arithmetic, circuit, x) for circuit in program.circuits])
     _add_outputs(graph, program, values)
-    names = {"columns": list(column_names)}
+    names: dict[str, list[Any]] = {"columns": list(column_names)}
     if classifier is not None:
         names["classes"] = classifier.classes.tolist()
+        if classifier.encoding is not None:
+            names["categories"] = list(classifier.encoding.categories)
     return graph.serialised({key: json.dumps(value, default=str) for key, value in names.items()})
 
 
@@ -154,16 +161,35 @@ def _in_integers(graph: _Graph, model: Classifier, quantizer: Quantizer, x: str)
         return table
 
     read = graph.picked(x, quantizer.n_columns, columns)
-    # Zero, or NaN if the row is invalid.
-    fault = node("ReduceSum", node("Sub", read, read), np.array([0], np.int64))
+    fault = _fault(graph, read, np.float32, takes_gaps=model.encoding is not None)
     zero, far = np.zeros((), np.float32), np.array(2**30, np.float32)
     scaled = node("Mul", x, by_column(2.0**quantizer.exponents, np.float32))
     scaled = node("Clip", node("Where", node("IsNaN", scaled), zero, scaled), np.array(-far), far)
     whole = node("Sub", graph.cast(scaled, np.int32), by_column(quantizer.offsets, np.int32))
     whole = node("Max", whole, by_column(quantizer.low, np.int32))
     whole = node("Min", whole, by_column(quantizer.high, np.int32))
-    outputs = _evaluate(_Integers(graph, np.int32), model.whole, whole)
+    arithmetic = _Integers(graph, np.int32)
+    if (encoding := model.encoding) is not None:
+        whole, read = (graph.picked(each, model.n_columns, encoding.columns) for each in (whole, x))
+        whole = _encoded(arithmetic, encoding, whole, node("IsNaN", read))
+    outputs = _evaluate(arithmetic, model.whole, whole)
     return node("Add", graph.cast(outputs, np.float32), fault)
+
+
+def _fault(graph: _Graph, read: str, dtype: Any, *, takes_gaps: bool) -> str:
+    """For each row zero, or NaN if the columns that are `read` make it invalid."""
+    if takes_gaps:
+        read = graph.node("Where", graph.node("IsNaN", read), np.zeros((), dtype), read)
+    return graph.node("ReduceSum", graph.node("Sub", read, read), np.array([0], np.int64))
+
+
+def _encoded(arithmetic: _Floats, encoding: Encoding, read: str, gaps: str) -> str:
+    """The features, from the column that each one reads and from where that has a gap."""
+    node, dtype, matches = arithmetic.graph.node, arithmetic.dtype, encoding.matches[:, None]
+    values, zero = encoding.values[:, None].astype(dtype), np.zeros((), dtype)
+    is_met = node("And", node("Equal", read, matches.astype(dtype)), matches < IS_GAP)
+    filled = node("Where", matches == NUMBER, read, node("Where", is_met, values, zero))
+    return node("Where", gaps, np.where(matches >= IS_GAP, values, zero), filled)
 
 
 def _routed(arithmetic: _Floats, tree: Tree, x: str) -> str:

@@ -51,7 +51,9 @@ def program_of(model: Model) -> Program:
             "Fit it to rows that keep a law, or give a larger tol or max_degree."
         )
     if isinstance(model, Classifier) or circuits[0].dtype == np.float32:
-        _check_float32(projections_of(circuits[0]))
+        encoding = model.encoding if isinstance(model, Classifier) else None
+        columns = np.arange(circuits[0].n_columns) if encoding is None else encoding.columns
+        _check_float32(projections_of(circuits[0]), columns)
     if isinstance(model, Classifier):
         return Program(circuits, model)
     return Program(circuits, offset=float(model.offset) if isinstance(model, Detector) else None)
@@ -104,7 +106,9 @@ def _circuits(model: Model) -> tuple[Circuit | Tree, ...]:
     return tuple(circuit.pruned() for circuit in circuits if circuit.n_outputs)
 
 
-def _check_float32(projections: list[Projection]) -> None:
+def _check_float32(projections: list[Projection], columns: Indices) -> None:
+    """`columns` gives the raw column of each one that the projections have."""
+
     def too_coarse(projection: Projection) -> Indices:
         center = 0.0 if projection.center is None else projection.center
         with np.errstate(over="ignore", invalid="ignore"):
@@ -121,12 +125,12 @@ def _check_float32(projections: list[Projection]) -> None:
             (np.abs(center) > largest) | ((sizes > 0) & (sizes < 1 / largest))
         ]
 
-    if len(large := np.unique(np.concatenate([*map(too_large, projections)])) + 1):
+    if len(large := np.unique(columns[np.concatenate([*map(too_large, projections)])]) + 1):
         raise InputError(
             f"The export takes float32 input, which cannot hold columns {large.tolist()} (counted "
             "from 1): they are too large. Rescale them, both before training and before predicting."
         )
-    if len(coarse := np.unique(np.concatenate([*map(too_coarse, projections)])) + 1):
+    if len(coarse := np.unique(columns[np.concatenate([*map(too_coarse, projections)])]) + 1):
         warn(
             f"The export takes float32 input, which is too coarse for columns {coarse.tolist()} "
             "(counted from 1): they vary too little. Shift or rescale them, both before training "

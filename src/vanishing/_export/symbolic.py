@@ -83,6 +83,11 @@ def _by_class(model: Classifier | ClassIdeals) -> list[tuple[Any, list[Equation]
                 "An int8 model rounds after every step, so it computes no polynomial exactly. "
                 "Export it to c or onnx, or train it in float."
             )
+        if model.encoding is not None:
+            raise InputError(
+                "This model's polynomials read indicators of categories and gaps, and not the "
+                "columns themselves. Export it to c or onnx."
+            )
         if len(pieces := model.polynomials) > 1:
             raise InputError(
                 f"This model routes each row to one of {len(pieces)} pieces, so no polynomial "

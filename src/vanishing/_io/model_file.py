@@ -141,8 +141,9 @@ def _open(file: IO[bytes], path: str) -> tuple[Archive, dict[str, Any]]:
     )
 
 
-def _circuits(part: Any) -> Iterator[Circuit]:
-    if isinstance(part, Circuit):
+def _circuits(part: Any) -> Iterator[Circuit | Classifier]:
+    """The parts that read raw rows."""
+    if isinstance(part, Circuit | Classifier):
         yield part
     elif isinstance(part, Laws):
         yield part.circuit

@@ -10,9 +10,10 @@ from vanishing._blocks import block_rows, dense, require_finite, slices
 from vanishing._model import fixed_point, kernel
 from vanishing._model.checks import check_indices, require
 from vanishing._model.circuit import Circuit
+from vanishing._model.encoding import Categories, Encoding
 from vanishing._model.evaluate import evaluate as reference
 from vanishing._model.evaluate import require_columns
-from vanishing._model.quantizer import Quantizer
+from vanishing._model.quantizer import REACH, Quantizer
 from vanishing._model.steps import Absolute, Linear
 from vanishing._model.storage import index_bytes
 from vanishing._model.tree import Evaluator, Tree, pieces_of, projections_of, run
@@ -36,6 +37,8 @@ class Classifier:
     #: is above the `threshold`.
     novelty: Linear | None = None
     threshold: float = 0.0
+    #: Set if rows may have categories and gaps. It comes after the quantizer, if there is one.
+    encoding: Encoding | None = None
 
     def __post_init__(self) -> None:
         require(self.classes.shape == (self.circuit.n_outputs,), "a class has no score")
@@ -46,32 +49,46 @@ class Classifier:
         if self.novelty is not None:
             require(self.whole.n_outputs == 2 * len(self.classes), "a class has no novelty")
             require(np.isfinite(self.threshold), "its threshold is not finite")
+        if (encoding := self.encoding) is not None:
+            is_one = isinstance(self.circuit, Circuit)
+            require(is_one and encoding.size == self.circuit.n_columns, "its features differ")
+            require(encoding.values.dtype == self.circuit.dtype, "its features differ in precision")
         if self.quantizer is not None:
             fixed_point.check(self.whole)
             read = np.concatenate([first.columns for first in projections_of(self.circuit)])
+            if encoding is not None:
+                read, values = encoding.columns, encoding.values
+                require((values == values.round().clip(-REACH, REACH)).all(), "a value is no int16")
             fits = self.quantizer.n_columns == self.n_columns
             require(fits and np.isin(read, self.quantizer.columns).all(), "a column has no scale")
 
     @property
     def n_columns(self) -> int:
-        return self.circuit.n_columns
+        return (self.encoding or self.circuit).n_columns
+
+    @property
+    def categories(self) -> Categories | None:
+        """None unless it takes categories and gaps."""
+        return None if self.encoding is None else self.encoding.categories
 
     @property
     def n_ops(self) -> int:
-        return self.whole.n_ops
+        return self.whole.n_ops + (0 if self.encoding is None else self.encoding.size)
 
     @property
     def n_bytes(self) -> int:
         """The size of the constant tables in exported C, indices included."""
+        itemsize = self.circuit.dtype.itemsize if self.quantizer is None else 2
+        entry = 0 if self.encoding is None else self.encoding.n_bytes(itemsize)
         if self.quantizer is None:
-            return self.whole.n_bytes
+            return entry + self.whole.n_bytes
         shared = index_bytes(self.quantizer.columns) if self.shares_columns else 0
-        return fixed_point.n_bytes(self.whole) + self.quantizer.n_bytes - shared
+        return entry + fixed_point.n_bytes(self.whole) + self.quantizer.n_bytes - shared
 
     @property
     def shares_columns(self) -> bool:
         """Whether one table lists the columns both for the quantizer and for the circuit."""
-        if self.quantizer is None or isinstance(self.circuit, Tree):
+        if self.quantizer is None or self.encoding is not None or isinstance(self.circuit, Tree):
             return False
         return np.array_equal(self.quantizer.columns, self.circuit.projection.columns)
 
@@ -135,12 +152,13 @@ class Classifier:
 
     def circuit_inputs(self, X: Array) -> Array:
         """What the circuit reads at these rows."""
-        require_finite(X)
-        return X if self.quantizer is None else self.quantizer.apply(X)
+        require_finite(X, allow_gaps=self.encoding is not None)
+        X = X if self.quantizer is None else self.quantizer.apply(X)
+        return X if self.encoding is None else self.encoding.apply(X)
 
     @property
     def _reads_raw_rows(self) -> bool:
-        return self.quantizer is None
+        return self.quantizer is None and self.encoding is None
 
     def _run(
         self,

@@ -25,7 +25,7 @@ _FAR = 30
 class Embedding:
     """The leading principal directions of the scaled columns, as coordinates of RMS radius 1."""
 
-    def __init__(self, raw: Examples, scaling: Scaling) -> None:
+    def __init__(self, raw: Examples, scaling: Scaling, ops_per_feature: int = 0) -> None:
         self.scaling = scaling
         parts = slices(len(raw), block_rows(raw.Z.shape[1]))
         self._columns = np.concatenate([scaling.columns(raw.Z[part]) for part in parts])
@@ -45,7 +45,7 @@ class Embedding:
             n_columns=len(self._order),
             n_directions=self._directions.shape[1],
             n_classes=raw.n_classes,
-            ops_per_column=self._centred + 2 * (scaling.limit is not None),
+            ops_per_column=ops_per_feature + self._centred + 2 * (scaling.limit is not None),
         )
 
     def margin(self) -> float:

@@ -17,6 +17,7 @@ from vanishing._fitting.classifier.dense import (
 from vanishing._fitting.classifier.distil import at_knee, distilled, teacher_for
 from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
+from vanishing._fitting.classifier.features import behind, encoding_for, entry_bytes
 from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
 from vanishing._fitting.classifier.losses import FEWEST_TO_COMPARE, brier_losses
 from vanishing._fitting.classifier.novelty import held_apart, left_for_scores, with_novelty
@@ -25,6 +26,7 @@ from vanishing._fitting.classifier.scaling import promising_scalings
 from vanishing._fitting.classifier.student import Student
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
+from vanishing._model.encoding import NUMBER, Categories
 from vanishing._model.evaluate import evaluate
 from vanishing._model.quantizer import Quantizer
 from vanishing._model.tree import Tree, pieces_of, run
@@ -54,31 +56,52 @@ def fit_classifier(
     refine: bool = True,
     random_start: bool = False,
     unknown: float | None = None,
+    categories: Categories | None = None,
 ) -> Classifier:
     """The most accurate model found within `budget` or, if none is set, the knee of that curve.
 
     `random_start` withholds the vanishing polynomials from refinement, to measure what they add.
     `unknown` is the share of ordinary rows that the model is to call unknown.
+    With `categories`, even if all columns hold numbers, the model takes gaps.
     """
+
+    def fitted(raw: Examples, budget: Budget) -> Classifier:
+        if categories is None:
+            return _of_numbers(raw, classes, budget, seed, refine, random_start)
+        encoding = encoding_for(raw, categories)
+        extra = entry_bytes(encoding, budget.is_int8)
+        budget = replace(budget, entry_bytes=extra, may_route=False)
+        features, is_indicator = replace(raw, Z=encoding.apply(raw.Z)), encoding.matches != NUMBER
+        model = _of_numbers(features, classes, budget, seed, refine, random_start, is_indicator)
+        return behind(model, encoding)
+
     if unknown is None:
-        return _of_numbers(raw, classes, budget, seed, refine, random_start)
+        return fitted(raw, budget)
     raw, held_out = held_apart(raw, unknown)
     try:
-        model = _of_numbers(raw, classes, left_for_scores(budget), seed, refine, random_start)
+        model = fitted(raw, left_for_scores(budget))
     except NoRoomError as error:
         raise InputError(f"unknown takes a quarter of the budget. Of the rest: {error}") from None
     return with_novelty(model, raw, held_out, unknown, budget, seed)
 
 
 def _of_numbers(
-    raw: Examples, classes: Array, budget: Budget, seed: int, refine: bool, random_start: bool
+    raw: Examples,
+    classes: Array,
+    budget: Budget,
+    seed: int,
+    refine: bool,
+    random_start: bool,
+    is_indicator: Array | None = None,
 ) -> Classifier:
+    """`is_indicator` is given if the columns are features, each of which takes an operation."""
+    scalings = promising_scalings(raw, seed, is_indicator)
     options: Options = [
         (
             each,
             Refiner(each.problem, each.margin(), seed, random_start) if refine else PaperPipeline(),
         )
-        for each in (Embedding(raw, scaling) for scaling in promising_scalings(raw, seed))
+        for each in (Embedding(raw, scaling, int(is_indicator is not None)) for scaling in scalings)
     ]
     checked = raw[:_CHECKED_ROWS]
 
@@ -92,13 +115,16 @@ def _of_numbers(
 
     if budget.is_int8:
         quantizers = {each: quantizer_for(raw.Z, each.scaling) for each, _ in options}
-        entry_bytes = max(each.bytes_per_column for each in quantizers.values())
-        fitted = fitted_within(replace(budget, entry_bytes=entry_bytes))
+        most = max(budget.entry_bytes, *(each.bytes_per_column for each in quantizers.values()))
+        fitted = fitted_within(replace(budget, entry_bytes=most))
         return _in_int8(fitted, classes, quantizers[fitted.embedding], raw)
     for dtype in (np.float32, np.float64):
         fitted = fitted_within(replace(budget, dtype=dtype))
         circuit = _in_cheapest_precision(fitted.circuit, checked.Z)
-        if circuit.n_bytes <= budget.bytes:
+        n_features = len(pieces_of(circuit)[0].projection.columns) * (is_indicator is not None)
+        # A feature has an index, a match and a value.
+        n_bytes = circuit.n_bytes + n_features * (3 + circuit.dtype.itemsize)
+        if circuit.dtype == dtype or n_bytes <= budget.bytes:
             break
     return Classifier(circuit, classes, fitted.owners, fitted.degree)
 

@@ -10,13 +10,14 @@ from sklearn.ensemble import ExtraTreesClassifier
 from vanishing._blocks import ArrayRows, ColumnSummary
 from vanishing._fitting.classifier.examples import Examples, squared_distances
 from vanishing._fitting.classifier.losses import FEWEST_TO_COMPARE, clearly_lower
-from vanishing._typing import Floats
+from vanishing._typing import Array, Floats
 
 #: The number of rows on which the choice is made.
 SAMPLE_SIZE = 2500
 _N_VOTERS = 5
 _TAIL = 0.02
 _N_TREES = 30
+_INDICATOR_SPREAD = 0.5
 _MAX_WHITENED = 256
 #: Whitening stretches no direction more than about ``_SHRINKAGE ** -0.5`` times an average one.
 _SHRINKAGE = 0.003
@@ -48,7 +49,9 @@ class Scaling:
 _Rule: TypeAlias = Callable[[Examples], Scaling]
 
 
-def promising_scalings(raw: Examples, seed: int) -> list[Scaling]:
+def promising_scalings(
+    raw: Examples, seed: int, is_indicator: Array | None = None
+) -> list[Scaling]:
     """A scaling that ignores the labels and, if it looks clearly better, one drawn from them.
 
     They are judged by how well a row's nearest neighbours predict its class. That is quick, but a
@@ -63,6 +66,8 @@ def promising_scalings(raw: Examples, seed: int) -> list[Scaling]:
     high = np.where(reach > 0, np.minimum(high + reach, whole.high), whole.high)
     spread = ColumnSummary.of(ArrayRows(np.clip(first.Z, low, high))).std
     spread = np.where(reach > 0, spread, whole.std)
+    if is_indicator is not None:  # By its own spread, a rare category would outweigh all else.
+        spread = np.where(is_indicator & (spread > 0), _INDICATOR_SPREAD, spread)
 
     def scaled(factors: Floats) -> Scaling:
         """Clipped if the tails of some column would outweigh the body of every column."""

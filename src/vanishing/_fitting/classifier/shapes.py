@@ -24,7 +24,7 @@ class Problem:
     n_columns: int
     n_directions: int
     n_classes: int
-    #: What a column costs before the projection: at most a subtraction and two comparisons.
+    #: What a column costs before the projection: its encoding, a subtraction and a clipping.
     ops_per_column: int
 
 

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from vanishing._categories import coded
 from vanishing._errors import InputError
 from vanishing._io.tables.numbers import TRUTHS, UNCALCULATED, is_gap, is_number, to_number
 from vanishing._io.tables.table import Cells, Origin, Piece, clean_text, quoted
+from vanishing._model.encoding import Categories
 from vanishing._typing import Array, Floats, Indices
 
 T = TypeVar("T")
@@ -72,6 +74,10 @@ class Selection:
     missing: Missing
     #: If given, a row counts as complete when any one of these sets of features has no gap.
     enough: tuple[tuple[int, ...], ...] | None = None
+    #: If given, the features that have names here are read as the indices of those categories.
+    categories: Categories | None = None
+    #: Whether the command has --categorical and --keep-gaps, so that messages can offer them.
+    offers_flags: bool = False
 
     def chunks(self, piece: Piece) -> Iterator[Chunk]:
         try:
@@ -86,15 +92,22 @@ class Selection:
     def _chunk(self, cells: Cells, origin: Origin) -> Chunk:
         frame = cells.frame
         chosen = frame.iloc[:, list(self.features)]
+        named = {at: names for at, names in enumerate(self.categories or ()) if names is not None}
+        chosen = chosen.copy(deep=False) if named else chosen
+        for at, names in named.items():
+            rows, texts = self.words(chosen.iloc[:, at], self.features[at], origin)
+            chosen.isetitem(at, coded(texts, rows, names))
         X = self._numbers(chosen, origin)
         precision = coarsest(*set(chosen.dtypes))
         marked = self.missing.matches(X)
         if has_gaps := X.dtype.kind == "f" and not np.isfinite(X).all():
             bad = (np.isinf(X) if origin.has_gaps else ~np.isfinite(X)) & ~marked
+            bad[:, [*named]] = False
             if bad.any():
                 row, at = np.argwhere(bad)[0]
                 raise self._bad_cell(origin, frame.index[row], self.features[at], str(X[row, at]))
         if marked.any():
+            marked[:, [*named]] = False  # Their marks are gaps already, and these are indices.
             X, has_gaps = np.where(marked, np.nan, X), True
         complete = self._complete(X) if has_gaps else np.ones(len(X), bool)
         codes, spellings, gaps = None, list[str](), Counter[str]()
@@ -103,6 +116,10 @@ class Selection:
             complete &= codes >= 0
         places, n_skipped = frame.index, cells.n_skipped
         return Chunk(X, codes, spellings, complete, origin, places, n_skipped, precision, gaps)
+
+    def words(self, cells: pd.Series, column: int, origin: Origin) -> tuple[Indices, list[str]]:
+        """A column of categories as each row's place among its texts, or -1 for a gap."""
+        return self._labels(cells, column, origin)[:2]
 
     def _complete(self, X: Floats) -> Array:
         gaps = np.isnan(X)
@@ -159,6 +176,7 @@ class Selection:
         return InputError(
             f"{where}: {quoted(text)} is not a number. Correct it, give it to --missing if it "
             "marks a gap, or choose other --columns."
+            + " If the column holds categories, give it to --categorical." * self.offers_flags
             + (" If this is a header or a title, give --header or --skip." if may_be_title else "")
         )
 

@@ -36,11 +36,16 @@ class Profile:
     low: float
     high: float
     counts_rows: bool
+    #: How many different texts are not numbers.
+    n_words: int
 
     @property
     def is_text(self) -> bool:
-        """A column with more numbers than this is one of numbers, with bad cells to be told."""
-        return self.numeric_share < 0.2
+        """Otherwise it is a column of numbers, with bad cells to be told.
+
+        Those are rare, or are the same few marks. Codes such as ticket numbers have many words.
+        """
+        return self.numeric_share < 0.2 or (self.numeric_share < 0.9 and self.n_words > 3)
 
     @property
     def is_mostly_empty(self) -> bool:
@@ -76,7 +81,7 @@ def _profile(
         values = cells.to_numpy(float)
         numbers = values[~np.isnan(values)]
         n_filled = n_numbers = len(numbers)
-        n_distinct = len(np.unique(numbers))
+        n_distinct, n_words = len(np.unique(numbers)), 0
     else:
         codes, texts = factorized(cells)
         counts = np.bincount(codes[codes >= 0], minlength=len(texts))
@@ -86,6 +91,7 @@ def _profile(
         values = np.array([*parsed, None], float)[codes]
         n_filled, n_numbers = counts[filled].sum(), counts[filled & numeric].sum()
         n_distinct = len({text for text, kept in zip(texts, filled, strict=True) if kept})
+        n_words = int(np.sum(filled & ~numeric))
         is_date |= 2 * sum(bool(_DATE.fullmatch(text)) for text in texts[:50]) > len(texts[:50])
     numbers = values[np.isfinite(values)]
     offsets = values[: len(rows)] - rows
@@ -99,6 +105,7 @@ def _profile(
         low=float(numbers.min(initial=np.inf)),
         high=float(numbers.max(initial=-np.inf)),
         counts_rows=len(rows) >= 10 and bool((offsets == offsets[0].round()).all()),
+        n_words=n_words,
     )
 
 
@@ -130,22 +137,20 @@ def one_column(table: Table, flag: str, word: str) -> int:
     raise InputError(f"{flag}: {table.name} has no column {quoted(word)}. {known}.")
 
 
-def column_list(table: Table, words: str) -> list[int]:
+def column_list(table: Table, words: str, flag: str = "--columns") -> list[int]:
     """The columns of a list such as ``x,y`` or ``2-5,8``, in its order."""
     columns: list[int] = []
     for word in [words] if named_column(table, words) is not None else words.split(","):
         span = re.fullmatch(r"\s*([0-9]+)\s*(?:-|\.\.)\s*([0-9]*)\s*", word)
         if span is None or named_column(table, word.strip()) is not None:
-            columns.append(one_column(table, "--columns", word))
+            columns.append(one_column(table, flag, word))
             continue
-        first = one_column(table, "--columns", span[1])
-        last = one_column(table, "--columns", span[2]) if span[2] else table.n_columns - 1
+        first = one_column(table, flag, span[1])
+        last = one_column(table, flag, span[2]) if span[2] else table.n_columns - 1
         if last < first:
-            raise InputError(
-                f"--columns: the range {word} runs backwards. Put the lower end first."
-            )
+            raise InputError(f"{flag}: the range {word} runs backwards. Put the lower end first.")
         columns += range(first, last + 1)
     if len(set(columns)) < len(columns):
         repeated = pd.Index(columns)[pd.Index(columns).duplicated()][0]
-        raise InputError(f"--columns gives {table.mention(repeated)} twice. Give each once.")
+        raise InputError(f"{flag} gives {table.mention(repeated)} twice. Give each once.")
     return columns

@@ -1,7 +1,7 @@
 """The complete rows of a table, for a fit: in memory if they are few, else read in each pass."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, Part, PartRows, Rows
+from vanishing._categories import commonest
 from vanishing._errors import InputError
 from vanishing._io.tables.chunks import Chunk, Selection, coarsest, read_ahead
 from vanishing._io.tables.labels import Classes, require_few_classes
 from vanishing._io.tables.table import NoRowsError, Piece, Table, counted, listed
 from vanishing._limits import MAX_CLASSES
+from vanishing._model.encoding import Categories
 from vanishing._progress import track
 from vanishing._typing import Array, Floats, Indices
 
@@ -132,9 +134,10 @@ class Dataset:
         if not census.n_complete + census.n_incomplete:
             raise NoRowsError(table.name)
         if not census.n_complete:
+            offers_gaps = selection.offers_flags and selection.enough is None
             raise InputError(
                 f"{table.name} has a gap in every row ({counted(census.n_incomplete, 'row')}). "
-                "Choose --columns that are filled in."
+                f"Choose --columns that are filled in{', or give --keep-gaps' * offers_gaps}."
             )
         classes = None
         if selection.label is not None:
@@ -168,6 +171,19 @@ class Dataset:
         for chunk in chunks_of(self.table, self.selection):
             yield first + np.flatnonzero(chunk.complete), _block(chunk, None).X.astype(np.float64)
             first += len(chunk.X)
+
+
+def categories_in(table: Table, selection: Selection, columns: Collection[int]) -> Categories:
+    """For each feature among `columns` the names of its categories, in one pass over the table."""
+    counts = {column: Counter[str]() for column in columns}
+    pieces = table.pieces if counts else ()
+    streams = read_ahead(piece.read() for piece in pieces)
+    for piece, stream in zip(pieces, track(streams, "Reading", len(pieces)), strict=True):
+        for cells in stream:
+            for column, found in counts.items():
+                rows, texts = selection.words(cells.frame[column], column, piece.origin)
+                found.update(map(texts.__getitem__, rows[rows >= 0].tolist()))
+    return tuple(commonest(counts[each]) if each in counts else None for each in selection.features)
 
 
 def label_subject(table: Table, label: int) -> str:

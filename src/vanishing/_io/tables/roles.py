@@ -1,6 +1,6 @@
 """Which columns of a table are the features, which is the label, and which are left out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from vanishing._errors import InputError
@@ -12,7 +12,7 @@ from vanishing._limits import MAX_CLASSES, MAX_TERMS
 
 #: Columns that are not features, each with the reason. An empty reason is not worth telling.
 _Reasons = dict[int, str]
-_MOSTLY_EMPTY = "mostly empty"
+TEXT, MOSTLY_EMPTY, _USABLE = "text", "mostly empty", "usable"
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Roles:
     #: The column of labels or of groups.
     label: int | None
     left_out: _Reasons
+    #: The features that hold categories.
+    categorical: tuple[int, ...] = ()
 
 
 def point_roles(
@@ -33,7 +35,7 @@ def point_roles(
     found = _profiles(table, missing)
     left_out = _unusable(table, found)
     if takes_gaps:
-        left_out = {column: why for column, why in left_out.items() if why != _MOSTLY_EMPTY}
+        left_out = {column: why for column, why in left_out.items() if why != MOSTLY_EMPTY}
     for column in range(table.n_columns):
         is_named = names_label(table.name_of(column)) and found and _holds_classes(found[column])
         if column == table.label or is_named:
@@ -59,20 +61,55 @@ def target_roles(table: Table, columns: str | None, target: str, missing: Missin
     return Roles((*inputs, position), None, left_out)
 
 
-def example_roles(table: Table, columns: str | None, label: str | None, missing: Missing) -> Roles:
-    """The features and the label of a table of labelled examples."""
+def example_roles(
+    table: Table,
+    columns: str | None,
+    label: str | None,
+    missing: Missing,
+    categorical: str | None = None,
+    keep_gaps: bool = False,
+) -> Roles:
+    """The features and the label of labelled examples. `categorical` lists columns, or is auto."""
     chosen = None if columns is None else column_list(table, columns)
     position = table.label if label is None else one_column(table, "--label", label)
-    if chosen is not None and position is not None:
-        return _roles(table, chosen, position, {})
-    found = _profiles(table, missing)
+    is_auto, named = categorical == "auto", list[int]()
+    if categorical is not None and not is_auto:
+        named = column_list(table, categorical, "--categorical")
+    needs_profiles = chosen is None or position is None or is_auto
+    found = _profiles(table, missing) if needs_profiles else []
     left_out = _unnamed_identifiers(table, found) | _unusable(table, found)
     if position is None:
         _require_few_enough(table, len(chosen) if chosen else table.n_columns - len(left_out) - 1)
-        position = _guess_label(table, found, left_out, chosen or [])
+        position = _guess_label(table, found, left_out, chosen or named)
+    if stray := [each for each in named if each == position or each not in (chosen or named)]:
+        raise InputError(
+            f"--categorical gives {table.mention(stray[0])}, which is the label or is not among "
+            "--columns. Give it features alone."
+        )
+    left_out = {column: why for column, why in left_out.items() if column not in named}
+    if is_auto:
+        named = [at for at, profile in enumerate(found) if _holds_categories(table, at, profile)]
+        texts = [column for column, why in left_out.items() if why == TEXT]
+        left_out |= {column: _fault_as_categories(found[column]) for column in texts}
+    usable = (_USABLE, MOSTLY_EMPTY) if keep_gaps else (_USABLE,)
+    left_out = {column: why for column, why in left_out.items() if why not in usable}
     if table.label is not None and not table.names:
         left_out[table.label] = "a label"
-    return _roles(table, chosen, position, {} if chosen else left_out)
+    advice = " For columns of categories, give --categorical." * (categorical is None)
+    roles = _roles(table, chosen, position, {} if chosen else left_out, advice)
+    return replace(roles, categorical=tuple(each for each in roles.features if each in named))
+
+
+def _holds_categories(table: Table, column: int, profile: Profile) -> bool:
+    """Text, or a few values of which some are words, as in 0, 1, 2 and 3+."""
+    is_graded = profile.n_words > 0 and profile.numeric_share < 0.95 and profile.n_distinct <= 20
+    return profile.is_text or is_graded or table.declared.get(column) is Declared.NOMINAL
+
+
+def _fault_as_categories(text: Profile) -> str:
+    if 2 * text.n_distinct > text.n_filled:
+        return "text that seldom repeats"
+    return MOSTLY_EMPTY if text.is_mostly_empty else _USABLE
 
 
 def _profiles(table: Table, missing: Missing) -> list[Profile]:
@@ -80,19 +117,22 @@ def _profiles(table: Table, missing: Missing) -> list[Profile]:
     return [] if table.label is not None and not table.names else profiles(table, missing)
 
 
-def _roles(table: Table, chosen: list[int] | None, label: int | None, left_out: _Reasons) -> Roles:
+def _roles(
+    table: Table, chosen: list[int] | None, label: int | None, left_out: _Reasons, advice: str = ""
+) -> Roles:
     left_out = {column: left_out[column] for column in sorted(left_out) if column != label}
     columns = range(table.n_columns) if chosen is None else chosen
     features = tuple(column for column in columns if column != label and column not in left_out)
     if not features and Declared.TEXT in table.declared.values():
         raise InputError(
             f"{table.name} declares no columns of numbers to use. If numbers are stored in it as "
-            "text, name their columns with --columns."
+            "text, name their columns with --columns." + advice
         )
     if not features:
         raise InputError(
             f"{table.name} has no columns of numbers to use. It was read as: "
             f"{', '.join(table.layout)}. If that is wrong, set --delimiter, --decimal or --skip."
+            + advice
         )
     _require_few_enough(table, len(features))
     return Roles(features, label, {column: why for column, why in left_out.items() if why})
@@ -120,9 +160,9 @@ def _unusable(table: Table, found: list[Profile]) -> _Reasons:
         elif (names_identifier(name) or is_row_name) and profile.is_whole:
             reasons[column] = "an id"
         elif profile.is_text:
-            reasons[column] = "text"
+            reasons[column] = TEXT
         elif profile.is_mostly_empty:
-            reasons[column] = _MOSTLY_EMPTY
+            reasons[column] = MOSTLY_EMPTY
     return reasons
 
 
@@ -158,7 +198,7 @@ def _guess_label(table: Table, found: list[Profile], left_out: _Reasons, chosen:
         column
         for column in filled
         if _holds_classes(found[column])
-        and left_out.get(column, "text") == "text"
+        and left_out.get(column, TEXT) == TEXT
         and not names_remark(table.name_of(column))
     ]
     if not likely and filled and found[filled[-1]].n_distinct == 1:

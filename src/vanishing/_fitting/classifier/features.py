@@ -1,0 +1,70 @@
+"""Choose the features of a table with categories and gaps, and put them before its model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vanishing._fitting.classifier.examples import Examples
+from vanishing._model.circuit import Circuit
+from vanishing._model.classifier import Classifier
+from vanishing._model.encoding import IS_GAP, NUMBER, Categories, Encoding
+from vanishing._model.quantizer import Quantizer
+
+#: The most indicators in all, and the most values that they may take in the training rows.
+_MAX_INDICATORS, _MAX_VALUES = 1000, 24_000_000
+
+
+def encoding_for(raw: Examples, categories: Categories) -> Encoding:
+    """Each number, with its median for a gap, and indicators of the common categories and gaps."""
+    numbers, indicators = [], []
+    for column, (cells, names) in enumerate(zip(raw.Z.T, categories, strict=True)):
+        filled = cells[~np.isnan(cells)]
+        counts = {IS_GAP: len(cells) - len(filled)}
+        if names is None:
+            median = np.quantile(filled, 0.5, method="lower") if len(filled) else 0.0
+            numbers.append((column, NUMBER, median))
+        else:
+            counts |= {code: int(np.sum(filled == code)) for code in range(len(names))}
+        indicators += [(-n, column, match) for match, n in counts.items() if 0 < n < len(cells)]
+    most = min(_MAX_INDICATORS, _MAX_VALUES // len(raw))
+    features = numbers + [(column, match, 1.0) for _, column, match in sorted(indicators)[:most]]
+    columns, matches, values = zip(*sorted(features or [(0, IS_GAP, 1.0)]), strict=True)
+    return Encoding(categories, np.array(columns), np.array(matches), np.array(values, np.float64))
+
+
+def entry_bytes(encoding: Encoding, is_int8: bool) -> int:
+    """A bound on what a feature costs beyond what is planned for any column.
+
+    That is its match. In int8 it is also its value and its index, and the quantizer's constants
+    for a column, none of which it can share with the categories.
+    """
+    index = np.min_scalar_type(encoding.n_columns - 1).itemsize
+    return 3 + index + (index + 9) if is_int8 else 1
+
+
+def behind(model: Classifier, encoding: Encoding) -> Classifier:
+    """`model`, which reads the features of `encoding`, as a model of the raw rows."""
+    circuit, quantizer = model.circuit, model.quantizer
+    assert isinstance(circuit, Circuit)
+    first = circuit.projection
+    used = encoding.restricted(first.columns if len(first.columns) else np.arange(1))
+    first = replace(first, n_columns=used.size, columns=np.arange(len(first.columns)))
+    circuit = replace(circuit, projection=first)
+    if quantizer is None:
+        used = replace(used, values=used.values.astype(circuit.dtype))
+    else:
+        # The quantizer was for the features, and now comes before them.
+        values = np.resize(quantizer.apply(encoding.values[None])[0, quantizer.columns], used.size)
+        quantizer, used = _of_columns(quantizer, used), replace(used, values=values)
+    return replace(model, circuit=circuit, quantizer=quantizer, encoding=used)
+
+
+def _of_columns(of_features: Quantizer, used: Encoding) -> Quantizer:
+    """Numbers keep their features' constants, and the index of a category passes as it is."""
+    columns = np.unique(used.columns)
+    numbers = np.flatnonzero(used.matches[: len(of_features.columns)] == NUMBER)
+    tables = []
+    for name, plain in [("exponents", 0), ("offsets", 0), ("low", -1), ("high", NUMBER)]:
+        tables.append(table := np.full(len(columns), plain))
+        table[np.searchsorted(columns, used.columns[numbers])] = getattr(of_features, name)[numbers]
+    return Quantizer(used.n_columns, columns, *tables)

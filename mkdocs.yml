@@ -18,9 +18,12 @@ nav:
       - discovery.md
       - formulas.md
       - classifier.md
+      - categories-and-gaps.md
+      - unknown.md
       - outliers.md
       - settings.md
       - export.md
+      - microcontrollers.md
       - large-data.md
       - monomial-methods.md
       - kernels.md
@@ -35,6 +38,7 @@ nav:
       - architecture.md
   - Benchmarks:
       - benchmarks/classifier.md
+      - benchmarks/microcontrollers.md
       - benchmarks/fit.md
       - benchmarks/discovery.md
       - benchmarks/formulas.md

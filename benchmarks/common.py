@@ -45,6 +45,18 @@ def load(name):
     return X[:n_rows], np.unique(y[:n_rows], return_inverse=True)[1]
 
 
+def load_test(name):
+    """The official test part of a set that has one, from where `load` reads."""
+    if folder := os.environ.get("VANISHING_SHARED"):
+        with np.load(Path(folder) / "data" / f"{name}.npz") as data:
+            return data["X_test"], data["y_test"]
+    from sklearn.datasets import fetch_openml
+
+    data_id, n_rows = _OPENML[name]
+    X, y = fetch_openml(data_id=data_id, return_X_y=True, as_frame=False)
+    return X[n_rows:], np.unique(y, return_inverse=True)[1][n_rows:]
+
+
 def split(X, y, seed):
     """The paper's protocol: a seeded 80% trains and the rest tests."""
     order = np.random.default_rng(seed).permutation(len(X))

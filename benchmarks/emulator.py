@@ -59,6 +59,11 @@ class Firmware:
         self._cpu.emu_start(self._entry, _RETURN)
         return int(np.uint32(self._cpu.reg_read(arm.UC_ARM_REG_R0)).view(np.int32))
 
+    def written(self, row, dtype, count):
+        """What the function writes through its second pointer."""
+        self(row)
+        return np.frombuffer(self._cpu.mem_read(_OUT, count * np.dtype(dtype).itemsize), dtype)
+
     def instructions(self, rows):
         """The mean number that a row takes."""
         count = 0

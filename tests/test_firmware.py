@@ -56,7 +56,7 @@ def test_many_models_share_one_program(compiler, included, linked, tmp_path):
     )
     (tmp_path / "other.c").write_text(includes)
     others = " ".join(["other.c", *(f"{name}.c" for name in MODELS)]) if linked else ""
-    run(f"{compiler} {STRICT} main.c {others}", tmp_path)
+    run(f"{compiler} {STRICT} main.c {others} -lm", tmp_path)
     expected = [each for name in CLASSIFIERS for each in classes_at_probes(name)]
     assert [*map(int, run("./a.out", tmp_path).split())] == expected
 
@@ -90,6 +90,8 @@ def test_bad_settings_write_nothing(settings, message, tmp_path):
         export(load(MODELS["dense"]), tmp_path / "out", **settings)
     with pytest.raises(InputError, match="fitted estimator of this package"):
         export("model.npz", tmp_path / "out")
+    with pytest.raises(InputError, match="Give to='onnx'"):
+        export(load(MODELS["dense"]), tmp_path / "out.onnx")
     assert not list(tmp_path.iterdir())
 
 

@@ -265,7 +265,8 @@ def use(path, folder):
             exported(saved.model, estimator._names, target)
         return
     c_source(saved.model, estimator._names)
-    if not isinstance(getattr(saved.model, "circuit", None), Tree):
+    is_routed = isinstance(getattr(saved.model, "circuit", None), Tree)
+    if not (is_routed or getattr(saved.model, "quantizer", None)):
         symbolic.latex(saved.model, estimator._names)
 
 
@@ -327,7 +328,9 @@ def test_the_names_that_files_hold():
         "Absolute": "inputs",
         "Circuit": "projection steps outputs",
         "ClassIdeals": "classes ideals",
-        "Classifier": "circuit classes owners degree",
+        "Classifier": "circuit classes owners degree quantizer unit novelty threshold encoding",
+        "Encoding": "categories columns matches values",
+        "Quantizer": "n_columns columns exponents offsets low high",
         "Conserved": "moments within leading others",
         "Detector": "circuit offset ideal is_summed",
         "Estimate": "columns formula spread held_out_error",

@@ -45,6 +45,8 @@ def export(
             f"{type(model).__name__} first. From a pipeline or a search, export the step or "
             "best_estimator_, and from a file, what vanishing.load returns."
         )
+    if to == "c" and os.fspath(path).lower().endswith(".onnx"):
+        raise InputError(f"{os.fspath(path)} would get C, which is the default. Give to='onnx'.")
     fitted, n_columns = model._fitted, model.n_features_in_
     if isinstance(fitted, Classifier):
         record = Record.from_json(getattr(model, "_reading", None), n_columns, len(fitted.classes))

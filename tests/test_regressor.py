@@ -151,6 +151,26 @@ def test_what_no_formula_reaches_is_marked_approximate():
     assert len(regressor.law_.coefficients) <= 6
 
 
+@pytest.mark.parametrize(
+    "formula", ["Min(2*x, 9)", "2.3*x + 20*Max(x - 4.5, 0)", "Max(x - 4.5, 0)"]
+)
+def test_rows_beyond_a_kink_are_not_passed_off_as_outliers(formula):
+    law = LawRegressor().fit(*planted(formula, {"x": (1, 5)})).law_
+    assert law.verdict == "approximate"
+
+
+def test_rare_events_do_not_make_zero_an_exact_law(rng):
+    law = LawRegressor().fit(rng.uniform(1, 5, (150, 1)), rng.random(150) < 0.1).law_
+    assert law.verdict == "approximate"
+
+
+def test_scattered_outliers_leave_the_verdict_alone(rng):
+    X, y = planted("2.3*x", {"x": (1, 5)}, 0.01)
+    y[:36] += rng.uniform(2, 9, 36)
+    law = LawRegressor().fit(X, y).law_
+    assert (law.verdict, law.share) == ("within_noise", pytest.approx(0.85))
+
+
 def test_noise_alone_gives_a_constant(rng):
     regressor = LawRegressor().fit(rng.uniform(1, 5, (200, 3)), y := rng.normal(7.3, 1, 200))
     assert regressor.law_.coefficients == pytest.approx({"1": y.mean()})

@@ -37,7 +37,10 @@ def finished(
     verdict = Verdict.APPROXIMATE if is_approximate else left.verdict
     fit = _on_all_rows(replace(best, formula=customary(best.point())))
     fit = _with_simple_numbers(fit, Leftover(fit).redundancy, verdict)
-    winner = _estimate(fit, sources, _held_out_error(best, best), Leftover(fit).redundancy)
+    final = Leftover(fit)
+    if final.has_pattern_in_outliers:
+        verdict = Verdict.APPROXIMATE
+    winner = _estimate(fit, sources, _held_out_error(best, best), final.redundancy)
     rivals = _rivals(fits, best, winner, sources, left.redundancy)
     candidates = tuple(sorted([winner, *rivals], key=lambda each: each.formula.length))
 

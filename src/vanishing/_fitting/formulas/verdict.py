@@ -15,7 +15,7 @@ from vanishing._fitting.discovery.score import (
 )
 from vanishing._fitting.discovery.table import block
 from vanishing._fitting.formulas.score import Fit
-from vanishing._model.law import Verdict
+from vanishing._model.law import LIMIT, Verdict
 
 #: Fewer rows than this show no pattern.
 _FEWEST_ROWS = 10
@@ -59,6 +59,24 @@ class Leftover:
     def redundancy(self) -> float:
         """How many rows hold the evidence of one."""
         return max(self.dependence.redundancy(len(self.inliers)), self.succession.redundancy)
+
+    @property
+    def has_pattern_in_outliers(self) -> bool:
+        """Whether the rows that break it are a part of the relation, and no scattered accidents.
+
+        They are if most of their neighbours miss to the same side, as beyond a kink. They also are
+        if they hold all of the target's variation, as rare events do among zeros.
+        """
+        fit, data = self.fit, self.fit.data
+        sides = np.sign(fit.deviations) * (np.abs(fit.deviations) > LIMIT)
+        if not len(fit.formula.used):
+            return fit.is_perfect and bool(sides.any())
+        sides = sides[: residuals.NEIGHBOUR_ROWS]
+        if len(sides) < _FEWEST_ROWS or not sides.any():
+            return False
+        columns = tuple(data.inputs[j] for j in fit.formula.used)
+        ranks = data.table.ranks[block(columns, data.rows[: len(sides)])]
+        return residuals.among_neighbours(sides, ranks, data.n_rows).correlation > 0.5
 
     @cached_property
     def is_rounding(self) -> bool:

@@ -171,6 +171,17 @@ def test_scattered_outliers_leave_the_verdict_alone(rng):
     assert (law.verdict, law.share) == ("within_noise", pytest.approx(0.85))
 
 
+def test_share_and_rms_count_every_copy_of_a_row(rng):
+    x = np.repeat(np.arange(1.0, 11), 100)
+    y = 2.5 * x
+    y[[5, 205]] = 9, 1
+    assert LawRegressor().fit(x[:, None], y).law_.share == pytest.approx(0.998)
+
+    regressor = LawRegressor().fit(x[:, None], y := np.round(2.3 * x + rng.normal(0, 0.5, 1000)))
+    rms = np.sqrt(np.mean((y - regressor.predict(x[:, None])) ** 2))
+    assert (regressor.law_.share, regressor.law_.rms_distance) == pytest.approx((1, rms))
+
+
 def test_noise_alone_gives_a_constant(rng):
     regressor = LawRegressor().fit(rng.uniform(1, 5, (200, 3)), y := rng.normal(7.3, 1, 200))
     assert regressor.law_.coefficients == pytest.approx({"1": y.mean()})

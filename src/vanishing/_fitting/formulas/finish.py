@@ -28,9 +28,12 @@ _REDUNDANT = 0.3
 
 
 def finished(
-    fits: list[Fit], X: Floats, sources: Indices, n_columns: int, target: str
+    fits: list[Fit], X: Floats, copies: Indices, sources: Indices, n_columns: int, target: str
 ) -> Regression:
-    """`X` is the whole sample, whose column j is column ``sources[j]`` of the user's."""
+    """`X` is the whole sample, whose column j is column ``sources[j]`` of the user's.
+
+    Its row i occurs ``copies[i]`` times there.
+    """
     best, is_approximate = chosen(fits)
     best = _confirmed(best, fits)
     left = Leftover(best)
@@ -48,17 +51,19 @@ def finished(
     complete = ~np.isnan(X[:, inputs]).any(axis=1)
     values = fit.formula.values(X[complete][:, inputs].T) / data.unit
     misses = X[complete, -1] / data.unit - values
-    variance = fit.noise.in_columns(values[None])[0] / data.all_weights[complete]
+    # The fit merged copies into one heavier row. Here each is a reading of its own again.
+    variance = fit.noise.in_columns(values[None])[0] * (copies / data.all_weights)[complete]
     floor = data.floor_at(X[complete, -1] / data.unit)
     keeps = misses**2 <= LIMIT**2 * np.maximum(variance, floor)
+    counts = copies[complete][keeps]
     return Regression(
         n_columns,
         target,
         candidates,
         candidates.index(winner),
         verdict,
-        float(keeps.mean()),
-        data.unit * float(np.sqrt(np.sum(misses[keeps] ** 2) / max(keeps.sum(), 1))),
+        float(counts.sum() / copies[complete].sum()),
+        data.unit * float(np.sqrt(misses[keeps] ** 2 @ counts / max(counts.sum(), 1))),
         data.unit * float(np.sqrt(max(fit.noise.absolute[0], data.floor.max() * fit.is_perfect))),
         float(np.sqrt(fit.noise.relative[0])),
     )

@@ -19,7 +19,9 @@ from vanishing._model.threads import borrowed_blas_threads
 def regression(rows: Rows, target: str) -> Regression:
     """The formula of the last column, which has no gaps and is called `target`."""
     drawn, head, _ = draw_with_head(rows, grouped=False)
-    if drawn.repeats.sum() < 2 and drawn.repeats.dtype.kind == "i":
+    is_weighted = drawn.repeats.dtype.kind == "f"  # Then copies cannot be told from weights.
+    copies = np.ones(len(drawn.X), np.intp) if is_weighted else drawn.repeats
+    if copies.sum() < 2 and not is_weighted:
         raise InputError("A formula cannot be fitted to 1 sample. Give more rows.")
     varies = np.fmax.reduce(drawn.X) > np.fmin.reduce(drawn.X)
     if not varies[-1]:
@@ -30,7 +32,7 @@ def regression(rows: Rows, target: str) -> Regression:
     with borrowed_blas_threads(), np.errstate(all="ignore"):
         table = Table.of(drawn.X[:, sources], head[:, sources], rows.dtype, SHARE)
         fits = search(search_data(table, drawn.repeats / drawn.repeats.mean()))
-        return finished(fits, drawn.X[:, sources], sources, rows.n_columns - 1, target)
+        return finished(fits, drawn.X[:, sources], copies, sources, rows.n_columns - 1, target)
 
 
 def _constant(n_columns: int, target: str, value: float) -> Regression:

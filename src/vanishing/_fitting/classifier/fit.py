@@ -54,25 +54,23 @@ def fit_classifier(
     seed: int,
     *,
     refine: bool = True,
-    random_start: bool = False,
     unknown: float | None = None,
     categories: Categories | None = None,
 ) -> Classifier:
     """The most accurate model found within `budget` or, if none is set, the knee of that curve.
 
-    `random_start` withholds the vanishing polynomials from refinement, to measure what they add.
     `unknown` is the share of ordinary rows that the model is to call unknown.
     With `categories`, even if all columns hold numbers, the model takes gaps.
     """
 
     def fitted(raw: Examples, budget: Budget) -> Classifier:
         if categories is None:
-            return _of_numbers(raw, classes, budget, seed, refine, random_start)
+            return _of_numbers(raw, classes, budget, seed, refine)
         encoding = encoding_for(raw, categories)
         extra = entry_bytes(encoding, budget.is_int8)
         budget = replace(budget, entry_bytes=extra, may_route=False)
         features, is_indicator = replace(raw, Z=encoding.apply(raw.Z)), encoding.matches != NUMBER
-        model = _of_numbers(features, classes, budget, seed, refine, random_start, is_indicator)
+        model = _of_numbers(features, classes, budget, seed, refine, is_indicator)
         return behind(model, encoding)
 
     if unknown is None:
@@ -91,16 +89,12 @@ def _of_numbers(
     budget: Budget,
     seed: int,
     refine: bool,
-    random_start: bool,
     is_indicator: Array | None = None,
 ) -> Classifier:
     """`is_indicator` is given if the columns are features, each of which takes an operation."""
     scalings = promising_scalings(raw, seed, is_indicator)
     options: Options = [
-        (
-            each,
-            Refiner(each.problem, each.margin(), seed, random_start) if refine else PaperPipeline(),
-        )
+        (each, Refiner(each.problem, each.margin(), seed) if refine else PaperPipeline())
         for each in (Embedding(raw, scaling, int(is_indicator is not None)) for scaling in scalings)
     ]
     checked = raw[:_CHECKED_ROWS]

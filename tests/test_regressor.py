@@ -182,6 +182,46 @@ def test_share_and_rms_count_every_copy_of_a_row(rng):
     assert (regressor.law_.share, regressor.law_.rms_distance) == pytest.approx((1, rms))
 
 
+def test_repeating_a_table_keeps_its_outliers(rng):
+    X = rng.uniform(1, 5, (60, 1))
+    y = 2.37 * X[:, 0] + rng.normal(0, 0.05, 60)
+    y[:6] += [0.6, -0.6] * 3
+    once, often = (LawRegressor().fit(np.tile(X, (n, 1)), np.tile(y, n)).law_ for n in (1, 30))
+    assert once.share == often.share == pytest.approx(0.9)
+    assert often.rms_distance == pytest.approx(once.rms_distance)
+
+
+def test_far_readings_show_the_saturation_that_the_others_cannot(rng):
+    x = np.append(np.linspace(0.1, 1, 20), [30, 40, 50])
+    regressor = LawRegressor().fit(x[:, None], 8.2 * x / (x + 17) + rng.normal(0, 0.02, 23))
+    assert regressor.law_.share == 1
+    assert regressor.predict([[45]]) == pytest.approx(8.2 * 45 / 62, abs=0.06)
+
+
+def test_a_far_reading_on_the_line_sharpens_its_slope(rng):
+    x = np.append(np.linspace(1, 10, 20), 2000)
+    y = 1.3 + 2.37 * x + rng.normal(0, 0.05, 21)
+    law = LawRegressor().fit(x[:, None], y).law_
+    _, covariance = np.polyfit(x, y, 1, cov=True)
+    assert law.standard_errors["x1"] == pytest.approx(covariance[0, 0] ** 0.5, rel=0.01)
+
+
+@pytest.mark.parametrize("fault", [(200, 6), (9999, 0), (-9999, -9999), (1e300, 1e300)])
+def test_a_fill_value_gets_a_warning_and_no_term_of_its_own(fault, rng):
+    x = rng.uniform(1, 5, 60)
+    y = 1.3 + 2.37 * x + rng.normal(0, 0.05, 60)
+    x[0], y[0] = fault
+    with pytest.warns(UserWarning, match="far from all the others"):
+        law = LawRegressor().fit(x[:, None], y).law_
+    assert law.coefficients == pytest.approx({"1": 1.3, "x1": 2.37}, abs=0.06)
+
+
+def test_replicates_at_as_many_settings_as_constants_do_not_test_a_form(rng):
+    x, y = np.repeat([[1, 2, 4], [3, 7.5, 4]], 20, axis=1)
+    with pytest.warns(UserWarning, match="only 3 distinct settings"):
+        LawRegressor().fit(x[:, None], y + rng.normal(0, 0.1, 60))
+
+
 def test_noise_alone_gives_a_constant(rng):
     regressor = LawRegressor().fit(rng.uniform(1, 5, (200, 3)), y := rng.normal(7.3, 1, 200))
     assert regressor.law_.coefficients == pytest.approx({"1": y.mean()})
@@ -214,6 +254,7 @@ def test_outside_the_domain_is_nan_with_a_warning():
         (["a", "b", "c"], None, "VCAClassifier"),
         ([1, 2, 3], [1, 2], "one for each"),
         ([1, 2, 3], [1, -2, 1], "not negative"),
+        ([1, 2, 3], [0, 1, 0], "1 sample"),
     ],
 )
 def test_bad_input_names_the_remedy(y, weights, message):

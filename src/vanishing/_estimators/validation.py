@@ -83,22 +83,28 @@ def target_rows(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) ->
         raise InputError("y must hold numbers. To predict a class, use VCAClassifier.")
     table, weights = np.column_stack([dense(X), y]), None
     if sample_weight is not None:
-        weights = np.asarray(sample_weight, np.float64)
-        weights = np.full(len(y), weights) if weights.ndim == 0 else weights
-        if weights.shape != y.shape:
-            raise InputError(
-                f"sample_weight has shape {weights.shape}, but X has {len(y)} rows. "
-                "Give one for each."
-            )
-        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-            raise InputError(
-                "sample_weight must be finite and not negative, and the weights cannot all be "
-                "zero. Give each row 1 / error**2."
-            )
+        weights = row_weights(sample_weight, len(y))
         table, weights = table[weights > 0], weights[weights > 0] / weights.max()
+        weights = weights if len(weights) > 1 else None  # So that a lone row is counted as one.
     rows = ArrayRows(table, weights=weights)
     rows.dtype = np.dtype(np.float32 if any(each == np.float32 for each in types) else np.float64)
     return rows
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> Array:
+    """The checked weight of each row of a regression."""
+    weights = np.asarray(sample_weight, np.float64)
+    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (n_rows,):
+        raise InputError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. Give one for each."
+        )
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise InputError(
+            "sample_weight must be finite and not negative, and the weights cannot all be "
+            "zero. Give each row 1 / error**2."
+        )
+    return weights
 
 
 def map_rows(

@@ -78,9 +78,19 @@ class Table:
     _narrowings: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, X: Floats, head: Floats, dtype: np.dtype[np.generic], share: float) -> "Table":
-        """From a sample of shape (n_rows, n_columns), none of whose columns is constant."""
-        described = map(np.array, zip(*(_described(each) for each in X.T), strict=True))
+    def of(
+        cls,
+        X: Floats,
+        head: Floats,
+        dtype: np.dtype[np.generic],
+        share: float,
+        is_trusted: Array | bool = False,
+    ) -> "Table":
+        """From a sample of shape (n_rows, n_columns), none of whose columns is constant.
+
+        A row that `is_trusted` keeps its values however far they lie.
+        """
+        described = map(np.array, zip(*(_described(each, is_trusted) for each in X.T), strict=True))
         tame, unit, spread, step, ranks, cells, codes, is_setting = described
         with np.errstate(over="ignore"):
             # A table's type may be that of only some columns, and the others then do not fit it.
@@ -172,10 +182,12 @@ def _thinned(cells: Array) -> Array:
     return turns < most
 
 
-def _described(column: Floats) -> tuple[Floats, float, Floats, Floats, Floats, Array, Array, bool]:
+def _described(
+    column: Floats, is_trusted: Array | bool
+) -> tuple[Floats, float, Floats, Floats, Floats, Array, Array, bool]:
     """One column's part of each of a `Table`'s arrays."""
     low, high = _body(np.unique(column[~np.isnan(column)]))
-    present = (low <= column) & (column <= high)
+    present = (low <= column) & (column <= high) | is_trusted & ~np.isnan(column)
     values, codes, counts = np.unique(column[present], return_inverse=True, return_counts=True)
     steps = _steps(values, column[present][:_DIGIT_ROWS])
     unit = 2.0 ** np.floor(np.log2(np.ptp(values[[len(values) // 8, ~(len(values) // 8)]] / 2)))

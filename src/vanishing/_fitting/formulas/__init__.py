@@ -14,6 +14,7 @@ search
     `search` begins with `starts`, and may add sparse `sums` and the roots of `implicit` laws.
     `moves` proposes changes at the `sites` and `parts` of a formula, ranked by `screening`.
     `simplify` takes from each result what the rows do not support, with the algebra of `rewrite`.
+    `far` searches again if rows that were set aside for a far input break the formula.
 
 `finish` refits the winner on the whole sample, and measures its errors.
 """

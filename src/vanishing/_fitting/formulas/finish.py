@@ -51,8 +51,10 @@ def finished(
     complete = ~np.isnan(X[:, inputs]).any(axis=1)
     values = fit.formula.values(X[complete][:, inputs].T) / data.unit
     misses = X[complete, -1] / data.unit - values
-    # The fit merged copies into one heavier row. Here each is a reading of its own again.
-    variance = fit.noise.in_columns(values[None])[0] * (copies / data.all_weights)[complete]
+    # The fit merged copies into one heavier row. Here each is a reading of its own again, but
+    # copies that all the rows have did not change their weights.
+    weights = data.all_weights * copies.min() / copies
+    variance = fit.noise.in_columns(values[None])[0] / weights[complete]
     floor = data.floor_at(X[complete, -1] / data.unit)
     keeps = misses**2 <= LIMIT**2 * np.maximum(variance, floor)
     counts = copies[complete][keeps]

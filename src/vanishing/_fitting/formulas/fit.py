@@ -1,19 +1,23 @@
 """From rows to the formula of their last column."""
 
+from functools import partial
+
 import numpy as np
 
 from vanishing._blocks import Rows
-from vanishing._errors import InputError
+from vanishing._errors import InputError, warn
 from vanishing._fitting.discovery.drawing import draw_with_head
 from vanishing._fitting.discovery.fit import SHARE
 from vanishing._fitting.discovery.table import Table
 from vanishing._fitting.formulas.data import search_data
+from vanishing._fitting.formulas.far import with_far_rows
 from vanishing._fitting.formulas.finish import finished
 from vanishing._fitting.formulas.search import search
 from vanishing._model.formula import Formula, Function
 from vanishing._model.law import Verdict
 from vanishing._model.regression import Estimate, Regression
 from vanishing._model.threads import borrowed_blas_threads
+from vanishing._typing import Floats
 
 
 def regression(rows: Rows, target: str) -> Regression:
@@ -30,9 +34,25 @@ def regression(rows: Rows, target: str) -> Regression:
     # The matrices are small, and threads would only wait for each other.
     # A hopeless formula may overflow on its way to being turned down.
     with borrowed_blas_threads(), np.errstate(all="ignore"):
-        table = Table.of(drawn.X[:, sources], head[:, sources], rows.dtype, SHARE)
-        fits = search(search_data(table, drawn.repeats / drawn.repeats.mean()))
-        return finished(fits, drawn.X[:, sources], copies, sources, rows.n_columns - 1, target)
+        X = drawn.X[:, sources]
+        table = partial(Table.of, X, head[:, sources], rows.dtype, SHARE)
+        fits = search(search_data(table(), drawn.repeats / drawn.repeats.mean()))
+        fits = with_far_rows(fits, X, table)
+        model = finished(fits, X, copies, sources, rows.n_columns - 1, target)
+    _warn_if_untested(model.best, drawn.X)
+    return model
+
+
+def _warn_if_untested(best: Estimate, X: Floats) -> None:
+    """Replicates measure the noise. Only more settings than constants can test a form."""
+    own = X[:, best.columns]
+    n_settings = len(np.unique(own[~np.isnan(own).any(axis=1)], axis=0))
+    if len(best.columns) and n_settings <= best.formula.n_constants:
+        warn(
+            f"The formula's inputs have only {n_settings} distinct settings, and any formula with "
+            "as many constants would fit as well. Do not trust it between or beyond them: measure "
+            "at more settings."
+        )
 
 
 def _constant(n_columns: int, target: str, value: float) -> Regression:

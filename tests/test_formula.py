@@ -19,6 +19,7 @@ from vanishing import LawRegressor, load, plots, save
 from vanishing._cli import main
 from vanishing._equations import formulas, notation
 from vanishing._equations.measured import Measured
+from vanishing._equations.text import latex_name
 from vanishing._export.formula import exported
 from vanishing._fitting.formulas.draft import Draft
 from vanishing._fitting.formulas.least_squares import Point
@@ -180,6 +181,19 @@ def test_latex_has_errors_and_escapes_names():
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "latex"),
+    [
+        ("λ", r"\lambda"),
+        ("Ω2", r"\Omega_{2}"),
+        ("ΔH (kJ)", r"{\Delta\text{H (kJ)}}"),
+        ("", r"\text{}"),
+    ],
+)
+def test_greek_names_are_written_as_pdflatex_can_set_them(name, latex):
+    assert latex_name(name) == latex
+
+
 def test_a_file_cannot_hold_a_formula_that_makes_no_sense():
     formula = as_it_stands(random_draft(0, [Function.EXP]))
     circular = formula.numbers.copy()
@@ -225,6 +239,7 @@ def test_discover_inspect_predict_and_plot(run):
     expected = regressor.predict(new[["L (m)", "idle"]][:1], return_std=True)
     np.testing.assert_allclose(np.array(good.split(","), float), np.ravel(expected), rtol=5e-3)
     assert "outside the formula's domain" in err
+    assert "flags no outliers" in run("predict", "m", "new.csv", "--explain")[2]
 
 
 @pytest.mark.parametrize(
@@ -254,6 +269,16 @@ def test_the_plot_draws_the_band_that_predict_gives(tmp_path, rng):
     )
     assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(values[-1] + 1.96 * std[-1])
     pytest.importorskip("matplotlib.pyplot").close(figure)
+
+
+def test_the_plot_judges_each_row_by_its_own_error_bar(rng):
+    X, error = rng.uniform(1, 9, (80, 1)), rng.choice([0.02, 0.5], 80)
+    y, weights = 1.37 + 2.61 * X[:, 0] + rng.normal(0, error), error**-2
+    y[0], y[1], weights[1] = y[0] + 9, 1e3, 0
+    regressor = LawRegressor().fit(X, y, sample_weight=weights)
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    plots.formula(regressor, X, y, figure, sample_weight=weights)
+    assert "1 of 79 rows break it" in figure.axes[0].get_legend_handles_labels()[1]
 
 
 def test_kepler_and_vapour_pressure(shared, capsys):

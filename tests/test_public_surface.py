@@ -88,7 +88,7 @@ PYTHON = {
     "save": "(estimator, path)",
     "load": "(path)",
     "export": "(model, path, to='c', name='vanishing')",
-    "plots.formula": "(estimator, X, y, figure=None)",
+    "plots.formula": "(estimator, X, y, figure=None, *, sample_weight=None)",
     "plots.spectrum": "(estimator, ax=None)",
     "plots.zero_set": "(estimator, X, ax=None)",
     "kernels.gram": f"(X, Y=None, kernel='gaussian', *, {KERNEL}, norm=2)",

@@ -22,10 +22,12 @@ _BAND = 1.96
 _DECADES = 100
 
 
-def draw(figure: Any, model: Regression, names: list[str], X: Floats, y: Floats) -> None:
+def draw(
+    figure: Any, model: Regression, names: list[str], X: Floats, y: Floats, weights: Floats
+) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # A row outside the domain is just not drawn.
-        drawn = np.isfinite(model.values(X) + y)
+        drawn = np.isfinite(model.values(X) + y) & (weights > 0)
         if not drawn.any():
             raise InputError("The formula has a value at none of these rows, so none can be drawn.")
         axes = figure.subplot_mosaic(
@@ -33,16 +35,18 @@ def draw(figure: Any, model: Regression, names: list[str], X: Floats, y: Floats)
             width_ratios=[5, 2],
             height_ratios=[2, 1],
         )
-        _draw_fit(axes["fit"], axes["residuals"], model, names, X[drawn], y[drawn])
+        weights = weights[drawn] / weights[weights > 0].mean()
+        _draw_fit(axes["fit"], axes["residuals"], model, names, X[drawn], y[drawn], weights)
     _draw_candidates(axes["lengths"], model)
     title = f"{printable(equation(model, names))}  ({model.verdict.replace('_', ' ')})"
     figure.suptitle(textwrap.fill(title, 120), fontsize=10, parse_math=False)
 
 
 def _draw_fit(
-    ax: Any, below: Any, model: Regression, names: list[str], X: Floats, y: Floats
+    ax: Any, below: Any, model: Regression, names: list[str], X: Floats, y: Floats, weights: Floats
 ) -> None:
-    values, _, deviations = (bands := model.bands(X)).T
+    values, errors, _ = (bands := model.bands(X)).T
+    deviations = np.hypot(errors, model.noise(values) / np.sqrt(weights))
     is_wild, target = np.abs(y - values) > LIMIT * deviations, printable(model.target)
     if is_curve := len(model.best.columns) == 1:
         x, label = X[:, model.best.columns[0]], printable(names[model.best.columns[0]])

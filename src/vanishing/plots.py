@@ -12,7 +12,7 @@ from vanishing._equations.text import summary
 from vanishing._errors import InputError, import_extra
 from vanishing._estimators.base import IdealEstimator
 from vanishing._estimators.regressor import LawRegressor
-from vanishing._estimators.validation import map_rows
+from vanishing._estimators.validation import map_rows, row_weights
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import Ideal
 from vanishing._model.laws import Laws
@@ -109,7 +109,9 @@ def spectrum(estimator: IdealEstimator, ax: Any = None) -> Any:
     return ax
 
 
-def formula(estimator: LawRegressor, X: Any, y: Any, figure: Any = None) -> Any:
+def formula(
+    estimator: LawRegressor, X: Any, y: Any, figure: Any = None, *, sample_weight: Any = None
+) -> Any:
     """Draw a formula through the rows with its 95% bands, the residuals, and the candidates.
 
     A formula of one column is drawn against that column, and any other against its own value.
@@ -121,6 +123,8 @@ def formula(estimator: LawRegressor, X: Any, y: Any, figure: Any = None) -> Any:
     y : array-like of shape (n_rows,)
     figure : matplotlib Figure, optional
         An empty one to draw in.
+    sample_weight : array-like of shape (n_rows,), optional
+        As given to `fit`. Each row is then judged by its own error bar.
 
     Returns
     -------
@@ -140,8 +144,9 @@ def formula(estimator: LawRegressor, X: Any, y: Any, figure: Any = None) -> Any:
     points = np.asarray(map_rows(estimator, X, dense), dtype=np.float64)
     if len(y) != len(points):
         raise InputError(f"X has {len(points)} rows and y has {len(y)}. Give one y for each row.")
+    weights = row_weights(1 if sample_weight is None else sample_weight, len(y))
     figure = _pyplot().figure(**_formula_plot.FIGURE) if figure is None else figure
-    _formula_plot.draw(figure, model, estimator._names, points, y)
+    _formula_plot.draw(figure, model, estimator._names, points, y, weights)
     return figure
 
 

@@ -109,6 +109,8 @@ def report(summary: dict[str, Any]) -> list[str]:
 
 
 def _draw(model: "Regression", names: list[str], data: "Training", path: Path) -> None:
+    import numpy as np
+
     from vanishing import _formula_plot
     from vanishing._errors import import_extra
     from vanishing._fitting.sample import sample
@@ -116,7 +118,7 @@ def _draw(model: "Regression", names: list[str], data: "Training", path: Path) -
 
     rows = sample(data.rows, _PLOTTED_ROWS, allow_gaps=True).X
     figure = import_extra("matplotlib.figure", "plot").Figure(**_formula_plot.FIGURE)
-    _formula_plot.draw(figure, model, names, rows[:, :-1], rows[:, -1])
+    _formula_plot.draw(figure, model, names, rows[:, :-1], rows[:, -1], np.ones(len(rows)))
     with replacing(path) as file:
         figure.savefig(file, format=path.suffix.lower()[1:], dpi=120)
     console.note(f"Saved the plot to {path}.")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
@@ -27,6 +28,18 @@ _LATEX_ESCAPES = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+}
+#: pdfLaTeX cannot set these as they are. The other Greek letters look like Latin ones.
+_GREEK = {
+    unicodedata.lookup(
+        f"GREEK {'CAPITAL' if name.istitle() else 'SMALL'} LETTER {name.replace('mbd', 'md')}"
+    ): "\\" + name
+    for name in (
+        *("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa"),
+        *("lambda", "mu", "nu", "xi", "pi", "rho", "sigma", "tau", "upsilon", "phi", "chi", "psi"),
+        *("omega", "Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Phi"),
+        *("Psi", "Omega"),
+    )
 }
 
 
@@ -156,9 +169,19 @@ def _python_number(value: Coefficient) -> str:
 
 def latex_name(name: str) -> str:
     """Any text, made safe for math mode."""
-    if match := re.fullmatch(r"([A-Za-z])([0-9]*)", name):
-        return f"{match[1]}_{{{match[2]}}}" if match[2] else name
-    letters = (_LATEX_ESCAPES.get(each, each) if each.isprintable() else " " for each in name)
+    greek = "".join(_GREEK)
+    if match := re.fullmatch(f"([A-Za-z{greek}])([0-9]*)", name):
+        letter = _GREEK.get(match[1], match[1])
+        return f"{letter}_{{{match[2]}}}" if match[2] else letter
+    parts = [
+        _GREEK.get(each) or _latex_text(each) for each in re.split(f"([{greek}])", name) if each
+    ]
+    # The braces make an exponent belong to the whole name.
+    return f"{{{''.join(parts)}}}" if len(parts) > 1 else _latex_text(name)
+
+
+def _latex_text(text: str) -> str:
+    letters = (_LATEX_ESCAPES.get(each, each) if each.isprintable() else " " for each in text)
     return rf"\text{{{''.join(letters)}}}"
 
 

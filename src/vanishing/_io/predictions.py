@@ -150,6 +150,12 @@ class _Values(Predictions):
     def __init__(self, model: Regression) -> None:
         self.model = model
 
+    def diagnoser(self) -> Callable[[Array], Diagnosis]:
+        raise InputError(
+            "--explain names the column that makes a row an outlier, and a formula from --target "
+            "flags no outliers. Leave it out."
+        )
+
     def _columns(self, X: Array) -> list[Array]:
         values, _, deviations = self.model.bands(X).T
         return [number_cells(values, 15), number_cells(deviations, 3)]

@@ -84,8 +84,11 @@ class Regression:
                 trace = Trace(formula, Columns.of(own[:, defined[part]]))
                 changes = self.best.spread.T @ np.nan_to_num(trace.jacobian(formula.is_free))
                 errors[defined[part]] = np.hypot.reduce(changes, initial=0)
-            noise = np.hypot(self.absolute, self.relative * values)
-        return np.column_stack([values, errors, np.hypot(errors, noise)])
+        return np.column_stack([values, errors, np.hypot(errors, self.noise(values))])
+
+    def noise(self, values: Floats) -> Floats:
+        """Of a row of average weight, where the formula gives these values."""
+        return np.hypot(self.absolute, self.relative * values)
 
     def _own(self, X: Matrix) -> Floats:
         own = np.asarray(dense(X[:, self.best.columns]), np.float64)

@@ -159,6 +159,23 @@ def test_rows_beyond_a_kink_are_not_passed_off_as_outliers(formula):
     assert law.verdict == "approximate"
 
 
+@pytest.mark.parametrize(
+    "formula", ["1 + 50*exp(-(x - 5)**2/0.08)", "1 + 30*Max(x - 9, 0)", "x + 500*Heaviside(x - 9)"]
+)
+def test_a_peak_or_a_jump_is_not_passed_off_as_far_outliers(formula, rng):
+    x = np.linspace(0, 10, 100)
+    y = evaluated(sympy.sympify(formula), pd.DataFrame({"x": x})) + rng.normal(0, 0.05, 100)
+    law = LawRegressor().fit(x[:, None], y).law_
+    assert law.verdict == "approximate" or law.share == 1
+
+
+def test_scattered_fill_values_in_the_target_leave_a_constant_within_noise(rng):
+    y = rng.normal(7.3, 1, 200)
+    y[:20] = -9999
+    law = LawRegressor().fit(rng.uniform(1, 5, (200, 3)), y).law_
+    assert (law.verdict, law.share) == ("within_noise", pytest.approx(0.9))
+
+
 def test_rare_events_do_not_make_zero_an_exact_law(rng):
     law = LawRegressor().fit(rng.uniform(1, 5, (150, 1)), rng.random(150) < 0.1).law_
     assert law.verdict == "approximate"

@@ -35,6 +35,16 @@ class Estimate:
     def standard_errors(self) -> Floats:
         return np.hypot.reduce(self.spread, axis=1, initial=0)
 
+    def errors_at(self, own: Floats) -> Floats:
+        """The standard error of its value, at rows of shape (len(columns), n_rows)."""
+        errors = np.empty(own.shape[1])
+        with np.errstate(all="ignore"):
+            for part in slices(len(errors), _ROWS_AT_ONCE):
+                trace = Trace(self.formula, Columns.of(own[:, part]))
+                changes = self.spread.T @ np.nan_to_num(trace.jacobian(self.formula.is_free))
+                errors[part] = np.hypot.reduce(changes, initial=0)
+        return errors
+
 
 @dataclass(frozen=True, eq=False)
 class Regression:
@@ -77,13 +87,9 @@ class Regression:
 
     def bands(self, X: Matrix) -> Floats:
         """For each row its value, that value's standard error, and the deviation of a new row."""
-        values, own, formula = self.values(X), self._own(X), self.best.formula
-        errors, defined = values.copy(), np.flatnonzero(~np.isnan(values))
-        with np.errstate(all="ignore"):
-            for part in slices(len(defined), _ROWS_AT_ONCE):
-                trace = Trace(formula, Columns.of(own[:, defined[part]]))
-                changes = self.best.spread.T @ np.nan_to_num(trace.jacobian(formula.is_free))
-                errors[defined[part]] = np.hypot.reduce(changes, initial=0)
+        values = self.values(X)
+        errors, is_defined = values.copy(), ~np.isnan(values)
+        errors[is_defined] = self.best.errors_at(self._own(X)[:, is_defined])
         return np.column_stack([values, errors, np.hypot(errors, self.noise(values))])
 
     def noise(self, values: Floats) -> Floats:

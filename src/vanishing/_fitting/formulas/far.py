@@ -27,8 +27,9 @@ def with_far_rows(fits: list[Fit], X: Floats, trusting: Callable[[Array], Table]
     best, _ = chosen(fits)
     near, columns = best.data, (*best.data.inputs, best.data.target)
     used = [near.inputs[j] for j in best.formula.used]
-    is_aside = np.isnan(near.table.X[used].T) & ~np.isnan(X[:, columns]).any(axis=1)[:, None]
-    is_far = is_aside.sum(axis=1) > 0
+    is_aside = np.isnan(near.table.X[used].T)
+    is_aside[np.isnan(X[:, columns]).any(axis=1)] = False
+    is_far = np.asarray(is_aside.any(axis=1))
     if not is_far.any() or (followed := _follows(best, X, is_far)).mean() >= near.table.share:
         return fits
 

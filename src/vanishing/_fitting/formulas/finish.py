@@ -12,7 +12,7 @@ from vanishing._fitting.formulas.least_squares import Point, minimised
 from vanishing._fitting.formulas.rewrite import customary
 from vanishing._fitting.formulas.score import Fit, assessed, front
 from vanishing._fitting.formulas.starts import first_fit
-from vanishing._fitting.formulas.verdict import Leftover, chosen
+from vanishing._fitting.formulas.verdict import Leftover, chosen, has_pattern_in_outliers
 from vanishing._model.formula import Formula, Function
 from vanishing._model.law import LIMIT, Verdict
 from vanishing._model.regression import Estimate, Regression
@@ -40,10 +40,7 @@ def finished(
     verdict = Verdict.APPROXIMATE if is_approximate else left.verdict
     fit = _on_all_rows(replace(best, formula=customary(best.point())))
     fit = _with_simple_numbers(fit, Leftover(fit).redundancy, verdict)
-    final = Leftover(fit)
-    if final.has_pattern_in_outliers:
-        verdict = Verdict.APPROXIMATE
-    winner = _estimate(fit, sources, _held_out_error(best, best), final.redundancy)
+    winner = _estimate(fit, sources, _held_out_error(best, best), Leftover(fit).redundancy)
     rivals = _rivals(fits, best, winner, sources, left.redundancy)
     candidates = tuple(sorted([winner, *rivals], key=lambda each: each.formula.length))
 
@@ -58,6 +55,13 @@ def finished(
     floor = data.floor_at(X[complete, -1] / data.unit)
     keeps = misses**2 <= LIMIT**2 * np.maximum(variance, floor)
     counts = copies[complete][keeps]
+
+    # A far target had no say in the fit, so the errors of the constants may show in its miss.
+    errors = winner.errors_at(X[complete][:, inputs].T) / data.unit
+    sides = np.zeros(len(X))
+    sides[complete] = np.where(~keeps & (np.abs(misses) > LIMIT * errors), np.sign(misses), 0)
+    if has_pattern_in_outliers(fit, sides, best.data.inputs):
+        verdict = Verdict.APPROXIMATE
     return Regression(
         n_columns,
         target,

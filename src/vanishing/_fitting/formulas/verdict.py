@@ -15,7 +15,8 @@ from vanishing._fitting.discovery.score import (
 )
 from vanishing._fitting.discovery.table import block
 from vanishing._fitting.formulas.score import Fit
-from vanishing._model.law import LIMIT, Verdict
+from vanishing._model.law import Verdict
+from vanishing._typing import Floats
 
 #: Fewer rows than this show no pattern.
 _FEWEST_ROWS = 10
@@ -60,24 +61,6 @@ class Leftover:
         """How many rows hold the evidence of one."""
         return max(self.dependence.redundancy(len(self.inliers)), self.succession.redundancy)
 
-    @property
-    def has_pattern_in_outliers(self) -> bool:
-        """Whether the rows that break it are a part of the relation, and no scattered accidents.
-
-        They are if most of their neighbours miss to the same side, as beyond a kink. They also are
-        if they hold all of the target's variation, as rare events do among zeros.
-        """
-        fit, data = self.fit, self.fit.data
-        sides = np.sign(fit.deviations) * (np.abs(fit.deviations) > LIMIT)
-        if not len(fit.formula.used):
-            return fit.is_perfect and bool(sides.any())
-        sides = sides[: residuals.NEIGHBOUR_ROWS]
-        if len(sides) < _FEWEST_ROWS or not sides.any():
-            return False
-        columns = tuple(data.inputs[j] for j in fit.formula.used)
-        ranks = data.table.ranks[block(columns, data.rows[: len(sides)])]
-        return residuals.among_neighbours(sides, ranks, data.n_rows).correlation > 0.5
-
     @cached_property
     def is_rounding(self) -> bool:
         fit, data, used = self.fit, self.fit.data, self.fit.formula.used
@@ -112,6 +95,28 @@ class Leftover:
 
 def leaves_noise(fit: Fit) -> bool:
     return Leftover(fit).verdict is not Verdict.APPROXIMATE
+
+
+def has_pattern_in_outliers(fit: Fit, sides: Floats, inputs: tuple[int, ...]) -> bool:
+    """Whether the rows that break it are a part of the relation, and no scattered accidents.
+
+    They are if most of their neighbours miss to the same side, as beyond a kink or under a peak.
+    They also are if they hold all of the target's variation, as rare events do among zeros.
+
+    `sides` is 1 or -1 for each row of the table that breaks it, and otherwise 0. A constant has no
+    columns in which rows could be neighbours, so each of the `inputs` of the search is tried.
+    """
+    table, own = fit.data.table, fit.data.inputs
+    if not own and fit.is_perfect:
+        return bool(sides.any())
+    for columns in [own] if own else [(each,) for each in inputs]:
+        rows = np.flatnonzero(table.complete(columns))
+        some = rows[: residuals.NEIGHBOUR_ROWS]
+        if len(some) >= _FEWEST_ROWS and sides[some].any():
+            ranks = table.ranks[block(columns, some)]
+            if residuals.among_neighbours(sides[some], ranks, len(rows)).correlation > 0.5:
+                return True
+    return False
 
 
 def chosen(fits: list[Fit]) -> tuple[Fit, bool]:

@@ -212,7 +212,7 @@ def test_the_classifier_is_the_same_from_any_source_and_predicts_lazily(table, t
     ids=lambda each: type(each).__name__,
 )
 def test_every_other_estimator_agrees_on_dask_and_stays_lazy(estimator, methods):
-    X = curve(noise=1e-3)
+    X = np.random.default_rng(0).permutation(curve(noise=1e-3))
     lazy = da.from_array(X, chunks=(CHUNKS, 3))
     expected, found = clone(estimator).fit(X), clone(estimator).fit(lazy)
     for method in methods:

@@ -74,7 +74,8 @@ def fit_detector(
     size = Size.within(ops_left, int(is_ordinary.sum()), n_columns)
     with borrowed_blas_threads(), np.errstate(over="ignore", invalid="ignore"):
         pieces = Pieces.fitted(X[is_ordinary], size, ranges)
-        strangeness = pieces.strangeness(X)
+        seen = pieces.strangeness(X)
+        strangeness = seen.copy()
         strangeness[is_ordinary] = _out_of_sample(X[is_ordinary], size, ranges)
         warn_of_drift(rows, columns.count, ranges, names)
 
@@ -82,10 +83,11 @@ def fit_detector(
         usual, rare = np.quantile(strangeness[is_ordinary], [0.5, 1 - USUAL_SHARE])
         weight = max((rare - usual) / LIMIT**2, 1.0)
         squares = evaluate(misses, X)
+        worst_seen = float(np.max(seen + weight * squares.sum(axis=1)))
         strangeness += weight * np.sum(squares * optimism(laws, X, is_ordinary), axis=1)
     strangeness = np.nan_to_num(strangeness.clip(min=0), nan=np.finfo(np.float64).max)
     is_faulty = wild | (squares > _GROSS_MISS**2).any(axis=1) & ~is_ordinary
-    limit = threshold(strangeness, drawn.repeats, is_faulty, contamination)
+    limit = threshold(strangeness, drawn.repeats, is_faulty, contamination, worst_seen)
     if contamination is not None:
         warn_of_outliers(strangeness, drawn.repeats, is_ordinary, limit, contamination)
 

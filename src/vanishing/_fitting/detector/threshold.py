@@ -7,20 +7,26 @@ from vanishing._typing import Array, Floats
 
 #: With no contamination given, this share of new ordinary rows is flagged.
 USUAL_SHARE = 0.01
+#: It may rise to this, so that `predict` flags a training row, as scikit-learn expects.
+_MOST_USUAL_SHARE = 0.03
 #: The largest so many scores tell how the tail goes on beyond them.
 _TAIL = 5
 
 
-def threshold(strangeness: Floats, repeats: Array, is_faulty: Array, share: float | None) -> float:
+def threshold(
+    strangeness: Floats, repeats: Array, is_faulty: Array, share: float | None, worst_seen: float
+) -> float:
     """What `share` of new rows will exceed, or by default those that stand clear and a few more.
 
     Plainly faulty rows are flagged even if they are more. They would otherwise hide all faults.
+    `worst_seen` is the most strangeness of a training row under the fit that has seen it.
     """
     tame = strangeness[~is_faulty], repeats[~is_faulty]
     if share is None:
         lower, upper = np.quantile(np.sqrt(strangeness), [0.25, 0.75])
         clear = float(upper + 3 * (upper - lower) + 1) ** 2  # Just beyond Tukey's outer fence.
-        return min(clear, exceeded_by(USUAL_SHARE, *tame))
+        limit, lowered = min(clear, exceeded_by(USUAL_SHARE, *tame)), 0.99 * worst_seen
+        return min(limit, lowered) if lowered > exceeded_by(_MOST_USUAL_SHARE, *tame) else limit
     share_faulty = repeats[is_faulty].sum() / repeats.sum()
     return exceeded_by(max(share - share_faulty, min(share, USUAL_SHARE) / 2), *tame)
 

@@ -12,7 +12,8 @@ from sklearn.base import clone
 from vanishing import VCAClassifier, export, load, save
 from vanishing._categories import category_name
 from vanishing._cli import main
-from vanishing._errors import InputError
+from vanishing._errors import FitWarning, InputError
+from vanishing._estimators.frames import with_codes
 
 SOILS = ["clay", 'lo"am', "sand ", "tuff é", "*/"]
 
@@ -79,7 +80,7 @@ def test_c_and_onnx_take_the_same_rows(model, rng, tmp_path):
     soils, zones, *others = json.loads(runner.get_modelmeta().custom_metadata_map["categories"])
     assert (soils, zones, others) == (sorted(map(str.strip, SOILS)), ["10", "20", "30"], [None] * 3)
     (index_of := compiled.library.vanishing_category).restype = ctypes.c_float
-    assert [index_of(0, each.encode()) for each in [*soils, "cla", "clays", "", "10"]] == [
+    assert [index_of(0, each.encode()) for each in [*soils, "cla", "clays", "Clay", "10"]] == [
         *range(5),
         *[-1] * 4,
     ]
@@ -195,3 +196,84 @@ def test_the_commands_agree_with_python(flag, n_named, table, capsys):
 def test_wrong_flags_are_told(flags, message, table, capsys):
     assert main(["train", table[0], "--label", "state", *flags, "-o", table[1]]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        ([b"a", b"b", b"c"], ["a", "b", "c"]),
+        (["a", None, "c"], ["a", " ", "c"]),
+        (["a", "", "c"], ["a", None, "c"]),
+        (pd.Categorical([0.1, 0.2, 0.3]), np.float32([0.1, 0.2, 0.3])),
+        (pd.Categorical(np.float32([0.1, 0.2, np.nan])), [0.1, 0.2, np.nan]),
+    ],
+    ids=["bytes", "blank", "empty", "float32", "float32 categories"],
+)
+def test_a_frames_cells_are_read_as_a_files_are(fitted, given):
+    X, other = (pd.DataFrame({"kind": cells}) for cells in (fitted, given))
+    model = VCAClassifier(random_state=0).fit(X, [0, 1, 2], sample_weight=20)
+    assert model.predict(other).tolist() == [0, 1, 2]
+    assert np.array_equal(model.predict_proba(other), model.predict_proba(X))
+
+
+def test_c_finds_a_category_by_the_spellings_that_python_takes(tmp_path):
+    names = ["007", "-07.50", "0.0", ".5", "100", "True", "FALSE", " a b ", "-", "1.2.3", "9" * 26]
+    X = pd.DataFrame({"code": names * 2})
+    model = VCAClassifier(30, random_state=0).fit(X, np.arange(22) % 11 > 5)
+    export(model, tmp_path / "out.c")
+    compiled = Compiled((tmp_path / "out.c").read_text(), tmp_path)
+    (index_of := compiled.library.vanishing_category).restype = ctypes.c_float
+    texts = [*names, "+7.", "-7.5", "-0", "-.00", "00.50", "100.0", "10", "tRUE\r\n", "a b", "A B"]
+    texts += [".", "+", "-.", "7-", "70", "-7", "", "  ", "." + "5" * 25, "0" * 40 + "7", None]
+    expected = with_codes(pd.DataFrame({"code": texts}), model._fitted.categories).code
+    found = [index_of(0, None if text is None else text.encode()) for text in texts]
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_arrow_dictionaries_are_categories():
+    arrow = pytest.importorskip("pyarrow")
+    cells = arrow.array(["a", "b", None] * 10).dictionary_encode()
+    X, y = pd.DataFrame({"kind": pd.arrays.ArrowExtensionArray(cells)}), [0, 1, 2] * 10
+    assert VCAClassifier(random_state=0).fit(X, y).score(X, y) == 1
+
+
+def test_none_in_a_list_is_a_gap():
+    X, y = [[1.0], [None], [2.0]] * 10, [0, 1, 2] * 10
+    assert VCAClassifier(random_state=0).fit(X, y).score(X, y) == 1
+    with pytest.raises(InputError, match="NaN in column"):
+        VCAClassifier(random_state=0).fit([[1.0], [2.0]], [0, 1]).predict(X)
+
+
+def test_a_stray_mark_among_numbers_is_told():
+    X = pd.DataFrame({"age": ["?", *map(str, range(39))]})
+    with pytest.warns(FitWarning, match=r"'age' is read as categories, because it has \['\?'\]"):
+        VCAClassifier(random_state=0).fit(X, np.arange(40) > 20)
+
+
+def predicted(model, text, tmp_path, capsys):
+    (tmp_path / "rows.csv").write_text(text)
+    capsys.readouterr()
+    assert main(["predict", model, str(tmp_path / "rows.csv")]) == 0
+    return [line.split(",")[0] for line in capsys.readouterr().out.splitlines()[1:]]
+
+
+def trained(text, tmp_path):
+    (file := tmp_path / "train.csv").write_text(text)
+    path = str(tmp_path / "model")
+    assert main(["train", str(file), "--label", "3", "--categorical", "1,2", "-o", path]) == 0
+    return path
+
+
+@pytest.mark.parametrize("header", ["", "colour,size,kind\n", "blue,size,kind\n"])
+def test_a_table_of_words_keeps_its_first_row(header, tmp_path, capsys):
+    rows = "pink,big,a\npink,small,a\ngrey,huge,b\nblue,small,c\nblue,huge,c\n"
+    model = trained(header + rows * 8, tmp_path)
+    assert "Trained on 40 rows" in capsys.readouterr().out
+    assert predicted(model, "grey,huge\n", tmp_path, capsys) == ["b"]
+    assert predicted(model, "pink,tiny\nblue,small\n", tmp_path, capsys) == ["a", "c"]
+    assert predicted(model, header + "grey,huge,b\n", tmp_path, capsys) == ["b"]
+
+
+def test_a_category_with_a_decimal_comma_is_one_with_or_without_words_beside_it(tmp_path, capsys):
+    model = trained("bore;make;kind\n" + "1,5;x;a\n2,5;x;b\nother;x;c\n" * 10, tmp_path)
+    assert predicted(model, "bore;make\n1,5;x\n2,5;x\n", tmp_path, capsys) == ["a", "b"]

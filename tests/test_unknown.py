@@ -1,8 +1,10 @@
 """Rows of none of the classes."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from firmware import Compiled, session, table_bytes
+from sklearn.base import clone
 
 from vanishing import VCAClassifier, export, load
 from vanishing._cli import main
@@ -76,3 +78,37 @@ def test_what_cannot_be_done_is_told(rng):
         VCAClassifier(5, unknown=0.2).fit(X, y)
     with pytest.warns(FitWarning, match="finer than 8 held-out rows"):
         VCAClassifier(unknown=0.01).fit(X, y)
+
+
+def grid(rng, n_rows):
+    """Twenty categories, each with a class of its own choice."""
+    codes = rng.integers(20, size=n_rows)
+    return pd.DataFrame({"cell": pd.Categorical(codes)}), codes % 3
+
+
+@pytest.mark.parametrize("precision", ["float", "int8"])
+def test_holding_rows_out_loses_no_category(precision, rng):
+    model = VCAClassifier(300, random_state=0, precision=precision, unknown=0.02)
+    X, y = grid(rng, 1000)
+    assert model.fit(X, y).score(X, y) == 1
+    assert model.is_unknown(X).mean() < 0.04
+    counted = X.assign(y=y).value_counts().reset_index()
+    weighted = clone(model).fit(counted[["cell"]], counted.y, sample_weight=counted["count"])
+    assert np.array_equal(weighted.predict_proba(X), model.predict_proba(X))
+
+
+def test_rows_at_the_threshold_are_known_however_they_are_rounded(rng):
+    X = rng.integers(3, size=(500, 2)) * 0.1 + 7
+    model = VCAClassifier(60, random_state=0, unknown=0.2).fit(X, X[:, 0] > X[:, 1])._fitted
+    assert np.abs(model.novelties(X) - model.threshold).min() > 1e-4
+
+
+def test_class_weights_do_not_change_the_share(rng):
+    def rows(n_rows):
+        y = rng.random(n_rows) < 0.05
+        return rng.normal(size=(n_rows, 3)) * (1 + 2 * y[:, None]) + 2 * y[:, None], y
+
+    model = VCAClassifier(60, refine=False, random_state=0, class_weight={0: 1, 1: 1000})
+    model.set_params(unknown=0.2)
+    shares = [model.fit(*rows(1500)).is_unknown(rows(2000)[0]).mean() for _ in range(4)]
+    assert np.mean(shares) == pytest.approx(0.2, abs=0.06)

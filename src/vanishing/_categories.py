@@ -1,7 +1,7 @@
 """The names of categories, which must come out alike from a file and from a data frame."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from unicodedata import normalize
 
@@ -28,10 +28,10 @@ def category_name(value: object) -> str:
     return f"{number.normalize() + 0:f}"
 
 
-def commonest(counts: Mapping[str, int]) -> tuple[str, ...]:
+def commonest(counts: Iterable[tuple[str, float]]) -> tuple[str, ...]:
     """The sorted names of the categories that are worth one, from how often each text occurs."""
-    totals = Counter[str]()
-    for text, count in counts.items():
+    totals = defaultdict[str, float](float)
+    for text, count in counts:
         totals[category_name(text)] += count
     ranked = sorted((-count, name) for name, count in totals.items() if count > 1)
     return tuple(sorted(name for _, name in ranked[:MAX_CATEGORIES]))

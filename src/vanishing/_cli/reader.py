@@ -134,7 +134,8 @@ class Reader(Scratch):
         categories: Categories | None = None,
     ) -> Dataset:
         """The features and labels in `file`, matched to those of a training table."""
-        table = self._open(file, record.hints(self._hints_for(categories), by_position=False))
+        hints = record.hints(self._hints_for(categories, names), by_position=False)
+        table = self._open(file, hints)
         roles = record.roles(table, names, None)
         roles = Roles(roles.features, held_out_label(table, roles, label), {})
         selection = self._selection_for(table, roles.features, record, categories)
@@ -151,7 +152,7 @@ class Reader(Scratch):
         categories: Categories | None = None,
     ) -> tuple[Table, Selection]:
         """`file`, not yet read, and the columns in it that a model takes."""
-        hints = record.hints(self._hints_for(categories), by_position=columns is not None)
+        hints = record.hints(self._hints_for(categories, names), by_position=columns is not None)
         table = self._open(file, hints)
         features = record.roles(table, names, columns).features
         return table, self._selection_for(table, features, record, categories)
@@ -160,11 +161,11 @@ class Reader(Scratch):
         _ = self.cluster  # An unreachable scheduler is told before a large file is scanned.
         return open_table(file, hints, self)
 
-    def _hints_for(self, categories: Categories | None) -> Hints:
-        """What was a category in training, NA say, is no gap."""
-        known = {name for names in categories or () for name in names or ()}
+    def _hints_for(self, categories: Categories | None, names: tuple[str, ...] | None) -> Hints:
+        """What was a category in training is no gap, even if it is NA, and names no column."""
+        known = frozenset(name for each in categories or () for name in each or ())
         kept = [*(self._hints.keep_label or ()), *sorted(known & label_gaps(self._hints))]
-        return replace(self._hints, keep_label=kept or None)
+        return replace(self._hints, keep_label=kept or None, categories=known - {*(names or ())})
 
     def _selection_for(
         self, table: Table, features: tuple[int, ...], record: Record, categories: Categories | None

@@ -89,6 +89,7 @@ def train(
     from vanishing._estimators.classifier import VCAClassifier
     from vanishing._estimators.persistence import to_saved
     from vanishing._io.model_file import write_model
+    from vanishing._io.tables.table import counted
 
     classifier = VCAClassifier(
         max_ops=max_ops or "auto",
@@ -107,9 +108,9 @@ def train(
         "bytes": classifier.n_bytes_,
     }
     lines = [
-        f"Trained on {data.n_rows:,} rows, {data.rows.n_columns:,} features and {len(spellings)} "
-        f"classes. A prediction costs {classifier.n_ops_:,} multiply-adds, and the weights "
-        f"take {classifier.n_bytes_:,} bytes."
+        f"Trained on {data.n_rows:,} rows, {counted(data.rows.n_columns, 'feature')} and "
+        f"{len(spellings)} classes. A prediction costs {classifier.n_ops_:,} multiply-adds, and "
+        f"the weights take {classifier.n_bytes_:,} bytes."
     ]
     if held_out is not None:
         n_wrong, n_rows = _count_errors(classifier._model, held_out)

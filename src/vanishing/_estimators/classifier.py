@@ -107,7 +107,7 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
             A weight of 2 is the same as having the row twice. A class whose rows all weigh nothing
             stays in `classes_`.
         """
-        categories = categories_of(X)
+        categories = categories_of(X, sample_weight)
         return self._fit(with_codes(X, categories), y, sample_weight, categories)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, categories: Categories | None) -> Self:
@@ -240,10 +240,12 @@ def training_examples(
     factors = np.maximum(factors / factors.max(), _NO_WEIGHT)
     X, y = drawn.X, np.searchsorted(drawn.classes, drawn.labels)
     y, weights = present[y], drawn.weights * factors[y]
+    repeats, class_factors = np.append(drawn.repeats, [1] * len(absent)), np.ones(len(classes))
+    class_factors[present] = factors
     if len(absent):  # Its own rows must have no effect, so each borrows another class's.
         X, y = np.vstack([X, X[[0] * len(absent)]]), np.append(y, absent)
         weights = np.append(weights, np.full(len(absent), _NO_WEIGHT * weights.max()))
-    return Examples(X, y, weights, len(classes)), classes
+    return Examples(X, y, weights, len(classes), repeats, class_factors), classes
 
 
 def _weighted(rows: Rows, sample_weight: Any) -> ArrayRows:

@@ -62,7 +62,8 @@ def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
             raise InputError(f"{type(estimator).__name__} needs y: the class of each row.")
         return rows
     _check_frame(estimator, X)
-    X, y = validate_data(estimator, X, np.asarray(y) if is_dask(y) else y, **_IN_PLACE)
+    y = np.asarray(y) if is_dask(y) else y
+    X, y = validate_data(estimator, _with_none_as_gap(X), y, **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
     check_classification_targets(y[:_LABELS_AT_ONCE])  # It copies and sorts what it is given.
     _check_by_block(_require_classes, y[_LABELS_AT_ONCE:])
@@ -122,7 +123,12 @@ def map_rows(
     columns = list(getattr(X, "columns", ()))
     if columns == list(getattr(estimator, "feature_names_in_", columns)):
         _check_frame(estimator, X, allow_gaps)  # Otherwise the names are the fault to be told.
-    return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
+    return function(validate_data(estimator, _with_none_as_gap(X), reset=False, **_IN_PLACE))
+
+
+def _with_none_as_gap(X: Any) -> Any:
+    """scikit-learn converts an array of objects to numbers, but not a list that holds None."""
+    return np.asarray(X) if isinstance(X, list | tuple) else X
 
 
 def check_columns(estimator: BaseEstimator, X: pd.DataFrame) -> None:

@@ -27,6 +27,10 @@ class Examples:
     y: Indices
     weights: Floats
     n_classes: int
+    #: How often each row occurs, and the factor of each class that `weights` include. Only the
+    #: whole table has these, and not its parts.
+    repeats: Array | None = None
+    class_factors: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)

@@ -21,7 +21,7 @@ from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.evaluate import evaluate
 from vanishing._model.steps import Absolute, Linear
-from vanishing._typing import Array, Floats
+from vanishing._typing import Array, Floats, Indices
 
 #: The share of a budget that is set aside.
 _BUDGET_SHARE = 0.25
@@ -34,17 +34,24 @@ _FEWEST_STRAYS = 2000
 #: difference of two rows.
 _SWAPPED, _MOVED = 0.4, (0.3, 2.0)
 _RIDGE = 0.01
+#: Many rows may have the very value of the threshold, and rounding must not take them above it.
+_ROUNDING = 1e-3
 #: More weights than this gain a class little.
 _MOST_WEIGHTS = 64
 
 
 def held_apart(raw: Examples, share: float) -> tuple[Examples, Examples]:
-    """The rows to train on, and those that set the threshold, which no fit may have seen."""
-    spare = np.flatnonzero(raw.rank_in_class > 0)
-    count = min(int(_HELD_SHARE * len(raw)), int(_ENOUGH_ABOVE / share), len(spare))
+    """The rows to train on, and those that set the threshold.
+
+    Each copy of a row is held out by itself. Where rows repeat, new rows will repeat them too, and
+    holding out all the copies would take whole categories from the fit.
+    """
+    copies = _copies(raw)
+    total, spare = int(copies.sum()), np.cumsum(copies - (raw.rank_in_class == 0))
+    count = int(min(_HELD_SHARE * total, _ENOUGH_ABOVE / share, spare[-1]))
     if not count:
         raise InputError(
-            f"unknown needs rows to hold out, and {len(raw)} distinct rows leave none. "
+            f"unknown needs rows to hold out, and {total} rows leave none. "
             "Give more rows, or leave it out."
         )
     if share * (count + 1) < 1:
@@ -52,8 +59,22 @@ def held_apart(raw: Examples, share: float) -> tuple[Examples, Examples]:
             f"unknown={share:g} is finer than {count} held-out rows can resolve. About "
             f"{1 / (count + 1):.2g} of ordinary rows will be unknown. Give more rows."
         )
-    is_held = np.isin(np.arange(len(raw)), spare[:count])
-    return raw[~is_held], raw[is_held]
+    # The rows are in a random order already, but the copies of one are side by side.
+    rng = np.random.default_rng(0)
+    picks = np.arange(count) if total == len(raw) else rng.choice(spare[-1], count, replace=False)
+    held = np.searchsorted(spare, picks, side="right")
+    left, of_copy = copies - np.bincount(held, minlength=len(raw)), raw.weights / copies
+    # The share is one of rows, whatever weight their classes have in training.
+    plain = of_copy if raw.class_factors is None else of_copy / raw.class_factors[raw.y]
+    return replace(raw, weights=of_copy * left)[left > 0], replace(raw, weights=plain)[held]
+
+
+def _copies(raw: Examples) -> Indices:
+    """Sample weights count as copies if they are all whole numbers."""
+    repeats = raw.repeats
+    if repeats is None or (repeats % 1).any() or repeats.sum() > 2**53:
+        return np.ones(len(raw), np.int64)
+    return repeats.astype(np.int64)
 
 
 def left_for_scores(budget: Budget) -> Budget:
@@ -111,6 +132,8 @@ def with_novelty(
     level = min((1 - share) * (1 + 1 / len(held_out)), 1)
     novelties = judged.novelties(held_out.Z)
     threshold = np.quantile(novelties, level, weights=held_out.weights, method="inverted_cdf")
+    if model.quantizer is None:
+        threshold += _ROUNDING * (1 + abs(threshold))
     return replace(judged, threshold=float(threshold))
 
 

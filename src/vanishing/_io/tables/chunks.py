@@ -1,6 +1,7 @@
 """Turn the cells of chosen columns into numbers and labels, whatever format they came from."""
 
 import math
+import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,6 +22,7 @@ from vanishing._typing import Array, Floats, Indices
 T = TypeVar("T")
 
 _THREADS = 3
+_WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 
 
 class Chunk(NamedTuple):
@@ -119,7 +121,12 @@ class Selection:
 
     def words(self, cells: pd.Series, column: int, origin: Origin) -> tuple[Indices, list[str]]:
         """A column of categories as each row's place among its texts, or -1 for a gap."""
-        return self._labels(cells, column, origin)[:2]
+        rows, texts, _ = self._labels(cells, column, origin)
+        if origin.decimal == ",":  # The parser reads 1,5 as 1.5, unless there is a word beside it.
+            texts = [
+                each.replace(",", ".") if _WITH_COMMA.fullmatch(each) else each for each in texts
+            ]
+        return rows, texts
 
     def _complete(self, X: Floats) -> Array:
         gaps = np.isnan(X)

@@ -183,7 +183,8 @@ def categories_in(table: Table, selection: Selection, columns: Collection[int]) 
             for column, found in counts.items():
                 rows, texts = selection.words(cells.frame[column], column, piece.origin)
                 found.update(map(texts.__getitem__, rows[rows >= 0].tolist()))
-    return tuple(commonest(counts[each]) if each in counts else None for each in selection.features)
+    names = {column: commonest(found.items()) for column, found in counts.items()}
+    return tuple(map(names.get, selection.features))
 
 
 def label_subject(table: Table, label: int) -> str:

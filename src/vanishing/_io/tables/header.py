@@ -8,7 +8,13 @@ from vanishing._errors import InputError
 from vanishing._io.tables.dialect import Dialect, TextRow, table_rows, usual_width
 from vanishing._io.tables.names import names_identifier, names_label
 from vanishing._io.tables.numbers import GAPS, is_gap, is_number, is_value, to_number
-from vanishing._io.tables.table import Hints, NoRowsError, counted, require_narrow_enough
+from vanishing._io.tables.table import (
+    Hints,
+    NoRowsError,
+    clean_text,
+    counted,
+    require_narrow_enough,
+)
 
 _UNIT = re.compile(
     r"[\[(].*[\])]|[-%1]|°.?|deg|rad|[kcmµun]?(m|g|s|l|V|A|N|W|J|T|Pa|Hz)[23²³]?|\w{1,3}/\S{1,4}"
@@ -42,10 +48,12 @@ def find_heading(name: str, records: list[TextRow], dialect: Dialect, hints: Hin
     width = usual_width(rows)
     require_narrow_enough(name, width)
     numeric = numeric_columns(rows)
+    if hints.header is None and _has_known_categories(rows[0], hints.categories):
+        return Heading(None, rows, numeric)
     if not numeric:
-        if len(rows) == 1:
+        first = int(not _starts_with_data(rows) if hints.header is None else hints.header)
+        if len(rows) == first:
             raise NoRowsError(name)
-        first = int(hints.header is not False)
         return Heading(rows[0].cells if first else None, rows[first:], numeric)
 
     first = _first_data_row(rows, numeric, width)
@@ -109,6 +117,21 @@ def starts_wild(heading: Heading, decimal: str | None) -> bool:
 
 def _cell(row: TextRow, column: int) -> str:
     return row.cells[column] if column < len(row.cells) else ""
+
+
+def _has_known_categories(row: TextRow, categories: frozenset[str]) -> bool:
+    words = [clean_text(cell) for cell in row.cells if not (is_value(cell) or is_gap(cell))]
+    return 2 * sum(word in categories for word in words) >= len(words) > 0
+
+
+def _starts_with_data(rows: list[TextRow]) -> bool:
+    """Whether most cells of the first row come again below, other than in a repeated header."""
+    first, others = rows[0].cells, [row for row in rows if row.cells != rows[0].cells]
+    n_recurring = sum(
+        bool(cell) and any(_cell(row, column) == cell for row in others)
+        for column, cell in enumerate(first[:_EDGE])
+    )
+    return 2 * n_recurring > len(first[:_EDGE])
 
 
 def _first_data_row(rows: list[TextRow], numeric: list[int], width: int) -> int:

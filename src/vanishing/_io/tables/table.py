@@ -57,6 +57,8 @@ class Hints:
     held_out: bool = False
     #: Whether that model was trained on such a file, in which 8.000 may be eight thousand.
     had_decimal_commas: bool = False
+    #: That model's categories, which tell a first row of data from a header.
+    categories: frozenset[str] = frozenset()
 
 
 class Origin(NamedTuple):

@@ -277,3 +277,18 @@ def test_a_table_of_words_keeps_its_first_row(header, tmp_path, capsys):
 def test_a_category_with_a_decimal_comma_is_one_with_or_without_words_beside_it(tmp_path, capsys):
     model = trained("bore;make;kind\n" + "1,5;x;a\n2,5;x;b\nother;x;c\n" * 10, tmp_path)
     assert predicted(model, "bore;make\n1,5;x\n2,5;x\n", tmp_path, capsys) == ["a", "b"]
+
+
+def test_a_table_of_categories_alone_is_learned_from_its_repeated_rows(rng):
+    codes = rng.integers(60, size=1200)
+    X, y = pd.DataFrame({"cell": pd.Categorical(codes)}), codes % 2
+    model = VCAClassifier(400, random_state=0).fit(X, y ^ (rng.random(1200) < 0.1))
+    assert model.score(X, y) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("file", "to"), [("a.onnx", "onnx"), ("a.tex", "latex"), ("a.py", "sympy")]
+)
+def test_c_is_not_written_under_another_formats_name(file, to, model, tmp_path):
+    with pytest.raises(InputError, match=f"Give to='{to}'"):
+        export(model, tmp_path / file)

@@ -1,6 +1,7 @@
 """Export a fitted estimator, as the command does a saved one."""
 
 import os
+from pathlib import Path
 from typing import Any, Literal
 
 from vanishing._equations.text import column_names
@@ -10,6 +11,8 @@ from vanishing._export.targets import exported
 from vanishing._io.atomic import replacing
 from vanishing._io.tables.record import Record
 from vanishing._model.classifier import Classifier
+
+_NOT_C = {".onnx": "onnx", ".tex": "latex", ".py": "sympy"}
 
 
 def export(
@@ -45,8 +48,8 @@ def export(
             f"{type(model).__name__} first. From a pipeline or a search, export the step or "
             "best_estimator_, and from a file, what vanishing.load returns."
         )
-    if to == "c" and os.fspath(path).lower().endswith(".onnx"):
-        raise InputError(f"{os.fspath(path)} would get C, which is the default. Give to='onnx'.")
+    if to == "c" and (meant := _NOT_C.get(Path(path).suffix.lower())):
+        raise InputError(f"{os.fspath(path)} would get C, which is the default. Give to={meant!r}.")
     fitted, n_columns = model._fitted, model.n_features_in_
     if isinstance(fitted, Classifier):
         record = Record.from_json(getattr(model, "_reading", None), n_columns, len(fitted.classes))

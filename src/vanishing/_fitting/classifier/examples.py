@@ -38,6 +38,14 @@ class Examples:
     def __getitem__(self, part: Array | slice) -> "Examples":
         return Examples(self.Z[part], self.y[part], self.weights[part], self.n_classes)
 
+    @property
+    def copies(self) -> Indices:
+        """How many rows each one is. Sample weights count if they are all whole numbers."""
+        repeats = self.repeats
+        if repeats is None or (repeats % 1).any() or repeats.sum() > 2**53:
+            return np.ones(len(self), np.int64)
+        return repeats.astype(np.int64)
+
     @cached_property
     def priors(self) -> Floats:
         return np.bincount(self.y, self.weights, self.n_classes) / self.weights.sum()

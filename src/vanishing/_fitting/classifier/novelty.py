@@ -21,7 +21,7 @@ from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.evaluate import evaluate
 from vanishing._model.steps import Absolute, Linear
-from vanishing._typing import Array, Floats, Indices
+from vanishing._typing import Array, Floats
 
 #: The share of a budget that is set aside.
 _BUDGET_SHARE = 0.25
@@ -46,7 +46,7 @@ def held_apart(raw: Examples, share: float) -> tuple[Examples, Examples]:
     Each copy of a row is held out by itself. Where rows repeat, new rows will repeat them too, and
     holding out all the copies would take whole categories from the fit.
     """
-    copies = _copies(raw)
+    copies = raw.copies
     total, spare = int(copies.sum()), np.cumsum(copies - (raw.rank_in_class == 0))
     count = int(min(_HELD_SHARE * total, _ENOUGH_ABOVE / share, spare[-1]))
     if not count:
@@ -67,14 +67,6 @@ def held_apart(raw: Examples, share: float) -> tuple[Examples, Examples]:
     # The share is one of rows, whatever weight their classes have in training.
     plain = of_copy if raw.class_factors is None else of_copy / raw.class_factors[raw.y]
     return replace(raw, weights=of_copy * left)[left > 0], replace(raw, weights=plain)[held]
-
-
-def _copies(raw: Examples) -> Indices:
-    """Sample weights count as copies if they are all whole numbers."""
-    repeats = raw.repeats
-    if repeats is None or (repeats % 1).any() or repeats.sum() > 2**53:
-        return np.ones(len(raw), np.int64)
-    return repeats.astype(np.int64)
 
 
 def left_for_scores(budget: Budget) -> Budget:

@@ -226,3 +226,13 @@ def test_few_rows_of_many_columns_need_no_square_matrix(rng):
     tracemalloc.stop()
     assert peak < 4999**2 * 8 / 4
     assert model.score(X[20:], y[20:]) > 0.9
+
+
+@pytest.mark.parametrize("slopes", [[3], [2, -1, 1, 0.5, -2, 0]])
+def test_yes_or_no_columns_are_learned_from_their_repeated_rows(slopes):
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(2000, len(slopes)))
+    odds = (X - 0.5) @ slopes
+    y = odds + rng.logistic(size=len(X)) > 0
+    model = VCAClassifier(100, random_state=0).fit(X, y)
+    assert np.mean(np.abs(model.predict_proba(X)[:, 1] - 1 / (1 + np.exp(-odds)))) < 0.05

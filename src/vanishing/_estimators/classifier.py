@@ -18,8 +18,8 @@ from vanishing._estimators.base import Estimator
 from vanishing._estimators.frames import categories_of, with_codes
 from vanishing._estimators.validation import check_columns, labelled_training_rows, map_rows
 from vanishing._fitting.classifier.budget import Budget
+from vanishing._fitting.classifier.copies import with_copies_apart
 from vanishing._fitting.classifier.examples import Examples
-from vanishing._fitting.classifier.features import with_copies_apart
 from vanishing._fitting.classifier.fit import fit_classifier
 from vanishing._fitting.sample import sample
 from vanishing._model.classifier import Classifier
@@ -123,8 +123,7 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         examples, classes = training_examples(rows, self.class_weight, seed, every_class)
         if categories is None and np.isnan(examples.Z).any():
             categories = (None,) * rows.n_columns
-        if categories is not None:
-            examples = with_copies_apart(examples, categories, seed)
+        examples = with_copies_apart(examples, categories, seed)
         max_ops = np.inf if self.max_ops == "auto" else int(self.max_ops)
         max_bytes = np.inf if self.max_bytes is None else int(self.max_bytes)
         budget = Budget(max_ops, max_bytes, is_int8=self.precision == "int8")

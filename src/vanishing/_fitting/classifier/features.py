@@ -12,30 +12,6 @@ from vanishing._model.quantizer import Quantizer
 
 #: The most indicators in all, and the most values that they may take in the training rows.
 _MAX_INDICATORS, _MAX_VALUES = 1000, 24_000_000
-#: Numbers with no more values than this repeat as categories do. Copies fill up to so many rows.
-_MOST_GRADES, _ROWS_WITH_COPIES = 20, 4000
-
-
-def with_copies_apart(raw: Examples, categories: Categories, seed: int) -> Examples:
-    """A table of categories with its repeated rows as several, in a random order.
-
-    New rows will repeat these. If held-out rows never did, learning a category would seem useless,
-    or harmful where it occurs in two classes.
-    """
-    numbers = [cells for cells, names in zip(raw.Z.T, categories, strict=True) if names is None]
-    if len(numbers) == len(categories) or any(len(np.unique(x)) > _MOST_GRADES for x in numbers):
-        return raw
-    copies = raw.copies
-    counts = np.clip(copies * (_ROWS_WITH_COPIES / copies.sum()), 1, copies).astype(np.intp)
-    if counts.max() == 1:
-        return raw
-    rows = np.repeat(np.arange(len(raw)), counts)
-    turns = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    shares = (copies[rows] + turns) // counts[rows]  # These add up to each row's copies.
-    order = np.random.default_rng(seed).permutation(len(rows))
-    rows, shares = rows[order], shares[order]
-    weights = raw.weights[rows] / copies[rows] * shares
-    return replace(raw, Z=raw.Z[rows], y=raw.y[rows], weights=weights, repeats=shares)
 
 
 def encoding_for(raw: Examples, categories: Categories) -> Encoding:

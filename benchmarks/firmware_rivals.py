@@ -74,7 +74,7 @@ def int8_relu(X, y, max_bytes, seed):
         patch.object(IntegerFunction, "_absolute", lambda _, v: f"({v} < 0 ? 0 : {v})"),
     ):
         X = np.random.default_rng(seed).permutation(X).astype(float)
-        quantizer = quantizer_for(X, student.lessons.embedding.scaling)
+        quantizer = quantizer_for(X, student.lessons.embedding.scaling, np.arange(X.shape[1]))
         circuit, *integers = quantized(circuit, quantizer, X[:4000])
         owners = np.zeros(sum(s.size for s in circuit.steps if isinstance(s, Absolute)), int)
         model = Classifier(circuit, np.unique(y), owners, 1, *integers)

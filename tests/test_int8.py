@@ -234,6 +234,8 @@ def test_columns_that_float32_cannot_hold(rng):
     y, model = X[:, 1] > 0, VCAClassifier(precision="int8", random_state=0)
     with pytest.raises(InputError, match=r"cannot hold columns \[2\]"):
         model.fit(X * [1, 1e50], y)
+    with pytest.raises(InputError, match=r"cannot hold columns \[2\]"):
+        model.fit(np.column_stack([np.where(y, np.nan, X[:, 0]), 1e50 * X[:, 1]]), y)
     with pytest.warns(FitWarning, match="Rounding to int8 costs"):
         model.fit(X + np.array([0, 1e10]), y)
     with pytest.raises(InputError, match="precision must be 'float' or 'int8'"):

@@ -74,8 +74,10 @@ def test_what_cannot_be_done_is_told(rng):
         VCAClassifier(unknown=1).fit(X, y)
     with pytest.raises(InputError, match="needs rows to hold out"):
         VCAClassifier(unknown=0.1).fit(X[:2], [0, 1])
-    with pytest.raises(InputError, match="unknown takes a quarter"):
+    with pytest.raises(InputError, match="unknown takes a quarter") as refusal:
         VCAClassifier(5, unknown=0.2).fit(X, y)
+    least = int(str(refusal.value).partition("max_ops=")[2].partition(",")[0])
+    assert VCAClassifier(least, unknown=0.2, random_state=0).fit(X, y).n_ops_ <= least
     with pytest.warns(FitWarning, match="finer than 8 held-out rows"):
         VCAClassifier(unknown=0.01).fit(X, y)
 

@@ -22,6 +22,9 @@ Options: TypeAlias = list[tuple[Embedding, Learner]]
 class NoRoomError(InputError):
     """The smallest model does not fit the budget."""
 
+    #: The least that would do, for each argument that is too small.
+    least: dict[str, int]
+
 
 @dataclass(frozen=True)
 class DenseFit:
@@ -84,4 +87,6 @@ def require_room(problems: list[Problem], budget: Budget) -> None:
         if given < least
     ]
     if faults:
-        raise NoRoomError(" ".join(faults))
+        error = NoRoomError(" ".join(faults))
+        error.least = {name: least for name, (given, least) in costs.items() if given < least}
+        raise error

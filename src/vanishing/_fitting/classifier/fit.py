@@ -20,13 +20,18 @@ from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.features import behind, encoding_for, entry_bytes
 from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
 from vanishing._fitting.classifier.losses import FEWEST_TO_COMPARE, brier_losses
-from vanishing._fitting.classifier.novelty import held_apart, left_for_scores, with_novelty
+from vanishing._fitting.classifier.novelty import (
+    held_apart,
+    left_for_scores,
+    with_novelty,
+    with_room_for_novelty,
+)
 from vanishing._fitting.classifier.quantize import quantized, quantizer_for
 from vanishing._fitting.classifier.scaling import promising_scalings
 from vanishing._fitting.classifier.student import Student
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
-from vanishing._model.encoding import NUMBER, Categories
+from vanishing._model.encoding import NUMBER, Categories, Encoding
 from vanishing._model.evaluate import evaluate
 from vanishing._model.quantizer import Quantizer
 from vanishing._model.tree import Tree, pieces_of, run
@@ -69,9 +74,8 @@ def fit_classifier(
         encoding = encoding_for(raw, categories)
         extra = entry_bytes(encoding, budget.is_int8)
         budget = replace(budget, entry_bytes=extra, may_route=False)
-        features, is_indicator = replace(raw, Z=encoding.apply(raw.Z)), encoding.matches != NUMBER
-        model = _of_numbers(features, classes, budget, seed, refine, is_indicator)
-        return behind(model, encoding)
+        features = replace(raw, Z=encoding.apply(raw.Z))
+        return behind(_of_numbers(features, classes, budget, seed, refine, encoding), encoding)
 
     if unknown is None:
         return fitted(raw, budget)
@@ -79,7 +83,11 @@ def fit_classifier(
     try:
         model = fitted(raw, left_for_scores(budget))
     except NoRoomError as error:
-        raise InputError(f"unknown takes a quarter of the budget. Of the rest: {error}") from None
+        least = (f"{name}={with_room_for_novelty(cost)}" for name, cost in error.least.items())
+        raise InputError(
+            "unknown takes a quarter of the budget, and the rest is too small for any model. "
+            f"That alone needs {' and '.join(least)}, and many classes need more."
+        ) from None
     return with_novelty(model, raw, held_out, unknown, budget, seed)
 
 
@@ -89,9 +97,10 @@ def _of_numbers(
     budget: Budget,
     seed: int,
     refine: bool,
-    is_indicator: Array | None = None,
+    encoding: Encoding | None = None,
 ) -> Classifier:
-    """`is_indicator` is given if the columns are features, each of which takes an operation."""
+    """`encoding` is given if the columns are its features, each of which takes an operation."""
+    is_indicator = None if encoding is None else encoding.matches != NUMBER
     scalings = promising_scalings(raw, seed, is_indicator)
     options: Options = [
         (each, Refiner(each.problem, each.margin(), seed) if refine else PaperPipeline())
@@ -108,7 +117,8 @@ def _of_numbers(
         return _knee(options, budget, seed)
 
     if budget.is_int8:
-        quantizers = {each: quantizer_for(raw.Z, each.scaling) for each, _ in options}
+        sources = np.arange(raw.Z.shape[1]) if encoding is None else encoding.columns
+        quantizers = {each: quantizer_for(raw.Z, each.scaling, sources) for each, _ in options}
         most = max(budget.entry_bytes, *(each.bytes_per_column for each in quantizers.values()))
         fitted = fitted_within(replace(budget, entry_bytes=most))
         return _in_int8(fitted, classes, quantizers[fitted.embedding], raw)

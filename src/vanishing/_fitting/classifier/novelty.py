@@ -75,6 +75,11 @@ def left_for_scores(budget: Budget) -> Budget:
     return replace(budget, ops=float(ops), bytes=float(n_bytes), may_route=False)
 
 
+def with_room_for_novelty(cost: int) -> int:
+    """The least budget of which `left_for_scores` leaves `cost`."""
+    return int(np.ceil(cost / (1 - _BUDGET_SHARE)))
+
+
 def with_novelty(
     model: Classifier, raw: Examples, held_out: Examples, share: float, budget: Budget, seed: int
 ) -> Classifier:

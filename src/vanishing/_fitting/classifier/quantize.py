@@ -18,7 +18,7 @@ from vanishing._model.fixed_point import BIAS_STEP, LARGEST, MAX_SHIFT, MAX_TOTA
 from vanishing._model.quantizer import MAX_EXPONENT, MAX_OFFSET, REACH, Quantizer
 from vanishing._model.steps import Linear, Products, Step
 from vanishing._model.tree import Tree, pieces_of, projections_of
-from vanishing._typing import Array, Floats
+from vanishing._typing import Floats, Indices
 
 #: A score this far behind the best may saturate: its probability is zero either way.
 _HOPELESS = 64
@@ -33,14 +33,17 @@ class Quantized(NamedTuple):
     unit: float
 
 
-def quantizer_for(X: Floats, scaling: Scaling) -> Quantizer:
-    """For all columns, scaled as in training to within a factor of two, so weights stay alike."""
+def quantizer_for(X: Floats, scaling: Scaling, sources: Indices) -> Quantizer:
+    """For all columns, scaled as in training to within a factor of two, so weights stay alike.
+
+    `sources` has the column of the user's table that each one comes from.
+    """
     low, high = X.min(axis=0), X.max(axis=0)
     if scaling.limit is not None:
         low, high = scaling.center - scaling.limit, scaling.center + scaling.limit
     varies = (high > low) & (scaling.factors > 0)
     largest = np.maximum(np.abs(low), np.abs(high))
-    _require_float32(varies & ~((largest < 2.0**MAX_EXPONENT) & (high - low > 2.0**-100)))
+    _require_float32(sources[varies & ~((largest < 2.0**MAX_EXPONENT) & (high - low > 2.0**-100))])
     is_off = varies & (np.minimum(np.abs(low), np.abs(high)) > high - low)
     middle = np.where(is_off, low / 2 + high / 2, 0)
     reach = np.where(varies, np.maximum(high - middle, middle - low), 1)
@@ -127,11 +130,11 @@ class _Front:
         return _Sums(step.weights / self._scales[step.inputs], self._whole[step.inputs], targets)
 
 
-def _require_float32(is_beyond: Array) -> None:
-    if is_beyond.any():
+def _require_float32(beyond: Indices) -> None:
+    if len(beyond):
         raise InputError(
             f"An int8 model reads its rows as float32, which cannot hold columns "
-            f"{(np.flatnonzero(is_beyond) + 1).tolist()} (counted from 1). Rescale them."
+            f"{(beyond + 1).tolist()} (counted from 1). Rescale them."
         )
 
 

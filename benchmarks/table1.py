@@ -163,7 +163,7 @@ def report(means):
 
 def plot(means, path):
     import matplotlib.pyplot as plt
-    from matplotlib.ticker import NullFormatter
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     styles = {
         "refined": {"color": "C0", "marker": "o", "linewidth": 2.5, "zorder": 3},
@@ -179,20 +179,20 @@ def plot(means, path):
     for ax, (name, rows) in zip(axes.flat, means.groupby("set", sort=False), strict=True):
         is_routed = rows["budget"].str.contains("+", regex=False)
         for point in rows[is_routed & (rows["method"] == "refined")].itertuples():
-            ax.plot(point.ops, point.common, "C0o", fillstyle="none", ms=9)
-            ax.annotate("routed", (point.ops, point.common), (7, -8), textcoords="offset points")
+            ax.plot(point.ops, point.common, "C0o", fillstyle="none", label="routed")
         for method, curve in rows[~is_routed].sort_values("ops").groupby("method"):
             ax.plot(curve["ops"], curve["common"], label=NAMES[method], **styles[method])
         if name in PAPER:
             ax.plot(*PAPER[name], "k*", ms=9, label="the paper, by its count")
         ax.set(title=name, xscale="log", yscale="log", xlabel="multiply-adds per row")
-        ticks = [t for t in (0.2, 0.3, 0.5, 1, 1.5, 2, 3, 5, 10, 20, 50) if t >= ax.get_ylim()[0]]
-        ticks = [t for t in ticks if t <= ax.get_ylim()[1]]
-        ax.set_yticks(ticks, map(str, ticks))
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5)))
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.set_ylim(top=max(ax.get_ylim()[1], 1.6 * ax.get_ylim()[0]))
         ax.yaxis.set_minor_formatter(NullFormatter())
         ax.grid(alpha=0.25)
     axes[0, 0].set_ylabel("test error, %")
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    shown = {line.get_label(): line for ax in axes.flat for line in ax.lines}
+    figure.legend(shown.values(), shown.keys(), loc="outside lower center", ncols=len(shown))
     figure.savefig(path, dpi=100)
 
 

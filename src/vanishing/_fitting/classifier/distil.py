@@ -21,7 +21,8 @@ _FRESH_RATE, _WARM_RATE = 0.025, 0.012
 _WARM_FAVOUR = 0.85
 _TRIAL_EFFORT, _HALVING_EFFORT = 0.07, 0.15
 #: A student loses more on new rows than on lessons, which lie between the rows that it has seen.
-_LOSS_PER_REGRET = 1.5
+#: On small or wide tables its regret there is 2 to 10 times as large, and about half of it is loss.
+_LOSS_PER_REGRET = 3
 
 
 def teacher_for(options: Options, budget: Budget, dense: Trial) -> DenseFit | None:

@@ -152,7 +152,8 @@ def test_what_no_formula_reaches_is_marked_approximate():
 
 
 @pytest.mark.parametrize(
-    "formula", ["Min(2*x, 9)", "2.3*x + 20*Max(x - 4.5, 0)", "Max(x - 4.5, 0)"]
+    "formula",
+    ["x + 4.5 - Abs(x - 4.5)", "12.3*x - 45 + 10*Abs(x - 4.5)", "(x - 4.5 + Abs(x - 4.5))/2"],
 )
 def test_rows_beyond_a_kink_are_not_passed_off_as_outliers(formula):
     law = LawRegressor().fit(*planted(formula, {"x": (1, 5)})).law_
@@ -160,7 +161,8 @@ def test_rows_beyond_a_kink_are_not_passed_off_as_outliers(formula):
 
 
 @pytest.mark.parametrize(
-    "formula", ["1 + 50*exp(-(x - 5)**2/0.08)", "1 + 30*Max(x - 9, 0)", "x + 500*Heaviside(x - 9)"]
+    "formula",
+    ["1 + 50*exp(-(x - 5)**2/0.08)", "1 + 15*(x - 9 + Abs(x - 9))", "x + 500*Heaviside(x - 9)"],
 )
 def test_a_peak_or_a_jump_is_not_passed_off_as_far_outliers(formula, rng):
     x = np.linspace(0, 10, 100)

@@ -93,7 +93,9 @@ def measure(name):
     few, matrix_svc = np.float32(scaler.transform(X[:3000])), MatrixSVC(svc)
     assert np.mean(matrix_svc.predict(few[:500]) == svc.predict(few[:500])) > 0.995
     row = seconds(lambda: vca.predict(batch), 40) / len(batch)
-    one_row = seconds(lambda: large.predict(batch[:1]), 5000)
+    # Side by side, and each for about half a second.
+    one_row = seconds(lambda: large.predict(batch[:1]), 50_000)
+    in_c = c_latency(large, batch[:1000])
     svc_row = seconds(lambda: svc.predict(few[:1000]), 2) / 1000
     matrix_row = seconds(lambda: matrix_svc.predict(few), 10) / len(few)
     rate, by_onnx = sgemm_rate(), onnx_runner(vca)
@@ -107,7 +109,7 @@ def measure(name):
         "times as fast as onnxruntime on our export": f"{onnx_row / row:.1f}",
         "share of the SGEMM rate": f"{vca.n_ops_ / row / rate:.0%}",
         f"one row at a budget of {_ONE_ROW_OPS:,}, in Python": f"{1e6 * one_row:.1f} µs",
-        "the same in C": f"{1e6 * c_latency(large, batch[:1000]):.1f} µs",
+        "the same in C": f"{1e6 * in_c:.1f} µs",
     }
 
 

@@ -25,9 +25,9 @@ from vanishing._io.tables.table import (
     quoted,
 )
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_QUOTED = r"""'(?>(?:[^'\\]|\\.)*)'|"(?>(?:[^"\\]|\\.)*)\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]++)\s*(\S.*)", re.IGNORECASE)
-_BEFORE_COMMENT = re.compile(rf"""(?:[^'"%]+|{_QUOTED}|['"])*+""")
+_BEFORE_COMMENT = re.compile(rf"""(?>(?:[^'"%]+|{_QUOTED}|['"])*)""")
 _WEIGHT = re.compile(r"[,\s]\{\s*[-+.\deE]+\s*\}$")
 _CELLS = {
     ",": re.compile(rf"(?:^|,)\s*((?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)"),

@@ -30,11 +30,13 @@ from vanishing._progress import track
 from vanishing._typing import Array, Floats, Indices
 
 PIECE_BYTES = 2**22
-_PAIR = r"[0-9]++:[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+"
+#: Repeated groups are atomic, since possessive ones can match in part in Python 3.11.2.
+_PAIR = r"[0-9]++:[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?>(?:[eE][+-]?+[0-9]++)?)"
 _SPACE, _END = r"[ \t\f\v]", r"(?:[ \t\f\v]++|(?![^#\n]))"
 #: Matches any line. Its groups are the label, the query, the pairs, and a first faulty word.
 _LINE = re.compile(
-    rf"^{_SPACE}*+(?:([^\s:#]++){_END})?(qid:[^\s#]++{_END})?((?:{_PAIR}{_END})*+)([^\s#]*+).*+",
+    rf"^{_SPACE}*+(?:([^\s:#]++){_END})?(qid:[^\s#]++{_END})?"
+    rf"((?>(?:{_PAIR}{_END})*))([^\s#]*+).*+",
     re.ASCII | re.MULTILINE,
 )
 #: A line that stops within its last pair.

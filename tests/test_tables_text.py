@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from tables import read, write
 
+from vanishing._cli import main
 from vanishing._errors import InputError
 from vanishing._io.tables import delimited
 from vanishing._io.tables.chunks import read_ahead
@@ -360,3 +361,21 @@ def test_an_abandoned_reading_does_not_wait_for_its_threads():
     reading.close()
     assert not finished.is_set()
     release.set()
+
+
+@pytest.mark.parametrize(
+    ("rows", "answered"),
+    [
+        ("S1,,\nS2,,\nS3,1,2\nS4,2,4\n", [False, False, True, True]),
+        ("Ann,1,2\nBo,2,4\nCy,,\nDi,,\n", [True, True, False, False]),
+        ("S1,1,2\nS2,2,4\nS3,,\nTotal,,\nMeasured by Ann,,\n", [True, True, False]),
+        ("First batch,,\nS1,1,2\nS2,2,4\n", [True, True]),
+        ("1,1,2\n2,2,4\nEnd,,\n", [True, True]),
+    ],
+)
+def test_a_row_with_only_its_id_keeps_predictions_in_step(tmp_path, rows, answered):
+    line = write(tmp_path, "x,y\n" + "".join(f"{n**2},{2 * n**2}\n" for n in range(20)), "line")
+    model, output = str(tmp_path / "model"), tmp_path / "predictions"
+    main(["discover", str(line), "-o", model])
+    main(["predict", model, str(write(tmp_path, "id,x,y\n" + rows)), "-o", str(output)])
+    assert [row != "," for row in output.read_text().splitlines()[1:]] == answered

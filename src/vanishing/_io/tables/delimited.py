@@ -20,7 +20,7 @@ from vanishing._io.tables.dialect import (
     detect_dialect,
     usual_width,
 )
-from vanishing._io.tables.header import Heading, find_heading, is_footer, starts_wild
+from vanishing._io.tables.header import Heading, find_heading, is_bare_id, is_footer, starts_wild
 from vanishing._io.tables.numbers import GAPS, decimal_mark, is_gap, is_value, label_gaps
 from vanishing._io.tables.source import Source, Span
 from vanishing._io.tables.table import (
@@ -202,7 +202,7 @@ def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
     if last and len(widths) == 3 and widths[2] < min(widths[:2]):
         records.pop()  # In a short file, it would have a say in the table's width.
     heading = find_heading(source.name, records, dialect, hints)
-    trim, footer = _footer(source, dialect, heading)
+    trim, footer = _footer(source, dialect, heading, hints)
     layout = _layout(dialect, heading, hints)
     if layout.has_empty_rows and not footer:
         trim = 0
@@ -281,7 +281,9 @@ def _is_cut_short(source: Source, layout: Layout, heading: Heading) -> bool:
     return len(last.cells) - 1 in heading.numeric and bool(_CUT_NUMBER.fullmatch(last.cells[-1]))
 
 
-def _footer(source: Source, dialect: Dialect, heading: Heading) -> tuple[int, list[str]]:
+def _footer(
+    source: Source, dialect: Dialect, heading: Heading, hints: Hints
+) -> tuple[int, list[str]]:
     """How many bytes at the end hold no data, and how each line of text among them starts."""
     trim, texts = 0, list[str]()
     for line in reversed(source.tail()):
@@ -289,6 +291,8 @@ def _footer(source: Source, dialect: Dialect, heading: Heading) -> tuple[int, li
         cells = dialect.split(text)
         if any(cells):
             if text.count(dialect.quote) % 2 or len(texts) == 8 or not is_footer(cells, heading):
+                break
+            if hints.held_out and is_bare_id(cells, heading.rows):
                 break
             texts.insert(0, next(filter(None, cells)))
             if texts[0] in texts[1:]:  # A class that is called "max", say, in a sorted file.

@@ -60,6 +60,9 @@ def find_heading(name: str, records: list[TextRow], dialect: Dialect, hints: Hin
     if hints.skip is not None and (hints.header is False or _is_data(rows[0], numeric)):
         first = 0
     above = _header_among(rows[:first], numeric, hints)
+    if above and hints.held_out:
+        while rows[first - 1] is not above and is_bare_id(rows[first - 1].cells, rows[first:]):
+            first -= 1
     if hints.header is False:
         first, above = rows.index(above) if above else first, None
     elif not above and (hints.header or _is_numbered_header(name, rows[first:], numeric, hints)):
@@ -100,6 +103,20 @@ def is_footer(cells: list[str], heading: Heading) -> bool:
     width = usual_width(heading.rows)
     is_short = len(cells) < width or (width > 1 and filled == cells[:1])
     return is_short and not any(is_value(cell) or cell in GAPS for cell in filled)
+
+
+def is_bare_id(cells: list[str], rows: list[TextRow]) -> bool:
+    """Whether `cells` are an id like those that start `rows`, and an empty cell for each value.
+
+    A title or a closing remark can look the same. A fit loses nothing by skipping such a row, but
+    predictions would be out of step.
+    """
+    if len(cells) != usual_width(rows) or any(cells[1:]) or _TOTAL.fullmatch(cells[0]):
+        return False
+    ids = [row.cells[0] for row in rows if any(row.cells[1:]) and not is_value(row.cells[0])]
+    return 2 * len(ids) >= sum(any(row.cells[1:]) for row in rows) and any(
+        len(each.split()) == len(cells[0].split()) for each in ids
+    )
 
 
 def starts_wild(heading: Heading, decimal: str | None) -> bool:

@@ -270,3 +270,26 @@ def test_ods(tmp_path):
         archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         archive.writestr("content.xml", f"<office:spreadsheet>{table}</office:spreadsheet>")
     assert_array_equal(read(path).X, X)
+
+
+@pytest.mark.parametrize(
+    ("variables", "unread"),
+    [
+        ({"rates": [1.0, 2, 5], "data": {"X": X, "n": 12}}, "data.X (12 x 2)"),
+        ({"a": X[:, 0], "b": X[:, 1], "R": np.eye(2)}, "a (1 x 12), b (1 x 12)"),
+        ({"X": X, "y": Y[:-1]}, "y (1 x 11)"),
+        ({"X": X, "y": Y, "n": 12}, None),
+    ],
+)
+def test_arrays_that_are_passed_over_are_named(tmp_path, capsys, variables, unread):
+    path = write(tmp_path, mat(variables))
+    read(path)
+    told = capsys.readouterr().err
+    assert f"Not read from {path}: {unread}." in told if unread else "Not read" not in told
+
+
+def test_vectors_called_x_y_and_z_are_coordinates(tmp_path):
+    variables = {"X": X[:, 0], "Y": X[:, 1], "Z": X.prod(axis=1)}
+    np.savez(tmp_path / "a.npz", **variables)
+    for path in [tmp_path / "a.npz", write(tmp_path, mat(variables))]:
+        assert read(path).names == ("X", "Y", "Z")

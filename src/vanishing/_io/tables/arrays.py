@@ -87,6 +87,33 @@ def _sparse_matrix(path: Path) -> Matrix:
 def open_arrays(
     source: Source, shapes: _Shapes, load: Callable[[str], Matrix], hints: Hints
 ) -> Table:
+    """The table among the arrays, with a remark on those that are not part of it."""
+    loaded = set[str]()
+
+    def tracked(name: str) -> Matrix:
+        loaded.add(name)
+        return load(name)
+
+    table = _table_among(source, shapes, tracked, hints)
+    unread = {name: shape for name, shape in shapes.items() if name not in loaded}
+    return replace(table, remarks=unread_arrays(source.name, unread, hints))
+
+
+def unread_arrays(file: str, shapes: _Shapes, hints: Hints) -> tuple[str, ...]:
+    """The remark on arrays that were passed over, unless the user chose. Scalars do not count."""
+    others = [
+        f"{name} ({' x '.join(map(str, shape))})"
+        for name, shape in shapes.items()
+        if math.prod(shape) > 1
+    ]
+    if not others or hints.sheet is not None:
+        return ()
+    return (f"Not read from {file}: {listed(others)}. --sheet chooses another array.",)
+
+
+def _table_among(
+    source: Source, shapes: _Shapes, load: Callable[[str], Matrix], hints: Hints
+) -> Table:
     """A matrix with the vector of its labels, or else vectors of one length as columns."""
     lengths = {name: max(shape) for name, shape in shapes.items() if _is_vector(shape)}
     main = _main_array(source.name, shapes, hints)
@@ -152,6 +179,8 @@ def _main_array(file: str, shapes: _Shapes, hints: Hints) -> str | None:
     matrices = [name for name, shape in shapes.items() if len(shape) > 1 and not _is_vector(shape)]
     matrices = [name for name in matrices if math.prod(shapes[name]) > 1]
     if not matrices:
+        if "X" in shapes and shapes["X"] == shapes.get("Y") == shapes.get("Z"):
+            return None  # Coordinates, and not a feature with its labels.
         return next((name for name in shapes if name == "X" or len(shapes) == 1), None)
     part = "test" if hints.held_out else "train"
     for pattern in (rf"x_?{part}|{part}_?x", rf".*{part}.*", "x|data|fea|features|points", ".*"):

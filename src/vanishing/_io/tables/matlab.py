@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from vanishing._errors import InputError
-from vanishing._io.tables.arrays import open_arrays
+from vanishing._io.tables.arrays import open_arrays, unread_arrays
 from vanishing._io.tables.source import Source
 from vanishing._io.tables.table import Hints, Table, decoding, listed
 from vanishing._typing import Matrix
@@ -61,10 +61,17 @@ def open_mat(source: Source, hints: Hints) -> Table:
     arrays = structs.get(struct, {})
     shapes = {name: value.shape for name, value in arrays.items()}
     table = open_arrays(source, shapes, arrays.__getitem__, replace(hints, sheet=array))
+    elsewhere = {
+        f"{other}.{name}".lstrip("."): value.shape
+        for other in structs
+        if other != struct
+        for name, value in structs[other].items()
+    }
+    remarks = table.remarks + unread_arrays(source.name, elsewhere, hints)
     return replace(
         table,
         layout=(f"struct {struct}", *table.layout) if struct else table.layout,
-        remarks=(f"{source.name} also holds {_OBJECTS}",) if has_objects else (),
+        remarks=remarks + (f"{source.name} also holds {_OBJECTS}",) * has_objects,
     )
 
 

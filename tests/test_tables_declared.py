@@ -293,3 +293,17 @@ def test_vectors_called_x_y_and_z_are_coordinates(tmp_path):
     np.savez(tmp_path / "a.npz", **variables)
     for path in [tmp_path / "a.npz", write(tmp_path, mat(variables))]:
         assert read(path).names == ("X", "Y", "Z")
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "is_cut"),
+    [
+        ("real", "1,2\n3,4\n5,6e-", True),
+        ("{setosa, 'set b'}", "1,setosa\n3,'set b'\n5,set", True),
+        ("{setosa, set}", "1,setosa\n3,set\n5,set", False),
+        ("{setosa, set}", "1,setosa\n3,set\n5,?", False),
+    ],
+)
+def test_an_arff_file_that_stops_within_its_last_cell(tmp_path, capsys, kind, rows, is_cut):
+    assert len(read(arff(tmp_path, ["a real", f"b {kind}"], rows)).X) == 3 - is_cut
+    assert ("cut short" in capsys.readouterr().err) == is_cut

@@ -379,3 +379,10 @@ def test_a_row_with_only_its_id_keeps_predictions_in_step(tmp_path, rows, answer
     main(["discover", str(line), "-o", model])
     main(["predict", model, str(write(tmp_path, "id,x,y\n" + rows)), "-o", str(output)])
     assert [row != "," for row in output.read_text().splitlines()[1:]] == answered
+
+
+def test_a_last_line_that_stops_within_a_character_is_left_out(tmp_path, capsys):
+    text = "x,class\n" + "1.5,thé\n2.5,café\n" * 20 + "3.5,thé"
+    assert len(read(write(tmp_path, text), labelled=True).X) == 41
+    assert read(write(tmp_path, text.encode()[:-1]), labelled=True).labels == ["thé", "café"] * 20
+    assert "cut short" in capsys.readouterr().err

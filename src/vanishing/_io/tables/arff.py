@@ -14,6 +14,7 @@ from vanishing._errors import InputError
 from vanishing._io.tables.delimited import Layout, text_pieces
 from vanishing._io.tables.dialect import SPACES, Dialect, TextRow
 from vanishing._io.tables.names import names_label
+from vanishing._io.tables.numbers import CUT_NUMBER
 from vanishing._io.tables.source import Source
 from vanishing._io.tables.table import (
     FRAME_CELLS,
@@ -45,6 +46,8 @@ class _Attribute(NamedTuple):
     kind: Declared | None
     #: Its value in a sparse row that leaves it out.
     default: str
+    #: Those of a nominal attribute, without their quotes.
+    values: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ def open_arff(source: Source) -> Table:
         defaults=tuple(each.default for each in attributes),
     )
     remarks, last = [], source.unfinished_line()
-    if trim := len(last) * _is_cut_short(source.decode(last), dialect):
+    if trim := len(last) * _is_cut_short(source, dialect, attributes):
         remarks.append(cut_short(source.name, source.decode(last)))
     if any(map(_WEIGHT.search, rows)):
         remarks.append(f"The weights of the rows in {source.name} are ignored.")
@@ -154,8 +157,9 @@ def _attribute(line: str) -> _Attribute:
         raise ValueError("@attribute needs a name and type")
     name, kind = _value(found[1]), found[2]
     if kind.startswith("{"):
-        first = _CELLS[","].findall(kind[1:].removesuffix("}"))[0]
-        return _Attribute(name, Declared.NOMINAL, _value(first))
+        cells = _CELLS[","].findall(kind[1:].removesuffix("}"))
+        values = tuple(cell.strip().strip("'\"") for cell in cells)
+        return _Attribute(name, Declared.NOMINAL, _value(cells[0]), values)
     if (word := kind.split()[0].lower()) == "relational":
         raise ValueError(
             f"{quoted(name)} is relational, so each row holds a table of its own. Flatten it "
@@ -165,11 +169,22 @@ def _attribute(line: str) -> _Attribute:
     return _Attribute(name, declared, "" if declared else "0")
 
 
-def _is_cut_short(line: str, dialect: _ArffDialect) -> bool:
+def _is_cut_short(source: Source, dialect: _ArffDialect, attributes: list[_Attribute]) -> bool:
+    """Whether the unfinished line lacks cells, or stops within a number or a declared value."""
+    line = source.decode(source.unfinished_line())
     try:
-        return not line.startswith("@") and 0 < len(dialect.split(line)) < len(dialect.defaults)
+        cells = [] if line.startswith("@") else dialect.split(line)
     except ValueError:
         return True
+    if not cells or len(cells) != len(attributes):
+        return 0 < len(cells) < len(attributes)
+    cell, last = cells[-1], attributes[-1]
+    if last.kind is None:
+        return bool(CUT_NUMBER.fullmatch(cell))
+    is_undeclared = bool(cell) and line.endswith(cell) and cell not in last.values
+    return source.ends_within_character() or (
+        is_undeclared and any(value.startswith(cell) for value in last.values)
+    )
 
 
 def _uncommented(line: str) -> str:

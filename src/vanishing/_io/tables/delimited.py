@@ -21,7 +21,14 @@ from vanishing._io.tables.dialect import (
     usual_width,
 )
 from vanishing._io.tables.header import Heading, find_heading, is_bare_id, is_footer, starts_wild
-from vanishing._io.tables.numbers import GAPS, decimal_mark, is_gap, is_value, label_gaps
+from vanishing._io.tables.numbers import (
+    CUT_NUMBER,
+    GAPS,
+    decimal_mark,
+    is_gap,
+    is_value,
+    label_gaps,
+)
 from vanishing._io.tables.source import Source, Span
 from vanishing._io.tables.table import (
     Cells,
@@ -37,7 +44,6 @@ from vanishing._io.tables.table import (
 
 #: Bytes in one piece. pandas has a fixed cost for each column, so wide tables get larger pieces.
 PIECE_BYTES, _BYTES_PER_COLUMN = 2**22, 2**14
-_CUT_NUMBER = re.compile(r"\+|[+-]?[\d.,]+[eE][+-]?")
 
 
 @dataclass(frozen=True)
@@ -270,15 +276,15 @@ def _lines_above(records: list[TextRow], heading: Heading, layout: Layout) -> in
 
 
 def _is_cut_short(source: Source, layout: Layout, heading: Heading) -> bool:
-    """Whether a last line without an ending lacks cells, or stops within a quote or an exponent."""
+    """Whether a last line without an ending lacks cells, or stops within a cell that shows it."""
     lines = [source.decode(line).rstrip("\r\n") for line in source.tail()]
     *_, last = layout.dialect.records(lines)
     is_comment = last.comment is not None and not MARKED_ID.fullmatch(last.cells[0])
     if last.line < len(lines) or is_comment or not any(last.cells):
         return False
-    if len(last.cells) < layout.n_required:
+    if len(last.cells) < layout.n_required or source.ends_within_character():
         return True
-    return len(last.cells) - 1 in heading.numeric and bool(_CUT_NUMBER.fullmatch(last.cells[-1]))
+    return len(last.cells) - 1 in heading.numeric and bool(CUT_NUMBER.fullmatch(last.cells[-1]))
 
 
 def _footer(

@@ -21,6 +21,8 @@ _NUMERIC_GAPS = frozenset({gap.lower() for gap in GAPS} | {"-", "--", ".", "none
 TRUTHS = {"true": 1.0, "false": 0.0}
 #: Stands for a formula that has no value yet. It passes for a number until its column is used.
 UNCALCULATED = "=uncalculated"
+#: The start of a number that is not one yet.
+CUT_NUMBER = re.compile(r"\+|[+-]?[\d.,]+[eE][+-]?")
 
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 _GROUP_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"

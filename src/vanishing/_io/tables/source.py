@@ -4,6 +4,7 @@ Pipes, compressed files and text in a wide encoding are first copied to a scratc
 """
 
 import bz2
+import codecs
 import gzip
 import itertools
 import lzma
@@ -174,6 +175,12 @@ class Source:
         """The last line, if it lacks its ending and is not also the first."""
         last = b"".join(self.tail()[-1:])
         return b"" if last.endswith((b"\n", b"\r")) else last
+
+    def ends_within_character(self) -> bool:
+        """Whether the unfinished line of a UTF-8 file stops between the bytes of a character."""
+        decoder = codecs.getincrementaldecoder(self.encoding)("ignore")
+        decoder.decode(self.unfinished_line())
+        return bool(decoder.getstate()[0])
 
     def spans(self, size: int, skip: int = 0, trim: int = 0, quote: bytes = b"") -> list[Span]:
         """Spans of about `size` bytes, without the first `skip` lines and the last `trim` bytes."""

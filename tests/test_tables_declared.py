@@ -66,6 +66,7 @@ def test_arff_dates_and_strings_are_no_features(tmp_path, capsys):
     [
         (["bag relational", "x real"], "'1',2\n", "line 2: 'bag' is relational"),
         (["x real", "y real"], "{0 1}\n{2 1}\n", "line 6: index 2 is past the last attribute"),
+        (["x real", "y real"], "{0 1}\n{1 1, 1 2}\n", "line 6: index 1 appears twice"),
         (["x real", "y real"], "{0 1}\n{0:1}\n", "line 6: a sparse row must look like"),
         (["x real", "y string"], "1,a\n2,'b\n", "line 6: a quote is opened"),
     ],

@@ -86,10 +86,13 @@ class _ArffDialect(Dialect):
     def _sparse_cells(self, line: str) -> list[str]:
         if not line.endswith("}") or _ENTRY.sub("", line[1:-1]).strip():
             raise ValueError("a sparse row must look like {0 1.5, 3 yes}")
-        cells = list(self.defaults)
+        cells, seen = list(self.defaults), set[int]()
         for index, cell in _ENTRY.findall(line[1:-1]):
             if int(index) >= len(cells):
                 raise ValueError(f"index {index} is past the last attribute, {len(cells) - 1}")
+            if int(index) in seen:
+                raise ValueError(f"index {index} appears twice")
+            seen.add(int(index))
             cells[int(index)] = _value(cell)
         return cells
 

@@ -308,3 +308,11 @@ def test_vectors_called_x_y_and_z_are_coordinates(tmp_path):
 def test_an_arff_file_that_stops_within_its_last_cell(tmp_path, capsys, kind, rows, is_cut):
     assert len(read(arff(tmp_path, ["a real", f"b {kind}"], rows)).X) == 3 - is_cut
     assert ("cut short" in capsys.readouterr().err) == is_cut
+
+
+def test_a_stray_cell_far_from_the_table_is_not_called_damage(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active["A1"], book.active["XFD1000000"] = 1, 2
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="stray cell"):
+        read(tmp_path / "a.xlsx")

@@ -26,7 +26,15 @@ def open_workbook(source: Source, hints: Hints, scratch: Scratch) -> Table:
             for sheet in book.sheets_metadata
             if sheet.typ == calamine.SheetTypeEnum.WorkSheet
         }
-        sheet = _choose(source.name, book, is_visible, hints.sheet)
+        try:
+            sheet = _choose(source.name, book, is_visible, hints.sheet)
+        except calamine.CalamineError as error:
+            if "Cell limit exceeded" not in str(error):
+                raise
+            raise InputError(
+                f"{source.name} has a sheet that spans too many cells to read. Delete any stray "
+                "cell far from the table, choose another --sheet, or save the table as CSV."
+            ) from error
         rows = sheet.to_python(skip_empty_area=False)
         if source.start().startswith(b"PK"):
             for row, column in uncalculated_cells(source.path, sheet.name):

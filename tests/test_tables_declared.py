@@ -303,6 +303,7 @@ def test_vectors_called_x_y_and_z_are_coordinates(tmp_path):
         ("{setosa, 'set b'}", "1,setosa\n3,'set b'\n5,set", True),
         ("{setosa, set}", "1,setosa\n3,set\n5,set", False),
         ("{setosa, set}", "1,setosa\n3,set\n5,?", False),
+        ("{a b}", "1,a\n3,b\n5,a", False),
     ],
 )
 def test_an_arff_file_that_stops_within_its_last_cell(tmp_path, capsys, kind, rows, is_cut):

@@ -160,7 +160,8 @@ def _attribute(line: str) -> _Attribute:
         raise ValueError("@attribute needs a name and type")
     name, kind = _value(found[1]), found[2]
     if kind.startswith("{"):
-        cells = _CELLS[","].findall(kind[1:].removesuffix("}"))
+        inner = kind[1:].removesuffix("}")
+        cells = _CELLS["," if "," in inner else SPACES].findall(inner) or [""]
         values = tuple(cell.strip().strip("'\"") for cell in cells)
         return _Attribute(name, Declared.NOMINAL, _value(cells[0]), values)
     if (word := kind.split()[0].lower()) == "relational":

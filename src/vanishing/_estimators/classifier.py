@@ -16,7 +16,12 @@ from vanishing._distributed.collections import is_dask
 from vanishing._errors import InputError
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.frames import categories_of, with_codes
-from vanishing._estimators.validation import check_columns, labelled_training_rows, map_rows
+from vanishing._estimators.validation import (
+    check_columns,
+    labelled_training_rows,
+    map_rows,
+    weight_of_each_row,
+)
 from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.copies import with_copies_apart
 from vanishing._fitting.classifier.examples import Examples
@@ -256,14 +261,7 @@ def _weighted(rows: Rows, sample_weight: Any) -> ArrayRows:
         raise InputError(
             "sample_weight needs X as an array or a memory map. On Dask, use class_weight."
         )
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    n_rows = rows.X.shape[0]
-    if not weights.ndim:
-        weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise InputError(
-            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. Give one for each."
-        )
+    weights = weight_of_each_row(sample_weight, rows.X.shape[0])
     if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
         raise InputError("sample_weight must not be negative, NaN, infinite or zero for every row.")
     return ArrayRows(rows.X, rows.labels, weights=weights)

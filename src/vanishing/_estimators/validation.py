@@ -92,14 +92,20 @@ def target_rows(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) ->
     return rows
 
 
-def row_weights(sample_weight: Any, n_rows: int) -> Array:
-    """The checked weight of each row of a regression."""
+def weight_of_each_row(sample_weight: Any, n_rows: int) -> Array:
+    """`sample_weight` with the shape (n_rows,). Its values are not checked."""
     weights = np.asarray(sample_weight, np.float64)
     weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (n_rows,):
         raise InputError(
             f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. Give one for each."
         )
+    return weights
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> Array:
+    """The checked weight of each row of a regression."""
+    weights = weight_of_each_row(sample_weight, n_rows)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise InputError(
             "sample_weight must be finite and not negative, and the weights cannot all be "

@@ -80,13 +80,12 @@ def require_room(problems: list[Problem], budget: Budget) -> None:
         "max_ops": (budget.ops, SMALLEST.n_ops(problem)),
         "max_bytes": (budget.bytes, SMALLEST.n_bytes(problem, budget)),
     }
-    faults = [
-        f"{name}={given:.0f} is too small for any model of these {problem.n_classes} classes. "
-        f"The least that would do is {least}."
-        for name, (given, least) in costs.items()
-        if given < least
-    ]
-    if faults:
+    if too_small := {name: least for name, (given, least) in costs.items() if given < least}:
+        faults = (
+            f"{name}={costs[name][0]:.0f} is too small for any model of these "
+            f"{problem.n_classes} classes. The least that would do is {least}."
+            for name, least in too_small.items()
+        )
         error = NoRoomError(" ".join(faults))
-        error.least = {name: least for name, (given, least) in costs.items() if given < least}
+        error.least = too_small
         raise error

@@ -1,0 +1,126 @@
+"""An arithmetic expression as a tree, with its values and derivatives.
+
+``vmax*conc/(km + conc)`` has four leaves: constant 0, column 0, constant 1 and column 0 again.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from vanishing._typing import Floats
+
+#: The leaves that stand for a value which is given later.
+Variable = Literal["column", "constant"]
+
+
+class Primitive(NamedTuple):
+    function: Callable[..., Any]
+    #: The derivative by each argument, as a function of the result and the arguments.
+    slopes: tuple[Callable[..., Any], ...]
+
+
+OPERATORS = {
+    "+": Primitive(np.add, (lambda *_: 1.0, lambda *_: 1.0)),
+    "-": Primitive(np.subtract, (lambda *_: 1.0, lambda *_: -1.0)),
+    "*": Primitive(np.multiply, (lambda _, u, v: v, lambda _, u, v: u)),
+    "/": Primitive(np.divide, (lambda _, u, v: 1 / v, lambda f, u, v: -f / v)),
+    "^": Primitive(np.power, (lambda _, u, v: v * u ** (v - 1), lambda f, u, v: f * np.log(u))),
+    "neg": Primitive(np.negative, (lambda *_: -1.0,)),
+}
+FUNCTIONS = {
+    "exp": Primitive(np.exp, (lambda f, _: f,)),
+    "log": Primitive(np.log, (lambda _, u: 1 / u,)),
+    "log10": Primitive(np.log10, (lambda _, u: 1 / (u * np.log(10)),)),
+    "sqrt": Primitive(np.sqrt, (lambda f, _: 0.5 / f,)),
+    "abs": Primitive(np.abs, (lambda _, u: np.sign(u),)),
+    "sin": Primitive(np.sin, (lambda _, u: np.cos(u),)),
+    "cos": Primitive(np.cos, (lambda _, u: -np.sin(u),)),
+    "tan": Primitive(np.tan, (lambda f, _: 1 + f * f,)),
+    "asin": Primitive(np.arcsin, (lambda f, _: 1 / np.cos(f),)),
+    "acos": Primitive(np.arccos, (lambda f, _: -1 / np.sin(f),)),
+    "atan": Primitive(np.arctan, (lambda _, u: 1 / (1 + u * u),)),
+    "sinh": Primitive(np.sinh, (lambda _, u: np.cosh(u),)),
+    "cosh": Primitive(np.cosh, (lambda _, u: np.sinh(u),)),
+    "tanh": Primitive(np.tanh, (lambda f, _: 1 - f * f,)),
+    "max": Primitive(np.maximum, (lambda _, u, v: 1.0 * (u > v), lambda _, u, v: 1.0 * (u <= v))),
+    "min": Primitive(np.minimum, (lambda _, u, v: 1.0 * (u < v), lambda _, u, v: 1.0 * (u >= v))),
+}
+_PRIMITIVES = OPERATORS | FUNCTIONS
+
+
+@dataclass(frozen=True)
+class Node:
+    """An operator or function of some nodes, or a leaf: a column, constant or number."""
+
+    kind: str
+    arguments: tuple["Node", ...] = ()
+    #: Which column or constant it is.
+    index: int = 0
+    number: float = 0.0
+
+    def walk(self) -> Iterator["Node"]:
+        """Itself and all the nodes under it, from left to right."""
+        yield self
+        for argument in self.arguments:
+            yield from argument.walk()
+
+    @cached_property
+    def kinds(self) -> frozenset[str]:
+        return frozenset(node.kind for node in self.walk())
+
+    def indices(self, kind: Variable) -> list[int]:
+        """The columns or the constants that occur in it, in ascending order."""
+        return sorted({node.index for node in self.walk() if node.kind == kind})
+
+    def replaced(self, kind: Variable, leaves: Callable[[int], "Node"]) -> "Node":
+        """With another node in the place of each column, or of each constant."""
+        if self.kind == kind:
+            return leaves(self.index)
+        arguments = tuple(each.replaced(kind, leaves) for each in self.arguments)
+        return Node(self.kind, arguments) if arguments else self
+
+    def values(self, columns: Any, constants: Any = ()) -> Floats:
+        """`columns[j]` and `constants[k]` may be arrays that broadcast. NaN outside its domain."""
+        with np.errstate(all="ignore"):
+            return self._forward(columns, constants, {})
+
+    def linearised(
+        self, by: Variable, columns: Any, constants: Any = ()
+    ) -> tuple[Floats, dict[int, Floats]]:
+        """The values, and the derivative by each column or constant that occurs in it.
+
+        A derivative that is not finite, as that of x^p by p at x = 0, is given as 0.
+        """
+        known: dict[int, Floats] = {}
+        slopes: dict[int, Floats] = {}
+
+        def backward(node: Node, slope: Any) -> None:
+            if node.kind == by:
+                finite = np.where(np.isfinite(slope), slope, 0.0)
+                slopes[node.index] = slopes.get(node.index, zeros) + finite
+                return
+            inputs = [known[id(each)] for each in (node, *node.arguments)]
+            for argument, rule in zip(node.arguments, _PRIMITIVES[node.kind].slopes, strict=True):
+                if by in argument.kinds:
+                    backward(argument, slope * rule(*inputs))
+
+        with np.errstate(all="ignore"):
+            zeros = np.zeros_like(values := self._forward(columns, constants, known))
+            if by in self.kinds:
+                backward(self, 1.0)
+        return values, slopes
+
+    def _forward(self, columns: Any, constants: Any, known: dict[int, Floats]) -> Floats:
+        """Records the value of each node in `known`, under its id."""
+        if self.arguments:
+            inputs = [each._forward(columns, constants, known) for each in self.arguments]
+            value = _PRIMITIVES[self.kind].function(*inputs)
+        elif self.kind == "number":
+            value = np.float64(self.number)
+        else:
+            value = (columns if self.kind == "column" else constants)[self.index]
+        known[id(self)] = value
+        return value

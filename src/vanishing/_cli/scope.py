@@ -1,8 +1,8 @@
 """What `discover` says of its search: what was examined, what was not, and what might find more."""
 
-from vanishing._fitting.discovery.fit import ROBUST_SHARE, SHARE
 from vanishing._fitting.discovery.paths import MAX_FACTORS, MAX_POWER, MAX_SUMMANDS
 from vanishing._fitting.discovery.search import DEFAULT_DEGREE
+from vanishing._fitting.evidence.score import ROBUST_SHARE, SHARE
 from vanishing._io.tables.table import counted
 from vanishing._model.ideal import Ideal
 from vanishing._model.laws import Laws

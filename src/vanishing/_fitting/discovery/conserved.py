@@ -7,7 +7,7 @@ import numpy as np
 from vanishing._fitting.discovery.score import Candidate
 from vanishing._fitting.discovery.search import Search
 from vanishing._fitting.discovery.selection import select
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.table import Table
 from vanishing._model.law import Verdict
 from vanishing._typing import Floats, Indices
 

@@ -14,7 +14,7 @@ from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.pool import Pool
 from vanishing._fitting.discovery.score import NEAR_ROUNDING, SHARP, Candidate
 from vanishing._fitting.discovery.selection import novelty
-from vanishing._fitting.discovery.table import block
+from vanishing._fitting.evidence.table import block
 from vanishing._model.spectrum import StopReason
 from vanishing._monomials import Monomial, n_monomials
 

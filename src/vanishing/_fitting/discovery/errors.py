@@ -9,7 +9,7 @@ import numpy as np
 
 from vanishing._digits import as_decimal
 from vanishing._fitting.discovery.estimate import Fit, uncertainty
-from vanishing._fitting.discovery.noise import TINY
+from vanishing._fitting.evidence.noise import TINY
 from vanishing._linalg import impose, triangular_factor
 from vanishing._model.law import Factor
 from vanishing._typing import Floats, Indices

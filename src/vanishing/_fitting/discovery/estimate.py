@@ -11,16 +11,22 @@ from functools import cached_property
 import numpy as np
 
 from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.discovery.noise import TINY, Residuals, Scales, estimate_noise, quantile
-from vanishing._fitting.discovery.table import SEARCH_ROWS, Patch, Table
+from vanishing._fitting.evidence.noise import (
+    TINY,
+    WILD,
+    Residuals,
+    Scales,
+    estimate_noise,
+    quantile,
+)
+from vanishing._fitting.evidence.score import probability_kept, share_of
+from vanishing._fitting.evidence.table import SEARCH_ROWS, Patch, Table
 from vanishing._linalg import EPS, inverse_triangular, leverages, triangular_factor
 from vanishing._model.noise import Noise
 from vanishing._typing import Array, Floats, Indices
 
 _MAX_ROUNDS, _INVERSE_ITERATIONS = 12, 3
 _SETTLED = 0.015
-#: A row that is this many standard deviations from a fit is wild.
-WILD = 4
 #: A fit that stays this blunt is given up.
 _HOPELESS = np.log(3)
 #: Forms with up to this many free coefficients also start from fits through that many rows.
@@ -57,7 +63,7 @@ class Fit:
 
     @cached_property
     def share(self) -> float:
-        return float((self.kept.sum() + 1) / (len(self.kept) + 2))
+        return share_of(self.kept)
 
     @cached_property
     def sharpness(self) -> float:
@@ -124,7 +130,7 @@ class Problem:
         self.values, self.partials = form.terms.values(centred), form.terms.partials(centred)
         self.groups = None if table.groups is None else table.groups[patch.rows]
         self.n_free = form.n_free + (0 if self.groups is None else len(np.unique(self.groups)))
-        self.scales = Scales.of(table, form, patch)
+        self.scales = Scales.of(table, form.columns, form.powers, patch)
 
     def solve(self, weights: Floats, variances: Floats, near: Floats | None = None) -> Floats:
         """The coefficients of least weighted value, for a given variance in each column and row.
@@ -175,10 +181,10 @@ class Problem:
             near = values**2 <= 16 * residuals.rounding
             kept = (near | (misses <= 6 * quantile(misses, self.share - 0.1))).astype(float)
         noise = estimate_noise(residuals, X, kept, self.n_free, self.scales, self.share)
-        variance, share = residuals.variance(noise, X), (kept.sum() + 1) / (len(kept) + 2)
-        odds = residuals.likelihood(variance) * (share / (1 - share))
+        variance = residuals.variance(noise, X)
+        kept = probability_kept(residuals.likelihood(variance), share_of(kept))
         parts = self.origin, coefficients, levels, noise, self.patch, residuals, variance
-        return Fit(self.table, self.form, *parts, odds / (odds + 1))
+        return Fit(self.table, self.form, *parts, kept)
 
     def improved(self, fit: Fit) -> Fit:
         weights = (fit.kept + TINY**0.1) / fit.variance

@@ -10,10 +10,10 @@ import numpy as np
 from vanishing._fitting.discovery.errors import estimates, side_by_side
 from vanishing._fitting.discovery.estimate import Fit, Problem, is_near, uncertainty
 from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.discovery.noise import TINY
 from vanishing._fitting.discovery.rounding import rounded
 from vanishing._fitting.discovery.score import COMPUTED, Candidate
-from vanishing._fitting.discovery.table import SEARCH_ROWS
+from vanishing._fitting.evidence.noise import TINY
+from vanishing._fitting.evidence.table import SEARCH_ROWS
 from vanishing._fitting.sample import SAMPLE_ROWS
 from vanishing._fitting.scatter import tails
 from vanishing._model.law import LIMIT, Expression, Factor, Law, Verdict

@@ -7,12 +7,13 @@ import numpy as np
 
 from vanishing._blocks import Rows
 from vanishing._fitting.discovery import conserved, summary
-from vanishing._fitting.discovery.drawing import draw_with_head
 from vanishing._fitting.discovery.finish import as_recorded, finished, identity
 from vanishing._fitting.discovery.flat import flat
 from vanishing._fitting.discovery.score import Candidate
 from vanishing._fitting.discovery.search import DEFAULT_DEGREE, Search
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.drawing import draw_with_head
+from vanishing._fitting.evidence.score import ROBUST_SHARE, SHARE
+from vanishing._fitting.evidence.table import Table
 from vanishing._fitting.frame import precision_of
 from vanishing._fitting.sample import Sample
 from vanishing._model.law import Law, Verdict
@@ -21,9 +22,6 @@ from vanishing._model.polynomial import Polynomial
 from vanishing._model.spectrum import StopReason
 from vanishing._model.threads import borrowed_blas_threads
 from vanishing._typing import Floats, Indices
-
-#: The least share of the rows that must keep a law, by default and in a robust fit.
-SHARE, ROBUST_SHARE = 0.8, 0.55
 
 
 def discover(

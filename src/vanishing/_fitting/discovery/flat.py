@@ -10,7 +10,7 @@ from vanishing._fitting.discovery import moves
 from vanishing._fitting.discovery.estimate import estimate
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.score import Candidate
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.table import Table
 from vanishing._typing import Floats
 
 _MAX_COLUMNS, _FEWEST_ROWS = 4, 30

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vanishing._fitting.discovery.estimate import Fit
-from vanishing._fitting.discovery.noise import TINY, quantile
+from vanishing._fitting.evidence.noise import TINY, quantile
 from vanishing._typing import Floats
 
 _BLURRED_ROWS, _CROSSED_ROWS = 200, 48

@@ -10,7 +10,7 @@ from operator import and_, or_
 
 import numpy as np
 
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.table import Table
 from vanishing._model.polynomial import substituted
 from vanishing._model.terms import Terms
 from vanishing._monomials import Monomial, divisors, n_monomials

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vanishing._blocks import slices
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.table import Table
 from vanishing._linalg import connected
 from vanishing._typing import Array, Floats
 

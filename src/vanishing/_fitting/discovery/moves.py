@@ -13,9 +13,10 @@ import numpy as np
 
 from vanishing._fitting.discovery.estimate import Fit, uncertainty
 from vanishing._fitting.discovery.form import Form, is_square
-from vanishing._fitting.discovery.noise import TINY, quantile
-from vanishing._fitting.discovery.regression import gains
-from vanishing._fitting.discovery.score import NEAR_ROUNDING, constant_cost, discerning_rows
+from vanishing._fitting.discovery.score import NEAR_ROUNDING
+from vanishing._fitting.evidence.noise import TINY, quantile
+from vanishing._fitting.evidence.regression import gains
+from vanishing._fitting.evidence.score import constant_cost, discerning_rows
 from vanishing._linalg import impose
 from vanishing._monomials import Monomial, divisors, n_monomials
 from vanishing._typing import Floats, Indices

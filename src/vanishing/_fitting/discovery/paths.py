@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.discovery.noise import TINY, quantile
-from vanishing._fitting.discovery.regression import gains
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.noise import TINY, quantile
+from vanishing._fitting.evidence.regression import gains
+from vanishing._fitting.evidence.table import Table
 from vanishing._monomials import Monomial
 from vanishing._typing import Array, Floats
 

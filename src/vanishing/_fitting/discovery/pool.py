@@ -8,7 +8,7 @@ from vanishing._fitting.discovery import moves, unions
 from vanishing._fitting.discovery.estimate import Fit, estimate
 from vanishing._fitting.discovery.form import Form, is_square
 from vanishing._fitting.discovery.score import Candidate
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.table import Table
 
 _MAX_MOVES = 10
 #: A term that saves this much on a row may be on the way to a law, even if it is not yet worth it.

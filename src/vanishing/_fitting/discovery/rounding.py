@@ -5,16 +5,13 @@ from fractions import Fraction
 
 import numpy as np
 
-from vanishing._digits import SIGNIFICANT, Coefficient, as_decimal, precise, simplest
+from vanishing._digits import as_decimal, precise
 from vanishing._fitting.discovery.estimate import Fit
+from vanishing._fitting.evidence.rounding import written
 from vanishing._linalg import EPS, impose
 from vanishing._model.polynomial import Polynomial, substituted, tidied, writing_order
 from vanishing._typing import Floats
 
-#: A ratio with a larger denominator than this looks exact, and so needs digits to spare.
-_SMALL_DENOMINATOR, _DIGITS_TO_SPARE = 12, Decimal("1e-5")
-#: A number is singled out if one as simple would lie within the error no more often than this.
-_CHANCE = Decimal("0.3")
 _MAX_LEADS = 5
 
 
@@ -64,7 +61,7 @@ def _settled(fit: Fit, state: Floats, lead: int, *, if_simple: bool) -> Polynomi
         value = (Decimal(mean) * scale - settled[monomial]) / own
         error = float(np.linalg.norm(state[number, 1:]))
         least = 16 * EPS * float(max(abs(mean), 1e-3 * largest * fit.origin.any(), 1e-250))
-        coefficient, is_simple = _number(value, Decimal(max(error, least)) * scale / own, if_simple)
+        coefficient, is_simple = written(value, Decimal(max(error, least)) * scale / own, if_simple)
         if if_simple and not (is_simple or is_implied or not monomial):
             return {}
         if error > least:
@@ -75,24 +72,6 @@ def _settled(fit: Fit, state: Floats, lead: int, *, if_simple: bool) -> Polynomi
             for lower, weight in centred[number].items():
                 settled[lower] += as_decimal(coefficient) * weight
     return terms
-
-
-def _number(value: Decimal, error: Decimal, ratios: bool) -> tuple[Coefficient, bool]:
-    """`value` as it is to be written, and whether that is a simple number that the rows single out.
-
-    Beside measured coefficients there are no `ratios`, which would claim more than is known.
-    """
-    spare = min(int((_DIGITS_TO_SPARE / error).sqrt()), 1000)
-    number = simplest(value, error, max(_SMALL_DENOMINATOR, spare) if ratios else 1)
-    if isinstance(number, Fraction) and (number.denominator > 1 or not number):
-        return number, True
-    _, digits, place = as_decimal(number).normalize().as_tuple()
-    if 2 * Decimal(SIGNIFICANT) * error <= _CHANCE * Decimal(1).scaleb(int(place)):
-        return number, len(digits) <= 3
-    if isinstance(number, Fraction) and (abs(number) < 100 or error < _CHANCE / 4):
-        return number, abs(number) < 3
-    # As in a paper, the last digit is the error's first, or its second if the first is small.
-    return value.quantize(Decimal(1).scaleb((error / 2).adjusted())).normalize(), False
 
 
 def _in_one_style(terms: Polynomial) -> Polynomial:

@@ -14,8 +14,25 @@ import numpy as np
 from vanishing._fitting.discovery import folds, residuals
 from vanishing._fitting.discovery.estimate import Fit
 from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.discovery.noise import TINY, Residuals
 from vanishing._fitting.discovery.smooth import has_smooth_rival
+from vanishing._fitting.evidence.noise import TINY, Residuals
+from vanishing._fitting.evidence.score import (
+    APPROXIMATING_ROWS,
+    MAX_APPROXIMATE_TERMS,
+    MOST_ROWS,
+    PRICE_OF_APPROXIMATING,
+    constant_cost,
+    discerning_rows,
+    savings,
+)
+from vanishing._fitting.evidence.verdict import (
+    PATTERN,
+    Dependence,
+    Succession,
+    is_hollow,
+    is_rounding,
+    judged,
+)
 from vanishing._model.law import Verdict
 from vanishing._typing import Floats
 
@@ -27,14 +44,8 @@ _LEAST_SAVING = 0.55
 _LEAST_EVIDENCE = 4
 #: The most `blur` at a low saving and at a high one. More is a polynomial folding through a cloud.
 _BLURRED = 0.3, 0.39
-#: An approximation must be this sharp, and this short.
-_SHARP_APPROXIMATION, MAX_APPROXIMATE_TERMS = np.log(6.5), 10
-#: What each constant of an approximation must save on every row, since another always helps.
-PRICE_OF_APPROXIMATING = 0.25
-#: The rows that judge an approximation count for no fewer and no more than this.
-APPROXIMATING_ROWS = 60, 300
-#: Neighbours whose residuals are correlated this much show that more than noise is left.
-PATTERN = 0.15
+#: An approximation must be this sharp.
+_SHARP_APPROXIMATION = np.log(6.5)
 #: Errors this far below the spread come from a computation, and need not look like noise.
 COMPUTED = np.log(3000)
 #: Past this sharpness, more terms would only be fitting the errors of some computation.
@@ -43,8 +54,6 @@ NEAR_ROUNDING = 1.5 * COMPUTED
 _ELSEWHERE = np.log(3)
 #: No approximation that the search can reach is this sharp. Only arithmetic errs so little.
 _ARITHMETIC = 2 * NEAR_ROUNDING
-#: No model of the noise is so exact that more rows than this could tell two good laws apart.
-_MOST_ROWS = 500
 #: A stretch of residuals that are alike looks like this many independent rows.
 _ROWS_PER_STRETCH = 3
 
@@ -88,7 +97,7 @@ class Candidate:
             cost += len(extent) * max(np.log(slope / (bend + TINY) / 20), 0)
         return cost
 
-    def cost(self, n_rows: float = _MOST_ROWS) -> float:
+    def cost(self, n_rows: float = MOST_ROWS) -> float:
         """The nats that state the law, with constants as precise as this many rows make them."""
         return self.form_cost + (self.fit.n_free + self.n_constants) / 2 * constant_cost(n_rows)
 
@@ -98,8 +107,7 @@ class Candidate:
 
     def savings(self, found: Residuals, variance: Floats) -> Floats:
         """What each of some rows saves."""
-        share = self.fit.share
-        return np.log(share * found.likelihood(variance) / self.n_sheets + 1 - share)
+        return savings(found.likelihood(variance) / self.n_sheets, self.fit.share)
 
     @cached_property
     def saving(self) -> float:
@@ -107,19 +115,19 @@ class Candidate:
         return float(self.savings(self.fit.residuals, self.fit.variance).mean())
 
     @cached_property
-    def dependence(self) -> residuals.Dependence:
+    def dependence(self) -> Dependence:
         if self.fit.sharpness > _ARITHMETIC:
-            return residuals.Dependence(0.0, len(self.fit.inliers))
+            return Dependence(0.0, len(self.fit.inliers))
         return residuals.dependence(self.fit, self.context)
 
     @cached_property
     def is_exact(self) -> bool:
         fit = self.fit
         parts = fit.residuals, fit.patch.step, fit.variance, fit.inliers
-        return fit.sharpness > _ARITHMETIC or residuals.is_rounding(*parts)
+        return fit.sharpness > _ARITHMETIC or is_rounding(*parts)
 
     @cached_property
-    def succession(self) -> residuals.Succession:
+    def succession(self) -> Succession:
         return residuals.succession(self.fit)
 
     @cached_property
@@ -141,12 +149,8 @@ class Candidate:
         fit = self.fit
         if fit.sharpness > COMPUTED and self.n_constants <= 1:
             return True
-        if self.dependence.correlation > PATTERN:
-            return False
-        if self.is_exact:
-            return True
-        is_bell = not (residuals.is_peaked(fit.deviations) or residuals.is_hollow(fit.deviations))
-        return is_bell and self.succession.correlation <= PATTERN
+        found = judged(fit.deviations, self.dependence, self.succession, is_rounding=self.is_exact)
+        return found is not Verdict.APPROXIMATE
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -169,7 +173,7 @@ class Candidate:
             return False
         if self.verdict is not Verdict.APPROXIMATE:
             return True
-        if not self.leaves_noise and residuals.is_hollow(fit.deviations):
+        if not self.leaves_noise and is_hollow(fit.deviations):
             return False
         # Among many related columns, or at a high degree, some approximation can always be found.
         least = _SHARP_APPROXIMATION + np.log(len(self.context) / 2) / 5
@@ -252,12 +256,3 @@ def _bending(form: Form, rival: Form) -> float:
     return (
         0.0 if is_short or len(form) == 2 else max(float(np.log(form.degree / rival.degree)), 0) / 2
     )
-
-
-def constant_cost(n_rows: float) -> float:
-    return float(np.log(max(n_rows, 1))) / 2 + 1
-
-
-def discerning_rows(n_rows: float) -> float:
-    """What this many independent rows count for, in a choice between two laws that both hold."""
-    return 1 / (1 / max(n_rows, 1) + 1 / _MOST_ROWS)

@@ -9,7 +9,7 @@ from vanishing._fitting.discovery.pool import Pool
 from vanishing._fitting.discovery.score import Candidate
 from vanishing._fitting.discovery.selection import select
 from vanishing._fitting.discovery.spheres import spheres
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.table import Table
 from vanishing._model.laws import Scope
 from vanishing._model.spectrum import StopReason
 from vanishing._progress import track

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from vanishing._fitting.discovery.noise import TINY
-from vanishing._fitting.discovery.score import MAX_APPROXIMATE_TERMS, SHARP, Candidate
-from vanishing._fitting.discovery.table import block
+from vanishing._fitting.discovery.score import SHARP, Candidate
+from vanishing._fitting.evidence.noise import TINY
+from vanishing._fitting.evidence.score import MAX_APPROXIMATE_TERMS
+from vanishing._fitting.evidence.table import block
 from vanishing._model.law import Verdict
 from vanishing._typing import Floats, Indices
 

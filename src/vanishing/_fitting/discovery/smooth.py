@@ -10,7 +10,7 @@ import numpy as np
 
 from vanishing._fitting.discovery.estimate import Fit
 from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.discovery.noise import TINY
+from vanishing._fitting.evidence.noise import TINY
 from vanishing._monomials import n_monomials
 from vanishing._typing import Floats
 

@@ -8,9 +8,9 @@ from itertools import combinations
 import numpy as np
 
 from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.discovery.noise import TINY, quantile
 from vanishing._fitting.discovery.paths import PROMISING, Proposal
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.noise import TINY, quantile
+from vanishing._fitting.evidence.table import Table
 from vanishing._typing import Floats, Indices
 
 #: Each column is tried with the next few in extent, if they are within this ratio of it.

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from vanishing._fitting.discovery.paths import MAX_POWER, proposals
-from vanishing._fitting.discovery.regression import gains
-from vanishing._fitting.discovery.table import SEARCH_ROWS, Table
+from vanishing._fitting.evidence.regression import gains
+from vanishing._fitting.evidence.table import SEARCH_ROWS, Table
 from vanishing._model.trace import Columns
 from vanishing._typing import Floats, Indices
 

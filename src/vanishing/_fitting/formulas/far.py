@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from vanishing._errors import warn
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.table import Table
 from vanishing._fitting.formulas.score import Fit
 from vanishing._fitting.formulas.search import search
 from vanishing._fitting.formulas.starts import first_fit

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from vanishing._digits import SIGNIFICANT
-from vanishing._fitting.discovery.noise import TINY
+from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.formulas.draft import Draft
 from vanishing._fitting.formulas.least_squares import Point, minimised
 from vanishing._fitting.formulas.rewrite import customary

@@ -6,9 +6,9 @@ import numpy as np
 
 from vanishing._blocks import Rows
 from vanishing._errors import InputError, warn
-from vanishing._fitting.discovery.drawing import draw_with_head
-from vanishing._fitting.discovery.fit import SHARE
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.drawing import draw_with_head
+from vanishing._fitting.evidence.score import SHARE
+from vanishing._fitting.evidence.table import Table
 from vanishing._fitting.formulas.data import search_data
 from vanishing._fitting.formulas.far import with_far_rows
 from vanishing._fitting.formulas.finish import finished

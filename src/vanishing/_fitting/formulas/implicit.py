@@ -7,7 +7,7 @@ import numpy as np
 
 from vanishing._fitting.discovery.estimate import Fit
 from vanishing._fitting.discovery.search import Search
-from vanishing._fitting.discovery.table import Table
+from vanishing._fitting.evidence.table import Table
 from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.draft import Draft
 from vanishing._model.formula import Formula, Function

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from vanishing._fitting.discovery.noise import TINY
+from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.formulas.data import Data
 from vanishing._model.formula import Formula
 from vanishing._model.trace import Trace

@@ -1,4 +1,4 @@
-"""A formula's noise, and the description length that it saves, as `discovery.score` counts it.
+"""A formula's noise, and the description length that it saves, as `evidence.score` counts it.
 
 The target alone is taken to be noisy. Its variance is ``(absolute + relative * f**2) / weight``, at
 a row where the formula gives f. A wild row is as likely as it would be without a formula.
@@ -10,9 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from vanishing._fitting.discovery.fit import SHARE
-from vanishing._fitting.discovery.noise import COVERED, SPECIAL_NOISE, TINY, quantile
-from vanishing._fitting.discovery.score import constant_cost
+from vanishing._fitting.evidence.noise import COVERED, SPECIAL_NOISE, TINY, quantile
+from vanishing._fitting.evidence.score import SHARE, constant_cost
 from vanishing._fitting.formulas.cost import form_cost
 from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.least_squares import SETTLED, Point, minimised

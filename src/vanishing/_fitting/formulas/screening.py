@@ -6,7 +6,7 @@ Those go into the few vectors of the fit, so that a library is only ever read, i
 
 import numpy as np
 
-from vanishing._fitting.discovery.noise import TINY
+from vanishing._fitting.evidence.noise import TINY
 from vanishing._typing import Floats
 
 #: In single precision, less than this share of a squared length is rounding.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.discovery.noise import TINY
+from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.formulas.cost import FUNCTIONS, TERM, naming
 from vanishing._fitting.formulas.draft import Draft
 from vanishing._fitting.formulas.monomials import Argument

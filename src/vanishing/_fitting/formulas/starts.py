@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vanishing._fitting.discovery.noise import TINY, quantile
+from vanishing._fitting.evidence.noise import TINY, quantile
 from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.draft import Draft, powers_of
 from vanishing._fitting.formulas.least_squares import Point

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vanishing._fitting.discovery.noise import TINY
+from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.formulas.cost import TERM
 from vanishing._fitting.formulas.draft import Draft
 from vanishing._fitting.formulas.monomials import Monomials

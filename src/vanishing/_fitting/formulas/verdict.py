@@ -4,16 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
-from vanishing._fitting.discovery import residuals
-from vanishing._fitting.discovery.estimate import WILD
-from vanishing._fitting.discovery.noise import Residuals
-from vanishing._fitting.discovery.score import (
+from vanishing._fitting.evidence import verdict as residuals
+from vanishing._fitting.evidence.noise import WILD, Residuals
+from vanishing._fitting.evidence.score import (
     APPROXIMATING_ROWS,
     MAX_APPROXIMATE_TERMS,
-    PATTERN,
     PRICE_OF_APPROXIMATING,
 )
-from vanishing._fitting.discovery.table import block
+from vanishing._fitting.evidence.table import block
+from vanishing._fitting.evidence.verdict import PATTERN
 from vanishing._fitting.formulas.score import Fit
 from vanishing._model.law import Verdict
 from vanishing._typing import Floats
@@ -23,7 +22,7 @@ _FEWEST_ROWS = 10
 
 
 class Leftover:
-    """A fit's residuals, put to the tests of `discovery.residuals`."""
+    """A fit's residuals, put to the tests of `evidence.verdict`."""
 
     def __init__(self, fit: Fit) -> None:
         self.fit, self.inliers = fit, np.flatnonzero(fit.kept > 0.5)

@@ -1,13 +1,16 @@
-"""What each of many terms would add to a regression, on the rows where that term has no gap."""
+"""Linear regression among wild rows, and what each of many further terms would add to one."""
 
 import numpy as np
 
-from vanishing._fitting.discovery.noise import TINY
+from vanishing._fitting.evidence.noise import TINY, quantile
+from vanishing._fitting.evidence.score import SHARE
 from vanishing._typing import Floats
+
+_ROUNDS, _RIDGE = 5, 1e-13
 
 
 def gains(residual: Floats, span: Floats, terms: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The nats that each of `terms` would save on a row, and the number of rows that it has.
+    """The nats that each of `terms` would save on a row, and on how many rows it has no gap.
 
     `span` holds the terms that are in the regression already. All have one column for each row.
     """
@@ -39,3 +42,25 @@ def gains(residual: Floats, span: Floats, terms: Floats, weights: Floats) -> tup
     usable = (own > 1e-13 * squares) & (left > 0) & (counts > 3 * (len(basis) + 1))
     shares = np.divide(shared**2, own * left + TINY, out=np.zeros(len(terms)), where=usable)
     return -np.log1p(-np.minimum(shares, 1 - 1e-12)) / 2, counts
+
+
+def cauchy_regression(
+    X: Floats, y: Floats, variances: Floats, share: float = SHARE
+) -> tuple[Floats, Floats, float]:
+    """Regress `y` on the rows of `X` and a constant, so that wild rows have little weight.
+
+    A row's variance is a level times its entry in `variances`, which may be infinite. Returns the
+    slopes followed by the intercept, the rows' weights, and a level that nearly `share` of the
+    rows are within.
+    """
+    weights, is_used = 1 / variances, variances < np.inf
+    middle = X @ weights / weights.sum()
+    design = np.vstack([X - middle[:, None], np.ones(len(y))])
+    for _ in range(_ROUNDS):
+        weighted = design * (weights / weights.max())
+        gram = weighted @ design.T
+        solved = np.linalg.solve(gram + np.diag(_RIDGE * gram.diagonal() + TINY), weighted @ y)
+        squares = (y - solved @ design) ** 2
+        level = float(quantile((squares / variances)[is_used], share**1.5)) + _RIDGE**2
+        weights = 1 / (squares + 2 * level * variances)
+    return np.append(solved[:-1], solved[-1] - solved[:-1] @ middle), weights, level

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.discovery.table import Patch, Table
+from vanishing._fitting.evidence.table import Patch, Table
 from vanishing._linalg import EPS
 from vanishing._model.noise import Noise
 from vanishing._typing import Floats
 
 TINY = 1e-250
+#: A row that is this many standard deviations from a fit is wild.
+WILD = 4
 #: The nats by which noise in one column, or in proportion, must beat noise that is alike in all.
 SPECIAL_NOISE = 3.0
 #: With fewer rows, the sizes of the residuals say too little about single columns.
@@ -70,15 +71,15 @@ class Scales(NamedTuple):
     power: Floats
 
     @classmethod
-    def of(cls, table: Table, form: Form, patch: Patch) -> "Scales":
-        unit = table.unit[list(form.columns)]
+    def of(cls, table: Table, columns: tuple[int, ...], powers: Floats, patch: Patch) -> "Scales":
+        unit = table.unit[list(columns)]
         spread, size = (quantile(np.abs(each[:, :256]), 0.75) for each in (patch.spread, patch.X))
         sizes = (
             np.maximum(unit.min() / unit, 1e-30),
             np.maximum(spread, 1e-3),
             np.maximum(size, 1e-3),
         )
-        return cls(*sizes, form.powers)
+        return cls(*sizes, powers)
 
 
 def estimate_noise(

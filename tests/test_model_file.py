@@ -119,7 +119,7 @@ def test_load_then_save_gives_the_same_bytes_and_a_refit_drops_the_reading(tmp_p
 
 def test_numpy_opens_the_file(path):
     with np.load(path, allow_pickle=False) as archive:
-        assert json.loads(archive["manifest.json"])["version"] == 2
+        assert json.loads(archive["manifest.json"])["version"] == 3
         np.testing.assert_array_equal(
             archive["1"], read_model(path).model.circuit.projection.weights
         )
@@ -172,8 +172,8 @@ def test_a_model_of_another_kind_than_its_estimator(path):
 
 
 def test_a_newer_format_is_named_before_anything_else_is_judged(path):
-    path.write_bytes(pack({"format": "vanishing-model", "version": 3}, [])[:-1] + b"?")
-    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
+    path.write_bytes(pack({"format": "vanishing-model", "version": 4}, [])[:-1] + b"?")
+    with pytest.raises(InputError, match=r"format 4.*Upgrade"):
         load(path)
 
 
@@ -343,6 +343,7 @@ def test_the_names_that_files_hold():
         "is_independent estimates",
         "Laws": "laws column_units scope hilbert_function spectra conserved bounds",
         "Linear": "inputs weights bias sparse",
+        "Logarithm": "inputs",
         "Minimum": "inputs",
         "Moments": "center scale degree factor stride radius rounding n_rows",
         "Noise": "absolute relative least_slopes",

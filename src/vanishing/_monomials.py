@@ -1,11 +1,29 @@
-"""Monomials, each written as the ascending tuple of its variables: ``x0 * x2**2`` is (0, 2, 2)."""
+"""Monomials, each written as the ascending tuple of its variables: ``x0 * x2**2`` is (0, 2, 2).
 
-from collections.abc import Iterable, Iterator, Sequence
+In a law, the variable ``~j`` is the logarithm of column j. It is negative, and so it indexes from
+the end of a sequence that holds the columns and then their logarithms in reverse.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement
 from math import comb
 from typing import TypeAlias
 
 Monomial: TypeAlias = tuple[int, ...]
+
+
+def column_of(variable: int) -> int:
+    return max(variable, ~variable)
+
+
+def columns_of(monomials: Iterable[Monomial]) -> list[int]:
+    """The columns that occur, as they are or in a logarithm."""
+    return sorted({column_of(each) for monomial in monomials for each in monomial})
+
+
+def renumbered(monomial: Monomial, numbers: Sequence[int] | Mapping[int, int]) -> Monomial:
+    """With ``numbers[j]`` in place of each column j."""
+    return tuple(sorted(numbers[each] if each >= 0 else ~numbers[~each] for each in monomial))
 
 
 def n_monomials(n_variables: int, degree: int) -> int:

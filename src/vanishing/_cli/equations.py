@@ -64,12 +64,15 @@ def _facts(
         "verdict": equation.verdict.value,
         "columns": [names[column] for column in equation.columns],
         "share": equation.share,
-        "terms": [
-            {"coefficient": _number(value), "powers": Counter(names[j] for j in monomial)}
-            for monomial, value in equation.terms.items()
-        ],
+        "terms": [_term(*each, names) for each in equation.terms.items()],
     }
     return facts if shape is None else facts | {"shape": _named(shape, names)}
+
+
+def _term(monomial: tuple[int, ...], value: Any, names: Sequence[str]) -> dict[str, Any]:
+    term = {"coefficient": _number(value), "powers": Counter(names[j] for j in monomial if j >= 0)}
+    logs = Counter(names[~j] for j in monomial if j < 0)
+    return term | {"logs": logs} if logs else term
 
 
 def _number(value: Any) -> float | None:

@@ -56,6 +56,7 @@ def overview(estimator: IdealEstimator, X: Floats) -> Any:
 def _draw_law(panel: Any, equation: Equation, names: list[str], X: Floats, broken: Array) -> None:
     """One side of the equation against the other, and what lies between them."""
     with np.errstate(all="ignore"):
+        X = np.hstack([X, np.log(X[:, ::-1])])
         values = {m: float(c) * X[:, list(m)].prod(axis=1) for m, c in equation.terms.items()}
         drawn = np.isfinite(np.sum([*values.values()], axis=0))
     values, broken = {m: each[drawn] for m, each in values.items()}, broken[drawn]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from vanishing._model.law import Verdict
 from vanishing._model.polynomial import Polynomial
+from vanishing._monomials import columns_of
 from vanishing._typing import Floats
 
 
@@ -29,5 +30,9 @@ class Equation:
         return max(map(len, self.terms), default=0)
 
     @property
+    def has_logs(self) -> bool:
+        return any(j < 0 for each in self.terms for j in each)
+
+    @property
     def columns(self) -> list[int]:
-        return sorted(set().union(*self.terms))
+        return columns_of(self.terms)

@@ -14,6 +14,7 @@ from vanishing._model.law_checker import LawChecker
 from vanishing._model.laws import Laws, output_factor
 from vanishing._model.polynomial import Exact, Polynomial, multiplied, writing_order
 from vanishing._model.scatter import Conserved
+from vanishing._monomials import renumbered
 
 
 def equations(model: Ideal | Laws, simplify: bool = True) -> list[Equation]:
@@ -46,7 +47,7 @@ def checker(model: Ideal | Laws) -> Checker | LawChecker:
 def _of_law(law: Law) -> Equation:
     columns = law.columns.tolist()
     factors = tuple(
-        {tuple(columns[j] for j in monomial): value for monomial, value in each.polynomial.items()}
+        {renumbered(monomial, columns): value for monomial, value in each.polynomial.items()}
         for each in law.expression.factors
     )
     equation = Equation(

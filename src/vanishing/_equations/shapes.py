@@ -38,7 +38,7 @@ def shapes(model: Ideal | Laws, found: list[Equation] | None = None) -> list[Sha
 
 def _shape(equation: Equation, middle: Floats, extent: Floats, is_surface: bool) -> Shape | None:
     columns = [0, 1, 2] if is_surface and equation.degree == 1 else equation.columns
-    if len(columns) not in (2, 3) or equation.rms_distance is None:
+    if len(columns) not in (2, 3) or equation.rms_distance is None or equation.has_logs:
         return None
     own = extent[equation.columns]
     if (ratio := own.max() / own.min()) > _ALIKE:

@@ -50,7 +50,9 @@ def column_names(names: Iterable[object] | None, n_columns: int) -> list[str]:
 
 def as_text(equation: Equation, names: Sequence[str], power: str = "^") -> str:
     """Such as ``x^2 + y^2 - 25``. A name that is not one word stands in double quotes."""
-    return _written(equation, list(map(word, names)), _plain_number, "{}" + power + "{}", "*")
+    return _written(
+        equation, _variables(map(word, names), "log({})"), _plain_number, "{}" + power + "{}", "*"
+    )
 
 
 def word(name: str) -> str:
@@ -77,7 +79,13 @@ def with_errors(equation: Equation, names: Sequence[str], latex: bool = False) -
 
 def as_latex(equation: Equation, names: Sequence[str]) -> str:
     """The polynomial for LaTeX's math mode."""
-    return _written(equation, list(map(latex_name, names)), _latex_number, "{}^{{{}}}", r" \, ")
+    return _written(
+        equation,
+        _variables(map(latex_name, names), r"\ln\left({}\right)"),
+        _latex_number,
+        "{}^{{{}}}",
+        r" \, ",
+    )
 
 
 def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
@@ -90,6 +98,7 @@ def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
         return sympy.Float(str(value), _float_digits(value))
 
     symbols = [sympy.Symbol(name) for name in names]
+    symbols += [sympy.log(each) for each in reversed(symbols)] if equation.has_logs else []
     sums = (
         sympy.Add(*(sympy.Mul(number(terms[m]), *(symbols[j] for j in m)) for m in terms))
         for terms in equation.factors or [equation.terms]
@@ -99,7 +108,13 @@ def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
 
 def as_python(equation: Equation, n_columns: int) -> str:
     """The polynomial as Python source in x1, x2, ..., with SymPy's Float and Rational."""
-    return _written(equation, column_names(None, n_columns), _python_number, "{}**{}", "*")
+    return _written(
+        equation,
+        _variables(column_names(None, n_columns), "log({})"),
+        _python_number,
+        "{}**{}",
+        "*",
+    )
 
 
 def summary(ideal: Ideal | Laws, names: Sequence[str]) -> list[str]:
@@ -112,6 +127,12 @@ def summary(ideal: Ideal | Laws, names: Sequence[str]) -> list[str]:
     ]
     lines += [f"{as_text(each, names)} is conserved" for each in conserved(ideal)]
     return lines or ["No equation found."]
+
+
+def _variables(words: Iterable[str], log: str) -> list[str]:
+    """The columns and their logarithms, as a monomial numbers them."""
+    words = list(words)
+    return [*words, *map(log.format, reversed(words))]
 
 
 def _written(

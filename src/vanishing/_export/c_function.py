@@ -8,7 +8,15 @@ import numpy as np
 from vanishing._export import c_templates as templates
 from vanishing._export.program import Entry
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.steps import Absolute, Linear, Minimum, Products, Step
+from vanishing._model.steps import (
+    LEAST_LOGGED,
+    Absolute,
+    Linear,
+    Logarithm,
+    Minimum,
+    Products,
+    Step,
+)
 from vanishing._model.storage import SparseRows, as_selector, index_table
 from vanishing._model.tree import Tree
 from vanishing._typing import Array, Indices
@@ -151,6 +159,9 @@ class Function:
             case Absolute():
                 value = self._absolute(self._value("inputs", step.inputs))
                 self._loop(step.size, f"{target} = {value};")
+            case Logarithm():
+                value = self._logarithm(self._value("inputs", step.inputs))
+                self._loop(step.size, f"{target} = {value};")
             case Minimum():
                 value, least = self._value("inputs", step.inputs), f"v[{start}]"
                 self._body.append(f"{least} = v[{step.inputs[0]}];")
@@ -168,6 +179,11 @@ class Function:
 
     def _absolute(self, value: str) -> str:
         return f"{'fabsf' if self.real == 'float' else 'fabs'}({value})"
+
+    def _logarithm(self, value: str) -> str:
+        suffix = "f" if self.real == "float" else ""
+        least = f"{LEAST_LOGGED}{suffix}"
+        return f"log{suffix}({value} < {least} ? {least} : {value})"
 
     def _linear(self, targets: str, inputs: str, step: Linear) -> None:
         if step.sparse:

@@ -17,7 +17,7 @@ from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import IS_GAP, NUMBER, Encoding
 from vanishing._model.kinds import Model
 from vanishing._model.quantizer import Quantizer
-from vanishing._model.steps import Absolute, Linear, Minimum, Products
+from vanishing._model.steps import LEAST_LOGGED, Absolute, Linear, Logarithm, Minimum, Products
 from vanishing._model.tree import Tree
 from vanishing._typing import Array, Floats, Indices
 
@@ -232,6 +232,10 @@ def _evaluate(arithmetic: _Floats, circuit: Circuit | Tree, x: str) -> str:
                 parts.append(arithmetic.product(read(step.left), read(step.right)))
             case Absolute():
                 parts.append(arithmetic.absolute(read(step.inputs)))
+            case Logarithm():
+                values, tiny = read(step.inputs), np.array(LEAST_LOGGED, circuit.dtype)
+                positive = graph.node("Where", graph.node("Less", values, tiny), tiny, values)
+                parts.append(graph.node("Log", positive))
             case Minimum():
                 # ReduceMin may pass over NaN, so the first input adds either 0 or that.
                 least, first = (

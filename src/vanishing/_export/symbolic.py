@@ -42,7 +42,7 @@ def latex(model: Model, names: Sequence[str]) -> str:
 def python(model: Model, names: Sequence[str]) -> str:
     """A module of ``symbols``, and ``equations`` by class or else beside ``conserved``."""
     variables = text.column_names(None, len(names))
-    lines = ["from sympy import Float, Rational, Symbol", ""]
+    lines = ["from sympy import Float, Rational, Symbol, log", ""]
     lines += [f"{each} = Symbol({name!a})" for each, name in zip(variables, names, strict=True)]
     lines += [f"symbols = [{', '.join(variables)}]"]
 

@@ -21,7 +21,7 @@ from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.laws import Laws
 from vanishing._model.regression import Regression
 
-FORMAT, VERSION = "vanishing-model", 2
+FORMAT, VERSION = "vanishing-model", 3
 
 #: Each estimator's fitted state. A file can hold only these and the types of their fields.
 MODELS: dict[str, type | UnionType] = {

@@ -12,7 +12,7 @@ import numpy as np
 from vanishing._blocks import slices
 from vanishing._model.checks import require
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.steps import Absolute, Linear, Minimum, Products, Step
+from vanishing._model.steps import Absolute, Linear, Products, Step
 from vanishing._model.storage import index_bytes
 from vanishing._model.tree import Tree, pieces_of, projections_of
 from vanishing._typing import Array, Floats, Indices
@@ -83,7 +83,8 @@ def check(circuit: Circuit | Tree) -> None:
     """Require a circuit that integer arithmetic computes exactly, and without overflow."""
     require(circuit.dtype == np.float64, "its integers are not held in float64")
     steps = [step for piece in pieces_of(circuit) for step in piece.steps]
-    require(not any(isinstance(step, Minimum) for step in steps), "it has a step without integers")
+    is_whole = all(isinstance(step, Linear | Products | Absolute) for step in steps)
+    require(is_whole, "it has a step without integers")
     for first in projections_of(circuit):
         require(first.center is None and first.limit is None, "it centres its integers")
     for part in _weighted(circuit):

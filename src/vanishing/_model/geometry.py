@@ -13,6 +13,7 @@ import numpy as np
 from vanishing._model.circuit import Circuit
 from vanishing._model.evaluate import tangent_rows
 from vanishing._model.ideal import Ideal
+from vanishing._model.steps import Linear
 from vanishing._typing import Array, Floats
 
 # Lengths here are in RMS radii of the training points.
@@ -74,7 +75,7 @@ class ZeroSet:
 
     def nearest(self, points: Floats) -> Floats:
         """The nearest zero to each point, or NaN where no real one is found."""
-        if self.degrees.max() == 1:
+        if all(isinstance(step, Linear) for step in self.circuit.steps):
             return points - self._solve(*self.linearised(points))
         feet = self._settle(points)
         if len(left := np.flatnonzero(np.isnan(feet[:, 0]))):

@@ -13,7 +13,7 @@ from vanishing._model.checks import check_floats, check_indices, require
 from vanishing._model.noise import Noise
 from vanishing._model.polynomial import Polynomial, moved, multiplied
 from vanishing._model.terms import Terms
-from vanishing._monomials import Monomial
+from vanishing._monomials import Monomial, columns_of
 from vanishing._typing import Array, Floats, Indices
 
 #: Normal noise passes this many standard deviations in one row of 150,000.
@@ -40,6 +40,7 @@ class Factor:
     """A polynomial as a model file holds it, with its terms in writing order."""
 
     #: Each term's columns, by their places among the law's own: x0 * x2**2 is (0, 2, 2).
+    #: The logarithm of column j is ~j.
     monomials: tuple[tuple[int, ...], ...]
     #: A whole number or ratio such as -3/2, or a measurement with an exponent such as 4.905E+0.
     coefficients: tuple[str, ...]
@@ -64,7 +65,10 @@ class Factor:
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """A product of polynomials, which is computed in the coordinates ``x / scale - origin``."""
+    """A product of polynomials, which is computed in the coordinates ``x / scale - origin``.
+
+    A logarithm is that of x itself.
+    """
 
     columns: Indices
     #: Several only for a union of shapes.
@@ -78,8 +82,8 @@ class Expression:
             check_floats(name, getattr(self, name), self.columns.shape)
         require((self.scale > 0).all() and (np.diff(self.columns) > 0).all(), "a law has no scale")
         monomials = [each for factor in self.factors for each in factor.monomials]
-        used = set().union(*monomials)
-        require(used and used == set(range(len(self.columns))), "a law's terms miss its columns")
+        used = columns_of(monomials)
+        require(used and used == [*range(len(self.columns))], "a law's terms miss its columns")
         work = np.prod([sum(map(self._n_divisors, each.monomials)) for each in self.factors])
         require(self.degree <= _MAX_DEGREE and work <= _MAX_EXPANDED, "a law is too large")
 
@@ -88,9 +92,16 @@ class Expression:
         return sum(max(map(len, each.monomials)) for each in self.factors)
 
     @cached_property
+    def logged(self) -> list[int]:
+        """The places of the columns whose logarithm it takes."""
+        monomials = (each for factor in self.factors for each in factor.monomials)
+        return sorted({~j for each in monomials for j in each if j < 0})
+
+    @cached_property
     def _centred(self) -> tuple[dict[Monomial, float], Fraction]:
         scale = [Fraction(each) for each in self.scale.tolist()]
         offset = [a * Fraction(b) for a, b in zip(scale, self.origin.tolist(), strict=True)]
+        offset, scale = offset + [Fraction(0)] * len(scale), scale + [Fraction(1)] * len(scale)
         exact = multiplied(moved(each.polynomial, offset, scale) for each in self.factors)
         largest = max(map(abs, exact.values()))
         return {monomial: float(value / largest) for monomial, value in exact.items()}, largest
@@ -109,13 +120,24 @@ class Expression:
         return X.T[self.columns] / self.scale[:, None]
 
     def linearised(self, scaled: Floats) -> tuple[Floats, Floats]:
-        """The values and the gradient of `centred` at `scaled` rows."""
-        terms = Terms.of(tuple(self.centred), len(self.columns))
-        coefficients, Z = np.array([*self.centred.values()]), scaled - self.origin[:, None]
-        return coefficients @ terms.values(Z), terms.gradient(terms.partials(Z), coefficients)
+        """The values and the gradient of `centred` at `scaled` rows.
+
+        The value is not finite where a logarithm is not defined.
+        """
+        logged, n_columns = self.logged, len(self.columns)
+        Z = np.vstack(
+            [scaled - self.origin[:, None], np.log(scaled[logged] * self.scale[logged, None])]
+        )
+        places = {~j: n_columns + number for number, j in enumerate(logged)}
+        terms = Terms.of(tuple(tuple(places.get(j, j) for j in m) for m in self.centred), len(Z))
+        coefficients = np.array([*self.centred.values()])
+        gradient = terms.gradient(terms.partials(Z), coefficients)
+        gradient[logged] += gradient[n_columns:] / scaled[logged]
+        return coefficients @ terms.values(Z), gradient[:n_columns]
 
     def _n_divisors(self, monomial: Monomial) -> float:
-        return float(np.prod([monomial.count(j) + 1.0 for j in set(monomial) if self.origin[j]]))
+        moved = (j for j in set(monomial) if j >= 0 and self.origin[j])
+        return float(np.prod([monomial.count(j) + 1.0 for j in moved]))
 
 
 @dataclass(frozen=True, eq=False)

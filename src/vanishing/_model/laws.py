@@ -12,7 +12,7 @@ from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.evaluate import evaluate, gradient, require_columns
 from vanishing._model.law import Law
 from vanishing._model.spectrum import Spectrum, StopReason
-from vanishing._model.steps import Linear, Products
+from vanishing._model.steps import Linear, Logarithm, Products
 from vanishing._monomials import Monomial
 from vanishing._typing import Array, Floats, Indices, Matrix
 
@@ -122,6 +122,12 @@ def circuit_of(laws: Sequence[Law], units: Floats, columns: Indices) -> Circuit:
     for law in laws:
         terms = law.expression.centred
         numbers: dict[Monomial, int] = {(j,): start + j for j in range(len(law.columns))}
+        if logged := law.expression.logged:
+            scale, origin = law.expression.scale[logged], law.expression.origin[logged]
+            raw = Linear(start + np.array(logged), np.diag(scale), scale * origin)
+            circuit = circuit.then(raw)
+            circuit = circuit.then(Logarithm(circuit.outputs))
+            numbers.update(zip([(~j,) for j in logged], circuit.outputs.tolist(), strict=True))
         for degree in range(2, law.expression.degree + 1):
             new = sorted({each[:degree] for each in terms if len(each) >= degree})
             left, right = np.array([(numbers[each[:-1]], numbers[each[-1:]]) for each in new]).T

@@ -22,7 +22,7 @@ _SAME_ROOT = 1e-3
 #: The laws fix a value if its standard error is under this share of its column's range. That is
 #: half a normal column's deviation: with much more, the column's mean would be as good.
 _LOOSEST = 0.1
-_ROWS_AT_ONCE = 2048
+_LONGEST_LOG_STEP, _ROWS_AT_ONCE = 10, 2048
 
 
 class Diagnosis(NamedTuple):
@@ -145,6 +145,7 @@ def _gauss_newton(
 ) -> tuple[Floats, Array]:
     """Move the `free` columns of `X`. Returns the misses, and whether the laws fix each column."""
     active, is_fixed = np.arange(len(X)), np.zeros((len(X), len(free)), bool)
+    is_logged = np.isin(free, [law.columns[j] for law in laws for j in law.expression.logged])
     for _ in range(_MAX_STEPS):
         misses, slopes = _misses(laws, X[active], free, dtype)
         slopes = np.nan_to_num(slopes * span, posinf=0, neginf=0)
@@ -152,7 +153,10 @@ def _gauss_newton(
         steps = np.einsum("rfl,rl->rf", inverse, misses)
         is_fixed[active] = np.einsum("rfl,rlf->rf", inverse, slopes) > 1 - 1e-6
         is_fixed[active] &= np.linalg.norm(inverse, axis=2) < _LOOSEST
-        X[np.ix_(active, free)] -= steps * span
+        # A step along a column's logarithm cannot leave the positive numbers.
+        values = X[own := np.ix_(active, free)]
+        shrunk = values * np.exp(np.minimum(-steps * span / values, _LONGEST_LOG_STEP))
+        X[own] = np.where(is_logged, shrunk, values - steps * span)
         if not len(active := active[(np.abs(steps) > 1e-10).any(axis=1)]):
             break
     return _misses(laws, X, free, dtype)[0], is_fixed

@@ -7,13 +7,16 @@ with a leading axis of directions.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices
 from vanishing._model.storage import as_selector, index_bytes, n_weights, weight_bytes
 from vanishing._typing import Array, Floats, Indices
+
+#: Near the least normal float32, so that a logarithm is finite and alike in every precision.
+LEAST_LOGGED = 1e-37
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +116,8 @@ class Products:
 
 
 @dataclass(frozen=True, eq=False)
-class Absolute:
-    """``abs(values[inputs])``."""
+class Elementwise:
+    """A function of each of ``values[inputs]``."""
 
     inputs: Indices
 
@@ -137,17 +140,34 @@ class Absolute:
     def _inputs(self) -> slice | Indices:
         return as_selector(self.inputs)
 
+    def reads(self, kept: Array) -> Indices:
+        return self.inputs[kept]
+
+    def restricted(self, kept: Array, renumbered: Indices) -> Self:
+        return type(self)(renumbered[self.inputs[kept]])
+
+
+class Absolute(Elementwise):
+    """``abs(values[inputs])``."""
+
     def apply(self, tape: Floats, out: Floats) -> None:
         np.abs(tape[self._inputs], out=out)
 
     def differentiate(self, tape: Floats, tangents: Floats, out: Floats) -> None:
         np.multiply(tangents[:, self._inputs], np.sign(tape[self._inputs]), out=out)
 
-    def reads(self, kept: Array) -> Indices:
-        return self.inputs[kept]
 
-    def restricted(self, kept: Array, renumbered: Indices) -> "Absolute":
-        return Absolute(renumbered[self.inputs[kept]])
+class Logarithm(Elementwise):
+    """``log(values[inputs])``. A value under `LEAST_LOGGED` counts as that."""
+
+    def apply(self, tape: Floats, out: Floats) -> None:
+        np.log(self._positive(tape), out=out)
+
+    def differentiate(self, tape: Floats, tangents: Floats, out: Floats) -> None:
+        np.divide(tangents[:, self._inputs], self._positive(tape), out=out)
+
+    def _positive(self, tape: Floats) -> Floats:
+        return np.maximum(tape[self._inputs], LEAST_LOGGED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,4 +206,4 @@ class Minimum:
         return Minimum(renumbered[self.reads(kept)])
 
 
-Step: TypeAlias = Linear | Products | Absolute | Minimum
+Step: TypeAlias = Linear | Products | Absolute | Logarithm | Minimum

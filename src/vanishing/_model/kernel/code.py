@@ -19,7 +19,7 @@ import numpy as np
 
 from vanishing._model.checks import check_indices, require
 from vanishing._model.circuit import Circuit
-from vanishing._model.steps import Absolute, Linear, Minimum, Products, Step
+from vanishing._model.steps import Absolute, Logarithm, Minimum, Products, Step
 from vanishing._typing import Array, Floats, Indices
 
 
@@ -35,6 +35,8 @@ class Operation(IntEnum):
     ABSOLUTE = 4
     #: The places of which one value is the least.
     MINIMUM = 5
+    #: One place for each value.
+    LOGARITHM = 6
 
 
 class Activation(IntEnum):
@@ -96,6 +98,8 @@ class Code:
                     words += [[Operation.PRODUCTS, target, step.size], places(pairs, start)]
                 case Absolute():
                     words += [[Operation.ABSOLUTE, target, step.size], places(step.inputs, start)]
+                case Logarithm():
+                    words += [[Operation.LOGARITHM, target, step.size], places(step.inputs, start)]
                 case Minimum():
                     count = len(step.inputs)
                     words += [[Operation.MINIMUM, target, count], places(step.inputs, start)]
@@ -117,7 +121,7 @@ class Code:
         return cls(all_words, np.concatenate(numbers).astype(circuit.dtype), entry, tape_size)
 
 
-_Other: TypeAlias = Products | Absolute | Minimum
+_Other: TypeAlias = Products | Absolute | Logarithm | Minimum
 
 
 class _Sums(NamedTuple):
@@ -155,7 +159,9 @@ def _fused_steps(circuit: Circuit) -> Iterator[tuple[_Sums | _Other, Activation,
 
 def _activation(step: Step, values: Indices) -> Activation:
     """What `step` does to each of `values`, if that is all it does."""
-    if isinstance(step, Linear | Minimum) or not np.array_equal(step.inputs[: step.size], values):
+    if not isinstance(step, Products | Absolute):
+        return Activation.NONE
+    if not np.array_equal(step.inputs[: step.size], values):
         return Activation.NONE
     if isinstance(step, Absolute):
         return Activation.ABSOLUTE

@@ -16,6 +16,7 @@ from llvmlite import binding, ir
 
 from vanishing._model.kernel.builder import REALS, SIZE, WORD, Builder, Value
 from vanishing._model.kernel.code import Activation, Layout, Operation
+from vanishing._model.steps import LEAST_LOGGED
 
 #: Columns are gathered from this many rows at once. More would evict each other from the cache.
 _GATHERED_ROWS = 8
@@ -164,7 +165,11 @@ class _Kernel:
         places = [self._place() for _ in range(2 if operation is Operation.PRODUCTS else 1)]
         with b.loop(SIZE(self._n_lanes), self._width) as lane:
             values = [b.read(b.at(place, lane), self._width) for place in places]
-            result = b.fmul(*values) if len(values) == 2 else b.intrinsic("fabs", *values)
+            if operation is Operation.LOGARITHM:
+                least = b.repeated(self._real(LEAST_LOGGED), self._width)
+                result = b.intrinsic("log", b.intrinsic("maximum", *values, least))
+            else:
+                result = b.fmul(*values) if len(values) == 2 else b.intrinsic("fabs", *values)
             b.write(result, b.at(target, lane))
 
     def _minimum(self, target: Value, count: Value) -> None:

@@ -55,11 +55,11 @@ def thinned(circuit, rng, share):
     return Circuit(thin(circuit.projection), steps, circuit.outputs)
 
 
-def random_tree(rng, dtype, n_pieces):
-    """Sparse classifiers of three classes behind tests that centre and clip."""
-    pieces = [thinned(random_classifier(rng, dtype).circuit, rng, 0.5) for _ in range(n_pieces)]
-    tests = rng.normal(size=(n_pieces - 1, 4)).astype(dtype)
+def random_tree(rng, dtype, n_firsts, margins=()):
+    """Sparse classifiers of three classes behind tests that centre and clip, and later stages."""
+    count = n_firsts + len(margins)
+    pieces = [thinned(random_classifier(rng, dtype).circuit, rng, 0.5) for _ in range(count)]
+    tests = rng.normal(size=(n_firsts - 1, 4)).astype(dtype)
     entry = rng.normal(size=3) / 4, np.full(3, 2, dtype)
-    return Tree(
-        Projection(7, np.array([5, 0, 2]), tests[:, :3], tests[:, 3] / 4, *entry), tuple(pieces)
-    )
+    router = Projection(7, np.array([5, 0, 2]), tests[:, :3], tests[:, 3] / 4, *entry)
+    return Tree(router if n_firsts > 1 else None, tuple(pieces), margins)

@@ -47,8 +47,8 @@ def assert_close(found, expected, dtype):
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
 
-def tree_classifier(rng, dtype, n_pieces):
-    tree = random_tree(rng, dtype, n_pieces)
+def tree_classifier(rng, dtype, *shape):
+    tree = random_tree(rng, dtype, *shape)
     steps = [step for piece in tree.pieces for step in piece.steps if isinstance(step, Absolute)]
     return Classifier(tree, np.arange(3), np.zeros(sum(step.size for step in steps), int), 4)
 
@@ -100,6 +100,25 @@ def test_a_routed_classifier(dtype, n_pieces, rng, tmp_path):
     assert_classifier_agrees(model, rng.normal(size=(300, 7)).astype(np.float32), tmp_path)
     with pytest.raises(InputError, match=f"one of {n_pieces} pieces"):
         latex(model, NAMES)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n_firsts", "margins"),
+    [(np.float32, 1, (1.0, 0.5)), (np.float64, 3, (0.5,)), (np.float32, 1, (0.0, 9.0))],
+)
+def test_a_classifier_with_exits(dtype, n_firsts, margins, rng, tmp_path):
+    model = tree_classifier(rng, dtype, n_firsts, margins)
+    assert_classifier_agrees(model, rng.normal(size=(300, 7)).astype(np.float32), tmp_path)
+
+
+def test_a_gap_that_the_first_stage_reads_is_not_passed_on(rng, tmp_path):
+    model = tree_classifier(rng, np.float32, 1, (99.0,))
+    first, later = random_classifier(rng, np.float32).circuit, model.circuit.pieces[1]
+    tree = replace(model.circuit, pieces=(first, thinned(later, rng, 0)))
+    owners = np.zeros(first.steps[-2].size + later.steps[-2].size, int)
+    model, X = replace(model, circuit=tree, owners=owners), np.full((1, 7), np.nan, np.float32)
+    assert Compiled(c_source(model, NAMES), tmp_path).returned("vanishing_predict", X) == -1
+    assert session(onnx_bytes(model, NAMES)).run(None, {"X": X})[2] == -1
 
 
 def test_a_gap_in_a_tested_column_reaches_no_piece(rng, tmp_path):

@@ -17,18 +17,20 @@ from vanishing._errors import FitWarning, InputError
 from vanishing._export.c import c_source
 from vanishing._export.onnx import onnx_bytes
 from vanishing._fitting.classifier.quantize import quantized
-from vanishing._model import fixed_point, tree
+from vanishing._model import fixed_point, kernel, tree
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
 from vanishing._model.quantizer import REACH, Quantizer
 from vanishing._model.steps import Absolute, Linear, Products
 
-KINDS = ["dense", "sparse", "wide", "empty", "tree"]
+KINDS = ["dense", "sparse", "wide", "empty", "tree", "exits"]
 
 
 def float_circuit(kind, rng):
     if kind == "tree":
         return random_tree(rng, np.float64, 5)
+    if kind == "exits":
+        return random_tree(rng, np.float64, 1 + rng.integers(2), (1.0, 0.5))
     n_columns = 300 if kind == "wide" else 7
     circuit = random_classifier(rng, np.float64, n_columns=n_columns, limit=False).circuit
     share = {"sparse": 0.4, "wide": 0.06, "empty": 0}.get(kind)
@@ -87,7 +89,28 @@ def in_python_integers(model, row):
 def test_numpy_gives_the_exact_integers(kind, rng):
     model, X = random_int8(kind, rng), wild_rows(rng, 7)[::12]
     expected = [in_python_integers(model, row) for row in X]
-    assert np.array_equal(model.scores(X), model.unit * np.array(expected))
+    assert np.array_equal(fixed_point.run(model.circuit, model.quantizer, X), expected)
+
+
+@pytest.mark.parametrize("kind", [*KINDS, False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8, np.int16])
+def test_the_kernel_gives_numpys_integers(kind, dtype, rng, monkeypatch):
+    pytest.importorskip("llvmlite")
+    model = random_int8(kind, rng) if kind in KINDS else heaviest(503, sparse=kind)
+    X = wild_rows(rng, model.n_columns)
+    X = (
+        X.astype(dtype)
+        if np.dtype(dtype).kind == "f"
+        else X.clip(-3e4, 3e4).astype(int).astype(dtype)
+    )
+    X[-1] = (np.finfo if X.dtype.kind == "f" else np.iinfo)(dtype).max
+    expected = kernel.by_numpy(model.circuit, X, None, model.quantizer)
+    monkeypatch.setattr(kernel, "by_numpy", None)
+    assert np.array_equal(model.predict(X), expected.argmax(axis=1))
+    if dtype == np.float32:
+        assert np.array_equal(model.scores(X), model.unit * expected)
+        alone = np.vstack([model.scores(row[None]) for row in X])
+        assert np.array_equal(alone, model.unit * expected)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -152,7 +175,7 @@ int main(void)
 """
 
 
-@pytest.mark.parametrize("kind", ["wide", "tree", False, True])
+@pytest.mark.parametrize("kind", ["wide", "tree", "exits", False, True])
 def test_no_input_has_undefined_behaviour(kind, rng, tmp_path):
     model = random_int8(kind, rng) if kind in KINDS else heaviest(503, sparse=kind)
     X = wild_rows(rng, model.n_columns)

@@ -1,9 +1,12 @@
 """The compiled kernel against the NumPy reference."""
 
 import pickle
+import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,11 +28,11 @@ pytest.importorskip("llvmlite")
 @pytest.fixture
 def without_fallback(monkeypatch):
     """Whatever passes with this was computed by the kernel."""
-    monkeypatch.setattr(kernel.reference, "evaluate", None)
+    monkeypatch.setattr(kernel, "by_numpy", None)
 
 
 def assert_agrees(circuit, X):
-    expected = evaluate(circuit, X)
+    expected = run(circuit, X)
     tolerance = 300 * np.finfo(circuit.dtype).eps * np.abs(expected).max(initial=1)
     np.testing.assert_allclose(kernel.evaluate(circuit, X), expected, rtol=0, atol=tolerance)
     chosen = np.take_along_axis(expected, kernel.argmax(circuit, X)[:, None], axis=1)[:, 0]
@@ -50,7 +53,7 @@ def test_any_circuit(dtype, centred, seed, n_rows, n_columns, share):
     circuit = random_classifier(rng, dtype, n_columns=n_columns, depth=seed % 4, **options).circuit
     circuit = circuit if share is None else thinned(circuit, rng, share)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernel.reference, "evaluate", None)
+        patch.setattr(kernel, "by_numpy", None)
         assert_agrees(circuit, rng.normal(size=(n_rows, n_columns)).astype(dtype))
 
 
@@ -78,6 +81,9 @@ def test_a_fused_activation_hides_no_value_that_is_needed(
         lambda X: X.astype(np.float16),
         lambda X: X > 0,
         lambda X: (3 * X).astype(np.int64),
+        lambda X: (3 * X).astype(np.int8),
+        lambda X: (3 * X).astype(np.int16),
+        lambda X: (80 * X).astype(np.int16).astype(np.uint8),
     ],
 )
 def test_rows_however_they_are_stored(stored, rng, without_fallback):
@@ -97,10 +103,27 @@ def test_many_blocks_from_many_threads(rng, monkeypatch, without_fallback):
         list(pool.map(lambda X: assert_agrees(circuit, X), rng.normal(size=(8, 5000, 7))))
 
 
-@pytest.mark.parametrize("n_pieces", [2, 5])
-def test_a_tree(n_pieces, rng, without_fallback):
-    tree, X = random_tree(rng, np.float64, n_pieces), rng.normal(size=(400, 7))
-    np.testing.assert_allclose(run(tree, X), run(tree, X, evaluate=evaluate), atol=1e-10)
+@pytest.mark.parametrize(("n_firsts", "margins"), [(2, ()), (5, (0.5,)), (1, (1.0, 0.5))])
+@pytest.mark.parametrize("n_rows", [0, 1, 9, 400])
+def test_a_tree(n_firsts, margins, n_rows, rng, without_fallback):
+    assert_agrees(random_tree(rng, np.float64, n_firsts, margins), rng.normal(size=(n_rows, 7)))
+
+
+def test_a_rows_scores_do_not_depend_on_its_batch(rng, without_fallback):
+    tree, X = random_tree(rng, np.float32, 1, (1.0, 0.5)), rng.normal(size=(200, 7))
+    alone = np.vstack([kernel.evaluate(tree, row[None]) for row in X])
+    np.testing.assert_array_equal(kernel.evaluate(tree, X), alone)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+def test_small_integers_are_read_without_a_copy(dtype, rng, without_fallback):
+    circuit, X = random_circuit(rng, np.float32, n_columns=500), np.ones((1000, 500), dtype)
+    kernel.argmax(circuit, X)
+    tracemalloc.start()
+    kernel.argmax(circuit, X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.size / 4
 
 
 @pytest.mark.parametrize("function", [kernel.evaluate, kernel.argmax])
@@ -147,6 +170,45 @@ def test_a_model_that_has_run_still_pickles(rng):
 
 
 def test_without_the_extra_numpy_does_the_work(rng, monkeypatch):
-    monkeypatch.setattr(kernel, "is_installed", lambda: False)
-    monkeypatch.setitem(sys.modules, "vanishing._model.kernel.generate", None)
+    monkeypatch.setattr(kernel, "find_spec", lambda _: None)
+    monkeypatch.setattr(kernel, "_compiler", kernel._Compiler)
+    monkeypatch.setitem(sys.modules, "vanishing._model.kernel.machine", None)
     assert_agrees(random_circuit(rng, np.float32), rng.normal(size=(20, 7)))
+
+
+_PREDICTING = """
+import ctypes, sys, warnings
+import llvmlite, numpy as np
+from circuits import random_classifier
+
+model, X = random_classifier(np.random.default_rng(0), np.float32), np.ones((300_000, 7))
+def forbid_executable_memory():
+    if sys.platform != "linux" or ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # PR_SET_MDWE
+        sys.exit(77)
+{}
+with warnings.catch_warnings(record=True, action="always") as caught:
+    found = [model.predict(X), model.predict(X[:1]), model.scores(X[:9]).argmax(axis=1)]
+assert {{*found[0], *found[1]}} == {{*model.classes[found[2]]}}
+print(*(each.message for each in caught), sep="\\n")
+"""
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "cause"),
+    [
+        ("llvmlite.__version__ = '0.44.0'", "needs llvmlite 0.45 or later, and this is 0.44.0"),
+        ("sys.modules['llvmlite.binding'] = None", "llvmlite.binding"),
+        ("forbid_executable_memory()", "may not make memory executable"),
+        ("model.predict(X[:9]); forbid_executable_memory()", "may not make memory executable"),
+    ],
+)
+def test_where_the_kernel_cannot_run_numpy_does_and_one_warning_says_why(obstacle, cause):
+    command = [sys.executable, "-c", _PREDICTING.format(obstacle)]
+    done = subprocess.run(
+        command, cwd=Path(__file__).parent, capture_output=True, text=True, check=False
+    )
+    if done.returncode == 77:
+        pytest.skip("needs Linux 6.3")
+    assert done.returncode == 0, done.stderr
+    (warning,) = done.stdout.splitlines()
+    assert cause in warning

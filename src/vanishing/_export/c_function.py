@@ -68,16 +68,16 @@ class Function:
         self._pieces: list[Function] = []
         self._body: list[str] = []
         self._size = self._n_gathered = 1
+        self._n_below = 0
         if isinstance(circuit, Tree):
-            self._route(circuit)
+            self._walk(circuit)
         else:
             self._compute(circuit)
 
     @property
     def n_values(self) -> int:
         """How many values it keeps on the stack."""
-        deepest = max((piece.n_values for piece in self._pieces), default=0)
-        return self._size + self._n_gathered + deepest
+        return self._size + self._n_gathered + self._n_below
 
     def source(self) -> str:
         real = self.real
@@ -100,24 +100,34 @@ class Function:
         if not is_direct:
             self._loop(circuit.n_outputs, f"out[i] = {self._value('outputs', circuit.outputs)};")
 
-    def _route(self, tree: Tree) -> None:
+    def _walk(self, tree: Tree) -> None:
         for number, piece in enumerate(tree.pieces, start=1):
             self._pieces.append(type(self)(f"{self.name}_piece{number}", self.real, piece))
             self.helpers |= self._pieces[-1].helpers
-        tests, inputs = self._enter(tree.tests)
-        cases = (
-            f"case {tests.size + number}: {piece.name}(x, out); break;"
-            for number, piece in enumerate(self._pieces)
-        )
+        sizes = [piece.n_values for piece in self._pieces]
+        # A compiler that inlines the stages may give each its own part of the stack.
+        self._n_below = max(sizes[: tree.n_tests + 1]) + sum(sizes[tree.n_tests + 1 :])
+        calls = [f"{piece.name}(x, out);" for piece in self._pieces]
+        firsts, later = calls[: tree.n_tests + 1], calls[tree.n_tests + 1 :]
+        self._body += firsts if tree.tests is None else [self._routed(tree.tests, firsts, tree)]
+        for margin, call in zip(tree.margins, later, strict=True):
+            self._body += [
+                f"if (!({self._is_unsure(tree.n_outputs, margin)}))",
+                "    return;",
+                call,
+            ]
+
+    def _routed(self, projection: Projection, calls: list[str], tree: Tree) -> str:
+        tests, inputs = self._enter(projection)
+        cases = (f"case {tests.size + number}: {call} break;" for number, call in enumerate(calls))
         test, node = self._test(tests, inputs)
-        walk = templates.WALK.substitute(
-            n_tests=tests.size,
-            test=test,
-            node=node,
-            n_outputs=tree.n_outputs,
-            cases="\n".join(cases),
-        )
-        self._body.append(walk.strip())
+        facts = {"n_tests": tests.size, "n_outputs": tree.n_outputs, "cases": "\n".join(cases)}
+        return templates.WALK.substitute(facts, test=test, node=node).strip()
+
+    def _is_unsure(self, n_outputs: int, margin: float) -> str:
+        """An expression for whether the lead in `out` is below `margin`."""
+        self.helpers.add(templates.LEAD.substitute(real=self.real))
+        return f"vanishing_lead(out, {n_outputs}) < ({self.real}){margin!r}"
 
     def _test(self, tests: Linear, inputs: str) -> tuple[str, str]:
         """The statements that put the test of `node` into ``v[0]``, and the node to go on with."""

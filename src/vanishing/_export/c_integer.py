@@ -66,11 +66,34 @@ static void vanishing_sparse(int16_t *out, int16_t *end, const int16_t *in,
 """
 
 
+_LEAD = """
+/* The largest score less the second largest. */
+static int32_t vanishing_lead(const int16_t *scores, size_t count)
+{
+    int first = INT16_MIN, second = INT16_MIN;
+
+    do {
+        const int score = scores[--count];
+
+        if (score > second) {
+            second = score < first ? score : first;
+            first = score < first ? first : score;
+        }
+    } while (count);
+    return (int32_t)first - second;
+}
+"""
+
+
 class IntegerFunction(Function):
     def _test(self, tests: Linear, inputs: str) -> tuple[str, str]:
         rows, _ = fixed_point.packed(tests, always_dense=True)
         table = f"{self._table(rows, _DENSE)} + node * {len(rows) // tests.size}"
         return f"vanishing_dense(v, v + 1, {inputs}, {len(tests.inputs)}, {table});", "node"
+
+    def _is_unsure(self, n_outputs: int, margin: float) -> str:
+        self.helpers.add(_LEAD)
+        return f"vanishing_lead(out, {n_outputs}) < {margin:.0f}"
 
     def _product(self, left: str, right: str) -> str:
         self.helpers.add(_COMMON)

@@ -117,6 +117,26 @@ TEST = Template("""
         v[0] += VANISHING_READ($real, $weights[node * $n_inputs + i]) * ($inputs)[i];
 """)
 
+LEAD = Template("""
+/* The largest score less the second largest, or NaN if one is not finite. */
+static $real vanishing_lead(const $real *scores, size_t count)
+{
+    $real first = ($real)-INFINITY, second = first;
+
+    while (count--) {
+        const $real score = scores[count];
+
+        if (!isfinite(score))
+            return ($real)NAN;
+        if (score > second)
+            second = score < first ? score : first;
+        if (score > first)
+            first = score;
+    }
+    return first - second;
+}
+""")
+
 CLIP = Template("""
 /* NaN and infinity pass through. */
 static inline $real vanishing_clip($real value, $real low, $real high)

@@ -70,11 +70,14 @@ class _Graph:
         self._graph.node.append(self._helper.make_node("Identity", [tensor], [name]))
         self._graph.output.append(self._description(name, dtype, *width))
 
-    def node(self, operator: str, *inputs: str | Array, **attributes: Any) -> str:
-        """The result of an operator on tensors and on constant arrays."""
+    def node(
+        self, operator: str, *inputs: str | Array, n_results: int = 1, **attributes: Any
+    ) -> str:
+        """The first result of an operator on tensors and on constant arrays."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         result = f"{operator.lower()}{len(self._graph.node)}"
-        self._graph.node.append(self._helper.make_node(operator, names, [result], **attributes))
+        results = [result, *(f"{result}_{number}" for number in range(1, n_results))]
+        self._graph.node.append(self._helper.make_node(operator, names, results, **attributes))
         return result
 
     def cast(self, tensor: str | Array, dtype: Any) -> str:
@@ -193,16 +196,17 @@ def _encoded(arithmetic: _Floats, encoding: Encoding, read: str, gaps: str) -> s
 
 
 def _routed(arithmetic: _Floats, tree: Tree, x: str) -> str:
-    """A graph cannot branch for each row, so every piece is computed, and one is picked."""
-    graph = arithmetic.graph
-    tests, n_tests = _project(arithmetic, tree.tests, x), tree.tests.size
+    """A graph cannot branch for each row, so every first piece is computed, and one is picked."""
+    if tree.tests is None:
+        return _evaluate(arithmetic, tree.pieces[0], x)
+    graph, tests = arithmetic.graph, _project(arithmetic, tree.tests, x)
 
     def test(node: int) -> str:
-        return graph.picked(tests, n_tests, np.array([node]))
+        return graph.picked(tests, tree.n_tests, np.array([node]))
 
     def below(node: int) -> str:
-        if node >= n_tests:
-            return _evaluate(arithmetic, tree.pieces[node - n_tests], x)
+        if node >= tree.n_tests:
+            return _evaluate(arithmetic, tree.pieces[node - tree.n_tests], x)
         is_above = graph.node("Greater", test(node), np.zeros((), arithmetic.dtype))
         return graph.node("Where", is_above, below(2 * node + 2), below(2 * node + 1))
 
@@ -210,10 +214,27 @@ def _routed(arithmetic: _Floats, tree: Tree, x: str) -> str:
     return graph.node("Add", below(0), graph.node("Sub", test(0), test(0)))
 
 
+def _continued(arithmetic: _Floats, tree: Tree, stage: int, scores: str, x: str) -> str:
+    """The `scores` of a `stage`, with those of later stages for the rows that do not exit."""
+    if stage == len(tree.margins):
+        return scores
+    node = arithmetic.graph.node
+    by_row = node("Transpose", scores)
+    top = node("TopK", by_row, np.array([2]), n_results=2)
+    lead = node("Sub", *(node("Gather", top, np.array(rank), axis=1) for rank in (0, 1)))
+    fault = node("ReduceSum", node("Sub", scores, scores), np.array([0]), keepdims=0)
+    margin = np.array(tree.margins[stage], arithmetic.dtype)
+    unsure = node("Transpose", node("NonZero", node("Less", node("Add", lead, fault), margin)))
+    x = node("Gather", x, node("Squeeze", unsure, np.array([1])), axis=1)
+    later = _evaluate(arithmetic, tree.later_pieces[stage], x)
+    later = node("Transpose", _continued(arithmetic, tree, stage + 1, later, x))
+    return node("Transpose", node("ScatterND", by_row, unsure, later))
+
+
 def _evaluate(arithmetic: _Floats, circuit: Circuit | Tree, x: str) -> str:
     """The circuit's outputs. Its tape is never put together: each step's part is its own tensor."""
     if isinstance(circuit, Tree):
-        return _routed(arithmetic, circuit, x)
+        return _continued(arithmetic, circuit, 0, _routed(arithmetic, circuit, x), x)
     graph, parts = arithmetic.graph, [_project(arithmetic, circuit.projection, x)]
     sizes = np.array([circuit.projection.size, *(step.size for step in circuit.steps)])
     part_of = np.repeat(np.arange(len(sizes)), sizes)

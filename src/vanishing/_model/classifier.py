@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,12 +11,11 @@ from vanishing._model import fixed_point, kernel
 from vanishing._model.checks import check_indices, require
 from vanishing._model.circuit import Circuit
 from vanishing._model.encoding import Categories, Encoding
-from vanishing._model.evaluate import evaluate as reference
 from vanishing._model.evaluate import require_columns
 from vanishing._model.quantizer import REACH, Quantizer
 from vanishing._model.steps import Absolute, Linear
 from vanishing._model.storage import index_bytes
-from vanishing._model.tree import Evaluator, Tree, pieces_of, projections_of, run
+from vanishing._model.tree import Evaluator, Tree, columns_read, pieces_of
 from vanishing._typing import Array, Floats, Indices, Matrix
 
 
@@ -50,12 +49,11 @@ class Classifier:
             require(self.whole.n_outputs == 2 * len(self.classes), "a class has no novelty")
             require(np.isfinite(self.threshold), "its threshold is not finite")
         if (encoding := self.encoding) is not None:
-            is_one = isinstance(self.circuit, Circuit)
-            require(is_one and encoding.size == self.circuit.n_columns, "its features differ")
+            require(encoding.size == self.circuit.n_columns, "its features differ")
             require(encoding.values.dtype == self.circuit.dtype, "its features differ in precision")
         if self.quantizer is not None:
             fixed_point.check(self.whole)
-            read = np.concatenate([first.columns for first in projections_of(self.circuit)])
+            read = columns_read(self.circuit)
             if encoding is not None:
                 read, values = encoding.columns, encoding.values
                 require((values == values.round().clip(-REACH, REACH)).all(), "a value is no int16")
@@ -128,11 +126,7 @@ class Classifier:
 
     def predict(self, X: Matrix) -> Array:
         """The class with the highest score at each row."""
-        if not self._reads_raw_rows:
-            return self.classes.take(self._run(self.circuit, X, lambda out: out.argmax(axis=1)))
-        if isinstance(self.circuit, Tree):
-            return self.classes.take(self.circuit.apply(X, kernel.evaluate, kernel.argmax))
-        return self.classes.take(kernel.argmax(self.circuit, X))
+        return self.classes.take(self._on_inputs(X, partial(kernel.argmax, self.circuit)))
 
     def novelties(self, X: Matrix) -> Floats:
         """How unlike its best class each row is."""
@@ -141,14 +135,15 @@ class Classifier:
             scores, novelties = np.hsplit(out, 2)
             return novelties[np.arange(len(out)), scores.argmax(axis=1)].astype(np.float64)
 
-        return self._run(self.whole, X, of_best, reference)
+        return self._run(self.whole, X, of_best, compiled=False)
 
     def is_unknown(self, X: Matrix) -> Array:
         return self.novelties(X) > self.threshold
 
     def apply(self, X: Matrix, finish: Callable[[Floats], Array], evaluate: Evaluator) -> Array:
-        """`finish` of the scores, block by block. `evaluate` runs a floating-point circuit."""
-        return self._run(self.circuit, X, lambda out: finish(self.unit * out), evaluate)
+        """`finish` of the scores, block by block, on the kernel if `evaluate` is the kernel's."""
+        compiled = evaluate is kernel.evaluate
+        return self._run(self.circuit, X, lambda out: finish(self.unit * out), compiled)
 
     def circuit_inputs(self, X: Array) -> Array:
         """What the circuit reads at these rows."""
@@ -156,31 +151,36 @@ class Classifier:
         X = X if self.quantizer is None else self.quantizer.apply(X)
         return X if self.encoding is None else self.encoding.apply(X)
 
-    @property
-    def _reads_raw_rows(self) -> bool:
-        return self.quantizer is None and self.encoding is None
-
     def _run(
         self,
         circuit: Circuit | Tree,
         X: Matrix,
         finish: Callable[[Floats], Array],
-        evaluate: Evaluator = kernel.evaluate,
+        compiled: bool = True,
     ) -> Array:
-        if self._reads_raw_rows:
-            return run(circuit, X, finish, evaluate)
+        evaluate = kernel.evaluate if compiled else kernel.by_numpy
+        return self._on_inputs(X, lambda rows, entry: evaluate(circuit, rows, finish, entry))
+
+    def _on_inputs(self, X: Matrix, of_rows: Callable[[Matrix, Quantizer | None], Array]) -> Array:
+        """`of_rows` quantizes the rows itself, unless categories must be encoded after that."""
+        if self.encoding is None:
+            return of_rows(X, self.quantizer)
         require_columns(self, X)
-        evaluate = evaluate if self.quantizer is None else fixed_point.evaluate
         parts = slices(X.shape[0], block_rows(self.n_columns))
         blocks = (self.circuit_inputs(dense(X[part])) for part in parts)
-        return np.concatenate([run(circuit, block, finish, evaluate) for block in blocks])
+        return np.concatenate([of_rows(block, self._after_encoding) for block in blocks])
+
+    @cached_property
+    def _after_encoding(self) -> Quantizer | None:
+        return self.quantizer and Quantizer.of_integers(self.circuit.n_columns)
 
     def _in_double(self, outputs: Floats) -> Floats:
         return np.multiply(outputs, self.unit, dtype=np.float64)
 
     def _circuit_for(self, X: Matrix) -> Circuit | Tree:
         """Scores of float64 rows are float64 throughout: float32 rounding varies with the batch."""
-        return self._double_circuit if X.dtype == np.float64 else self.circuit
+        is_finer = X.dtype == np.float64 != self.circuit.dtype
+        return self._double_circuit if is_finer else self.circuit
 
     @cached_property
     def _double_circuit(self) -> Circuit | Tree:

@@ -9,13 +9,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vanishing._blocks import slices
+from vanishing._blocks import block_rows, dense, require_finite, slices
+from vanishing._model import tree
 from vanishing._model.checks import require
 from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.evaluate import require_columns
+from vanishing._model.quantizer import Quantizer
 from vanishing._model.steps import Absolute, Linear, Products, Step
 from vanishing._model.storage import index_bytes
 from vanishing._model.tree import Tree, pieces_of, projections_of
-from vanishing._typing import Array, Floats, Indices
+from vanishing._typing import Array, Floats, Indices, Matrix
 
 #: A product is shifted right by this. Values of training rows are scaled to stay within `ONE`.
 FRACTION_BITS = 14
@@ -30,6 +33,23 @@ BIAS_STEP = 4
 ROW_BYTES = 3
 _LONGEST_STRIDE = 15
 _BLOCK_VALUES = 2**17
+
+
+def run(
+    circuit: Circuit | Tree,
+    quantizer: Quantizer,
+    X: Matrix,
+    finish: Callable[[Floats], Array] | None = None,
+) -> Array:
+    """The outputs at raw rows."""
+    require_columns(circuit, X)
+
+    def of_block(block: Array) -> Array:
+        require_finite(block)
+        return tree.run(circuit, quantizer.apply(block), finish, evaluate)
+
+    parts = slices(X.shape[0], block_rows(circuit.n_columns))
+    return np.concatenate([of_block(dense(X[part])) for part in parts])
 
 
 def evaluate(circuit: Circuit, X: Array, finish: Callable[[Floats], Array] | None = None) -> Array:
@@ -85,6 +105,8 @@ def check(circuit: Circuit | Tree) -> None:
     steps = [step for piece in pieces_of(circuit) for step in piece.steps]
     is_whole = all(isinstance(step, Linear | Products | Absolute) for step in steps)
     require(is_whole, "it has a step without integers")
+    margins = circuit.margins if isinstance(circuit, Tree) else ()
+    require(not any(each % 1 for each in margins), "a margin is not whole")
     for first in projections_of(circuit):
         require(first.center is None and first.limit is None, "it centres its integers")
     for part in _weighted(circuit):
@@ -131,8 +153,9 @@ def packed_bytes(kept: Array, rows: Array, inputs: Array) -> Indices:
 def n_bytes(circuit: Circuit | Tree) -> int:
     """The size of the constant tables in exported C, indices included."""
     if isinstance(circuit, Tree):
-        tests = circuit.tests
-        own = tests.weights.size + ROW_BYTES * tests.size + index_bytes(tests.columns)
+        own = 0
+        if (tests := circuit.tests) is not None:
+            own = tests.weights.size + ROW_BYTES * tests.size + index_bytes(tests.columns)
         return own + sum(map(n_bytes, circuit.pieces))
     total = index_bytes(circuit.projection.columns, circuit.outputs)
     for step in circuit.steps:

@@ -39,6 +39,12 @@ class Quantizer:
             require(is_valid, f"'{name}' is out of range")
         require((self.low <= self.high).all(), "its limits are crossed")
 
+    @classmethod
+    def of_integers(cls, n_columns: int) -> "Quantizer":
+        """One that passes whole numbers on as they are."""
+        tables = (np.full(n_columns, each) for each in (0, 0, -REACH, REACH))
+        return cls(n_columns, np.arange(n_columns), *tables)
+
     @property
     def tables(self) -> dict[str, Array]:
         """The constants that differ between columns, as C stores them. The others need no table."""
@@ -65,6 +71,7 @@ class Quantizer:
         return result
 
     def restricted(self, columns: Indices) -> "Quantizer":
-        """For some of its `columns`, which are in ascending order."""
-        places = np.searchsorted(self.columns, columns)
+        """For some of its `columns`."""
+        order = np.argsort(self.columns)
+        places = order[np.searchsorted(self.columns, columns, sorter=order)]
         return Quantizer(self.n_columns, columns, *(getattr(self, each)[places] for each in _TYPES))

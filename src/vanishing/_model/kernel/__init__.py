@@ -1,8 +1,8 @@
 """Run circuits on a compiled kernel, where the ``fast`` extra is installed.
 
-`vanishing._model.evaluate` is the reference. It is also the fallback: without the extra, and for
-any rows among which the kernel meets a value that is not finite. Fits use the reference alone, so
-a model does not depend on what is installed.
+NumPy is the reference. It is also the fallback: where the kernel cannot run, and for any rows among
+which the kernel meets a value that is not finite. Fits use the reference alone, so a model does not
+depend on what is installed.
 """
 
 import ctypes
@@ -14,10 +14,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from vanishing._blocks import dense, slices
-from vanishing._model import evaluate as reference
+from vanishing._errors import warn
+from vanishing._model import fixed_point
 from vanishing._model.circuit import Circuit
-from vanishing._model.kernel.code import ONE_ROW, Code, Layout
+from vanishing._model.evaluate import require_columns
+from vanishing._model.kernel.code import INPUT_TYPES, ONE_ROW, Code, Layout, Variant
+from vanishing._model.quantizer import Quantizer
 from vanishing._model.threads import share_out
+from vanishing._model.tree import Subset, Tree, pieces_of, run
 from vanishing._typing import Array, Floats, Indices, Matrix
 
 #: About so many operations are one thread's task, which is long beside a call from Python.
@@ -29,11 +33,7 @@ _FEW_ROWS = 8
 #: What NumPy computes while the kernel is imported and compiled.
 _START_UP_OPS = 1.5e10
 _CACHE_LINE = 64
-
-
-@cache
-def is_installed() -> bool:
-    return find_spec("llvmlite") is not None
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 def pays(circuit: Circuit, n_rows: float) -> bool:
@@ -42,39 +42,56 @@ def pays(circuit: Circuit, n_rows: float) -> bool:
     return n_rows * (by_reference - circuit.n_ops) > _START_UP_OPS
 
 
-def evaluate(circuit: Circuit, X: Matrix, finish: Callable[[Floats], Array] | None = None) -> Array:
-    """What the reference's `evaluate` gives, up to rounding."""
-    if not is_installed():
-        return reference.evaluate(circuit, X, finish)
+def by_numpy(
+    circuit: Circuit | Tree,
+    X: Matrix,
+    finish: Callable[[Floats], Array] | None = None,
+    quantizer: Quantizer | None = None,
+) -> Array:
+    """The reference. A `quantizer` comes before a circuit in integer arithmetic."""
+    if quantizer is None:
+        return run(circuit, X, finish)
+    return fixed_point.run(circuit, quantizer, X, finish)
+
+
+def evaluate(
+    circuit: Circuit | Tree,
+    X: Matrix,
+    finish: Callable[[Floats], Array] | None = None,
+    quantizer: Quantizer | None = None,
+) -> Array:
+    """What `by_numpy` gives: the same integers, or the same floats up to rounding."""
+    if not _compiler().is_usable:
+        return by_numpy(circuit, X, finish, quantizer)
 
     def of_block(block: Matrix) -> Array:
         values = np.empty((block.shape[0], circuit.n_outputs), circuit.dtype)
-        if not _run(circuit, block, values):
-            values = reference.evaluate(circuit, block)
+        if not _fill(values, circuit, block, quantizer):
+            values = by_numpy(circuit, block, None, quantizer)
         return values if finish is None else finish(values)
 
     return _by_block(circuit, X, of_block)
 
 
-def argmax(circuit: Circuit, X: Matrix) -> Indices:
+def argmax(circuit: Circuit | Tree, X: Matrix, quantizer: Quantizer | None = None) -> Indices:
     """The number of each row's largest output."""
 
     def by_reference(rows: Matrix) -> Indices:
-        return reference.evaluate(circuit, rows, lambda values: values.argmax(axis=1))
+        return by_numpy(circuit, rows, lambda values: values.argmax(axis=1), quantizer)
 
     def of_block(block: Matrix) -> Indices:
         best = np.empty(block.shape[0], np.int64)
-        return best if _run(circuit, block, best) else by_reference(block)
+        return best if _fill(best, circuit, block, quantizer) else by_reference(block)
 
-    return _by_block(circuit, X, of_block) if is_installed() else by_reference(X)
+    return _by_block(circuit, X, of_block) if _compiler().is_usable else by_reference(X)
 
 
-def _by_block(circuit: Circuit, X: Matrix, of_block: Callable[[Matrix], Array]) -> Array:
-    reference.require_columns(circuit, X)
+def _by_block(circuit: Circuit | Tree, X: Matrix, of_block: Callable[[Matrix], Array]) -> Array:
+    require_columns(circuit, X)
     if (n_rows := X.shape[0]) < _FEW_ROWS:
         return of_block(X)
-    row_ops = circuit.n_ops + _TRAFFIC_OPS * (circuit.n_columns + circuit.n_outputs)
-    lanes = Layout.for_batches(circuit.dtype).n_rows
+    row_ops = pieces_of(circuit)[0].n_ops + _TRAFFIC_OPS * (circuit.n_columns + circuit.n_outputs)
+    lanes = Layout.for_batches(np.dtype(np.float32)).n_rows
     step = lanes * max(_TASK_OPS // row_ops // lanes, 1)
     if n_rows <= step:
         return of_block(X)
@@ -88,31 +105,99 @@ def _by_block(circuit: Circuit, X: Matrix, of_block: Callable[[Matrix], Array]) 
     return result
 
 
+class _FaultError(Exception):
+    """The kernel met a value that is not finite, or could not be compiled."""
+
+
+def _fill(out: Array, circuit: Circuit | Tree, X: Matrix, quantizer: Quantizer | None) -> bool:
+    """Write the outputs, or each row's largest. False if NumPy must do it."""
+    dtype = X.dtype if X.dtype in INPUT_TYPES else np.float32 if X.dtype.itemsize <= 2 else float
+    rows = np.ascontiguousarray(dense(X), dtype)
+
+    def answer(piece: Circuit, subset: Subset, margin: float, out: Array = out) -> Indices:
+        is_few = len(rows if subset is None else subset) < _FEW_ROWS
+        key = rows.dtype, is_few, out.ndim == 1, quantizer
+        variants = _bound.setdefault(piece, {})
+        if key not in variants:
+            variants[key] = _Bound(piece, *key)
+        return variants[key](rows, subset, margin, out)
+
+    def values_of(tests: Circuit) -> Floats:
+        answer(tests, None, 0.0, values := np.empty((len(rows), tests.n_outputs), tests.dtype))
+        return values
+
+    try:
+        if isinstance(circuit, Tree):
+            circuit.walk(values_of, answer)
+        else:
+            answer(circuit, None, 0.0)
+    except _FaultError:
+        return False
+    return True
+
+
+class _Compiler:
+    """Compiles each variant once. After one failure it gives one warning, and tries no more."""
+
+    def __init__(self) -> None:
+        self.is_usable = find_spec("llvmlite") is not None
+        self._kernels: dict[Variant, Callable[..., int]] = {}
+
+    def kernel(self, variant: Variant) -> Callable[..., int]:
+        if self.is_usable and variant not in self._kernels:
+            try:
+                from vanishing._model.kernel.machine import compiled
+
+                self._kernels[variant] = compiled(variant)
+            except (ImportError, OSError, RuntimeError) as error:
+                was_usable, self.is_usable = self.is_usable, False
+                if was_usable:
+                    warn(f"Predictions run on NumPy, without the faster compiled kernel. {error}")
+        if not self.is_usable:
+            raise _FaultError
+        return self._kernels[variant]
+
+
+_compiler = cache(_Compiler)
+
+
 class _Bound:
     """A circuit's code, with the kernel that runs it."""
 
     def __init__(
-        self, circuit: Circuit, input_type: np.dtype[np.floating], is_few: bool, is_argmax: bool
+        self,
+        circuit: Circuit,
+        input_type: np.dtype[np.generic],
+        is_few: bool,
+        is_argmax: bool,
+        quantizer: Quantizer | None,
     ) -> None:
-        from vanishing._model.kernel.generate import Variant, compiled
+        sum_type = circuit.dtype if quantizer is None else np.dtype(np.int32)
+        layout = ONE_ROW if is_few else Layout.for_batches(sum_type)
+        self._code = code = Code.of(circuit, layout, quantizer)
+        variant = Variant(sum_type, input_type, layout, len(code.entry) > 0, is_argmax)
+        self._kernel = _compiler().kernel(variant)
+        #: Tapes that no thread is using, each with the addresses that the kernel needs.
+        self._tapes: list[tuple[Array, ctypes.Array[ctypes.c_void_p]]] = []
 
-        layout = ONE_ROW if is_few else Layout.for_batches(circuit.dtype)
-        self._code = code = Code.of(circuit, layout)
-        variant = Variant(circuit.dtype, input_type, layout, len(code.entry) > 0, is_argmax)
-        self._kernel = compiled(variant)
-        self._streams = [array.ctypes.data for array in (code.words, code.numbers, code.entry)]
-        #: Tapes that no thread is using, each with its first address on a cache line.
-        self._tapes: list[tuple[Array, int]] = []
-
-    def __call__(self, X: Floats, out: Array) -> bool:
+    def __call__(self, X: Array, subset: Subset, margin: float, out: Array) -> Indices:
+        """Answer those rows, and return the ones whose lead is below `margin`."""
         try:
             tape = self._tapes.pop()
         except IndexError:
-            memory = np.zeros(self._code.tape_size + _CACHE_LINE, self._code.numbers.dtype)
-            tape = memory, memory.ctypes.data + -memory.ctypes.data % _CACHE_LINE
-        faults = self._kernel(*self._streams, tape[1], _address(X), *X.shape, _address(out))
+            code = self._code
+            memory = np.zeros(code.tape_size + _CACHE_LINE, code.numbers.dtype)
+            streams = (array.ctypes.data for array in (code.words, code.numbers, code.entry))
+            start = memory.ctypes.data + -memory.ctypes.data % _CACHE_LINE
+            tape = memory, (ctypes.c_void_p * 4)(*streams, start)
+        count, rows = (len(X), None) if subset is None else (len(subset), _address(subset))
+        unsure = np.empty(count, np.int64) if margin else _NO_ROWS
+        exits = margin, _address(unsure) if margin else None
+        count = self._kernel(tape[1], _address(X), X.shape[1], rows, count, _address(out), *exits)
         self._tapes.append(tape)
-        return not faults
+        if count < 0:
+            raise _FaultError
+        return unsure[:count]
 
 
 def _address(array: Array) -> int:
@@ -124,14 +209,3 @@ def _address(array: Array) -> int:
 
 # Kept beside the circuits and not in them, so that a model can still be pickled.
 _bound: WeakKeyDictionary[Circuit, dict[tuple[object, ...], _Bound]] = WeakKeyDictionary()
-
-
-def _run(circuit: Circuit, X: Matrix, out: Array) -> bool:
-    """Fill `out`, and tell whether all was finite. `X` is known to have the circuit's columns."""
-    is_single = X.dtype == np.float32 or X.dtype.itemsize <= 2
-    X = np.ascontiguousarray(dense(X), np.float32 if is_single else np.float64)
-    key = X.dtype, len(X) < _FEW_ROWS, out.ndim == 1
-    variants = _bound.setdefault(circuit, {})
-    if key not in variants:
-        variants[key] = _Bound(circuit, *key)
-    return variants[key](X, out)

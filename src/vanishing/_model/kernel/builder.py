@@ -1,6 +1,6 @@
 """Variables, loops and vectors on top of llvmlite's builder of LLVM IR."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -9,8 +9,14 @@ from llvmlite import ir
 
 Value: TypeAlias = Any
 
-WORD, SIZE = ir.IntType(32), ir.IntType(64)
-REALS = {np.dtype(np.float32): ir.FloatType(), np.dtype(np.float64): ir.DoubleType()}
+BYTE, SHORT, WORD, SIZE = map(ir.IntType, (8, 16, 32, 64))
+FLOAT, DOUBLE = ir.FloatType(), ir.DoubleType()
+TYPES: dict[np.dtype[np.generic], Value] = {
+    np.dtype(name): kind
+    for name, kind in zip(
+        ("u1", "i2", "i4", "f4", "f8"), (BYTE, SHORT, WORD, FLOAT, DOUBLE), strict=True
+    )
+}
 
 
 class Builder(ir.IRBuilder):
@@ -43,12 +49,12 @@ class Builder(ir.IRBuilder):
     def read(self, pointer: Value, width: int) -> Value:
         """A vector of consecutive values."""
         kind = ir.VectorType(pointer.type.pointee, width)
-        return self.load(self.bitcast(pointer, kind.as_pointer()), align=4)
+        return self.load(self.bitcast(pointer, kind.as_pointer()), align=1)
 
     def write(self, vector: Value, pointer: Value) -> None:
-        self.store(vector, self.bitcast(pointer, vector.type.as_pointer()), align=4)
+        self.store(vector, self.bitcast(pointer, vector.type.as_pointer()), align=1)
 
-    def take(self, cursor: Value, count: int = 1) -> Value:
+    def take(self, cursor: Value, count: Value | int = 1) -> Value:
         """The pointer in the variable `cursor`, which moves on by `count` values."""
         pointer = self.load(cursor)
         self.store(self.at(pointer, count), cursor)
@@ -61,14 +67,34 @@ class Builder(ir.IRBuilder):
         return vector
 
     def repeated(self, value: Value, width: int) -> Value:
-        first = self.vector([value])
-        return self.shuffle_vector(first, first, ir.VectorType(WORD, width)(None))
+        return self.shuffled([0] * width, self.vector([value]))
 
-    def converted(self, value: Value, real: Value) -> Value:
-        """A scalar or vector in another precision."""
-        is_vector = isinstance(value.type, ir.VectorType)
-        kind = ir.VectorType(real, value.type.count) if is_vector else real
-        return (self.fpext if real == ir.DoubleType() else self.fptrunc)(value, kind)
+    def shuffled(self, lanes: Iterable[int], first: Value, second: Value = None) -> Value:
+        """Those lanes of one vector, or of two that are put end to end."""
+        mask = [*map(WORD, lanes)]
+        return self.shuffle_vector(first, second or first, ir.VectorType(WORD, len(mask))(mask))
+
+    def converted(self, vector: Value, element: Value) -> Value:
+        """A vector as floats, or one of integers as other integers. Only bytes are unsigned."""
+        old, kind = vector.type.element, ir.VectorType(element, vector.type.count)
+        if not isinstance(old, ir.IntType):
+            return (self.fpext if element == DOUBLE else self.fptrunc)(vector, kind)
+        if not isinstance(element, ir.IntType):
+            return (self.uitofp if old == BYTE else self.sitofp)(vector, kind)
+        return (self.sext if element.width > old.width else self.trunc)(vector, kind)
+
+    def is_less(self, left: Value, right: Value) -> Value:
+        is_whole = isinstance(getattr(left.type, "element", left.type), ir.IntType)
+        return (self.icmp_signed if is_whole else self.fcmp_ordered)("<", left, right)
+
+    def least(self, left: Value, right: Value) -> Value:
+        return self.select(self.is_less(left, right), left, right)
+
+    def greatest(self, left: Value, right: Value) -> Value:
+        return self.select(self.is_less(right, left), left, right)
+
+    def clipped(self, value: Value, low: Value, high: Value) -> Value:
+        return self.least(self.greatest(value, low), high)
 
     def intrinsic(self, name: str, *vectors: Value) -> Value:
         kind = vectors[0].type

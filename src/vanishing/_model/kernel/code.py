@@ -8,6 +8,9 @@ The kernel's tape starts with the columns in use, and the circuit's values follo
 
 `numbers` holds the biases and weights in the order of their use. Places on the tape are offsets in
 values, and one value of the circuit takes as many of those as there are rows in a block.
+
+In integer arithmetic a term of a sum has two places, and its number is their two int16 weights. The
+shift and the bias come after the terms.
 """
 
 from collections.abc import Iterator
@@ -18,9 +21,14 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from vanishing._model.checks import check_indices, require
-from vanishing._model.circuit import Circuit
+from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.fixed_point import split
+from vanishing._model.quantizer import Quantizer
 from vanishing._model.steps import Absolute, Logarithm, Minimum, Products, Step
 from vanishing._typing import Array, Floats, Indices
+
+#: Rows of these types are read as they are.
+INPUT_TYPES = frozenset(map(np.dtype, (np.float32, np.float64, np.uint8, np.int16)))
 
 
 class Operation(IntEnum):
@@ -55,7 +63,7 @@ class Layout(NamedTuple):
     group: int
 
     @classmethod
-    def for_batches(cls, dtype: np.dtype[np.floating]) -> "Layout":
+    def for_batches(cls, dtype: np.dtype[np.generic]) -> "Layout":
         """Six sums of 64 bytes fill most of AVX2's registers: of one value, or of a group."""
         return cls(n_rows=6 * 64 // dtype.itemsize, group=6)
 
@@ -63,18 +71,30 @@ class Layout(NamedTuple):
 ONE_ROW = Layout(n_rows=1, group=32)
 
 
+class Variant(NamedTuple):
+    """What a kernel is specialised for. Nothing here depends on a circuit's size or weights."""
+
+    #: int32 stands for integer arithmetic.
+    sum_type: np.dtype[np.generic]
+    input_type: np.dtype[np.generic]
+    layout: Layout
+    has_entry: bool
+    #: Whether to write the index of each row's largest output, rather than the outputs.
+    is_argmax: bool
+
+
 @dataclass(frozen=True)
 class Code:
     """Private copies of a circuit's contents, every place in which is known to be in bounds."""
 
     words: Array
-    numbers: Floats
-    #: For each column in use its center and limit, or nothing if the circuit has neither.
-    entry: Floats
+    numbers: Array
+    #: The constants that take each column in use to the tape, if it needs any.
+    entry: Array
     tape_size: int
 
     @classmethod
-    def of(cls, circuit: Circuit, layout: Layout) -> "Code":
+    def of(cls, circuit: Circuit, layout: Layout, quantizer: Quantizer | None = None) -> "Code":
         first = circuit.projection
         columns, n_used = first.columns.copy(), len(first.columns)
         check_indices("columns", columns, below=circuit.n_columns)
@@ -82,7 +102,8 @@ class Code:
         tape_size = (n_used + circuit.size + layout.group) * layout.n_rows
         require(tape_size < 2**31, "it has too many values")
         words: list[Indices | list[int]] = [[n_used], columns]
-        numbers: list[Floats] = [np.zeros(0)]
+        numbers: list[Array] = [np.zeros(0, circuit.dtype if quantizer is None else np.int32)]
+        groups_of = _groups if quantizer is None else _integer_groups
 
         def places(values: Indices, start: int) -> Indices:
             """Where `values` are on the tape. All must have been written before `start`."""
@@ -104,21 +125,34 @@ class Code:
                     count = len(step.inputs)
                     words += [[Operation.MINIMUM, target, count], places(step.inputs, start)]
                 case _:
-                    groups = list(_groups(step, 1 if step.sparse else layout.group))
+                    groups = list(groups_of(step, 1 if step.sparse else layout.group))
                     operation = Operation.SPARSE if step.sparse else Operation.DENSE
                     words.append([operation, target, len(groups), activation])
-                    for inputs, constants in groups:
-                        words += [[len(inputs)], places(inputs, start)]
+                    for terms, constants in groups:
+                        words += [[len(terms)], places(terms.ravel(), start)]
                         numbers.append(constants)
         words += [[Operation.END, circuit.n_outputs], places(circuit.outputs, circuit.size)]
+        entry = _centring(first) if quantizer is None else _quantizing(quantizer, columns)
+        return cls(
+            np.concatenate(words).astype(np.int32), np.concatenate(numbers), entry, tape_size
+        )
 
-        entry: Floats = np.zeros(0)
-        if first.center is not None or first.limit is not None:
-            center = np.zeros(n_used) if first.center is None else first.center
-            limit = np.full(n_used, np.inf) if first.limit is None else first.limit
-            entry = np.stack([center, limit], axis=1, dtype=np.float64).reshape(2 * n_used)
-        all_words = np.concatenate(words).astype(np.int32)
-        return cls(all_words, np.concatenate(numbers).astype(circuit.dtype), entry, tape_size)
+
+def _centring(first: Projection) -> Floats:
+    """Each column's center and limit, or nothing if there are neither."""
+    if first.center is None and first.limit is None:
+        return np.zeros(0)
+    entry = np.empty((len(first.columns), 2))
+    entry[:, 0] = 0 if first.center is None else first.center
+    entry[:, 1] = np.inf if first.limit is None else first.limit
+    return entry
+
+
+def _quantizing(quantizer: Quantizer, columns: Indices) -> Array:
+    """Each column's scale as the bits of a float32, its offset and its limits."""
+    used = quantizer.restricted(columns)
+    scales = (2.0**used.exponents).astype(np.float32).view(np.int32)
+    return np.column_stack([scales, used.offsets, used.low, used.high]).astype(np.int32)
 
 
 _Other: TypeAlias = Products | Absolute | Logarithm | Minimum
@@ -175,3 +209,15 @@ def _groups(sums: _Sums, size: int) -> Iterator[tuple[Indices, Floats]]:
     for group in table.reshape(-1, size, len(sums.inputs) + 1):
         used = group[:, 1:].any(axis=0)
         yield sums.inputs[used], group[:, np.append(True, used)].T.ravel()
+
+
+def _integer_groups(sums: _Sums, size: int) -> Iterator[tuple[Indices, Array]]:
+    """For each `size` values: their inputs in pairs, each pair's weights, and shifts and biases."""
+    table = np.column_stack([*split(sums.weights), sums.bias]).astype(np.int32)
+    table = np.pad(table, [(0, -len(table) % size), (0, 0)])
+    for group in table.reshape(-1, size, len(sums.inputs) + 2):
+        used = np.flatnonzero(group[:, :-2].any(axis=0))
+        weights = np.zeros((size, len(used) + len(used) % 2), np.int16)
+        weights[:, : len(used)] = group[:, used]
+        pairs = np.resize(sums.inputs[used], (weights.shape[1] // 2, 2))
+        yield pairs, np.hstack([weights.view(np.int32), group[:, -2:]]).T.ravel()

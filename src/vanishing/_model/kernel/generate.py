@@ -5,17 +5,14 @@ multiply-adds wherever it stands, and sparse steps run as fast as dense ones. Fo
 are the values of a dense step.
 """
 
-import ctypes
-from collections.abc import Callable
-from functools import cache
 from itertools import product
-from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 
-from vanishing._model.kernel.builder import REALS, SIZE, WORD, Builder, Value
-from vanishing._model.kernel.code import Activation, Layout, Operation
+from vanishing._model.kernel.arithmetic import IntegerVectors, RealVectors
+from vanishing._model.kernel.builder import BYTE, DOUBLE, SIZE, TYPES, WORD, Builder, Value
+from vanishing._model.kernel.code import Activation, Operation, Variant
 from vanishing._model.steps import LEAST_LOGGED
 
 #: Columns are gathered from this many rows at once. More would evict each other from the cache.
@@ -24,69 +21,53 @@ _GATHERED_ROWS = 8
 _SCANNED = 32
 
 
-class Variant(NamedTuple):
-    """What a kernel is specialised for. Nothing here depends on a circuit's size or weights."""
+def kernel_module(variant: Variant) -> ir.Module:
+    """``kernel(streams, X, n_columns, subset, n_rows, out, margin, unsure)``.
 
-    real: np.dtype[np.floating]
-    input_type: np.dtype[np.floating]
-    layout: Layout
-    is_centred: bool
-    #: Whether to write the index of each row's largest output, rather than the outputs.
-    is_argmax: bool
-
-
-@cache
-def compiled(variant: Variant) -> Callable[..., int]:
-    """``kernel(words, numbers, entry, tape, X, n_rows, n_columns, out)`` for this processor.
-
-    It returns 0 if every value in `X` and every output is finite, and releases the GIL.
+    `streams` has the addresses of a `Code`'s words, numbers and entry, and of a tape. The kernel
+    answers the `n_rows` rows that `subset` lists or, if that is null, the first. Unless `unsure` is
+    null, it lists there those whose lead is below `margin`. It returns their number, or -1 if an
+    output is not finite or, without a `subset`, a value in `X`.
     """
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        cpu=binding.get_host_cpu_name(),
-        features=binding.get_host_cpu_features().flatten(),
-        jit=True,
-    )
-    module = binding.parse_assembly(str(_Kernel(variant).module), binding.create_context())
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    tuning = binding.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.loop_unrolling = False  # They would only take time.
-    passes = binding.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(module, passes)
-    engine = binding.create_mcjit_compiler(module, machine)
-    pointer, size = ctypes.c_void_p, ctypes.c_int64
-    signature = ctypes.CFUNCTYPE(ctypes.c_int32, *[pointer] * 5, size, size, pointer)
-    function: Any = signature(engine.get_function_address("kernel"))
-    function.engine = engine  # It owns the machine code.
-    return function
+    return _Kernel(variant).module
 
 
 class _Kernel:
     """Writes the IR. `_words` and `_numbers` are cursors into the two streams."""
 
     def __init__(self, variant: Variant) -> None:
-        self._variant, self._real = variant, REALS[variant.real]
         self._n_lanes, group = variant.layout
         #: The lanes of one vector.
         self._width = max(self._n_lanes // group, 1)
-        out_type = SIZE if variant.is_argmax else self._real
-        arrays = [WORD, self._real, ir.DoubleType(), self._real, REALS[variant.input_type]]
-        arguments = [*(kind.as_pointer() for kind in arrays), SIZE, SIZE, out_type.as_pointer()]
+        address, indices = BYTE.as_pointer(), SIZE.as_pointer()
+        rows = TYPES[variant.input_type].as_pointer()
+        arguments = address.as_pointer(), rows, SIZE, indices, SIZE, address, DOUBLE, indices
         self.module = ir.Module()
-        function = ir.Function(self.module, ir.FunctionType(WORD, arguments), "kernel")
-        words, numbers, entry, self._tape, X, n_rows, n_columns, out = function.args
+        function = ir.Function(self.module, ir.FunctionType(SIZE, arguments), "kernel")
+        streams, X, n_columns, self._subset, n_rows, out, margin, unsure = function.args
         self._b = b = Builder(function.append_basic_block())
-        self._faults = b.variable(WORD(0))
+        self._math = (IntegerVectors if variant.sum_type.kind == "i" else RealVectors)(b, variant)
+        words, numbers, entry, self._tape = (
+            b.bitcast(b.load(b.at(streams, i)), kind.as_pointer())
+            for i, kind in enumerate([WORD, TYPES[variant.sum_type], BYTE, self._math.value])
+        )
+        out = b.bitcast(out, (SIZE if variant.is_argmax else self._math.output).as_pointer())
+        self._faults, self._n_unsure = b.variable(WORD(0)), b.variable(SIZE(0))
+        #: The number of the row in each lane.
+        self._rows = b.alloca(SIZE, self._n_lanes)
         with b.loop(n_rows, self._n_lanes) as first:
             self._words, self._numbers = b.variable(words), b.variable(numbers)
-            count = self._least(b.sub(n_rows, first), SIZE(self._n_lanes))
-            block = b.at(X, b.mul(first, n_columns))
-            self._check_finite(block, b.mul(count, n_columns))
-            self._gather(block, count, n_columns, entry)
+            count = b.least(b.sub(n_rows, first), SIZE(self._n_lanes))
+            self._number_rows(first, count)
+            self._gather(X, n_columns, count, entry)
             self._steps(group)
-            (self._argmax if variant.is_argmax else self._outputs)(out, first, count)
-        b.ret(b.load(self._faults))
+            outputs = b.load(self._words)
+            if not variant.is_argmax:
+                self._outputs(out, count)
+            with b.if_then(b.or_(self._is_given(unsure), ir.IntType(1)(variant.is_argmax))):
+                b.store(outputs, self._words)
+                self._rank(out if variant.is_argmax else None, count, margin, unsure)
+        b.ret(b.select(self._is_given(b.load(self._faults)), SIZE(-1), b.load(self._n_unsure)))
 
     def _word(self) -> Value:
         return self._b.zext(self._b.load(self._b.take(self._words)), SIZE)
@@ -94,11 +75,16 @@ class _Kernel:
     def _place(self) -> Value:
         return self._b.at(self._tape, self._word())
 
-    def _least(self, left: Value, right: Value) -> Value:
-        return self._b.select(self._b.icmp_signed("<", left, right), left, right)
+    def _is_given(self, value: Value) -> Value:
+        return self._b.icmp_unsigned("!=", value, value.type(None))
+
+    def _row(self, lane: Value) -> Value:
+        return self._b.load(self._b.at(self._rows, lane))
 
     def _check_finite(self, values: Value, count: Value) -> None:
         """Zero times a value is NaN unless the value is finite."""
+        if isinstance(values.type.pointee, ir.IntType):
+            return
         b = self._b
         whole = b.and_(count, SIZE(-_SCANNED))
         for width, start, stop in [(_SCANNED, SIZE(0), whole), (1, whole, count)]:
@@ -114,29 +100,31 @@ class _Kernel:
         lanes = b.bitcast(b.fcmp_unordered("uno", vector, vector), ir.IntType(vector.type.count))
         b.store(b.or_(b.load(self._faults), b.zext(lanes, WORD)), self._faults)
 
-    def _gather(self, block: Value, count: Value, n_columns: Value, entry: Value) -> None:
-        """Put the columns in use at the start of the tape. Spare lanes repeat the last row."""
+    def _number_rows(self, first: Value, count: Value) -> None:
+        """Spare lanes repeat the last row."""
+        b = self._b
+        with b.loop(SIZE(self._n_lanes)) as lane:
+            number = b.add(first, b.least(lane, b.sub(count, SIZE(1))))
+            b.store(number, b.at(self._rows, lane))
+            with b.if_then(self._is_given(self._subset)):
+                b.store(b.load(b.at(self._subset, number)), b.at(self._rows, lane))
+
+    def _gather(self, X: Value, n_columns: Value, count: Value, entry: Value) -> None:
+        """Put the columns in use at the start of the tape."""
         b, width = self._b, min(_GATHERED_ROWS, self._n_lanes)
-        n_used, last = self._word(), b.sub(count, SIZE(1))
-        columns = b.load(self._words)
-        b.store(b.at(columns, n_used), self._words)
+        n_used = self._word()
+        columns = b.take(self._words, n_used)
         with b.loop(SIZE(self._n_lanes), width) as lane:
-            numbers = (self._least(b.add(lane, SIZE(i)), last) for i in range(width))
-            rows = [b.at(block, b.mul(number, n_columns)) for number in numbers]
+            numbers = [self._row(b.add(lane, SIZE(i))) for i in range(width)]
+            rows = [b.at(X, b.mul(number, n_columns)) for number in numbers]
+            with b.if_then(b.not_(self._is_given(self._subset))):
+                n_distinct = b.clipped(b.sub(count, lane), SIZE(0), SIZE(width))
+                self._check_finite(rows[0], b.mul(n_distinct, n_columns))
             with b.loop(n_used) as used:
                 column = b.zext(b.load(b.at(columns, used)), SIZE)
                 values = b.vector([b.load(b.at(row, column)) for row in rows])
-                if self._variant.is_centred:
-                    values = self._centred(values, b.at(entry, b.mul(used, SIZE(2))))
                 target = b.at(self._tape, b.add(b.mul(used, SIZE(self._n_lanes)), lane))
-                b.write(b.converted(values, self._real), target)
-
-    def _centred(self, values: Value, entry: Value) -> Value:
-        b = self._b
-        center, limit = (b.repeated(b.load(b.at(entry, i)), values.type.count) for i in (0, 1))
-        values = b.fsub(b.converted(values, ir.DoubleType()), center)
-        values = b.select(b.fcmp_ordered("<", values, b.fneg(limit)), b.fneg(limit), values)
-        return b.select(b.fcmp_ordered(">", values, limit), limit, values)
+                b.write(self._math.entered(values, entry, used), target)
 
     def _steps(self, group: int) -> None:
         b, n_lanes = self._b, self._n_lanes
@@ -145,6 +133,8 @@ class _Kernel:
         b.position_at_end(fetch)
         switch = b.switch(self._word(), end)
         for operation in list(Operation)[1:]:
+            if operation >= Operation.MINIMUM and isinstance(self._math, IntegerVectors):
+                break
             switch.add_case(operation.value, case := b.append_basic_block())
             b.position_at_end(case)
             targets, count = b.variable(self._place()), self._word()
@@ -166,17 +156,17 @@ class _Kernel:
         with b.loop(SIZE(self._n_lanes), self._width) as lane:
             values = [b.read(b.at(place, lane), self._width) for place in places]
             if operation is Operation.LOGARITHM:
-                least = b.repeated(self._real(LEAST_LOGGED), self._width)
+                least = b.repeated(self._math.value(LEAST_LOGGED), self._width)
                 result = b.intrinsic("log", b.intrinsic("maximum", *values, least))
             else:
-                result = b.fmul(*values) if len(values) == 2 else b.intrinsic("fabs", *values)
+                result = (self._math.product if len(values) == 2 else self._math.absolute)(*values)
             b.write(result, b.at(target, lane))
 
     def _minimum(self, target: Value, count: Value) -> None:
         b, places = self._b, self._b.load(self._words)
         with b.loop(SIZE(self._n_lanes), self._width) as lane:
             b.store(places, self._words)
-            least = b.variable(b.repeated(self._real(np.inf), self._width))
+            least = b.variable(b.repeated(self._math.value(np.inf), self._width))
             with b.loop(count):
                 values = b.read(b.at(self._place(), lane), self._width)
                 b.store(b.intrinsic("minimum", values, b.load(least)), least)
@@ -184,7 +174,7 @@ class _Kernel:
 
     def _sums(self, target: Value, size: int, activation: Value) -> None:
         """Compute a group of `size` values, with as many sums in registers as there is room for."""
-        b, n_lanes, width = self._b, self._n_lanes, self._width
+        b, math, n_lanes, width = self._b, self._math, self._n_lanes, self._width
         n_terms = self._word()
         starts = b.load(self._words), b.load(self._numbers)
         lanes_at_once = n_lanes if size == 1 else width
@@ -196,56 +186,74 @@ class _Kernel:
                 return [b.read(first, size)]
             return [b.repeated(b.load(b.at(first, i)), width) for i in range(size)]
 
-        def terms(place: Value) -> list[Value]:
+        def terms(lane: Value) -> list[list[Value]]:
+            places = [b.at(self._place(), lane) for _ in range(math.term_size)]
             if n_lanes == 1:
-                return [b.repeated(b.load(place), size)]
-            return [b.read(b.at(place, part), width) for part in parts]
+                return [[b.repeated(b.load(place), size) for place in places]]
+            return [[b.read(b.at(place, part), width) for place in places] for part in parts]
 
         with b.loop(SIZE(n_lanes), lanes_at_once) as lane:
             b.store(starts[0], self._words)
             b.store(starts[1], self._numbers)
-            sums = [b.variable(bias) for bias in constants() for _ in parts]
+            n_vectors, n_values = (1, size) if n_lanes == 1 else (size, width)
+            zeros = [b.repeated(WORD(0), n_values)] * n_vectors
+            sums = [b.variable(each) for each in math.first_sums(constants, zeros) for _ in parts]
             with b.loop(n_terms):
-                pairs = product(constants(), terms(b.at(self._place(), lane)))
+                pairs = product(constants(), terms(lane))
                 for total, (weights, term) in zip(sums, pairs, strict=True):
-                    b.store(b.intrinsic("fmuladd", weights, term, b.load(total)), total)
+                    b.store(math.added(b.load(total), weights, term), total)
+            finished, owners = math.finisher(constants), [*product(range(n_vectors), parts)]
+            values = [
+                b.variable(finished(b.load(total), n))
+                for total, (n, _) in zip(sums, owners, strict=True)
+            ]
             with b.if_then(b.icmp_signed("==", activation, SIZE(Activation.SQUARE.value))):
-                for total in sums:
-                    b.store(b.fmul(b.load(total), b.load(total)), total)
+                for value in values:
+                    b.store(math.product(b.load(value), b.load(value)), value)
             with b.if_then(b.icmp_signed("==", activation, SIZE(Activation.ABSOLUTE.value))):
-                for total in sums:
-                    b.store(b.intrinsic("fabs", b.load(total)), total)
-            for total, (value, part) in zip(sums, product(range(size), parts), strict=False):
-                b.write(b.load(total), b.at(b.at(target, value * n_lanes + part), lane))
+                for value in values:
+                    b.store(math.absolute(b.load(value)), value)
+            for value, (n, part) in zip(values, owners, strict=True):
+                b.write(b.load(value), b.at(b.at(target, n * n_lanes + part), lane))
 
-    def _outputs(self, out: Value, first: Value, count: Value) -> None:
+    def _outputs(self, out: Value, count: Value) -> None:
         b = self._b
         n_outputs = self._word()
         with b.loop(n_outputs) as output:
             values = self._place()
             self._check_finite(values, SIZE(self._n_lanes))
             with b.loop(count) as lane:
-                index = b.add(b.mul(b.add(first, lane), n_outputs), output)
-                b.store(b.load(b.at(values, lane)), b.at(out, index))
+                value = b.converted(b.read(b.at(values, lane), 1), self._math.output)
+                b.write(value, b.at(out, b.add(b.mul(self._row(lane), n_outputs), output)))
 
-    def _argmax(self, out: Value, first: Value, count: Value) -> None:
-        b, width = self._b, self._width
+    def _rank(self, out: Value | None, count: Value, margin: Value, unsure: Value) -> None:
+        """Write each row's largest output to `out`, and list the rows whose lead is too small."""
+        b, width, real = self._b, self._width, self._math.compared
         n_outputs = self._word()
-        places, zeros = b.load(self._words), b.repeated(self._real(0), width)
+        places, zeros = b.load(self._words), b.repeated(real(0), width)
         with b.loop(count, width) as lane:
             b.store(places, self._words)
-            largest = b.variable(b.repeated(self._real(-np.inf), width))
+            first, second = (b.variable(b.repeated(real(-np.inf), width)) for _ in range(2))
             best, faults = b.variable(b.repeated(WORD(0), width)), b.variable(zeros)
             with b.loop(n_outputs) as output:
-                values = b.read(b.at(self._place(), lane), width)
-                wins = b.fcmp_ordered(">", values, b.load(largest))
-                b.store(b.select(wins, values, b.load(largest)), largest)
-                b.store(
-                    b.select(wins, b.repeated(b.trunc(output, WORD), width), b.load(best)), best
-                )
+                values = b.converted(b.read(b.at(self._place(), lane), width), real)
+                largest, number = b.load(first), b.repeated(b.trunc(output, WORD), width)
+                b.store(b.select(b.is_less(largest, values), number, b.load(best)), best)
+                b.store(b.greatest(b.least(values, largest), b.load(second)), second)
+                b.store(b.greatest(values, largest), first)
                 b.store(b.intrinsic("fmuladd", values, zeros, b.load(faults)), faults)
             self._note_nan(b.load(faults))
-            winners = b.bitcast(best, WORD.as_pointer())
-            with b.loop(self._least(b.sub(count, lane), SIZE(width))) as i:
-                row = b.add(b.add(first, lane), i)
-                b.store(b.zext(b.load(b.at(winners, i)), SIZE), b.at(out, row))
+            n_rows = b.least(b.sub(count, lane), SIZE(width))
+            if out is not None:
+                with b.loop(n_rows) as i:
+                    winner = b.load(b.at(b.bitcast(best, WORD.as_pointer()), i))
+                    b.store(b.zext(winner, SIZE), b.at(out, self._row(b.add(lane, i))))
+            margins = b.converted(b.repeated(margin, width), real)
+            goes_on = b.is_less(b.fsub(b.load(first), b.load(second)), margins)
+            flags = b.variable(b.zext(goes_on, ir.VectorType(WORD, width)))
+            with b.if_then(self._is_given(unsure)), b.loop(n_rows) as i:
+                # Each row is written, and only some are counted: a branch would be unpredictable.
+                end = b.load(self._n_unsure)
+                b.store(self._row(b.add(lane, i)), b.at(unsure, end))
+                flag = b.load(b.at(b.bitcast(flags, WORD.as_pointer()), i))
+                b.store(b.add(end, b.zext(flag, SIZE)), self._n_unsure)

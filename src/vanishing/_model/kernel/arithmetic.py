@@ -1,0 +1,115 @@
+"""What the kernel does to vectors of values, in floating point and in integers."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from vanishing._model.fixed_point import FRACTION_BITS, LARGEST
+from vanishing._model.kernel.builder import DOUBLE, FLOAT, SHORT, SIZE, TYPES, WORD, Builder, Value
+from vanishing._model.kernel.code import Variant
+
+#: x86 interleaves and packs within each half of a register. With its 16 sums in this order, neither
+#: takes a further shuffle. The order is its own inverse.
+_BY_HALVES = np.arange(16).reshape(2, 2, 4).swapaxes(0, 1).ravel().tolist()
+#: Beyond this a column is clipped whatever its offset, and within it int32 holds the difference.
+_FAR = 2.0**30
+
+#: Reads the next constant of each sum from `Code.numbers`.
+Constants = Callable[[], list[Value]]
+
+
+class RealVectors:
+    """A sum starts as its bias, and each term has one value."""
+
+    term_size = 1
+
+    def __init__(self, b: Builder, variant: Variant) -> None:
+        self.b, self.variant = b, variant
+        #: The types of the values on the tape, of their comparison, and of the kernel's outputs.
+        self.value = self.compared = self.output = TYPES[variant.sum_type]
+
+    def entered(self, values: Value, entry: Value, used: Value) -> Value:
+        """The values of the `used`-th column, as they go on the tape."""
+        b = self.b
+        if self.variant.has_entry:
+            center, limit = self._entry(entry, used, [DOUBLE] * 2, values.type.count)
+            values = b.clipped(b.fsub(b.converted(values, DOUBLE), center), b.fneg(limit), limit)
+        return b.converted(values, self.value)
+
+    def first_sums(self, constants: Constants, zeros: list[Value]) -> list[Value]:
+        return constants()
+
+    def added(self, total: Value, weights: Value, values: Sequence[Value]) -> Value:
+        return self.b.intrinsic("fmuladd", weights, *values, total)
+
+    def finisher(self, constants: Constants) -> Callable[[Value, int], Value]:
+        """What turns a sum of the n-th value of its group into that value."""
+        return lambda total, _: total
+
+    def product(self, left: Value, right: Value) -> Value:
+        return self.b.fmul(left, right)
+
+    def absolute(self, values: Value) -> Value:
+        return self.b.intrinsic("fabs", values)
+
+    def _entry(self, entry: Value, used: Value, kinds: list[Value], width: int) -> list[Value]:
+        b = self.b
+        first = b.at(b.bitcast(entry, kinds[0].as_pointer()), b.mul(used, SIZE(len(kinds))))
+        places = (b.bitcast(b.at(first, i), kind.as_pointer()) for i, kind in enumerate(kinds))
+        return [b.repeated(b.load(place), width) for place in places]
+
+
+class IntegerVectors(RealVectors):
+    """As in `fixed_point`. A term has two values, since processors multiply int16 in pairs."""
+
+    term_size = 2
+
+    def __init__(self, b: Builder, variant: Variant) -> None:
+        super().__init__(b, variant)
+        self.value, self.compared, self.output = SHORT, FLOAT, DOUBLE
+
+    def entered(self, values: Value, entry: Value, used: Value) -> Value:
+        b, width = self.b, values.type.count
+        scale, offset, low, high = self._entry(entry, used, [FLOAT, WORD, WORD, WORD], width)
+        far = (b.repeated(FLOAT(each), width) for each in (-_FAR, _FAR))
+        values = b.clipped(b.fmul(b.converted(values, FLOAT), scale), *far)
+        whole = b.sub(b.fptosi(values, offset.type), offset)
+        return self._saturated(b.clipped(whole, low, high))
+
+    def first_sums(self, constants: Constants, zeros: list[Value]) -> list[Value]:
+        return zeros
+
+    def added(self, total: Value, weights: Value, values: Sequence[Value]) -> Value:
+        """LLVM knows this pattern as one instruction, such as x86's pmaddwd."""
+        b, width = self.b, total.type.count
+        pairs = b.shuffled([k for i in self._order(width) for k in (i, width + i)], *values)
+        terms = b.mul(
+            *(b.converted(each, WORD) for each in (pairs, b.bitcast(weights, pairs.type)))
+        )
+        even, odd = (b.shuffled(range(start, 2 * width, 2), terms) for start in (0, 1))
+        return b.add(total, b.add(even, odd))
+
+    def finisher(self, constants: Constants) -> Callable[[Value, int], Value]:
+        b, shifts, biases = self.b, constants(), constants()
+
+        def finished(total: Value, n: int) -> Value:
+            values = self._saturated(b.add(b.ashr(total, shifts[n]), biases[n]))
+            return b.shuffled(self._order(values.type.count), values)
+
+        return finished
+
+    def product(self, left: Value, right: Value) -> Value:
+        b, bits = self.b, self.b.repeated(WORD(FRACTION_BITS), left.type.count)
+        return self._saturated(
+            b.ashr(b.mul(b.converted(left, WORD), b.converted(right, WORD)), bits)
+        )
+
+    def absolute(self, values: Value) -> Value:
+        return self.b.greatest(values, self.b.not_(values))
+
+    def _saturated(self, values: Value) -> Value:
+        bounds = (self.b.repeated(WORD(n), values.type.count) for n in (-LARGEST - 1, LARGEST))
+        return self.b.converted(self.b.clipped(values, *bounds), SHORT)
+
+    def _order(self, width: int) -> Sequence[int]:
+        return _BY_HALVES if self.variant.layout.n_rows > 1 else range(width)

@@ -64,6 +64,10 @@ def model_of(formula, target="y"):
     return Regression(3, target, (estimate,), 0, Verdict.WITHIN_NOISE, 1.0, 0.1, 0.1, 0.0)
 
 
+def in_full(formula):
+    return formulas.in_full(model_of(formula).best, "abc", notation.TEXT)
+
+
 @given(st.integers(0, 10**6))
 def test_derivatives_agree_with_differences(seed):
     formula = usable(seed)
@@ -96,7 +100,7 @@ def test_the_normal_form_takes_a_fitted_power_of_one_into_the_rate():
     draft.add_term(node, -1, {0: 1}, free=False)
     term = draft.add_term(0, 2.5, {draft.base(node): 1})
     draft.is_free[term, draft.place(node)] = True
-    assert formulas.in_full(draft.formula(), "abc", notation.TEXT) == "2.5*exp(-1.0*a)"
+    assert in_full(draft.formula()) == "2.5*exp(-1.0*a)"
 
 
 def test_terms_that_are_alike_on_many_rows_can_be_fitted():
@@ -114,14 +118,14 @@ def test_a_lone_group_is_written_without_brackets():
     wave, group = draft.add_node(Function.COS), draft.add_node(Function.SUM)
     for node, sign, base in [(0, 1, 4), (wave, 1, 5), (group, 1, 0), (group, -1, 1)]:
         draft.add_term(node, sign, {base: 1}, free=False)
-    assert formulas.in_full(draft.formula(), "abc", notation.TEXT) == "cos(a - b)"
+    assert in_full(draft.formula()) == "cos(a - b)"
 
 
 @given(st.integers(0, 10**6))
 def test_text_and_sympy_are_the_same_function(seed):
     formula = usable(seed)
-    text = formulas.in_full(formula, "abc", notation.TEXT)
-    for expression in (sympy.sympify(text), notation.as_sympy(formula, "abc")):
+    text = in_full(formula)
+    for expression in (sympy.sympify(text), formulas.as_sympy(model_of(formula).best, "abc")):
         found = sympy.lambdify(sympy.symbols("a b c"), expression)(*ROWS)
         np.testing.assert_allclose(found, formula.values(ROWS), rtol=1e-9)
 

@@ -58,8 +58,7 @@ def described(model: "Regression", names: Sequence[str], as_json: bool) -> dict[
     def expression(estimate: Estimate) -> str:
         if not as_json:
             return formulas.as_text(estimate, names, errors=False)
-        words = list(map(word, formulas.own_names(estimate, names)))
-        return formulas.in_full(estimate.formula, words, notation.PYTHON)
+        return formulas.in_full(estimate, list(map(word, names)), notation.PYTHON)
 
     constants = of_formula(model.best, names)
     return {

@@ -10,11 +10,11 @@ from vanishing._digits import as_decimal
 from vanishing._equations.basis.errors import estimates_from_moments
 from vanishing._equations.equation import Equation
 from vanishing._equations.formulas import own_names
-from vanishing._equations.notation import as_ratio, writing_order
 from vanishing._equations.text import as_text, word
-from vanishing._model.formula import Formula, Function
+from vanishing._model.formula import Formula, Function, as_ratio
 from vanishing._model.ideal import Ideal
 from vanishing._model.laws import Laws
+from vanishing._model.named_formula import NamedFormula
 from vanishing._model.regression import Estimate
 from vanishing._typing import Floats
 
@@ -53,13 +53,15 @@ def of_equation(equation: Equation, model: Ideal | Laws, names: Sequence[str]) -
 def of_formula(estimate: Estimate, names: Sequence[str]) -> Constants:
     """Such as "x^2", "t in exp" and "power of x". An inner coefficient of 1 or -1 is left out."""
     formula, words = estimate.formula, list(map(word, own_names(estimate, names)))
+    if isinstance(formula, NamedFormula):
+        return Constants(list(formula.names), formula.constants, estimate.spread)
     words += [f"{each.value}(...)".removeprefix("sum") for each in formula.functions]
     spread = np.zeros((*formula.numbers.shape, formula.n_constants))
     spread[formula.is_free] = estimate.spread
     keys, places = [], []
     for node, function in enumerate(formula.functions):
         where = f" in {'(...)' if function is Function.SUM else function.value}" * bool(node)
-        for term in writing_order(formula, node):
+        for term in formula.writing_order(node):
             if not node or formula.is_free[term, 0] or abs(formula.coefficients[term]) != 1:
                 keys.append(_product(formula, term, words) + where)
                 places.append((term, 0))

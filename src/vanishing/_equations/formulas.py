@@ -1,65 +1,112 @@
 """A fitted formula as it is printed: in its columns' names, with the errors of its constants."""
 
+import re
 from collections.abc import Sequence
-
-import numpy as np
+from typing import Any
 
 from vanishing._equations import notation
 from vanishing._equations.measured import Measured, conditional_errors
 from vanishing._equations.text import latex_name, latex_number, word
-from vanishing._model.formula import Formula
 from vanishing._model.law import Verdict
-from vanishing._model.regression import Estimate, Regression
+from vanishing._model.named_formula import NamedFormula
+from vanishing._model.regression import Estimate, GroupedRegression, Regression
+from vanishing._text import printable
+
+_RIVALS_SHOWN = 2
 
 
 def own_names(estimate: Estimate, names: Sequence[str]) -> list[str]:
     return [names[column] for column in estimate.columns]
 
 
+def measured(estimate: Estimate) -> list[str]:
+    """Each constant with its error, such as "(2.50 ± 0.12)"."""
+    errors = estimate.standard_errors, conditional_errors(estimate.spread)
+    return [str(each) for each in map(Measured, estimate.formula.constants.tolist(), *errors)]
+
+
 def as_text(estimate: Estimate, names: Sequence[str], errors: bool = True) -> str:
     """The right side, with constants rounded to their errors."""
-    words = list(map(word, own_names(estimate, names)))
-    numbers = _measured(estimate)
+    numbers = measured(estimate)
     if not errors:
-        numbers = {place: _without_error(each) for place, each in numbers.items()}
-    return notation.written(estimate.formula, words, notation.TEXT, numbers)
+        numbers = [re.sub(r"\((.*) ±.*\)", r"\1", each) for each in numbers]
+    return _text(estimate, names, numbers)
 
 
-def as_latex(estimate: Estimate, names: Sequence[str]) -> str:
-    words = list(map(latex_name, own_names(estimate, names)))
-    numbers = {place: latex_number(each) for place, each in _measured(estimate).items()}
-    return notation.written(estimate.formula, words, notation.LATEX, numbers)
+def in_full(estimate: Estimate, words: Sequence[str], style: notation.Notation) -> str:
+    """With every digit. `words` stand for the table's columns."""
+    numbers = [style.real(repr(each)) for each in estimate.formula.constants.tolist()]
+    return notation.written(estimate.formula.tree, own_names(estimate, words), style, numbers)
 
 
-def in_full(formula: Formula, words: Sequence[str], style: notation.Notation) -> str:
-    """With every digit."""
-    numbers = {place: repr(value) for place, value in _unsigned(formula).items()}
-    return notation.written(formula, words, style, numbers)
+def as_sympy(estimate: Estimate, names: Sequence[str], by_name: bool = False) -> Any:
+    """With every digit, or with its constants as symbols."""
+    constants = constant_names(estimate) if by_name else estimate.formula.constants.tolist()
+    return notation.as_sympy(estimate.formula.tree, own_names(estimate, names), constants)
+
+
+def constant_names(estimate: Estimate) -> tuple[str, ...]:
+    """None, for a formula that the search put together."""
+    return estimate.formula.names if isinstance(estimate.formula, NamedFormula) else ()
+
+
+def title(estimate: Estimate) -> str:
+    return estimate.formula.title if isinstance(estimate.formula, NamedFormula) else ""
+
+
+def form(estimate: Estimate, names: Sequence[str]) -> str:
+    """The right side, with its constants by name if they have names."""
+    return _text(estimate, names, constant_names(estimate) or measured(estimate))
 
 
 def equation(model: Regression, names: Sequence[str]) -> str:
-    return f"{word(model.target)} = {as_text(model.best, names)}"
+    return f"{word(model.target)} = {form(model.best, names)}"
+
+
+def constant_lines(model: Regression) -> list[str]:
+    """The values of named constants, as a table if there are groups."""
+    keys = constant_names(model.best)
+    if not isinstance(model, GroupedRegression):
+        pairs = zip(keys, measured(model.best), strict=False)
+        return [f"{key} = {_bare(value)}" for key, value in pairs]
+    rows = [[printable(model.group) or "group", *keys, "RMS error", "verdict"]]
+    for label, part in zip(model.labels.tolist(), model.parts, strict=True):
+        facts = f"{part.rms_error:.3g}", part.verdict.replace("_", " ")
+        rows.append([printable(str(label)), *map(_bare, measured(part.best)), *facts])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def remarks(model: Regression, names: Sequence[str]) -> list[str]:
+    """What a reader of the formula must know."""
+    if not model.rivals:
+        return list(model.remarks)
+    shown = [
+        title(each) or as_text(each, names, errors=False) for each in model.rivals[:_RIVALS_SHOWN]
+    ]
+    n_more = len(model.rivals) - len(shown)
+    return [
+        *model.remarks,
+        "Other forms fit as well, and disagree away from the rows: "
+        f"{'; '.join(shown)}{f'; and {n_more} more' * bool(n_more)}. The bands cover them.",
+    ]
 
 
 def latex_equation(model: Regression, names: Sequence[str], mark: str = "") -> str:
-    """`mark` stands before the sign, to align it."""
-    sign = r"\approx" if model.verdict is Verdict.APPROXIMATE else "="
-    return f"{latex_name(model.target)} {mark}{sign} {as_latex(model.best, names)}"
+    """`mark` stands before the sign, to align it. With groups, the constants stand by name."""
+    best, sign = model.best, r"\approx" if model.verdict is Verdict.APPROXIMATE else "="
+    numbers = list(map(latex_number, measured(best)))
+    if isinstance(model, GroupedRegression):
+        numbers = list(map(latex_name, constant_names(best)))
+    words = list(map(latex_name, own_names(best, names)))
+    right = notation.written(best.formula.tree, words, notation.LATEX, numbers)
+    return f"{latex_name(model.target)} {mark}{sign} {right}"
 
 
-def _unsigned(formula: Formula) -> dict[tuple[int, int], float]:
-    """Each constant by its term and place. A coefficient's sign is written before its term."""
-    places = map(tuple, np.argwhere(formula.is_free).tolist())
-    values = formula.constants.tolist()
-    return {(t, p): each if p else abs(each) for (t, p), each in zip(places, values, strict=True)}
+def _text(estimate: Estimate, names: Sequence[str], constants: Sequence[str]) -> str:
+    words = list(map(word, own_names(estimate, names)))
+    return notation.written(estimate.formula.tree, words, notation.TEXT, constants)
 
 
-def _measured(estimate: Estimate) -> dict[tuple[int, int], str]:
-    errors = zip(estimate.standard_errors, conditional_errors(estimate.spread), strict=True)
-    values = _unsigned(estimate.formula)
-    return {at: str(Measured(values[at], *each)) for at, each in zip(values, errors, strict=True)}
-
-
-def _without_error(text: str) -> str:
-    value, _, rest = text.lstrip("(").partition(" ")
-    return value + rest.partition(")")[2]
+def _bare(number: str) -> str:
+    return re.sub(r"^\((.*)\)$", r"\1", number)

@@ -1,147 +1,160 @@
-"""A `Formula` as text in any notation, and as SymPy. A column's name is only ever text."""
+"""An expression tree as text in any notation, and as SymPy. A name is only ever text."""
 
+import math
+import operator
 import re
-from collections.abc import Callable, Sequence
-from fractions import Fraction
+from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from vanishing._model.formula import Formula, Function
-
-#: Each fitted constant as text, by its term and place. Only an exponent has its sign.
-Numbers = dict[tuple[int, int], str]
+from vanishing._equations.text import latex_number
+from vanishing._model.expression import Node
 
 
 class Notation(NamedTuple):
-    times: str
-    brackets: str
-    #: Of a base and a whole positive exponent, and of a base and any other.
-    power: str
-    any_power: str
-    root: str
-    call: Callable[[str, str], str]
-    #: Of the factors above the line, and those below.
-    over: Callable[[str, list[str]], str]
-    whole: Callable[[int], str] = str
-    ratio: str = "{}/{}"
-    real: str = "{}"
+    times: str = "*"
+    brackets: str = "({})"
+    #: Of a base and a simple exponent, and of a base and any other.
+    power: str = "{}^{}"
+    any_power: str = "{}^({})"
+    call: str = "{}({})"
+    #: The operations that are written otherwise, with no brackets around their arguments.
+    special: Mapping[str, str] = {}
+    whole: str = "{}"
+    real: Callable[[str], str] = str
+    pi: str = "pi"
 
 
-def _slash(above: str, below: list[str]) -> str:
-    return f"{above}/{below[0]}" if len(below) == 1 else f"{above}/({'*'.join(below)})"
-
-
-def _latex_call(name: str, argument: str) -> str:
-    name = {"asin": "arcsin", "atan": "arctan", "log": "ln"}.get(name, name)
-    return rf"\{name}\left({argument}\right)"
-
-
-TEXT = Notation("*", "({})", "{}^{}", "{}^({})", "sqrt({})", "{}({})".format, _slash)
-PYTHON = TEXT._replace(power="{}**{}", any_power="{}**({})")
-C = TEXT._replace(
-    power="pow({}, {})", any_power="pow({}, {})", whole="{}.0".format, ratio="{}.0/{}"
+TEXT = Notation()
+PYTHON = Notation(power="{}**{}", any_power="{}**({})")
+C = Notation(
+    # Unlike fmax and fmin, the last two keep a NaN.
+    special={"^": "pow({}, {})", "abs": "fabs({})"}
+    | {name: f"(f{name}({{0}}, {{1}}) + 0.0*({{0}}) + 0.0*({{1}}))" for name in ("max", "min")},
+    whole="{}.0",
+    pi=repr(math.pi),
 )
 LATEX = Notation(
-    r" \, ",
-    r"\left({}\right)",
-    "{}^{{{}}}",
-    "{}^{{{}}}",
-    r"\sqrt{{{}}}",
-    _latex_call,
-    lambda above, below: r"\frac{{{}}}{{{}}}".format(above, r" \, ".join(below)),
+    times=r" \, ",
+    brackets=r"\left({}\right)",
+    power="{}^{{{}}}",
+    any_power="{}^{{{}}}",
+    call=r"\{}\left({}\right)",
+    special={"/": r"\frac{{{}}}{{{}}}", "sqrt": r"\sqrt{{{}}}", "abs": r"\left|{}\right|"}
+    | {"log": r"\ln\left({}\right)", "log10": r"\log_{{10}}\left({}\right)"}
+    | {f"a{name}": rf"\arc{name}\left({{}}\right)" for name in ("sin", "cos", "tan")},
+    real=latex_number,
+    pi=r"\pi",
 )
 
 
-def as_ratio(fixed: float) -> Fraction:
-    return Fraction(fixed).limit_denominator(10**4)
+class _Binding(IntEnum):
+    SUM = 0
+    PRODUCT = 1
+    POWER = 2
+    ATOM = 3
 
 
-def written(formula: Formula, names: Sequence[str], style: Notation, numbers: Numbers) -> str:
-    def total(node: int) -> str:
-        text = ""
-        for term in writing_order(formula, node):
-            signs = (" + ", " - ") if text else ("", "-")
-            text += signs[bool(formula.coefficients[term] < 0)] + product(term)
-        return text
+class _Phrase(NamedTuple):
+    """Text with its sign apart, so that a sum can take the sign up: a - b, and never a + -b."""
 
-    def product(term: int) -> str:
-        above, below = [], []
-        if formula.is_free[term, 0]:
-            above.append(style.real.format(numbers[term, 0]))
+    text: str
+    binding: _Binding = _Binding.ATOM
+    is_negative: bool = False
+
+    def within(self, binding: _Binding, style: Notation) -> str:
+        """Without its sign, as an argument of an operator that binds so tightly."""
+        return style.brackets.format(self.text) if self.binding < binding else self.text
+
+    def signed(self, style: Notation) -> "_Phrase":
+        if not self.is_negative:
+            return self
+        return _Phrase("-" + self.within(_Binding.PRODUCT, style), _Binding.SUM)
+
+
+def written(
+    tree: Node, columns: Sequence[str], style: Notation, constants: Sequence[str] = ()
+) -> str:
+    """`columns` and `constants` are what stands for each. A constant may be "(-2.5 ± 0.1)"."""
+
+    def phrase(node: Node) -> _Phrase:
+        match node:
+            case Node("column"):
+                return _Phrase(columns[node.index])
+            case Node("constant"):
+                return _numeral(constants[node.index])
+            case Node("number", number=math.pi):
+                return _Phrase(style.pi)
+            case Node("number", number=number) if _is_whole(number):
+                return _numeral(style.whole.format(int(number)))
+            case Node("number"):
+                return _numeral(style.real(repr(node.number)))
+            case Node("^", (base, Node("constant", index=index))) if "^" not in style.special:
+                text = re.sub(r"^\((.*)\)$", r"\1", constants[index])
+                return _joined("^", [phrase(base), _Phrase(text)], style)
+        return _joined(node.kind, list(map(phrase, node.arguments)), style)
+
+    return phrase(tree).signed(style).text
+
+
+def _is_whole(number: float) -> bool:
+    return number.is_integer() and abs(number) < 1e15
+
+
+def _numeral(text: str) -> _Phrase:
+    size, n_signs = re.subn(r"^(\(?)-", r"\1", text)
+    has_exponent = re.search(r"[\d)]e[-+]?\d|\\cdot", size)
+    return _Phrase(size, _Binding.POWER if has_exponent else _Binding.ATOM, n_signs > 0)
+
+
+def _joined(kind: str, parts: list[_Phrase], style: Notation) -> _Phrase:
+    first, last = parts[0], parts[-1]
+    if kind == "neg":
+        return first._replace(is_negative=not first.is_negative)
+    if kind in ("+", "-"):
+        is_minus = (kind == "-") != last.is_negative
+        rest = last.within(_Binding.PRODUCT, style)
+        return _Phrase(f"{first.signed(style).text} {'+-'[is_minus]} {rest}", _Binding.SUM)
+    if kind in ("*", "/"):
+        left = first.within(_Binding.PRODUCT, style)
+        if kind in style.special:
+            text = style.special[kind].format(first.text, last.text)
+        elif kind == "/":
+            text = f"{left}/{last.within(_Binding.POWER, style)}"
         else:
-            size = abs(as_ratio(formula.coefficients[term]))
-            above += [style.whole(size.numerator)] * (size.numerator != 1)
-            below += [style.whole(size.denominator)] * (size.denominator != 1)
-        bases = np.flatnonzero(formula.exponents[term]).tolist()
-        is_alone = len(bases) == 1 and not formula.is_free[term].any()
-        if is_alone and formula.coefficients[term] == formula.exponents[term, bases[0]] == 1:
-            return factor(bases[0], is_bare=True)
-        for base in bases:
-            if formula.is_free[term, 1 + base]:
-                number = style.real.format(re.sub(r"^\((.*)\)$", r"\1", numbers[term, 1 + base]))
-                above.append(style.any_power.format(factor(base), number))
-                continue
-            exponent = as_ratio(formula.exponents[term, base])
-            side = above if exponent > 0 else below
-            side.append(raised(base, abs(exponent)))
-        if style is LATEX and below:  # A fraction bar is bracket enough.
-            for side, sign in [(above, 1), (below, -1)]:
-                own = [base for base in bases if formula.exponents[term, base] == sign]
-                if len(side) == len(own) == 1:
-                    side[0] = factor(own[0], is_bare=True)
-        text = style.times.join(above) or style.whole(1)
-        return style.over(text, below) if below else text
-
-    def raised(base: int, exponent: Fraction) -> str:
-        if exponent == Fraction(1, 2):
-            return style.root.format(factor(base, is_bare=True))
-        if exponent.denominator > 1:
-            ratio = style.ratio.format(*exponent.as_integer_ratio())
-            return style.any_power.format(factor(base), ratio)
-        return factor(base) if exponent == 1 else style.power.format(factor(base), exponent)
-
-    def factor(base: int, is_bare: bool = False) -> str:
-        if (node := base - formula.n_columns) < 0:
-            return names[base]
-        if formula.functions[node] is not Function.SUM:
-            return style.call(formula.functions[node].value, total(node))
-        return total(node) if is_bare else style.brackets.format(total(node))
-
-    return total(0)
+            times = r" \cdot " if style is LATEX and last.text[0].isdigit() else style.times
+            text = left + times + last.within(_Binding.PRODUCT, style)
+        return _Phrase(text, _Binding.PRODUCT, first.is_negative != last.is_negative)
+    texts = [each.signed(style).text for each in parts]
+    if kind in style.special:
+        return _Phrase(style.special[kind].format(*texts))
+    if kind == "^":
+        power = style.power if texts[1].isalnum() else style.any_power
+        base = first.signed(style).within(_Binding.ATOM, style)
+        return _Phrase(power.format(base, texts[1]), _Binding.POWER)
+    return _Phrase(style.call.format(kind, ", ".join(texts)))
 
 
-def writing_order(formula: Formula, node: int) -> list[int]:
-    """The terms of a node, the simplest first. One with a plus leads, and x + K stays so."""
-    exponents, span = formula.exponents, formula.spans[node]
-
-    def rank(term: int) -> tuple[float, ...]:
-        inner, own = exponents[term, formula.n_columns :], exponents[term, : formula.n_columns]
-        is_offset = bool(node and formula.is_free[term, 0] and not exponents[term].any())
-        return is_offset, np.abs(inner).sum(), np.abs(own).sum(), *-np.abs(own)
-
-    terms = sorted(range(span.start, span.stop), key=rank)
-    first = next((term for term in terms if formula.coefficients[term] > 0), terms[0])
-    return [first, *(term for term in terms if term != first)]
-
-
-def as_sympy(formula: Formula, names: Sequence[str]) -> Any:
-    """With every digit of its constants, in plain symbols that have these names."""
+def as_sympy(tree: Node, columns: Sequence[str], constants: Sequence[float | str] = ()) -> Any:
+    """In plain symbols that have these names. A constant is a number or a name."""
     import sympy
 
-    bases = dict(enumerate(map(sympy.Symbol, names)))
-    for node, function in reversed(list(enumerate(formula.functions))):
-        terms = []
-        for row, is_free in zip(
-            formula.numbers[formula.spans[node]], formula.is_free[formula.spans[node]], strict=True
-        ):
-            coefficient, *exponents = (
-                sympy.Float(each) if is_fitted else sympy.Rational(as_ratio(each))
-                for each, is_fitted in zip(row.tolist(), is_free, strict=True)
-            )
-            powers = (bases[base] ** each for base, each in enumerate(exponents) if each)
-            terms.append(sympy.Mul(coefficient, *powers))
-        total = sympy.Add(*terms)
-        is_plain = function is Function.SUM
-        bases[len(names) + node] = total if is_plain else getattr(sympy, function.value)(total)
-    return bases[len(names)]
+    operations: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub}
+    operations |= {"*": operator.mul, "/": operator.truediv, "^": operator.pow, "neg": operator.neg}
+    operations |= {"max": sympy.Max, "min": sympy.Min, "abs": sympy.Abs}
+    operations["log10"] = lambda u: sympy.log(u, 10)
+
+    def converted(node: Node) -> Any:
+        if node.arguments:
+            operation = operations.get(node.kind) or getattr(sympy, node.kind)
+            return operation(*map(converted, node.arguments))
+        if node.kind != "number":
+            leaf = (columns if node.kind == "column" else constants)[node.index]
+            return sympy.Symbol(leaf) if isinstance(leaf, str) else sympy.Float(leaf)
+        if _is_whole(node.number):
+            return sympy.Integer(int(node.number))
+        return sympy.pi if node.number == math.pi else sympy.Float(node.number)
+
+    # Multiplied out, exp(-k*(t - 1700000000)) would overflow.
+    with sympy.core.parameters.distribute(False):
+        return converted(tree)

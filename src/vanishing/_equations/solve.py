@@ -14,6 +14,9 @@ _INVERSES = {
     sympy.log: lambda v: [sympy.exp(v)],
     sympy.sin: lambda v: [sympy.asin(v), sympy.pi - sympy.asin(v)],
     sympy.cos: lambda v: [sympy.acos(v), -sympy.acos(v)],
+    sympy.tan: lambda v: [sympy.atan(v)],
+    sympy.acos: lambda v: [sympy.cos(v)],
+    sympy.Abs: lambda v: [v, -v],
     sympy.asin: lambda v: [sympy.sin(v)],
     sympy.atan: lambda v: [sympy.tan(v)],
     sympy.sinh: lambda v: [sympy.asinh(v)],
@@ -37,9 +40,12 @@ def branches(side: Any, x: Any, value: Any = sympy.S.Zero) -> list[Any]:
     elif side.is_Mul:
         values = [value / (side / inner[0])]
     elif side.is_Pow:
-        values = _real_roots(value, side.exp)
-    else:
+        is_base = side.base.has(x)
+        values = _real_roots(value, side.exp) if is_base else [sympy.log(value, side.base)]
+    elif side.func in _INVERSES:
         values = _INVERSES[side.func](value)
+    else:
+        raise _no_closed_form(x)
     return list(dict.fromkeys(root for each in values for root in branches(inner[0], x, each)))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from vanishing._equations import constants, formulas, notation, text
+from vanishing._equations import constants, formulas, text
 from vanishing._equations.listing import equations
 from vanishing._errors import InputError
 from vanishing._model.ideal import Ideal
@@ -52,6 +52,8 @@ class NamedLaw:
     _latex: str = field(repr=False, compare=False)
     #: Called on first use, since a basis may have hundreds of long equations.
     _measure: Callable[[], constants.Constants] = field(repr=False, compare=False)
+    #: The lines under the equation.
+    _details: str = field(default="", repr=False, compare=False)
 
     @cached_property
     def _constants(self) -> constants.Constants:
@@ -88,7 +90,7 @@ class NamedLaw:
         return branches(self.expression, sympy.Symbol(str(column)))
 
     def __str__(self) -> str:
-        return self._text + " (approximate)" * (self.verdict == Verdict.APPROXIMATE)
+        return self._text + " (approximate)" * (self.verdict == Verdict.APPROXIMATE) + self._details
 
     def _repr_latex_(self) -> str:
         return f"${self._latex}$"
@@ -114,14 +116,16 @@ def laws_of(model: Ideal | Laws, names: Sequence[str]) -> list[NamedLaw]:
 def law_of(model: Regression, names: Sequence[str]) -> NamedLaw:
     import sympy
 
-    own = formulas.own_names(model.best, names)
+    own, title = formulas.own_names(model.best, names), formulas.title(model.best)
+    details = [*formulas.constant_lines(model), *formulas.remarks(model, names)]
     return NamedLaw(
-        notation.as_sympy(model.best.formula, own) - sympy.Symbol(model.target),
+        formulas.as_sympy(model.best, names) - sympy.Symbol(model.target),
         [*own, model.target],
         model.verdict.value,
         model.share,
         model.rms_error,
-        formulas.equation(model, names),
+        formulas.equation(model, names) + f"  ({title})" * bool(title),
         formulas.latex_equation(model, names),
         partial(constants.of_formula, model.best, names),
+        "".join(f"\n  {line}" for line in details),
     )

@@ -6,8 +6,7 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from vanishing._equations.formulas import own_names
-from vanishing._equations.notation import as_sympy
+from vanishing._equations.formulas import as_sympy
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.law import NamedLaw, law_of
 from vanishing._estimators.validation import map_rows, target_rows
@@ -111,7 +110,7 @@ class LawRegressor(RegressorMixin, Estimator[Regression]):
         ]
 
     def _expression(self, estimate: Estimate) -> Any:
-        return as_sympy(estimate.formula, own_names(estimate, self._names))
+        return as_sympy(estimate, self._names)
 
     def _summary(self) -> list[str]:
         return [str(self.law_)]

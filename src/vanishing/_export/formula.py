@@ -2,20 +2,25 @@
 
 import json
 import textwrap
-from collections.abc import Sequence
-from functools import partial, reduce
+from collections.abc import Mapping, Sequence
 from string import Template
 
 import numpy as np
 
 from vanishing._equations import formulas, notation
 from vanishing._equations.constants import of_formula
-from vanishing._equations.text import column_names
+from vanishing._equations.text import column_names, latex_name, latex_number
 from vanishing._export.c import _string, _strings
 from vanishing._export.onnx import _Graph
-from vanishing._model.formula import Function
+from vanishing._model.expression import FUNCTIONS, Node
 from vanishing._model.law import Verdict
-from vanishing._model.regression import Regression
+from vanishing._model.regression import GroupedRegression, Regression
+from vanishing._typing import Floats
+
+_ONNX_NAMES = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "^": "Pow"} | {
+    name: name.capitalize()
+    for name in ("neg", "exp", "log", "sqrt", "abs", "sin", "tanh", "max", "min")
+}
 
 _C = Template("""\
 /* A formula exported by vanishing. C99 or C++; it allocates nothing and keeps no state.
@@ -26,16 +31,16 @@ _C = Template("""\
 
 #define VANISHING_N_COLUMNS $n_columns
 extern const char *const vanishing_columns[VANISHING_N_COLUMNS];
-extern const char vanishing_target[];
+extern const char vanishing_target[];$declarations
 
 /* The value of vanishing_target ($verdict). NaN outside the formula's domain. */
-double vanishing_value(const double *x);
+double vanishing_value(const double *x$group);
 
 $columns
 
 const char vanishing_target[] = $target;
 
-double vanishing_value(const double *x)
+double vanishing_value(const double *x$group)
 {
 $statement
 
@@ -44,8 +49,21 @@ $statement
 }
 """)
 
+_C_GROUPS = """
+
+/* Each group has its own constants. Give vanishing_value its place in vanishing_groups. */
+#define VANISHING_N_GROUPS {}
+extern const char *const vanishing_groups[VANISHING_N_GROUPS];"""
+
+_C_CONSTANTS = """\
+    static const double constants[VANISHING_N_GROUPS][{}] = {{
+{}    }};
+    if (group < 0 || group >= VANISHING_N_GROUPS) return (double)NAN;
+    const double *c = constants[group];
+"""
+
 _PYTHON = Template("""\
-from sympy import Float, Integer, Rational, Symbol$functions
+from sympy import Abs, Float, Integer, Max, Min, Symbol, log, pi$functions
 
 $symbols
 symbols = [$variables]
@@ -67,86 +85,136 @@ def exported(model: Regression, names: Sequence[str], target: str) -> bytes:
 
 
 def _latex(model: Regression, names: Sequence[str]) -> str:
-    return f"\\begin{{align*}}\n{formulas.latex_equation(model, names, '&')}\n\\end{{align*}}\n"
+    lines = [formulas.latex_equation(model, names, "&")]
+    if isinstance(model, GroupedRegression):
+        keys = list(map(latex_name, formulas.constant_names(model.best)))
+        for label, part in zip(model.labels.tolist(), model.parts, strict=True):
+            values = map("{} = {}".format, keys, map(latex_number, formulas.measured(part.best)))
+            lines.append(latex_name(str(label)) + r"\colon & \quad " + r", \quad ".join(values))
+    return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"
 
 
 def _c(model: Regression, names: Sequence[str]) -> str:
-    words = [f"x[{column}]" for column in model.best.columns]
-    statement = f"const double y = {formulas.in_full(model.best.formula, words, notation.C)};"
+    words, best = [f"x[{column}]" for column in range(len(names))], model.best
+    value, arrays = formulas.in_full(best, words, notation.C), _strings("vanishing_columns", names)
+    declarations = table = ""
+    if isinstance(model, GroupedRegression):
+        constants = [f"c[{index}]" for index in range(best.formula.n_constants)]
+        own = formulas.own_names(best, words)
+        value = notation.written(best.formula.tree, own, notation.C, constants)
+        arrays += "\n\n" + _strings("vanishing_groups", list(map(str, model.labels.tolist())))
+        rows = (", ".join(map(repr, each)) for each in _constants(model).tolist())
+        declarations = _C_GROUPS.format(len(model.parts))
+        table = _C_CONSTANTS.format(
+            len(constants), "".join(f"        {{{row}}},\n" for row in rows)
+        )
+    statement = f"const double y = {value};"
     lines = textwrap.wrap(statement, 90, break_long_words=False, break_on_hyphens=False)
     return _C.substitute(
         n_columns=model.n_columns,
         verdict=model.verdict.replace("_", " "),
-        columns=_strings("vanishing_columns", names),
+        declarations=declarations,
+        group=", int group" * bool(table),
+        columns=arrays,
         target=_string(model.target),
-        statement="    " + "\n        ".join(lines),
+        statement=table + "    " + "\n        ".join(lines),
     )
+
+
+def _constants(model: GroupedRegression) -> Floats:
+    return np.array([part.best.formula.constants for part in model.parts])
 
 
 def _python(model: Regression, names: Sequence[str]) -> str:
     variables, best = column_names(None, len(names)), model.best
-    style = notation.PYTHON._replace(
-        whole="Integer({})".format, ratio="Rational({}, {})", real="Float({})"
-    )
-    functions = sorted({each.value for each in best.formula.functions} - {"sum"} | {"sqrt"})
-    constants, pairs = of_formula(best, names), zip(variables, names, strict=True)
+    special = {"log10": "log({}, 10)", "abs": "Abs({})", "max": "Max({}, {})", "min": "Min({}, {})"}
+    style = notation.PYTHON._replace(whole="Integer({})", real="Float({})".format, special=special)
+    functions = sorted(best.formula.tree.kinds & FUNCTIONS.keys() - {"log", *special})
+    formula, constants = formulas.in_full(best, variables, style), of_formula(best, names)
+    values: object = constants.by_name
+    errors: object = constants.errors_by_name
+    if isinstance(model, GroupedRegression):
+        symbols = [f"Symbol({name!a})" for name in constants.keys]
+        formula = notation.written(
+            best.formula.tree, formulas.own_names(best, variables), style, symbols
+        )
+        parts = zip(map(str, model.labels.tolist()), model.parts, strict=True)
+        by_group = {label: of_formula(part.best, names) for label, part in parts}
+        values = {label: each.by_name for label, each in by_group.items()}
+        errors = {label: each.errors_by_name for label, each in by_group.items()}
     return _PYTHON.substitute(
         functions="".join(f", {each}" for each in functions),
-        symbols="\n".join(f"{variable} = Symbol({name!a})" for variable, name in pairs),
+        symbols="\n".join(map("{} = Symbol({!a})".format, variables, names)),
         variables=", ".join(variables),
         target=ascii(model.target),
-        formula=formulas.in_full(best.formula, formulas.own_names(best, variables), style),
+        formula=formula,
         remark="  # approximate" * (model.verdict is Verdict.APPROXIMATE),
-        coefficients=ascii(constants.by_name),
-        errors=ascii(constants.errors_by_name),
+        coefficients=ascii(values),
+        errors=ascii(errors),
     )
 
 
 def _onnx(model: Regression, names: Sequence[str]) -> bytes:
     graph, formula = _Graph(), model.best.formula
-    x = graph.input("X", np.float64, model.n_columns)
-    columns = [np.array(each, np.int64) for each in model.best.columns]
-    bases = {base: graph.node("Gather", x, each, axis=1) for base, each in enumerate(columns)}
-    for node, function in reversed(list(enumerate(formula.functions))):
-        terms = []
-        for coefficient, *exponents in formula.numbers[formula.spans[node]]:
-            powers = [
-                graph.node("Pow", bases[j], np.array(e)) for j, e in enumerate(exponents) if e
-            ]
-            factors = [graph.node("Identity", np.array(coefficient)), *powers]
-            terms.append(reduce(partial(graph.node, "Mul"), factors))
-        bases[len(columns) + node] = _call(graph, function, graph.node("Sum", *terms))
+    metadata = {"columns": json.dumps(list(names)), "target": json.dumps(model.target)}
+    x = graph.input("X", np.float64, model.n_columns + isinstance(model, GroupedRegression))
+
+    def column(place: int) -> str:
+        return graph.node("Gather", x, np.array(place, np.int64), axis=1)
+
+    constants = [graph.node("Identity", np.array(each)) for each in formula.constants]
+    if isinstance(model, GroupedRegression):
+        metadata["groups"] = json.dumps(list(map(str, model.labels.tolist())))
+        groups = graph.node("Cast", column(model.n_columns), to=graph.element_type(np.int64))
+        constants = [graph.node("Gather", each, groups) for each in _constants(model).T]
+    value = onnx_value(graph, formula.tree, list(map(column, model.best.columns)), constants)
     # A constant gets one value for each row, and infinity becomes NaN.
     n_rows = graph.node("Gather", graph.node("Shape", x), np.array([0], np.int64))
-    y = graph.node("Expand", bases[len(columns)], n_rows)
+    y = graph.node("Expand", value, n_rows)
     graph.output("prediction", graph.node("Add", y, graph.node("Sub", y, y)), np.float64)
-    return graph.serialised(
-        {"columns": json.dumps(list(names)), "target": json.dumps(model.target)}
-    )
+    return graph.serialised(metadata)
 
 
-def _call(graph: _Graph, function: Function, u: str) -> str:
-    """In double precision, for which runtimes have only Exp, Log, Sin and Tanh."""
+def onnx_value(
+    graph: _Graph,
+    tree: Node,
+    columns: Sequence[str] | Mapping[int, str],
+    constants: Sequence[str] = (),
+) -> str:
+    """The float64 tensor of a tree's values, given those of its columns and constants."""
+    if tree.kind == "number":
+        return graph.node("Identity", np.array(tree.number))
+    if not tree.arguments:
+        return columns[tree.index] if tree.kind == "column" else constants[tree.index]
+    arguments = [onnx_value(graph, each, columns, constants) for each in tree.arguments]
+    if tree.kind in _ONNX_NAMES:
+        return graph.node(_ONNX_NAMES[tree.kind], *arguments)
+    return _call(graph, tree.kind, *arguments)
+
+
+def _call(graph: _Graph, function: str, u: str) -> str:
+    """A function that runtimes lack in double precision."""
     node, one = graph.node, np.array(1.0)
     match function:
-        case Function.SUM:
-            return u
-        case Function.COS:
+        case "log10":
+            return node("Div", node("Log", u), np.array(np.log(10)))
+        case "cos":
             return node("Sin", node("Add", u, np.array(np.pi / 2)))
-        case Function.COSH:
+        case "tan":
+            return node("Div", node("Sin", u), _call(graph, "cos", u))
+        case "cosh":
             return node(
-                "Div", node("Add", node("Exp", u), node("Exp", node("Neg", u))), np.array(2.0)
+                "Mul", node("Add", node("Exp", u), node("Exp", node("Neg", u))), np.array(0.5)
             )
-        case Function.SINH:
-            return node("Mul", node("Tanh", u), _call(graph, Function.COSH, u))
-        case Function.ASIN | Function.ATAN:
-            # The angle in single precision, plus the sine of what that misses by.
-            single = node("Cast", u, to=graph.element_type(np.float32))
-            angle = node(function.value.capitalize(), single)
-            angle = node("Cast", angle, to=graph.element_type(np.float64))
-            is_sine, square = function is Function.ASIN, node("Mul", u, u)
-            root = node("Sqrt", node("Sub" if is_sine else "Add", one, square))
-            sine, cosine = (u, root) if is_sine else (node("Div", u, root), node("Div", one, root))
-            ahead = node("Mul", sine, _call(graph, Function.COS, angle))
-            return node("Add", angle, node("Sub", ahead, node("Mul", cosine, node("Sin", angle))))
-    return node(function.value.capitalize(), u)
+        case "sinh":
+            return node("Mul", node("Tanh", u), _call(graph, "cosh", u))
+        case "acos":
+            return node("Sub", np.array(np.pi / 2), _call(graph, "asin", u))
+    # asin or atan: the angle in single precision, plus the sine of what that misses by.
+    single = node("Cast", u, to=graph.element_type(np.float32))
+    angle = node("Cast", node(function.capitalize(), single), to=graph.element_type(np.float64))
+    is_sine, square = function == "asin", node("Mul", u, u)
+    root = node("Sqrt", node("Sub" if is_sine else "Add", one, square))
+    sine, cosine = (u, root) if is_sine else (node("Div", u, root), node("Div", one, root))
+    ahead = node("Mul", sine, _call(graph, "cos", angle))
+    return node("Add", angle, node("Sub", ahead, node("Mul", cosine, node("Sin", angle))))

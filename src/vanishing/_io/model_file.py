@@ -19,7 +19,7 @@ from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.laws import Laws
-from vanishing._model.regression import Regression
+from vanishing._model.regression import GroupedRegression, Regression
 
 FORMAT, VERSION = "vanishing-model", 3
 
@@ -86,7 +86,7 @@ class SavedModel:
         return self.settings.kind
 
 
-_PERMITTED = types_within(SavedModel, *MODELS.values())
+_PERMITTED = types_within(SavedModel, GroupedRegression, *MODELS.values())
 
 
 def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:

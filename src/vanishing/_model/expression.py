@@ -48,7 +48,7 @@ FUNCTIONS = {
     "max": Primitive(np.maximum, (lambda _, u, v: 1.0 * (u > v), lambda _, u, v: 1.0 * (u <= v))),
     "min": Primitive(np.minimum, (lambda _, u, v: 1.0 * (u < v), lambda _, u, v: 1.0 * (u >= v))),
 }
-_PRIMITIVES = OPERATORS | FUNCTIONS
+PRIMITIVES = OPERATORS | FUNCTIONS
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Node:
                 slopes[node.index] = slopes.get(node.index, zeros) + finite
                 return
             inputs = [known[id(each)] for each in (node, *node.arguments)]
-            for argument, rule in zip(node.arguments, _PRIMITIVES[node.kind].slopes, strict=True):
+            for argument, rule in zip(node.arguments, PRIMITIVES[node.kind].slopes, strict=True):
                 if by in argument.kinds:
                     backward(argument, slope * rule(*inputs))
 
@@ -117,7 +117,7 @@ class Node:
         """Records the value of each node in `known`, under its id."""
         if self.arguments:
             inputs = [each._forward(columns, constants, known) for each in self.arguments]
-            value = _PRIMITIVES[self.kind].function(*inputs)
+            value = PRIMITIVES[self.kind].function(*inputs)
         elif self.kind == "number":
             value = np.float64(self.number)
         else:

@@ -12,19 +12,21 @@ ones. So ``2 x exp(-3 t)`` has two nodes, with one term each::
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cached_property
+from fractions import Fraction
+from functools import cached_property, reduce
 
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices, require
+from vanishing._model.expression import Node
 from vanishing._typing import Array, Floats, Indices
 
 #: Bounds on the work that a model file can ask for. Written out, a node is repeated at each use.
-_MAX_NODES, _MAX_WRITTEN_TERMS = 32, 5000
+_MAX_NODES, _MAX_WRITTEN_FACTORS = 32, 250
 
 
 class Function(StrEnum):
-    """What a node does to its sum. The names are those of C and SymPy."""
+    """What a node does to its sum."""
 
     SUM = "sum"
     EXP = "exp"
@@ -36,6 +38,7 @@ class Function(StrEnum):
     SINH = "sinh"
     COSH = "cosh"
     TANH = "tanh"
+    ABS = "abs"
 
 
 #: Each function, and its derivative.
@@ -50,6 +53,7 @@ CALCULUS: dict[Function, tuple[Callable[[Floats], Floats], Callable[[Floats], Fl
     Function.SINH: (np.sinh, np.cosh),
     Function.COSH: (np.cosh, np.sinh),
     Function.TANH: (np.tanh, lambda u: 1 - np.tanh(u) ** 2),
+    Function.ABS: (np.abs, np.sign),
 }
 
 
@@ -110,6 +114,11 @@ class Formula:
         vars(changed)["spans"] = self.spans
         return changed
 
+    def with_constants(self, constants: Floats) -> "Formula":
+        numbers = self.numbers.copy()
+        numbers[self.is_free] = constants
+        return self.with_numbers(numbers)
+
     def in_own_columns(self) -> "Formula":
         """Without the columns that it does not use."""
         places = [0, *(1 + self.used), *range(1 + self.n_columns, self.numbers.shape[1])]
@@ -128,6 +137,49 @@ class Formula:
                 bases[len(X) + node] = CALCULUS[self.functions[node]][0](total)
         return bases[len(X)]
 
+    def writing_order(self, node: int) -> list[int]:
+        """The terms of a node, the simplest first. One with a plus leads, and x + K stays so."""
+
+        def rank(term: int) -> tuple[float, ...]:
+            own, inner = np.split(np.abs(self.exponents[term]), [self.n_columns])
+            is_offset = bool(node and self.is_free[term, 0] and not self.exponents[term].any())
+            return is_offset, inner.sum(), own.sum(), *-own
+
+        terms = sorted(range(self.spans[node].start, self.spans[node].stop), key=rank)
+        first = next((term for term in terms if self.coefficients[term] > 0), terms[0])
+        return [first, *(term for term in terms if term != first)]
+
+    @cached_property
+    def tree(self) -> Node:
+        """As it is written."""
+        bases = {column: Node("column", index=column) for column in range(self.n_columns)}
+        for node, function in reversed(list(enumerate(self.functions))):
+            terms = (self._term(term, bases) for term in self.writing_order(node))
+            total = reduce(lambda *pair: Node("+", pair), terms)
+            is_plain = function is Function.SUM
+            bases[self.n_columns + node] = total if is_plain else Node(function.value, (total,))
+        return bases[self.n_columns]
+
+    def _term(self, term: int, bases: dict[int, Node]) -> Node:
+        above, below = list[Node](), list[Node]()
+        index = int(self.is_free[:term].sum())
+        for place, value in enumerate(self.numbers[term].tolist()):
+            if self.is_free[term, place]:
+                constant, index = Node("constant", index=index), index + 1
+                above.append(Node("^", (bases[place - 1], constant)) if place else constant)
+            elif not place:
+                for side, whole in zip(
+                    (above, below), as_ratio(value).as_integer_ratio(), strict=True
+                ):
+                    side += [_number(abs(whole))] * (abs(whole) != 1)
+            elif value:
+                (above if value > 0 else below).append(
+                    _raised(bases[place - 1], abs(as_ratio(value)))
+                )
+        size = Node("/", (_product(above), _product(below))) if below else _product(above)
+        is_negative = self.coefficients[term] < 0 and not self.is_free[term, 0]
+        return Node("neg", (size,)) if is_negative else size
+
     def check(self, n_columns: int) -> None:
         """Require that the parts fit together. A search makes too many to check each one."""
         n_nodes = len(self.functions)
@@ -142,5 +194,25 @@ class Formula:
         require((uses <= (self.owners[:, None] < range(n_nodes))).all(), "a formula is circular")
         lengths = np.zeros(n_nodes)
         for node in reversed(range(n_nodes)):
-            lengths[node] = np.sum(1 + uses[self.spans[node]] @ lengths)
-        require(lengths[0] <= _MAX_WRITTEN_TERMS, "a formula is too large")
+            span = self.spans[node]
+            lengths[node] = np.sum(1 + (self.exponents[span] != 0).sum(1) + uses[span] @ lengths)
+        require(lengths[0] <= _MAX_WRITTEN_FACTORS, "a formula is too large")
+
+
+def as_ratio(fixed: float) -> Fraction:
+    return Fraction(fixed).limit_denominator(10**4)
+
+
+def _number(value: float) -> Node:
+    return Node("number", number=float(value))
+
+
+def _product(factors: list[Node]) -> Node:
+    return reduce(lambda *pair: Node("*", pair), factors) if factors else _number(1)
+
+
+def _raised(base: Node, exponent: Fraction) -> Node:
+    above, below = map(_number, exponent.as_integer_ratio())
+    if exponent in (1, 0.5):
+        return base if exponent == 1 else Node("sqrt", (base,))
+    return Node("^", (base, above if exponent.denominator == 1 else Node("/", (above, below))))

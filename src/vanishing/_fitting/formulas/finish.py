@@ -57,7 +57,7 @@ def finished(
     counts = copies[complete][keeps]
 
     # A far target had no say in the fit, so the errors of the constants may show in its miss.
-    errors = winner.errors_at(X[complete][:, inputs].T) / data.unit
+    errors = replace(winner, columns=np.array(inputs, np.intp)).errors(X[complete]) / data.unit
     sides = np.zeros(len(X))
     sides[complete] = np.where(~keeps & (np.abs(misses) > LIMIT * errors), np.sign(misses), 0)
     if has_pattern_in_outliers(fit, sides, best.data.inputs):

@@ -337,7 +337,7 @@ def test_the_names_that_files_hold():
         "Expression": "columns factors scale origin",
         "Factor": "monomials coefficients",
         "Formula": "functions owners numbers is_free",
-        "Function": "sum exp log sin cos asin atan sinh cosh tanh",
+        "Function": "sum exp log sin cos asin atan sinh cosh tanh abs",
         "Ideal": "circuit degrees hilbert_function spectra stop_reason units scatter conserved",
         "Law": "expression verdict share noise rms_value slopes limit precision middle extent "
         "is_independent estimates",
@@ -350,7 +350,10 @@ def test_the_names_that_files_hold():
         "Products": "left right",
         "Projection": "n_columns columns weights bias center limit sparse",
         "Regression": "n_columns target candidates choice verdict share rms_error absolute "
-        "relative",
+        "relative counting student rivals remarks",
+        "GroupedRegression": "n_columns target candidates choice verdict share rms_error "
+        "absolute relative counting student rivals remarks labels parts group",
+        "NamedFormula": "kinds operands names constants title",
         "SavedModel": "settings model n_columns column_names reading",
         "Scatter": "moments slopes codimension noise tails unevenness",
         "Scope": "n_rows dense_degree n_linked stop_reason n_passed_over",

@@ -10,6 +10,7 @@ from vanishing._equations.basis.derive import multiplied_out
 from vanishing._equations.equation import Equation
 from vanishing._equations.listing import conserved, equations
 from vanishing._errors import InputError
+from vanishing._export.latex import displayed
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.ideal import ClassIdeals, Ideal
@@ -19,10 +20,10 @@ from vanishing._model.laws import Laws
 
 
 def latex(model: Model, names: Sequence[str]) -> str:
-    """``align*`` blocks, which need amsmath."""
+    """A fragment of a document, which needs amsmath."""
     if isinstance(model, Classifier | ClassIdeals):
         return "".join(
-            _aligned(
+            displayed(
                 rf"&\text{{class }} {text.latex_name(str(label))}",
                 *(rf"&{text.as_latex(each, names)} \approx 0" for each in polynomials),
             )
@@ -36,7 +37,7 @@ def latex(model: Model, names: Sequence[str]) -> str:
 
     lines = [f"{written(each)} &{signs.get(each.verdict, '=')} 0" for each in equations(ideal)]
     lines += [rf"{written(each)} &= \text{{const.}}" for each in conserved(ideal)]
-    return _aligned(*lines or [r"&\text{no equation}"])
+    return displayed(*lines or [r"&\text{no equation}"])
 
 
 def python(model: Model, names: Sequence[str]) -> str:
@@ -63,10 +64,6 @@ def python(model: Model, names: Sequence[str]) -> str:
         lines += ["", "equations = [", *items(equations(_ideal(model)), 4), "]"]
         lines += ["", "conserved = [", *items(conserved(_ideal(model)), 4), "]"]
     return "\n".join([*lines, ""])
-
-
-def _aligned(*lines: str) -> str:
-    return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"
 
 
 def _ideal(model: Ideal | Laws | Detector) -> Ideal | Laws:

@@ -79,14 +79,14 @@ def test_a_full_disk_is_told_in_one_line(predict, capsys):
 
 
 @posix_only
-@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_an_interrupt_is_told_in_one_line_and_leaves_nothing(predict, tmp_path, stop):
     arguments = [*COMMAND, *predict[:2], "-", "-o", tmp_path / "out.csv"]
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     environment = os.environ | {"TMPDIR": str(tmp_path)}
 
-    def heed_interrupts():  # A test run in the background inherits a SIGINT that is ignored.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    def heed_interrupts():  # A test run in the background inherits signals that are ignored.
+        signal.signal(getattr(signal, stop), signal.SIG_DFL)
 
     with subprocess.Popen(
         arguments, env=environment, preexec_fn=heed_interrupts, **pipes
@@ -97,6 +97,46 @@ def test_an_interrupt_is_told_in_one_line_and_leaves_nothing(predict, tmp_path, 
         told = process.stderr.read()
     assert (process.returncode, told) == (130, "Error: Interrupted.\n")
     assert not any(tmp_path.iterdir())
+
+
+@pytest.fixture
+def heeded_hangup():
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
+class Finaliser:
+    def __del__(self):
+        signal.raise_signal(signal.SIGHUP)
+
+
+def failed_import():
+    try:
+        signal.raise_signal(signal.SIGHUP)
+    except KeyboardInterrupt:
+        raise ImportError("initialization failed") from None
+
+
+@posix_only
+@pytest.mark.usefixtures("heeded_hangup")
+@pytest.mark.parametrize("lose", [Finaliser, failed_import])
+def test_an_interrupt_that_a_library_loses_still_stops(
+    predict, tmp_path, monkeypatch, capsys, lose
+):
+    (output := tmp_path / "out.csv").write_text("old")
+    monkeypatch.setattr(os, "fsync", lambda _: lose() and None)
+    assert main([*predict, "-o", str(output)]) == 130
+    assert capsys.readouterr().err == "Error: Interrupted.\n"
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@posix_only
+@pytest.mark.usefixtures("heeded_hangup")
+def test_a_hangup_is_ignored_under_nohup(predict, tmp_path, monkeypatch):
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGHUP))
+    assert main([*predict, "-o", str(tmp_path / "out.csv")]) == 0
 
 
 class Terminal(io.StringIO):

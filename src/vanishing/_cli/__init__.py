@@ -18,9 +18,11 @@ import typer
 from vanishing import __version__
 from vanishing._cli import console
 from vanishing._errors import InputError, MissingExtraError
+from vanishing._io.atomic import interrupted
 
 _COMMANDS = ("discover", "train", "detect", "predict", "inspect", "export", "demo")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+_STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -94,15 +96,29 @@ def _run(arguments: list[str]) -> int:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Treat `kill` as Ctrl-C, so that drafts and scratch files are removed after it too."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """End in KeyboardInterrupt after Ctrl-C, `kill` or a hang-up, so that drafts are removed."""
+
+    def stop(*_: object) -> None:
+        interrupted.set()
+        sys.unraisablehook = lambda _: None  # It would print each interrupt that is dropped.
+        if not isinstance(sys.exception(), KeyboardInterrupt):  # Or it would cut the clean-up.
+            raise KeyboardInterrupt
+
+    # A signal that is ignored, as under nohup, stays so.
+    heeded = [each for each in _STOPS if signal.getsignal(each) is not signal.SIG_IGN]
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {each: signal.signal(each, stop) for each in heeded if is_main}
+    hook = sys.unraisablehook
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for each, handler in before.items():
+            signal.signal(each, handler)
+        # A library may have dropped the interrupt, or turned it into an error of its own.
+        if interrupted.is_set():
+            interrupted.clear()
+            sys.unraisablehook = hook
+            raise KeyboardInterrupt
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from vanishing._io.atomic import stop_if_interrupted
 from vanishing._progress import listening
 from vanishing._text import printable
 
@@ -79,6 +80,7 @@ class _Bars:
         task = _Task(printable(description), total, monotonic())
 
         def advance() -> None:
+            stop_if_interrupted()
             task.done += 1
             if self._on_terminal:
                 self._show()

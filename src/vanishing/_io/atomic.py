@@ -2,10 +2,20 @@
 
 import os
 import stat
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+#: Set while a command is being stopped. Python drops a KeyboardInterrupt that it raises within a
+#: finaliser, as happens during imports, and the command must not then go on to replace a file.
+interrupted = threading.Event()
+
+
+def stop_if_interrupted() -> None:
+    if interrupted.is_set():
+        raise KeyboardInterrupt
 
 
 @contextmanager
@@ -25,12 +35,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     try:
         if target.exists():
             os.close(os.open(path, os.O_WRONLY))  # Renaming would ignore a write protection.
-        with open(draft, "wb", opener=_create) as file:
+        with open(draft, "xb") as file:
             with suppress(OSError):  # There is no old file, or its disk has no permissions.
                 draft.chmod(stat.S_IMODE(target.stat().st_mode))
             yield file
             file.flush()
             os.fsync(file.fileno())
+        stop_if_interrupted()
         draft.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, draft, str(draft)):
@@ -39,7 +50,3 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     finally:
         with suppress(OSError):
             draft.unlink()
-
-
-def _create(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_EXCL, 0o666)

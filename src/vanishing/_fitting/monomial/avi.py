@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from vanishing._fitting.monomial.terms import Polynomials, Terms, Tolerance
+from vanishing._fitting.monomial.terms import Polynomials, TermFactors, Tolerance
 from vanishing._linalg import inverse_triangular, triangular_factor
 from vanishing._typing import Floats, Indices
 
 
 def split_by_null_space(
-    terms: Terms, n_lower: int, tolerance: Tolerance, tau: float | None = None
+    terms: TermFactors, n_lower: int, tolerance: Tolerance, tau: float | None = None
 ) -> Polynomials:
     """Take generators from the null space of O and the border, until what is left has none.
 

@@ -10,7 +10,7 @@ import numpy as np
 from vanishing import _limits as limits
 from vanishing._blocks import ColumnSummary, Rows
 from vanishing._fitting.monomial.order_ideal import OrderIdeal
-from vanishing._fitting.monomial.terms import Polynomials, Terms, Tolerance
+from vanishing._fitting.monomial.terms import Polynomials, TermFactors, Tolerance
 from vanishing._linalg import EPS, inverse_triangular
 from vanishing._model.ideal import Ideal
 from vanishing._model.spectrum import Spectrum, StopReason
@@ -18,7 +18,7 @@ from vanishing._monomials import ascending
 from vanishing._typing import Floats, Indices
 
 #: Finds the generators that border terms lead, given the terms and how many of the first are O.
-Split: TypeAlias = Callable[[Terms, int, Tolerance], Polynomials]
+Split: TypeAlias = Callable[[TermFactors, int, Tolerance], Polynomials]
 #: Fits rows at a tolerance, up to a degree.
 Method: TypeAlias = Callable[[Rows, Tolerance, int | None], Ideal]
 
@@ -36,7 +36,7 @@ def fit_monomials(
     A multiple of a leading term never joins O. With `full_border` it leads a generator all the
     same, which follows from the earlier ones.
     """
-    found, terms, drift = OrderIdeal(tolerance.frame), Terms.constant(), 0.0
+    found, terms, drift = OrderIdeal(tolerance.frame), TermFactors.constant(), 0.0
     for degree in count(1):
         if reason := _reason_to_stop(found, degree, max_degree, drift, full_border):
             break
@@ -81,7 +81,7 @@ def _across_the_gap(spectra: tuple[Spectrum, ...]) -> float:
 
 
 def _regressions(
-    terms: Terms, kept: Indices, n_lower: int, n_open: int
+    terms: TermFactors, kept: Indices, n_lower: int, n_open: int
 ) -> tuple[Polynomials, Polynomials]:
     """What O's new terms add to those before them, at RMS 1, and the multiples less their fit."""
     size = len(terms.monomials)
@@ -98,7 +98,7 @@ def _regressions(
     )
 
 
-def _joined(terms: Terms, generators: Polynomials, redundant: Polynomials) -> Polynomials:
+def _joined(terms: TermFactors, generators: Polynomials, redundant: Polynomials) -> Polynomials:
     """Both on all the terms, in ascending order of leading term."""
     missing = len(terms.monomials) - len(generators.coefficients)
     padded = np.pad(generators.coefficients, ((0, missing), (0, 0)))
@@ -108,7 +108,7 @@ def _joined(terms: Terms, generators: Polynomials, redundant: Polynomials) -> Po
     return Polynomials(leading[order], np.hstack([padded, redundant.coefficients])[:, order])
 
 
-def _spectrum(terms: Terms, vanishing: Floats, others: Floats) -> Spectrum:
+def _spectrum(terms: TermFactors, vanishing: Floats, others: Floats) -> Spectrum:
     """The measured levels of the generators, and then those of O's new terms."""
     levels = [np.sort(np.hypot.reduce(terms.values @ part, axis=0)) for part in (vanishing, others)]
     return Spectrum(np.abs(np.concatenate(levels)), vanishing.shape[1])

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse.linalg import eigsh
 
 from vanishing._blocks import slices
-from vanishing._fitting.monomial.terms import Polynomials, Terms, Tolerance
+from vanishing._fitting.monomial.terms import Polynomials, TermFactors, Tolerance
 from vanishing._typing import Floats
 
 #: Terms are projected on the earlier ones in panels, so that most of the work is matrix products.
@@ -16,7 +16,7 @@ _SAME_AS_ABM = 1e-6
 
 
 def split_by_regression(
-    terms: Terms, n_lower: int, tolerance: Tolerance, abm: bool = False
+    terms: TermFactors, n_lower: int, tolerance: Tolerance, abm: bool = False
 ) -> Polynomials:
     """Regress each border term on O, in order. What is left is a generator, or the term joins O.
 

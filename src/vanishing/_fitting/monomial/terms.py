@@ -27,7 +27,7 @@ class Polynomials(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Terms:
+class TermFactors:
     """Monomials as the columns of two small matrices.
 
     The polynomial with coefficients c has an RMS value of ``norm(values @ c)`` on the rows, and an
@@ -40,19 +40,21 @@ class Terms:
     gradients: Floats
 
     @classmethod
-    def constant(cls) -> "Terms":
+    def constant(cls) -> "TermFactors":
         return cls([()], np.ones((1, 1)), np.zeros((1, 1)))
 
     def followed_by(
         self, monomials: Sequence[Monomial], circuit: Circuit, rows: Rows, n_rows: int
-    ) -> "Terms":
+    ) -> "TermFactors":
         """Measure the next degree's `monomials`: the constant, and the outputs of `circuit`."""
         gradients = triangular_factor(self._gradients_of(monomials))
         factor = rows.reduce(partial(_factor, circuit), merge_factors, width=circuit.size)
-        return Terms(monomials, factor / np.sqrt(n_rows), gradients)
+        return TermFactors(monomials, factor / np.sqrt(n_rows), gradients)
 
-    def first(self, count: int) -> "Terms":
-        return Terms(self.monomials[:count], self.values[:count, :count], self.gradients[:, :count])
+    def first(self, count: int) -> "TermFactors":
+        return TermFactors(
+            self.monomials[:count], self.values[:count, :count], self.gradients[:, :count]
+        )
 
     def _gradients_of(self, monomials: Sequence[Monomial]) -> Floats:
         """Each partial derivative is a multiple of one of these terms, so no row is read."""
@@ -103,7 +105,7 @@ class Tolerance:
         """`tol` for coordinates of radius 1, where a larger one than 1e8 would change nothing."""
         return min(self.tol / self.frame.unit if self.size == "gradient" else self.tol, 1e8)
 
-    def allowance(self, terms: Terms) -> Floats:
+    def allowance(self, terms: TermFactors) -> Floats:
         """The square A for which c vanishes if ``norm(values @ c) <= norm(A @ c)``.
 
         That leaves out the share of a leading coefficient, which is `per_leading`.
@@ -117,7 +119,7 @@ class Tolerance:
     def per_leading(self) -> float:
         return self.in_frame if self.size == "leading" else 0.0
 
-    def normalized(self, terms: Terms, polynomials: Polynomials) -> Floats:
+    def normalized(self, terms: TermFactors, polynomials: Polynomials) -> Floats:
         """Scaled to size 1, with positive leading coefficients. RMS values are then levels."""
         leading, coefficients = polynomials
         first = coefficients[leading, np.arange(len(leading))]

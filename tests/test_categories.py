@@ -1,6 +1,7 @@
 """Tables with categories and gaps, from Python and the command line through to C and ONNX."""
 
 import ctypes
+import decimal
 import json
 
 import numpy as np
@@ -225,7 +226,8 @@ def test_c_finds_a_category_by_the_spellings_that_python_takes(tmp_path):
     (index_of := compiled.library.vanishing_category).restype = ctypes.c_float
     texts = [*names, "+7.", "-7.5", "-0", "-.00", "00.50", "100.0", "10", "tRUE\r\n", "a b", "A B"]
     texts += [".", "+", "-.", "7-", "70", "-7", "", "  ", "." + "5" * 25, "0" * 40 + "7", None]
-    expected = with_codes(pd.DataFrame({"code": texts}), model._fitted.categories).code
+    with pytest.warns(FitWarning, match="'A B'"):
+        expected = with_codes(pd.DataFrame({"code": texts}), model._fitted.categories).code
     found = [index_of(0, None if text is None else text.encode()) for text in texts]
     np.testing.assert_array_equal(found, expected)
 
@@ -292,3 +294,37 @@ def test_a_table_of_categories_alone_is_learned_from_its_repeated_rows(rng):
 def test_c_is_not_written_under_another_formats_name(file, to, model, tmp_path):
     with pytest.raises(InputError, match=f"Give to='{to}'"):
         export(model, tmp_path / file)
+
+
+@pytest.mark.parametrize("codes", [["1_11", "11_1", "2"], ["1.1", "1.10", "2"]], ids=str)
+def test_codes_that_read_as_one_number_stay_apart(codes, tmp_path, capsys):
+    X, y = pd.DataFrame({"code": codes * 10}), [*"abc"] * 10
+    for frame in (X, X.astype("category")):
+        assert VCAClassifier(random_state=0).fit(frame, y).score(frame, y) == 1
+    rows = "code,make,kind\n" + "".join(f"{a},x,{b}\n" for a, b in zip(X.code, y, strict=True))
+    model = trained(rows, tmp_path)
+    assert predicted(model, rows, tmp_path, capsys) == y
+    export(load(model), tmp_path / "out.c")
+    compiled = Compiled((tmp_path / "out.c").read_text(), tmp_path)
+    (index_of := compiled.library.vanishing_category).restype = ctypes.c_float
+    assert sorted(index_of(0, code.encode()) for code in codes) == [0, 1, 2]
+
+
+def test_names_do_not_depend_on_the_decimal_context():
+    with decimal.localcontext(prec=4, traps=[]):
+        names = [*map(category_name, ["12345", "12346.0", "1.2345e4", "0.123450", "clay"])]
+    assert names == ["12345", "12346", "12345", "0.12345", "clay"]
+
+
+def test_the_commands_count_unseen_values(tmp_path, capsys):
+    model = trained("soil,make,kind\n" + "clay,x,a\nsand,x,b\n" * 10, tmp_path)
+    assert "no category" not in capsys.readouterr().err
+    (file := tmp_path / "more.csv").write_text(
+        "soil,make,kind\nClay,x,a\nsand,x,b\nSand,x,b\n,x,a\n"
+    )
+    train = ["train", str(tmp_path / "train.csv"), "--categorical", "1,2", "-o", model]
+    for command in (["predict", model], [*train, "--test"]):
+        assert main([*command, str(file)]) == 0
+        told = capsys.readouterr().err
+        assert told.count("no category") == told.count("no category for 2 values of 'soil'") == 1
+        assert "It has 'clay', 'sand'." in told

@@ -317,3 +317,49 @@ def test_a_stray_cell_far_from_the_table_is_not_called_damage(tmp_path):
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(InputError, match="stray cell"):
         read(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize("rows", ["1 2,a\n3,4 b\n", "1 2 a\n3, 4, b\n", "1,2,a\n3\t4 , 'b'\n"])
+def test_commas_and_spaces_both_separate_in_arff(tmp_path, rows):
+    found = read(arff(tmp_path, ["x real", "y real", "class {a,b}"], rows), labelled=True)
+    assert (found.X.tolist(), found.labels) == ([[1, 2], [3, 4]], ["a", "b"])
+
+
+def test_a_full_arff_row_may_have_a_space_in_a_value(tmp_path):
+    path = arff(tmp_path, ["x real", "class {red wine,tea}"], "1,red wine % note\n2,tea\n")
+    assert read(path, labelled=True).labels == ["red wine", "tea"]
+
+
+def test_parquet_columns_that_python_cannot_hold_are_not_converted(tmp_path):
+    arrow, files = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    odd = {
+        "at": arrow.array(Y + 1000000123, arrow.time64("ns")),
+        "far": arrow.array([2**30] * 12, arrow.date32()),
+        "laps": arrow.array([[123]] * 12, arrow.list_(arrow.time64("ns"))),
+    }
+    files.write_table(arrow.table({"a": X[:, 0], **odd, "class": Y}), path := tmp_path / "a")
+    assert read(path, labelled=True).names == ("a",)
+    with pytest.raises(InputError, match=r"row 1, column 2 \('at'\): '00:00:01' is not a number"):
+        read(path, columns="at")
+
+
+@pytest.mark.parametrize("labels", [{}, {"y": Y}])
+def test_matlab_images_are_counted_by_either_end_axis(tmp_path, rng, labels):
+    images = rng.normal(size=(12, 4, 5, 3))
+    for stack in (images, np.moveaxis(images, 0, -1)):
+        found = read(write(tmp_path, mat({"X": stack, **labels})))
+        assert_array_equal(found.X, images.reshape(12, -1))
+
+
+def test_a_models_width_tells_which_axis_counts_a_few_images(tmp_path, rng):
+    images = rng.normal(size=(2, 4, 5))
+    for stack in (images, np.moveaxis(images, 0, -1)):
+        found = read(write(tmp_path, mat({"X": stack})), n_features=20)
+        assert_array_equal(found.X, images.reshape(2, -1))
+
+
+def test_numbers_in_a_workbook_keep_their_digits(tmp_path):
+    rows = [["a", "class"], *[[1.234, 0.125], [2.5, 0.25]] * 3]
+    assert read(xlsx(tmp_path / "a", rows), labelled=True).labels == ["0.125", "0.25"] * 3
+    path = xlsx(tmp_path / "b", [["a", "b"], [1.234, "2,5"], [5.678, "3,25"]])
+    assert read(path).X.tolist() == [[1.234, 2.5], [5.678, 3.25]]

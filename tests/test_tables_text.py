@@ -133,6 +133,8 @@ def test_points(tmp_path, text, names, values):
         ("400,410,420,430\n1,5,2,7\n3,1,4,1\n", "--header or --no-header"),
         ("town,2019,2020,2021\nAyr,5,2,7\nEly,1,4,1\n", "--header or --no-header"),
         ('[{"x": 1}]', "is JSON"),
+        (b"ply\nformat binary_little_endian 1.0\nend_header\n\0\0\x80?", "binary PLY.*as CSV"),
+        (b"# .PCD v0.7\nFIELDS x\nDATA binary\n\0\0\x80?", "binary PCD"),
         (bytes(range(256)), "not a table"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut short"),
         (b"1," * 200_000 + b"1\n", "200,001 columns, and the limit is"),
@@ -270,6 +272,13 @@ def test_a_wild_first_row_gets_a_hint(tmp_path, capsys, first, is_hinted):
     assert ("give --header" in capsys.readouterr().err) == is_hinted
     read(path, header=False)
     assert "--header" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("header", ["", "x,cars,pets\n"])
+def test_grades_among_numbers_do_not_hide_the_first_rows(tmp_path, header):
+    rows = "1.5,many,few\n2.5,few,many\n" + "3.5,1,2\n4.5,many,0\n5.5,2,few\n" * 3
+    found = read(write(tmp_path, header + rows), columns="1")
+    assert (len(found.X), found.names) == (11, ("x",) if header else None)
 
 
 def test_a_comma_past_the_sample_is_not_taken_for_thousands(tmp_path):

@@ -216,6 +216,12 @@ def tell_omissions(table: Table, selection: Selection, census: Census, fate: str
         if selection.categories is None:
             how = "Each law takes the rows that are complete in its own columns."
         console.note(f"There are gaps in {counted(census.n_gappy, 'row')}. {how}")
+    for place, count in census.unseen.most_common(5):
+        console.note(
+            f"The model has no category for {counted(count, 'value')} of "
+            f"{table.mention(selection.features[place])}, and takes all such values alike. It has "
+            f"{listed([*map(quoted, selection.named[place])]) or 'none'}."
+        )
     if census.n_skipped:
         console.note(f"Skipped {counted(census.n_skipped, 'blank or comment line')}.")
 

@@ -23,11 +23,6 @@ def is_dask(value: object) -> bool:
     return type(value).__module__.startswith("dask") and hasattr(value, "ndim")
 
 
-def column_names(X: Any) -> list[Any] | None:
-    """The columns of a data frame, or None for an array."""
-    return list(X.columns) if _is_frame(X) else None
-
-
 def column_count(X: Any) -> int:
     """The width of `X`. Refuses what is not a table of numbers, without computing any of it."""
     if X.ndim != 2 or math.isnan(X.shape[1]):
@@ -46,9 +41,10 @@ class DaskRows(PartRows):
     """
 
     def __init__(self, X: Any, labels: Any = None) -> None:
+        n_columns, names = column_count(X), getattr(X, "columns", None)
         # In place of parts that read themselves: each delayed partition, with its labels if any.
         pairs: Any = zip(_partitions(X)) if labels is None else _paired(X, labels)
-        super().__init__(pairs, column_count(X), _stored_type(X), has_labels=labels is not None)
+        super().__init__(pairs, n_columns, _stored_type(X), names, labels is not None)
 
     def _run(self, reduction: Reduction[T]) -> list[T]:
         pairs: list[Any] = self.parts

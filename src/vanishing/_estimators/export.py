@@ -7,6 +7,7 @@ from typing import Any, Literal
 from vanishing._equations.text import column_names
 from vanishing._errors import InputError
 from vanishing._estimators.base import Estimator
+from vanishing._estimators.persistence import not_ours
 from vanishing._export.targets import exported
 from vanishing._io.atomic import replacing
 from vanishing._io.tables.record import Record
@@ -43,11 +44,7 @@ def export(
     True
     """
     if not isinstance(model, Estimator):
-        raise InputError(
-            "export takes a fitted estimator of this package and then the path, but was given a "
-            f"{type(model).__name__} first. From a pipeline or a search, export the step or "
-            "best_estimator_, and from a file, what vanishing.load returns."
-        )
+        raise not_ours(model, "export")
     if to == "c" and (meant := _NOT_C.get(Path(path).suffix.lower())):
         raise InputError(f"{os.fspath(path)} would get C, which is the default. Give to={meant!r}.")
     fitted, n_columns = model._fitted, model.n_features_in_

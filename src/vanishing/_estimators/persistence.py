@@ -16,7 +16,7 @@ def save(estimator: Estimator[Any], path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    estimator : VCA, AVI, OAVI, VCAFeatures, VCAClassifier, VCAOutlierDetector or LawRegressor
+    estimator : a fitted estimator of this package
     path : str or path-like
         Used as given: no extension is added. An existing file is replaced only once the new one
         is whole.
@@ -83,15 +83,37 @@ def from_saved(saved: SavedModel) -> Any:
     return estimator
 
 
+def not_ours(given: object, verb: str) -> InputError:
+    """The refusal to save or export `given`. Of a wrapper, it tells what the inner model lacks."""
+    if isinstance(given, str | os.PathLike):
+        return InputError(
+            f"{verb} takes the estimator first, and then the path. Swap the two, or give it what "
+            "vanishing.load returns."
+        )
+    lost = ""
+    if hasattr(given, "best_estimator_"):
+        advice = "Give it best_estimator_."
+    elif steps := getattr(given, "steps", None):
+        advice = "Give it the step that is one."
+        lost = "the other steps, which must then be applied by hand: " + ", ".join(
+            name for name, step in steps if not isinstance(step, Estimator)
+        )
+    else:
+        advice = "Give it the inner estimator, if there is one."
+        lost = "whatever the wrapper does to its rows or results"
+        if hasattr(given, "threshold") or hasattr(given, "best_threshold_"):
+            lost = "the threshold: it predicts the most probable class"
+    return InputError(
+        f"{verb} takes a fitted estimator of this package, but was given a {type(given).__name__}. "
+        + advice
+        + (lost and f" On its own, that loses {lost}.")
+    )
+
+
 def _settings(estimator: Estimator[Any]) -> Settings:
     kind = type(estimator).__name__
-    if isinstance(estimator, str | os.PathLike):
-        raise InputError("save takes the estimator first, and then the path. Swap the two.")
     if kind not in MODELS or type(estimator) is not getattr(vanishing, kind):
-        raise InputError(
-            f"save takes a fitted estimator ({', '.join(MODELS)}), but was given a {kind}. "
-            "From a pipeline or a search, save the step or best_estimator_."
-        )
+        raise not_ours(estimator, "save")
     parameters = {
         name: _settings(value) if isinstance(value, Estimator) else value
         for name, value in estimator.get_params(deep=False).items()

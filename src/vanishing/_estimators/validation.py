@@ -11,14 +11,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from vanishing._blocks import ArrayRows, Block, Rows, dense, slices
-from vanishing._distributed.collections import (
-    DaskRows,
-    column_count,
-    column_names,
-    is_dask,
-    lazy_map,
-)
+from vanishing._distributed.collections import DaskRows, column_count, is_dask, lazy_map
 from vanishing._errors import InputError
+from vanishing._estimators.frames import in_pandas, why_not_numbers, with_numbers
 from vanishing._limits import require_few_enough_columns
 from vanishing._typing import Array, Matrix
 
@@ -36,9 +31,8 @@ def training_rows(estimator: BaseEstimator, X: Any, groups: Any = None) -> Rows:
     _forget_fit(estimator)
     if isinstance(X, Rows) or is_dask(X):
         return _streamed_rows(estimator, X, groups, _require_present)
-    _check_frame(estimator, X)
-    stored = _float_type(X)
-    X = validate_data(estimator, X, **_IN_PLACE)
+    stored = _float_type(X := in_pandas(X))
+    X = validate_data(estimator, _numeric(estimator, X), **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
     if groups is not None:
         groups = np.asarray(groups)
@@ -61,9 +55,12 @@ def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
         if not rows.has_labels:
             raise InputError(f"{type(estimator).__name__} needs y: the class of each row.")
         return rows
-    _check_frame(estimator, X)
-    y = np.asarray(y) if is_dask(y) else y
-    X, y = validate_data(estimator, _with_none_as_gap(X), y, **_IN_PLACE)
+    X = _numeric(estimator, in_pandas(X))
+    if y is not None:
+        # As objects, since NumPy would turn a NaN among text into the class "nan".
+        labels = np.asarray(y, object if isinstance(y, list | tuple) else None)
+        _check_by_block(_require_present, np.atleast_1d(labels))
+    X, y = validate_data(estimator, X, np.asarray(y) if is_dask(y) else y, **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
     check_classification_targets(y[:_LABELS_AT_ONCE])  # It copies and sorts what it is given.
     _check_by_block(_require_classes, y[_LABELS_AT_ONCE:])
@@ -73,12 +70,11 @@ def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
 def target_rows(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> Rows:
     """Like `training_rows`, with the number `y` as one more column, and NaN for gaps in `X`."""
     _forget_fit(estimator)
-    _check_frame(estimator, X)
-    types = [_float_type(X), getattr(X, "dtype", None), getattr(y, "dtype", None)]
+    types = [_float_type(X := in_pandas(X)), getattr(X, "dtype", None), getattr(y, "dtype", None)]
     if y is not None and np.any(pd.isna(np.asarray(y))):
         raise InputError("Input y contains NaN. Drop the rows whose target is missing.")
     checks = _IN_PLACE | {"ensure_all_finite": "allow-nan"}
-    X, y = validate_data(estimator, X, y, y_numeric=True, **checks)
+    X, y = validate_data(estimator, _numeric(estimator, X), y, y_numeric=True, **checks)
     require_few_enough_columns(X.shape[1])
     if y.dtype.kind not in "biuf":
         raise InputError("y must hold numbers. To predict a class, use VCAClassifier.")
@@ -122,19 +118,16 @@ def map_rows(
     On Dask input the result is a lazy Dask array, and `function` must pickle and accept no rows.
     """
     if is_dask(X):
-        validate_data(estimator, _stand_in(column_count(X), column_names(X)), reset=False)
+        validate_data(
+            estimator, _stand_in(column_count(X), getattr(X, "columns", None)), reset=False
+        )
         return lazy_map(function, X)
     if _is_plainly_valid(estimator, X):
         return function(X)
-    columns = list(getattr(X, "columns", ()))
-    if columns == list(getattr(estimator, "feature_names_in_", columns)):
-        _check_frame(estimator, X, allow_gaps)  # Otherwise the names are the fault to be told.
-    return function(validate_data(estimator, _with_none_as_gap(X), reset=False, **_IN_PLACE))
-
-
-def _with_none_as_gap(X: Any) -> Any:
-    """scikit-learn converts an array of objects to numbers, but not a list that holds None."""
-    return np.asarray(X) if isinstance(X, list | tuple) else X
+    if isinstance(X := in_pandas(X), pd.DataFrame):
+        check_columns(estimator, X)
+    X = _numeric(estimator, X, allow_gaps)
+    return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
 
 
 def check_columns(estimator: BaseEstimator, X: pd.DataFrame) -> None:
@@ -155,23 +148,25 @@ def _is_plainly_valid(estimator: BaseEstimator, X: Any) -> bool:
     )
 
 
-def _check_frame(estimator: BaseEstimator, X: Any, allow_gaps: bool = False) -> None:
-    """Name the columns of a data frame that cannot be used. NumPy's errors would not."""
+def _numeric(estimator: BaseEstimator, X: Any, allow_gaps: bool = False) -> Any:
+    """`X` for scikit-learn to convert. Its errors would not name the columns of a data frame."""
     if not isinstance(X, pd.DataFrame):
-        return
-    others = [column for column, dtype in enumerate(X.dtypes) if dtype.kind not in "biufc"]
-    if names := [X.columns[column] for column in others if not is_numeric(X.iloc[:, column])]:
+        # It converts None in an array of objects, but not in a list.
+        return np.asarray(X) if isinstance(X, list | tuple) else X
+    X = with_numbers(X)
+    if others := [place for place, dtype in enumerate(X.dtypes) if dtype.kind not in "biufc"]:
+        why = why_not_numbers(X.iloc[:, others[0]])
         raise InputError(
-            f"These columns of X are not numbers: {names}. Leave them out, as "
-            "X.select_dtypes('number') does, or convert them."
+            f"These columns of X are not numbers: {X.columns[others].tolist()}. Leave them out, "
+            "or convert them." + (why and f" As for {X.columns[others[0]]!r}, {why}")
         )
-    if allow_gaps or get_tags(estimator).input_tags.allow_nan:
-        return
-    if (gaps := X.isna().to_numpy().any(axis=0)).any():
+    takes_gaps = allow_gaps or get_tags(estimator).input_tags.allow_nan
+    if not takes_gaps and (gaps := X.isna().to_numpy().any(axis=0)).any():
         raise InputError(
             f"Input X contains NaN in these columns: {X.columns[gaps].tolist()}. "
             "Drop those rows, or fill the gaps in."
         )
+    return X
 
 
 def _float_type(X: Any) -> np.dtype[np.generic] | None:
@@ -179,14 +174,6 @@ def _float_type(X: Any) -> np.dtype[np.generic] | None:
     types = X.dtypes if isinstance(X, pd.DataFrame) else ()
     floats = {getattr(each, "numpy_dtype", each) for each in types if each.kind == "f"}
     return next((each for each in floats if len(floats) == 1 and isinstance(each, np.dtype)), None)
-
-
-def is_numeric(column: pd.Series) -> bool:
-    try:
-        np.asarray(column.dropna(), dtype=np.float64)
-    except (TypeError, ValueError):
-        return False
-    return column.dtype.kind not in "mM"
 
 
 def _forget_fit(estimator: BaseEstimator) -> None:
@@ -199,10 +186,9 @@ def _streamed_rows(
     estimator: BaseEstimator, X: Any, labels: Any, check_labels: Callable[[Array], None]
 ) -> Rows:
     """Rows that are not at hand. Their columns are checked now, and their labels when read."""
-    n_columns, names = (column_count(X), column_names(X)) if is_dask(X) else (X.n_columns, X.names)
-    require_few_enough_columns(n_columns)
-    validate_data(estimator, _stand_in(n_columns, names))
     rows: Rows = DaskRows(X, labels) if is_dask(X) else X
+    require_few_enough_columns(rows.n_columns)
+    validate_data(estimator, _stand_in(rows.n_columns, rows.names))
     if isinstance(rows, ArrayRows) or not rows.has_labels:
         return rows
 
@@ -227,7 +213,9 @@ def _check_by_block(check: Callable[[Array], None], labels: Array) -> None:
 
 def _require_present(labels: Array) -> None:
     if pd.isna(labels).any():
-        raise InputError("Some rows have no label or group. Drop those rows, or fill the gaps in.")
+        raise InputError(
+            "Some rows have no label or group, but NaN or None. Drop them, or fill the gaps in."
+        )
 
 
 def _require_classes(labels: Array) -> None:

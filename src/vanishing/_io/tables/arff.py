@@ -6,34 +6,22 @@ Neither streams.
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from vanishing._errors import InputError
-from vanishing._io.tables.delimited import Layout, text_pieces
+from vanishing._io.tables.delimited import TextLayout, text_pieces
 from vanishing._io.tables.dialect import SPACES, Dialect, TextRow
-from vanishing._io.tables.names import names_label
-from vanishing._io.tables.numbers import CUT_NUMBER
+from vanishing._io.tables.names import distinct_names, names_label
 from vanishing._io.tables.source import Source
-from vanishing._io.tables.table import (
-    FRAME_CELLS,
-    Declared,
-    Origin,
-    Table,
-    cut_short,
-    distinct_names,
-    quoted,
-)
+from vanishing._io.tables.table import FRAME_CELLS, Declared, NoRowsError, Origin, Table, quoted
 
 _QUOTED = r"""'(?>(?:[^'\\]|\\.)*)'|"(?>(?:[^"\\]|\\.)*)\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]++)\s*(\S.*)", re.IGNORECASE)
 _BEFORE_COMMENT = re.compile(rf"""(?>(?:[^'"%]+|{_QUOTED}|['"])*)""")
 _WEIGHT = re.compile(r"[,\s]\{\s*[-+.\deE]+\s*\}$")
-_CELLS = {
-    ",": re.compile(rf"(?:^|,)\s*((?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)"),
-    SPACES: re.compile(rf"{_QUOTED}|\S+"),
-}
+_BETWEEN_COMMAS = re.compile(rf"(?:^|,)\s*((?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)")
+_WORDS = re.compile(rf"{_QUOTED}|[^\s,]+")
 _ENTRY = re.compile(rf"\s*([0-9]{{1,9}})\s+({_QUOTED}|[^,\s]+)\s*(?:,|$)")
 #: An escape that pandas lacks, or a question mark that it would not see as a whole cell.
 _IRREGULAR = {b"\\": re.compile(rb"\\[tnr]"), b"?": re.compile(rb"\?(?:[^,\n]|(?<=\t\?))")}
@@ -56,7 +44,7 @@ class _ArffDialect(Dialect):
     defaults: tuple[str, ...] = ()
 
     def is_regular(self, data: bytes) -> bool:
-        marks = b"%{\0'\"".replace(self.quote.encode(), b"")
+        marks = b"%{\0'\",".translate(None, (self.quote + self.delimiter).encode())
         return not any(mark in data for mark in marks) and not any(
             mark in data and pattern.search(data) for mark, pattern in _IRREGULAR.items()
         )
@@ -76,12 +64,11 @@ class _ArffDialect(Dialect):
             return self._sparse_cells(line)
         if not line:
             return []
-        if self.delimiter == ",":
-            # Far quicker than the pattern, and right unless a quoted cell holds a comma.
-            with suppress(ValueError):
-                cells = map(str.strip, line.split(","))
-                return [_value(cell) if cell[:1] in "'\"?" else cell for cell in cells]
-        return [*map(_value, _CELLS[self.delimiter].findall(line))]
+        cells = _BETWEEN_COMMAS.findall(line) if "'" in line or '"' in line else line.split(",")
+        # Spaces separate too, but files have values such as Iris setosa without their quotes.
+        if len(cells) < len(self.defaults):
+            cells = _WORDS.findall(line)
+        return [*map(_value, cells)]
 
     def _sparse_cells(self, line: str) -> list[str]:
         if not line.endswith("}") or _ENTRY.sub("", line[1:-1]).strip():
@@ -116,14 +103,19 @@ def open_arff(source: Source) -> Table:
         file=source.name,
         defaults=tuple(each.default for each in attributes),
     )
-    remarks, last = [], source.unfinished_line()
-    if trim := len(last) * _is_cut_short(source, dialect, attributes):
-        remarks.append(cut_short(source.name, source.decode(last)))
+    if not attributes:
+        raise NoRowsError(source.name)
+    line, last = source.decode(source.unfinished_line()), attributes[-1]
+    try:
+        ending = [] if line.startswith("@") else dialect.split(line)
+    except ValueError:  # It stops within quotes or braces.
+        ending = [""]
+    trim, remarks = source.cut_short(ending, width, last.kind is None, last.values)
     if any(map(_WEIGHT.search, rows)):
-        remarks.append(f"The weights of the rows in {source.name} are ignored.")
+        remarks += (f"The weights of the rows in {source.name} are ignored.",)
     # Sparse rows grow when they are filled in, so fewer bytes of them make a piece.
-    size = max(FRAME_CELLS // max(width, 1), 1) * len(text) // len(rows) if is_sparse else None
-    layout = Layout(dialect, width, width, width, has_empty_rows=True)
+    size = max(FRAME_CELLS // width, 1) * len(text) // len(rows) if is_sparse else None
+    layout = TextLayout(dialect, width, width, width, has_empty_rows=True)
     declared = {column: each.kind for column, each in enumerate(attributes) if each.kind}
     nominal = [column for column, kind in declared.items() if kind is Declared.NOMINAL]
     labels = [column for column in nominal if names_label(names[column])]
@@ -135,7 +127,7 @@ def open_arff(source: Source) -> Table:
         (*source.wrapping, "ARFF"),
         names,
         labels[0] if labels else None,
-        remarks=tuple(remarks),
+        remarks=remarks,
         declared=declared,
     )
 
@@ -161,7 +153,7 @@ def _attribute(line: str) -> _Attribute:
     name, kind = _value(found[1]), found[2]
     if kind.startswith("{"):
         inner = kind[1:].removesuffix("}")
-        cells = _CELLS["," if "," in inner else SPACES].findall(inner) or [""]
+        cells = (_BETWEEN_COMMAS if "," in inner else _WORDS).findall(inner) or [""]
         values = tuple(cell.strip().strip("'\"") for cell in cells)
         return _Attribute(name, Declared.NOMINAL, _value(cells[0]), values)
     if (word := kind.split()[0].lower()) == "relational":
@@ -171,24 +163,6 @@ def _attribute(line: str) -> _Attribute:
         )
     declared = {"string": Declared.TEXT, "date": Declared.DATES}.get(word)
     return _Attribute(name, declared, "" if declared else "0")
-
-
-def _is_cut_short(source: Source, dialect: _ArffDialect, attributes: list[_Attribute]) -> bool:
-    """Whether the unfinished line lacks cells, or stops within a number or a declared value."""
-    line = source.decode(source.unfinished_line())
-    try:
-        cells = [] if line.startswith("@") else dialect.split(line)
-    except ValueError:
-        return True
-    if not cells or len(cells) != len(attributes):
-        return 0 < len(cells) < len(attributes)
-    cell, last = cells[-1], attributes[-1]
-    if last.kind is None:
-        return bool(CUT_NUMBER.fullmatch(cell))
-    is_undeclared = bool(cell) and line.endswith(cell) and cell not in last.values
-    return source.ends_within_character() or (
-        is_undeclared and any(value.startswith(cell) for value in last.values)
-    )
 
 
 def _uncommented(line: str) -> str:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from vanishing._blocks import dense, slices
 from vanishing._errors import InputError
+from vanishing._io.tables.names import distinct_names
 from vanishing._io.tables.source import Source
 from vanishing._io.tables.table import (
     FRAME_CELLS,
@@ -23,8 +24,6 @@ from vanishing._io.tables.table import (
     Origin,
     Piece,
     Table,
-    decoding,
-    distinct_names,
     listed,
     require_narrow_enough,
 )
@@ -42,7 +41,7 @@ class ArrayPiece(Piece):
     #: Those rows, or the npy file that holds them.
     arrays: list[Matrix] | Path
 
-    def read(self, verbatim: int | None = None) -> Iterator[Cells]:
+    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Cells]:
         if isinstance(arrays := self.arrays, Path):
             # A map of its own for each piece, so that the pages already read do not stay resident.
             arrays = [np.load(arrays, mmap_mode="r")[self.rows]]
@@ -54,14 +53,14 @@ class ArrayPiece(Piece):
 
 
 def open_npy(source: Source) -> Table:
-    with decoding(source.name, "a NumPy array"), source.path.open("rb") as file:
+    with source.decoding("a NumPy array"), source.path.open("rb") as file:
         _refuse_objects(source.name, _npy_header(file)[2])
         array = np.load(source.path, mmap_mode="r")
     return _side_by_side(source, [array], "NumPy array", source.path)
 
 
 def open_npz(source: Source, hints: Hints) -> Table:
-    with decoding(source.name, "a NumPy archive"), np.load(source.path) as archive:
+    with source.decoding("a NumPy archive"), np.load(source.path) as archive:
         if {"format", "shape", "data"} <= set(archive):
             matrix = _sparse_matrix(source.path)
             return open_arrays(source, {"X": matrix.shape}, lambda _: matrix, hints)
@@ -85,53 +84,53 @@ def _sparse_matrix(path: Path) -> Matrix:
 
 
 def open_arrays(
-    source: Source, shapes: _Shapes, load: Callable[[str], Matrix], hints: Hints
+    source: Source,
+    shapes: _Shapes,
+    load: Callable[[str], Matrix],
+    hints: Hints,
+    elsewhere: _Shapes | None = None,
 ) -> Table:
-    """The table among the arrays, with a remark on those that are not part of it."""
-    loaded = set[str]()
+    """A matrix with the vector of its labels, or else vectors of one length as columns.
 
-    def tracked(name: str) -> Matrix:
-        loaded.add(name)
-        return load(name)
-
-    table = _table_among(source, shapes, tracked, hints)
-    unread = {name: shape for name, shape in shapes.items() if name not in loaded}
-    return replace(table, remarks=unread_arrays(source.name, unread, hints))
-
-
-def unread_arrays(file: str, shapes: _Shapes, hints: Hints) -> tuple[str, ...]:
-    """The remark on arrays that were passed over, unless the user chose. Scalars do not count."""
+    Unless the user chose, a remark names the other arrays, and those `elsewhere` in a MATLAB file.
+    """
+    lengths = {name: max(shape) for name, shape in shapes.items() if _is_vector(shape)}
+    if (main := _main_array(source.name, shapes, hints)) is None:
+        used = [name for name, length in lengths.items() if length == max(lengths.values())]
+        arrays = [dense(load(name)).ravel() for name in used]
+        table = _side_by_side(source, arrays, f"arrays {listed(used)}")
+        names = (each.dtype.names or [name] for name, each in zip(used, arrays, strict=True))
+        table = replace(table, names=distinct_names(chain.from_iterable(names)))
+    else:
+        lengths.pop(main, None)
+        matrix, layout, shape = load(main), f"array {main}", shapes[main]
+        label = _label_array(main, lengths, shape)
+        is_turned = (
+            lengths[label] != shape[0]
+            if label
+            else _is_stacked_last(shape, hints, elsewhere is not None)
+        )
+        if is_turned:
+            matrix = matrix.T if matrix.ndim == 2 else np.moveaxis(matrix, -1, 0)
+            layout += " transposed" if matrix.ndim == 2 else " by its last axis"
+        used = [main, label] if label else [main]
+        arrays = [matrix, *(dense(load(name)).ravel() for name in used[1:])]
+        table = _side_by_side(source, arrays, layout + (f" with labels {label}" if label else ""))
+        table = replace(table, label=table.n_columns - 1, label_name=label) if label else table
     others = [
         f"{name} ({' x '.join(map(str, shape))})"
-        for name, shape in shapes.items()
-        if math.prod(shape) > 1
+        for name, shape in (shapes | (elsewhere or {})).items()
+        if name not in used and math.prod(shape) > 1 and hints.sheet is None
     ]
-    if not others or hints.sheet is not None:
-        return ()
-    return (f"Not read from {file}: {listed(others)}. --sheet chooses another array.",)
+    remark = f"Not read from {source.name}: {listed(others)}. --sheet chooses another array."
+    return replace(table, remarks=(remark,) if others else ())
 
 
-def _table_among(
-    source: Source, shapes: _Shapes, load: Callable[[str], Matrix], hints: Hints
-) -> Table:
-    """A matrix with the vector of its labels, or else vectors of one length as columns."""
-    lengths = {name: max(shape) for name, shape in shapes.items() if _is_vector(shape)}
-    main = _main_array(source.name, shapes, hints)
-    if main is None:
-        chosen = [name for name, length in lengths.items() if length == max(lengths.values())]
-        arrays = [dense(load(name)).ravel() for name in chosen]
-        table = _side_by_side(source, arrays, f"arrays {listed(chosen)}")
-        names = (each.dtype.names or [name] for name, each in zip(chosen, arrays, strict=True))
-        return replace(table, names=distinct_names(chain.from_iterable(names)))
-    matrix, layout = load(main), f"array {main}"
-    lengths.pop(main, None)
-    if (label := _label_array(main, lengths, shapes[main])) is None:
-        return _side_by_side(source, [matrix], layout)
-    if lengths[label] != shapes[main][0]:
-        matrix, layout = matrix.T, f"{layout} transposed"
-    arrays = [matrix, dense(load(label)).ravel()]
-    table = _side_by_side(source, arrays, f"{layout} with labels {label}")
-    return replace(table, label=table.n_columns - 1, label_name=label)
+def _is_stacked_last(shape: tuple[int, ...], hints: Hints, is_matlab: bool) -> bool:
+    """Whether the last axis counts images that have no labels, as is usual in MATLAB."""
+    if len(shape) > 2 and hints.n_features:
+        return math.prod(shape[1:]) != hints.n_features == math.prod(shape[:-1])
+    return len(shape) > 2 and is_matlab and shape[-1] > shape[0]
 
 
 def _side_by_side(
@@ -193,12 +192,12 @@ def _main_array(file: str, shapes: _Shapes, hints: Hints) -> str | None:
 def _label_array(main: str, lengths: dict[str, int], shape: tuple[int, ...]) -> str | None:
     """The vector that goes with `main`. MATLAB users often store one point in each column."""
     part = re.search("train|test|val", main.lower())
-    for size in shape[:2] if len(shape) == 2 else shape[:1]:
+    for size in (*shape[:1], *shape[-1:]):
         fitting = [name for name, length in lengths.items() if length == size]
         fitting = [name for name in fitting if part and part[0] in name.lower()] or fitting
         bare = {name: re.sub("train|test|val|_", "", name.lower()) for name in fitting}
         named = [name for name in fitting if _LABELS.fullmatch(bare[name])]
-        if named or (len(fitting) == 1 and size == shape[0]):
+        if named or (len(fitting) == 1 and (size == shape[0] or len(shape) > 2)):
             return (named or fitting)[0]
     return None
 

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from vanishing._categories import coded
+from vanishing._categories import UNNAMED, coded
 from vanishing._errors import InputError
+from vanishing._io.tables.names import clean_text
 from vanishing._io.tables.numbers import TRUTHS, UNCALCULATED, is_gap, is_number, to_number
-from vanishing._io.tables.table import Cells, Origin, Piece, clean_text, quoted
+from vanishing._io.tables.table import Cells, Origin, Piece, quoted
 from vanishing._model.encoding import Categories
 from vanishing._typing import Array, Floats, Indices
 
@@ -42,6 +43,8 @@ class Chunk(NamedTuple):
     precision: np.dtype[Any]
     #: How many rows carry each label, such as NA, that was taken for a gap unasked.
     gap_labels: Counter[str]
+    #: For each feature with categories, by its place, how many cells are none of them.
+    unseen: Counter[int]
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ class Missing:
         return [number for mark in self.marks if (number := to_number(mark)) is not None]
 
     def covers(self, text: str) -> bool:
-        return any(text.lower() == mark.lower() for mark in self.marks)
+        is_marked = any(text.lower() == mark.lower() for mark in self.marks)
+        return is_marked or (bool(self.numbers) and to_number(text) in self.numbers)
 
     def matches(self, X: Array) -> Array:
         """Where `X` holds one of the numbers, up to the rounding of its type and of a parser."""
@@ -81,9 +85,15 @@ class Selection:
     #: Whether the command has --categorical and --keep-gaps, so that messages can offer them.
     offers_flags: bool = False
 
+    @cached_property
+    def named(self) -> dict[int, tuple[str, ...]]:
+        """The names of the categories of each feature that has any, by its place."""
+        return {at: names for at, names in enumerate(self.categories or ()) if names is not None}
+
     def chunks(self, piece: Piece) -> Iterator[Chunk]:
+        labels = () if self.label is None else (self.label,)
         try:
-            for cells in piece.read(self.label):
+            for cells in piece.read((*labels, *(self.features[at] for at in self.named))):
                 yield self._chunk(cells, piece.origin)
         except FileNotFoundError as error:
             raise InputError(
@@ -92,9 +102,8 @@ class Selection:
             ) from error
 
     def _chunk(self, cells: Cells, origin: Origin) -> Chunk:
-        frame = cells.frame
+        frame, named = cells.frame, self.named
         chosen = frame.iloc[:, list(self.features)]
-        named = {at: names for at, names in enumerate(self.categories or ()) if names is not None}
         chosen = chosen.copy(deep=False) if named else chosen
         for at, names in named.items():
             rows, texts = self.words(chosen.iloc[:, at], self.features[at], origin)
@@ -116,13 +125,14 @@ class Selection:
         if self.label is not None:
             codes, spellings, gaps = self._labels(frame[self.label], self.label, origin)
             complete &= codes >= 0
-        places, n_skipped = frame.index, cells.n_skipped
-        return Chunk(X, codes, spellings, complete, origin, places, n_skipped, precision, gaps)
+        unseen = Counter({at: int(np.sum(X[complete, at] == UNNAMED)) for at in named})
+        found = (frame.index, cells.n_skipped, precision, gaps, unseen)
+        return Chunk(X, codes, spellings, complete, origin, *found)
 
     def words(self, cells: pd.Series, column: int, origin: Origin) -> tuple[Indices, list[str]]:
         """A column of categories as each row's place among its texts, or -1 for a gap."""
         rows, texts, _ = self._labels(cells, column, origin)
-        if origin.decimal == ",":  # The parser reads 1,5 as 1.5, unless there is a word beside it.
+        if origin.decimal == ",":  # So that 1,5 is the 1.5 of other files and of data frames.
             texts = [
                 each.replace(",", ".") if _WITH_COMMA.fullmatch(each) else each for each in texts
             ]
@@ -206,7 +216,7 @@ def factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
     """The distinct cells as text, and each row's index among them, or -1 where it is empty."""
     try:
         codes, values = pd.factorize(cells)
-    except TypeError:  # Parquet's lists and maps.
+    except (TypeError, NotImplementedError):  # Lists and maps.
         codes, values = pd.factorize(cells.map(str, na_action="ignore"))
     if values.dtype.kind == "f":
         texts = [str(value).removesuffix(".0") for value in values.to_numpy()]

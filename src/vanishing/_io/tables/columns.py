@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,9 @@ import pandas as pd
 
 from vanishing._errors import InputError
 from vanishing._io.tables.chunks import Missing, factorized, read_ahead
-from vanishing._io.tables.names import folded
-from vanishing._io.tables.numbers import GAPS, TRUTHS, is_gap, is_value, to_number
-from vanishing._io.tables.table import Declared, NoRowsError, Table, clean_text, listed, quoted
+from vanishing._io.tables.names import clean_text, folded
+from vanishing._io.tables.numbers import GAPS, TRUTHS, Tally, is_gap, to_number
+from vanishing._io.tables.table import Declared, NoRowsError, Table, listed, quoted
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 5000, 2**20
 _DATE = re.compile(
@@ -28,24 +29,13 @@ class Profile:
     n_rows: int
     n_filled: int
     n_distinct: int
-    #: The share of the filled cells that are numbers.
-    numeric_share: float
+    tally: Tally
     is_date: bool
     #: These describe its numbers alone.
-    is_whole: bool
-    low: float
-    high: float
-    counts_rows: bool
-    #: How many different texts are not numbers.
-    n_words: int
-
-    @property
-    def is_text(self) -> bool:
-        """Otherwise it is a column of numbers, with bad cells to be told.
-
-        Those are rare, or are the same few marks. Codes such as ticket numbers have many words.
-        """
-        return self.numeric_share < 0.2 or (self.numeric_share < 0.9 and self.n_words > 3)
+    is_whole: bool = False
+    low: float = np.inf
+    high: float = -np.inf
+    counts_rows: bool = False
 
     @property
     def is_mostly_empty(self) -> bool:
@@ -72,6 +62,9 @@ def _profile(
     """`rows` says where in the first frame each of the first cells stood."""
     origin, declared = table.pieces[0].origin, table.declared.get(column)
     is_date, is_text = declared is Declared.DATES, declared is Declared.TEXT
+    if is_date or declared is Declared.OBJECTS:
+        n_filled = int(cells.count())
+        return Profile(len(cells), n_filled, n_filled, Tally(0, {}), is_date)
 
     def is_filled(text: str) -> bool:
         is_word = text not in origin.label_gaps and (is_text or text in GAPS)
@@ -79,33 +72,27 @@ def _profile(
 
     if cells.dtype.kind in "biuf":
         values = cells.to_numpy(float)
-        numbers = values[~np.isnan(values)]
-        n_filled = n_numbers = len(numbers)
-        n_distinct, n_words = len(np.unique(numbers)), 0
+        filled = values[~np.isnan(values)]
+        n_filled, n_distinct, tally = len(filled), len(np.unique(filled)), Tally(1, {})
     else:
         codes, texts = factorized(cells)
-        counts = np.bincount(codes[codes >= 0], minlength=len(texts))
-        filled = np.array([*map(is_filled, texts)], bool)
-        numeric = np.array([*map(is_value, texts)], bool)
+        counts = Counter(text for code in codes[codes >= 0] if is_filled(text := texts[code]))
+        n_filled, n_distinct, tally = counts.total(), len(counts), Tally.of(counts)
         parsed = [TRUTHS.get(text.lower(), to_number(text, origin.decimal)) for text in texts]
         values = np.array([*parsed, None], float)[codes]
-        n_filled, n_numbers = counts[filled].sum(), counts[filled & numeric].sum()
-        n_distinct = len({text for text, kept in zip(texts, filled, strict=True) if kept})
-        n_words = int(np.sum(filled & ~numeric))
-        is_date |= 2 * sum(bool(_DATE.fullmatch(text)) for text in texts[:50]) > len(texts[:50])
+        is_date = 2 * sum(bool(_DATE.fullmatch(text)) for text in texts[:50]) > len(texts[:50])
     numbers = values[np.isfinite(values)]
     offsets = values[: len(rows)] - rows
     return Profile(
         len(cells),
-        int(n_filled),
+        n_filled,
         n_distinct,
-        0 if is_text else n_numbers / max(n_filled, 1),
+        tally._replace(numeric_share=0) if is_text else tally,
         is_date,
         is_whole=bool((numbers == numbers.round()).all()),
         low=float(numbers.min(initial=np.inf)),
         high=float(numbers.max(initial=-np.inf)),
         counts_rows=len(rows) >= 10 and bool((offsets == offsets[0].round()).all()),
-        n_words=n_words,
     )
 
 

@@ -42,6 +42,7 @@ class Census:
     #: As in `Chunk`.
     precision: np.dtype[Any] = field(default_factory=coarsest)
     gap_labels: Counter[str] = field(default_factory=Counter)
+    unseen: Counter[int] = field(default_factory=Counter)
     #: How many of the complete rows have gaps that the selection allows.
     n_gappy: int = 0
 
@@ -55,7 +56,7 @@ class Census:
                 if count:
                     labels[chunk.spellings[code]] += count
         n_complete = len(chunk.X) - len(incomplete)
-        found = (gaps, labels, chunk.X.dtype, chunk.precision, chunk.gap_labels)
+        found = (gaps, labels, chunk.X.dtype, chunk.precision, chunk.gap_labels, chunk.unseen)
         n_gappy = np.count_nonzero(np.isnan(chunk.X).any(axis=1) & chunk.complete)
         return cls(n_complete, len(incomplete), chunk.n_skipped, *found, int(n_gappy))
 
@@ -74,6 +75,7 @@ class Census:
         self.dtype = np.result_type(self.dtype, later.dtype)
         self.precision = coarsest(self.precision, later.precision)
         self.gap_labels.update(later.gap_labels)
+        self.unseen += later.unseen
 
     def where_gaps_are(self, table: Table) -> str:
         places = [
@@ -177,7 +179,7 @@ def categories_in(table: Table, selection: Selection, columns: Collection[int]) 
     """For each feature among `columns` the names of its categories, in one pass over the table."""
     counts = {column: Counter[str]() for column in columns}
     pieces = table.pieces if counts else ()
-    streams = read_ahead(piece.read() for piece in pieces)
+    streams = read_ahead(piece.read(tuple(columns)) for piece in pieces)
     for piece, stream in zip(pieces, track(streams, "Reading", len(pieces)), strict=True):
         for cells in stream:
             for column, found in counts.items():

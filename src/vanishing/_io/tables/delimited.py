@@ -12,42 +12,19 @@ import numpy as np
 import pandas as pd
 
 from vanishing._errors import InputError
-from vanishing._io.tables.dialect import (
-    MARKED_ID,
-    SPACES,
-    Dialect,
-    TextRow,
-    detect_dialect,
-    usual_width,
-)
-from vanishing._io.tables.header import Heading, find_heading, is_bare_id, is_footer, starts_wild
-from vanishing._io.tables.numbers import (
-    CUT_NUMBER,
-    GAPS,
-    decimal_mark,
-    is_gap,
-    is_value,
-    label_gaps,
-)
+from vanishing._io.tables.dialect import MARKED_ID, SPACES, Dialect, TextRow, detect_dialect
+from vanishing._io.tables.header import Heading, find_heading, is_bare_id
+from vanishing._io.tables.names import distinct_names
+from vanishing._io.tables.numbers import GAPS, decimal_mark, is_gap, is_value, label_gaps
 from vanishing._io.tables.source import Source, Span
-from vanishing._io.tables.table import (
-    Cells,
-    Hints,
-    Origin,
-    Piece,
-    Table,
-    counted,
-    cut_short,
-    distinct_names,
-    quoted,
-)
+from vanishing._io.tables.table import Cells, Hints, Origin, Piece, Table, counted, quoted
 
 #: Bytes in one piece. pandas has a fixed cost for each column, so wide tables get larger pieces.
 PIECE_BYTES, _BYTES_PER_COLUMN = 2**22, 2**14
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """How the rows of a text file are written."""
 
     dialect: Dialect
@@ -79,13 +56,13 @@ class Layout:
 @dataclass(frozen=True)
 class TextPiece(Piece):
     span: Span
-    layout: Layout
+    layout: TextLayout
 
-    def read(self, verbatim: int | None = None) -> Iterator[Cells]:
+    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Cells]:
         data = self.span.read()
         yield self._read_regular(data, verbatim) or self._read_irregular(data, verbatim)
 
-    def _read_regular(self, data: bytes, verbatim: int | None) -> Cells | None:
+    def _read_regular(self, data: bytes, verbatim: tuple[int, ...]) -> Cells | None:
         """The cells, if every line is empty or one full row."""
         span, layout, dialect = self.span, self.layout, self.layout.dialect
         if not dialect.is_regular(data):
@@ -117,7 +94,7 @@ class TextPiece(Piece):
         n_cells = data.count(dialect.delimiter.encode()) + len(frame)
         return n_cells == frame.size and not frame[doubtful].isna().all(axis=1).any()
 
-    def _read_irregular(self, data: bytes, verbatim: int | None) -> Cells:
+    def _read_irregular(self, data: bytes, verbatim: tuple[int, ...]) -> Cells:
         """Check the lines one by one, and hand pandas a regular copy of those that are rows."""
         regular, lines, n_skipped = io.StringIO(), [], 0
         writer = csv.writer(regular, delimiter=";", lineterminator="\r\n")
@@ -153,15 +130,15 @@ class TextPiece(Piece):
             "Correct that line, or set --delimiter or --skip."
         )
 
-    def _parse(self, data: bytes, dialect: Dialect, verbatim: int | None) -> pd.DataFrame:
+    def _parse(self, data: bytes, dialect: Dialect, verbatim: tuple[int, ...]) -> pd.DataFrame:
         decimal = self.origin.decimal or "."
         # Only marks that may occur, since pandas prepares each one anew for each column.
         holds = cache(data.__contains__)
         marks = [mark for mark in GAPS & self.origin.label_gaps if all(map(holds, mark.encode()))]
         gaps: Any = [*marks, dialect.gap]
-        if verbatim is not None and any(marks):
+        if verbatim and any(marks):
             width = max(self.layout.n_usual, self.layout.n_columns)
-            gaps = dict.fromkeys(range(width), gaps) | {verbatim: ["", dialect.gap]}
+            gaps = dict.fromkeys(range(width), gaps) | {at: ["", dialect.gap] for at in verbatim}
         return pd.read_csv(
             io.BytesIO(data),
             sep=r"\s+" if dialect.delimiter == SPACES else dialect.delimiter,
@@ -170,7 +147,7 @@ class TextPiece(Piece):
             skipinitialspace=True,
             decimal=decimal,
             header=None,
-            dtype=None if verbatim is None else {verbatim: object},
+            dtype=dict.fromkeys(verbatim, object) or None,
             keep_default_na=False,
             na_values=gaps,
             low_memory=False,
@@ -212,15 +189,14 @@ def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
     layout = _layout(dialect, heading, hints)
     if layout.has_empty_rows and not footer:
         trim = 0
-    remarks = []
-    if last and not trim and _is_cut_short(source, layout, heading):
-        trim, remarks = len(last), [cut_short(source.name, source.decode(last))]
+    ending = _last_cells(source, dialect) if last and not trim else []
+    cut, remarks = source.cut_short(ending, layout.n_required, len(ending) - 1 in heading.numeric)
     cells = (cell for row in heading.rows for cell in row.cells)
     decimal = decimal_mark(source.name, cells, dialect.delimiter, hints)
-    if not heading.names and hints.header is None and starts_wild(heading, decimal):
-        remarks.append(
+    if not heading.names and hints.header is None and heading.starts_wild(decimal):
+        remarks += (
             f"The numbers on {unit} {heading.rows[0].line} of {source.name} lie far from those "
-            "below. If they name the columns, give --header."
+            "below. If they name the columns, give --header.",
         )
 
     notes = [f"separated by {dialect}"] if unit == "line" and layout.n_columns > 1 else []
@@ -234,15 +210,20 @@ def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
     return Table(
         source.name,
         layout.n_columns,
-        text_pieces(source, origin, layout, _lines_above(records, heading, layout), trim),
+        text_pieces(source, origin, layout, _lines_above(records, heading, layout), trim + cut),
         (*source.wrapping, *notes),
         distinct_names(names) if names else None,
-        remarks=tuple(remarks),
+        remarks=remarks,
     )
 
 
 def text_pieces(
-    source: Source, origin: Origin, layout: Layout, skip: int, trim: int, size: int | None = None
+    source: Source,
+    origin: Origin,
+    layout: TextLayout,
+    skip: int,
+    trim: int,
+    size: int | None = None,
 ) -> list[TextPiece]:
     """The file without its first `skip` lines and its last `trim` bytes, in pieces of `size`."""
     usual = min(max(PIECE_BYTES, _BYTES_PER_COLUMN * (layout.n_columns - 256)), 4 * PIECE_BYTES)
@@ -250,8 +231,8 @@ def text_pieces(
     return [TextPiece(origin, span, layout) for span in spans]
 
 
-def _layout(dialect: Dialect, heading: Heading, hints: Hints) -> Layout:
-    width = usual_width(heading.rows)
+def _layout(dialect: Dialect, heading: Heading, hints: Hints) -> TextLayout:
+    width = heading.width
     usual = [row for row in heading.rows if len(row.cells) == width]
     n_used = max(row.n_filled for row in usual)
     n_columns = max(n_used, len(heading.names or ()))
@@ -261,10 +242,10 @@ def _layout(dialect: Dialect, heading: Heading, hints: Hints) -> Layout:
         last = {row.cells[n_used - 1] for row in usual}
         if len(last) > 1 and "" in last and n_used - 1 not in heading.numeric:
             n_required = max(n_used - 1, 1)
-    return Layout(dialect, n_columns, n_required, width, tuple(heading.numeric), hints.held_out)
+    return TextLayout(dialect, n_columns, n_required, width, tuple(heading.numeric), hints.held_out)
 
 
-def _lines_above(records: list[TextRow], heading: Heading, layout: Layout) -> int:
+def _lines_above(records: list[TextRow], heading: Heading, layout: TextLayout) -> int:
     """The lines before the data. Rows that are empty or look like comments may come first."""
     first = heading.rows[0]
     for record in reversed(records[: records.index(first)]):
@@ -275,16 +256,12 @@ def _lines_above(records: list[TextRow], heading: Heading, layout: Layout) -> in
     return first.line - 1
 
 
-def _is_cut_short(source: Source, layout: Layout, heading: Heading) -> bool:
-    """Whether a last line without an ending lacks cells, or stops within a cell that shows it."""
+def _last_cells(source: Source, dialect: Dialect) -> list[str]:
+    """Those of the last line, unless it is blank, a comment or the end of a longer row."""
     lines = [source.decode(line).rstrip("\r\n") for line in source.tail()]
-    *_, last = layout.dialect.records(lines)
+    *_, last = dialect.records(lines)
     is_comment = last.comment is not None and not MARKED_ID.fullmatch(last.cells[0])
-    if last.line < len(lines) or is_comment or not any(last.cells):
-        return False
-    if len(last.cells) < layout.n_required or source.ends_within_character():
-        return True
-    return len(last.cells) - 1 in heading.numeric and bool(CUT_NUMBER.fullmatch(last.cells[-1]))
+    return [] if last.line < len(lines) or is_comment or not any(last.cells) else last.cells
 
 
 def _footer(
@@ -296,7 +273,7 @@ def _footer(
         text = source.decode(line).rstrip("\r\n")
         cells = dialect.split(text)
         if any(cells):
-            if text.count(dialect.quote) % 2 or len(texts) == 8 or not is_footer(cells, heading):
+            if text.count(dialect.quote) % 2 or len(texts) == 8 or not heading.is_footer(cells):
                 break
             if hints.held_out and is_bare_id(cells, heading.rows):
                 break

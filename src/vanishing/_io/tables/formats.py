@@ -13,25 +13,21 @@ from vanishing._io.tables.delimited import open_delimited
 from vanishing._io.tables.libsvm import is_libsvm, open_libsvm
 from vanishing._io.tables.matlab import is_mat, open_mat
 from vanishing._io.tables.parquet import open_parquet
-from vanishing._io.tables.source import Scratch, Source
-from vanishing._io.tables.table import (
-    Declared,
-    Hints,
-    NoRowsError,
-    Table,
-    UnknownFormatError,
-    counted,
-    decoding,
-)
+from vanishing._io.tables.source import Scratch, Source, UnknownFormatError
+from vanishing._io.tables.table import Declared, Hints, NoRowsError, Table, counted
 from vanishing._io.tables.workbook import open_workbook
 from vanishing._progress import track
 
+_AS_POINTS = "Save its points as CSV or XYZ text, with CloudCompare for example"
 _UNREAD = [
     (rb"MATLAB 7\.3", "is a MATLAB 7.3 file. Save it again with save(..., '-v7')"),
     (rb"\x89HDF", "is an HDF5 file. Save the table as npy, Parquet or CSV"),
     (rb"\x28\xb5\x2f\xfd", "is compressed with zstd. Pipe it in: zstd -dc FILE | vanishing ... -"),
     (rb"\x80[\x02-\x05]", "is a Python pickle, which could run code. Save it as npz or CSV"),
     (rb"(?s).{257}ustar", "is a tar archive. Unpack it first"),
+    (rb"ply\s+format binary", f"is a binary PLY file. {_AS_POINTS}"),
+    (rb"(?s)(# \.PCD|VERSION).*\nDATA binary", f"is a binary PCD file. {_AS_POINTS}"),
+    (rb"LASF..\0", f"is a LAS file. {_AS_POINTS}"),
     (rb"%PDF-", "is a PDF document. Save the table as CSV"),
     (rb"(?i)\s*<(\?xml|!doctype|html)", "is a web page or XML. Save the table as CSV"),
     (rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\[', "is JSON. Save the table as CSV"),
@@ -78,8 +74,8 @@ def _open_file(path: Path, hints: Hints, scratch: Scratch) -> Table | Source:
         return _open_zip(source, hints, scratch)
 
     source = source.as_text(hints.encoding, scratch)
-    start = source.start()
-    if 10 * len(_CONTROL_BYTES.findall(start)) > len(start) or _is_noise(start):
+    stray = _CONTROL_BYTES.findall(start := source.start())
+    if 10 * len(stray) > len(start) or len(set(stray)) > 4:  # Text may hold a few.
         raise UnknownFormatError(source.name)
     lines = source.head(hints.skip or 0)
     if is_arff(lines):
@@ -89,11 +85,6 @@ def _open_file(path: Path, hints: Hints, scratch: Scratch) -> Table | Source:
     return open_delimited(source, hints)
 
 
-def _is_noise(start: bytes) -> bool:
-    """Text may hold a stray control byte, but not many different ones."""
-    return len(set(_CONTROL_BYTES.findall(start))) > 4
-
-
 def _has_labels_alone(lines: list[str], hints: Hints) -> bool:
     """In LIBSVM, a row of zeros is just its label."""
     expected = hints.index_base is not None and hints.n_features != 1
@@ -101,10 +92,7 @@ def _has_labels_alone(lines: list[str], hints: Hints) -> bool:
 
 
 def _open_zip(source: Source, hints: Hints, scratch: Scratch) -> Table:
-    with (
-        decoding(source.name, "a workbook or an npz file"),
-        zipfile.ZipFile(source.path) as archive,
-    ):
+    with source.decoding("a workbook or an npz file"), zipfile.ZipFile(source.path) as archive:
         members = archive.namelist()
     if {"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & set(members):
         return open_workbook(source, hints, scratch)

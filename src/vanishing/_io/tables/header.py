@@ -1,20 +1,15 @@
 """Tell a table's rows from what stands around them: titles, column names, units and totals."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
 from vanishing._errors import InputError
 from vanishing._io.tables.dialect import Dialect, TextRow, table_rows, usual_width
-from vanishing._io.tables.names import names_identifier, names_label
-from vanishing._io.tables.numbers import GAPS, is_gap, is_number, is_value, to_number
-from vanishing._io.tables.table import (
-    Hints,
-    NoRowsError,
-    clean_text,
-    counted,
-    require_narrow_enough,
-)
+from vanishing._io.tables.names import clean_text, names_identifier, names_label
+from vanishing._io.tables.numbers import GAPS, Tally, is_gap, is_number, is_value, to_number
+from vanishing._io.tables.table import Hints, NoRowsError, counted, require_narrow_enough
 
 _UNIT = re.compile(
     r"[\[(].*[\])]|[-%1]|°.?|deg|rad|[kcmµun]?(m|g|s|l|V|A|N|W|J|T|Pa|Hz)[23²³]?|\w{1,3}/\S{1,4}"
@@ -39,6 +34,32 @@ class Heading:
     #: How many other lines of text stand above the data.
     n_titles: int = 0
 
+    @property
+    def width(self) -> int:
+        return usual_width(self.rows)
+
+    def is_footer(self, cells: list[str]) -> bool:
+        """Whether the `cells` of a last line are totals or a closing remark."""
+        filled = [cell for cell in cells if cell]
+        is_alone = all(row.cells == cells for row in self.rows)
+        if is_alone or _recurs(cells, cells.index(filled[0]), self.rows):
+            return False
+        if _TOTAL.fullmatch(filled[0]):
+            return True
+        is_short = len(cells) < self.width or (self.width > 1 and filled == cells[:1])
+        return is_short and not any(is_value(cell) or cell in GAPS for cell in filled)
+
+    def starts_wild(self, decimal: str | None) -> bool:
+        """Whether the first row lies far outside the others' range, in half the columns or more."""
+        columns, n_wild = self.numeric[:20], 0
+        for column in columns:
+            own, *others = (to_number(_cell(row, column), decimal) for row in self.rows[:200])
+            values = [value for value in others if value is not None]
+            if own is not None and len(values) >= 10:
+                low, high = min(values), max(values)
+                n_wild += max(low - own, own - high) > 0.4 * (high - low)
+        return 2 * n_wild >= len(columns) > 0
+
 
 def find_heading(name: str, records: list[TextRow], dialect: Dialect, hints: Hints) -> Heading:
     """Find where the data start among the first `records` of the file called `name`."""
@@ -47,7 +68,10 @@ def find_heading(name: str, records: list[TextRow], dialect: Dialect, hints: Hin
         raise NoRowsError(name)
     width = usual_width(rows)
     require_narrow_enough(name, width)
-    numeric = numeric_columns(rows)
+    later = rows[len(rows) // 2 :][-30:]
+    judged = sorted({*range(width)[:_EDGE], *range(width)[-_EDGE:]})
+    tallies = {column: _tally(later, column) for column in judged}
+    numeric = [column for column, tally in tallies.items() if tally.is_numeric]
     if hints.header is None and _has_known_categories(rows[0], hints.categories):
         return Heading(None, rows, numeric)
     if not numeric:
@@ -56,8 +80,8 @@ def find_heading(name: str, records: list[TextRow], dialect: Dialect, hints: Hin
             raise NoRowsError(name)
         return Heading(rows[0].cells if first else None, rows[first:], numeric)
 
-    first = _first_data_row(rows, numeric, width)
-    if hints.skip is not None and (hints.header is False or _is_data(rows[0], numeric)):
+    first = _first_data_row(rows, numeric, tallies, width)
+    if hints.skip is not None and (hints.header is False or _is_data(rows[0], tallies)):
         first = 0
     above = _header_among(rows[:first], numeric, hints)
     if above and hints.held_out:
@@ -80,31 +104,6 @@ def find_heading(name: str, records: list[TextRow], dialect: Dialect, hints: Hin
     return Heading(names, data, numeric, n_titles)
 
 
-def numeric_columns(rows: list[TextRow]) -> list[int]:
-    """The columns in which most of the later `rows` have a number, gaps aside."""
-    width, later = usual_width(rows), rows[len(rows) // 2 :][-30:]
-    numeric = []
-    for column in sorted({*range(width)[:_EDGE], *range(width)[-_EDGE:]}):
-        cells = [cell for row in later if not is_gap(cell := _cell(row, column))]
-        if 2 * sum(map(is_value, cells)) >= len(cells) > 0:
-            numeric.append(column)
-    return numeric
-
-
-def is_footer(cells: list[str], heading: Heading) -> bool:
-    """Whether the `cells` of a last line are totals or a closing remark."""
-    filled = [cell for cell in cells if cell]
-    column = cells.index(filled[0])
-    others = [row for row in heading.rows if row.cells != cells]
-    if not others or any(_cell(row, column) == filled[0] for row in others):
-        return False
-    if _TOTAL.fullmatch(filled[0]):
-        return True
-    width = usual_width(heading.rows)
-    is_short = len(cells) < width or (width > 1 and filled == cells[:1])
-    return is_short and not any(is_value(cell) or cell in GAPS for cell in filled)
-
-
 def is_bare_id(cells: list[str], rows: list[TextRow]) -> bool:
     """Whether `cells` are an id like those that start `rows`, and an empty cell for each value.
 
@@ -119,21 +118,18 @@ def is_bare_id(cells: list[str], rows: list[TextRow]) -> bool:
     )
 
 
-def starts_wild(heading: Heading, decimal: str | None) -> bool:
-    """Whether the first row lies far outside the others' range, in half of the columns or more."""
-    first, *rest = heading.rows[:200]
-    columns, n_wild = heading.numeric[:20], 0
-    for column in columns:
-        own, *others = (to_number(_cell(row, column), decimal) for row in [first, *rest])
-        values = [value for value in others if value is not None]
-        if own is not None and len(values) >= 10:
-            low, high = min(values), max(values)
-            n_wild += max(low - own, own - high) > 0.4 * (high - low)
-    return 2 * n_wild >= len(columns) > 0
-
-
 def _cell(row: TextRow, column: int) -> str:
     return row.cells[column] if column < len(row.cells) else ""
+
+
+def _tally(rows: list[TextRow], column: int) -> Tally:
+    cells = (_cell(row, column) for row in rows)
+    return Tally.of(Counter(cell for cell in cells if not is_gap(cell)))
+
+
+def _recurs(cells: list[str], column: int, rows: list[TextRow]) -> bool:
+    """Whether one of `cells` comes again in `rows`, other than in a copy of its whole line."""
+    return any(_cell(row, column) == cells[column] and row.cells != cells for row in rows)
 
 
 def _has_known_categories(row: TextRow, categories: frozenset[str]) -> bool:
@@ -143,15 +139,16 @@ def _has_known_categories(row: TextRow, categories: frozenset[str]) -> bool:
 
 def _starts_with_data(rows: list[TextRow]) -> bool:
     """Whether most cells of the first row come again below, other than in a repeated header."""
-    first, others = rows[0].cells, [row for row in rows if row.cells != rows[0].cells]
+    first = rows[0].cells
     n_recurring = sum(
-        bool(cell) and any(_cell(row, column) == cell for row in others)
-        for column, cell in enumerate(first[:_EDGE])
+        bool(cell) and _recurs(first, at, rows) for at, cell in enumerate(first[:_EDGE])
     )
     return 2 * n_recurring > len(first[:_EDGE])
 
 
-def _first_data_row(rows: list[TextRow], numeric: list[int], width: int) -> int:
+def _first_data_row(
+    rows: list[TextRow], numeric: list[int], tallies: dict[int, Tally], width: int
+) -> int:
     def is_clean(row: TextRow) -> bool:
         cells = [cell for column in numeric if not is_gap(cell := _cell(row, column))]
         fits = row.n_filled <= width <= len(row.cells)
@@ -159,23 +156,31 @@ def _first_data_row(rows: list[TextRow], numeric: list[int], width: int) -> int:
 
     first = next((place for place, row in enumerate(rows) if is_clean(row)), len(rows) - 1)
     # Flawed rows just above are data too, so that they are reported and not taken for titles.
-    while first and _is_data(rows[first - 1], numeric):
+    while first and _is_data(rows[first - 1], tallies):
         first -= 1
     return first
 
 
-def _is_data(row: TextRow, numeric: list[int]) -> bool:
-    cells = [cell for column in numeric if (cell := _cell(row, column)) not in GAPS]
-    words = [cell for cell in cells if not (is_value(cell) or _ODD_NUMBER.fullmatch(cell))]
+def _is_data(row: TextRow, tallies: dict[int, Tally]) -> bool:
+    """Words are a sign of names, except in a column that has them below too: 0, 1, 2, many."""
+    numeric = [column for column, tally in tallies.items() if tally.is_numeric]
+    cells = {column: cell for column in numeric if (cell := _cell(row, column)) not in GAPS}
+    words = {
+        at: cell
+        for at, cell in cells.items()
+        if not (is_value(cell) or _ODD_NUMBER.fullmatch(cell))
+    }
     n_values = len(cells) - len(words)
     if not words:
         is_title = (
             row.n_filled == 1 and (len(row.cells) == 1 or not cells) and row.cells[0] not in GAPS
         )
         return not is_title or (len(numeric) == 1 and n_values == 1)
-    if any(names_label(word) or names_identifier(word) or word == "y" for word in words):
+    if any(names_label(word) or names_identifier(word) or word == "y" for word in words.values()):
         return False
-    return n_values >= sum(not is_gap(word) for word in words) and n_values > 0
+    recurs = any(tally.words.get(_cell(row, at), 0) > 1 for at, tally in tallies.items())
+    n_names = sum(not (is_gap(word) or tallies[at].words) for at, word in words.items())
+    return n_values >= n_names and (n_values > 0 or recurs)
 
 
 def _header_among(above: list[TextRow], numeric: list[int], hints: Hints) -> TextRow | None:

@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 
 import numpy as np
 
+from vanishing._categories import exact_number
 from vanishing._errors import InputError
 from vanishing._io.tables.names import folded
 from vanishing._io.tables.table import listed, quoted
@@ -99,12 +100,8 @@ def require_few_classes(subject: str, n_classes: int, n_rows: int, has_fractions
 
 def label_key(spelling: str) -> Decimal | str:
     """What two spellings of one label share: its exact value if it is a number."""
-    try:
-        number = Decimal(spelling.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except InvalidOperation:
-        return spelling
-    is_plain = "_" not in spelling and number.is_finite() and abs(number.adjusted()) < 18
-    return number if is_plain else spelling
+    number = exact_number(spelling.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    return spelling if number is None else number
 
 
 def _is_whole(key: Decimal | str) -> bool:

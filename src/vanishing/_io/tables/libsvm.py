@@ -23,7 +23,6 @@ from vanishing._io.tables.table import (
     Origin,
     Piece,
     Table,
-    cut_short,
     quoted,
 )
 from vanishing._progress import track
@@ -39,8 +38,6 @@ _LINE = re.compile(
     rf"((?>(?:{_PAIR}{_END})*))([^\s#]*+).*+",
     re.ASCII | re.MULTILINE,
 )
-#: A line that stops within its last pair.
-_CUT_LINE = re.compile(rb"[^#]*\s[0-9]+(:[+-]?\.?|:[^\s:]+[eE][+-]?)?")
 _LOOKS_LIKE = re.compile(
     r"\s*(?:(?:[^\s:,;]+|\d+(?:,\d+)+)\s+)?"
     r"(?:qid:\S+\s+)?(?:0|[1-9]\d*):[^\s:,;]+(?:\s+\d+:\S+)*\s*"
@@ -64,9 +61,9 @@ class SparsePiece(Piece):
     index_base: int
     n_features: int
 
-    def read(self, verbatim: int | None = None) -> Iterator[Cells]:
+    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Cells]:
         entries = _parse(self.origin, self.span)
-        if verbatim == self.n_features:
+        if self.n_features in verbatim:
             _require_single_labels(self.origin, entries)
         columns = entries.indices.astype(np.intp) - self.index_base
         n_skipped = self.span.n_lines - len(entries.lines)
@@ -88,12 +85,11 @@ def is_libsvm(lines: list[str]) -> bool:
 
 def open_libsvm(name: str, sources: Sequence[Source], hints: Hints) -> Table:
     """Open files that together make one table. The label becomes the last column."""
-    lasts = {source: source.unfinished_line() for source in sources}
-    cut = {source: line for source, line in lasts.items() if _CUT_LINE.fullmatch(line)}
+    cuts = [source.cut_short(_last_pair(source), 2, ends_in_number=True) for source in sources]
     spans = [
         (Origin(source.name, "line", label_gaps=label_gaps(hints)), span)
-        for source in sources
-        for span in source.spans(PIECE_BYTES, hints.skip or 0, len(cut.get(source, b"")))
+        for source, (trim, _) in zip(sources, cuts, strict=True)
+        for span in source.spans(PIECE_BYTES, hints.skip or 0, trim)
     ]
     lowest, highest = 1, 0
     for origin, span in track(spans, "Scanning", len(spans)):
@@ -114,8 +110,15 @@ def open_libsvm(name: str, sources: Sequence[Source], hints: Hints) -> Table:
         label=n_features,
         label_name="label",
         index_base=base,
-        remarks=tuple(cut_short(source.name, source.decode(line)) for source, line in cut.items()),
+        remarks=tuple(remark for _, remarks in cuts for remark in remarks),
     )
+
+
+def _last_pair(source: Source) -> list[str]:
+    """The index and the value with which an unfinished line ends, as far as they have digits."""
+    line = source.decode(source.unfinished_line())
+    found = re.fullmatch(r"[^#]*\s(\d+)(?::[-+.]*([^\s#]*))?", line)
+    return [*filter(None, found.groups())] if found else []
 
 
 def _parse(origin: Origin, span: Span) -> _Entries:

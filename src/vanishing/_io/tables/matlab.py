@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from vanishing._errors import InputError
-from vanishing._io.tables.arrays import open_arrays, unread_arrays
+from vanishing._io.tables.arrays import open_arrays
 from vanishing._io.tables.source import Source
-from vanishing._io.tables.table import Hints, Table, decoding, listed
+from vanishing._io.tables.table import Hints, Table, listed
 from vanishing._typing import Matrix
 
 #: Version 4 has no signature, so it is known by its first matrix's type, sizes, flag and name.
@@ -36,7 +36,7 @@ def open_mat(source: Source, hints: Hints) -> Table:
     from scipy.io.matlab import MatlabOpaque, loadmat
 
     # Not whosmat, which fails on a file that holds an object. The warnings are about those too.
-    with decoding(source.name, "a MATLAB file"), warnings.catch_warnings(action="ignore"):
+    with source.decoding("a MATLAB file"), warnings.catch_warnings(action="ignore"):
         variables = loadmat(source.path, appendmat=False)
         found = [
             leaf
@@ -60,18 +60,17 @@ def open_mat(source: Source, hints: Hints) -> Table:
     struct, array = _choose(source.name, structs, hints)
     arrays = structs.get(struct, {})
     shapes = {name: value.shape for name, value in arrays.items()}
-    table = open_arrays(source, shapes, arrays.__getitem__, replace(hints, sheet=array))
     elsewhere = {
         f"{other}.{name}".lstrip("."): value.shape
         for other in structs
-        if other != struct
+        if other != struct and hints.sheet is None
         for name, value in structs[other].items()
     }
-    remarks = table.remarks + unread_arrays(source.name, elsewhere, hints)
+    table = open_arrays(source, shapes, arrays.__getitem__, replace(hints, sheet=array), elsewhere)
     return replace(
         table,
         layout=(f"struct {struct}", *table.layout) if struct else table.layout,
-        remarks=remarks + (f"{source.name} also holds {_OBJECTS}",) * has_objects,
+        remarks=table.remarks + (f"{source.name} also holds {_OBJECTS}",) * has_objects,
     )
 
 

@@ -1,6 +1,8 @@
-"""What the name of a column says about it."""
+"""The names of columns, and what they say about them."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from unicodedata import normalize
 
 _LABEL = re.compile(
@@ -11,6 +13,24 @@ _IDENTIFIER = re.compile(
 )
 _DATE = re.compile(r"(.+ )?(date|datetime|timestamp)|date .+")
 _REMARK = re.compile(r"(remark|note|comment|description)s?")
+
+
+def clean_text(text: str) -> str:
+    """A name or label without padding, and with its accents in one form."""
+    return normalize("NFC", text.strip().strip("\0\ufeff"))
+
+
+def distinct_names(cells: Iterable[str]) -> tuple[str, ...]:
+    """Column names, with a number added to each that repeats."""
+    names = [clean_text(cell) for cell in cells]
+    taken, seen = set(names), Counter[str]()
+    for column, name in enumerate(names):
+        seen[name] += 1
+        if name and seen[name] > 1:
+            while f"{name}_{seen[name]}" in taken:
+                seen[name] += 1
+            names[column] = f"{name}_{seen[name]}"
+    return tuple(names)
 
 
 def folded(name: str) -> str:

@@ -5,7 +5,8 @@ read 1,5 as 15, so grouped numbers are checked here.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from vanishing._errors import InputError
 from vanishing._io.tables.table import Hints, quoted
@@ -21,8 +22,11 @@ _NUMERIC_GAPS = frozenset({gap.lower() for gap in GAPS} | {"-", "--", ".", "none
 TRUTHS = {"true": 1.0, "false": 0.0}
 #: Stands for a formula that has no value yet. It passes for a number until its column is used.
 UNCALCULATED = "=uncalculated"
-#: The start of a number that is not one yet.
-CUT_NUMBER = re.compile(r"\+|[+-]?[\d.,]+[eE][+-]?")
+
+#: A column of numbers has at most this many different words in it, such as marks of a gap.
+MOST_MARKS = 3
+#: With no more different values than this, numbers and words are grades, as in 0, 1, 2 and 3+.
+MOST_GRADES = 20
 
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 _GROUP_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
@@ -78,6 +82,26 @@ def is_value(text: str) -> bool:
 def is_gap(text: str) -> bool:
     """Whether `text` stands for a missing number."""
     return text.lower() in _NUMERIC_GAPS
+
+
+class Tally(NamedTuple):
+    """How far the filled cells of a column are numbers."""
+
+    numeric_share: float
+    #: How often each text occurs that is not a number.
+    words: Mapping[str, int]
+
+    @classmethod
+    def of(cls, counts: Mapping[str, int]) -> "Tally":
+        """From how often each text occurs."""
+        words = {text: count for text, count in counts.items() if not is_value(text)}
+        total = sum(counts.values())
+        return cls((total - sum(words.values())) / max(total, 1), words)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether its words are rare, or the same few marks. Ticket numbers have many words."""
+        return self.numeric_share >= (0.2 if len(self.words) <= MOST_MARKS else 0.9)
 
 
 def label_gaps(hints: Hints) -> frozenset[str]:

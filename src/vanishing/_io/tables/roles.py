@@ -7,6 +7,7 @@ from vanishing._errors import InputError
 from vanishing._io.tables.chunks import Missing
 from vanishing._io.tables.columns import Profile, column_list, one_column, profiles
 from vanishing._io.tables.names import names_date, names_identifier, names_label, names_remark
+from vanishing._io.tables.numbers import MOST_GRADES
 from vanishing._io.tables.table import Declared, Table, listed
 from vanishing._limits import MAX_CLASSES, MAX_TERMS
 
@@ -102,8 +103,9 @@ def example_roles(
 
 def _holds_categories(table: Table, column: int, profile: Profile) -> bool:
     """Text, or a few values of which some are words, as in 0, 1, 2 and 3+."""
-    is_graded = profile.n_words > 0 and profile.numeric_share < 0.95 and profile.n_distinct <= 20
-    return profile.is_text or is_graded or table.declared.get(column) is Declared.NOMINAL
+    is_graded = profile.tally.numeric_share < 0.95 and profile.n_distinct <= MOST_GRADES
+    is_nominal = table.declared.get(column) is Declared.NOMINAL
+    return is_nominal or is_graded or not profile.tally.is_numeric
 
 
 def _fault_as_categories(text: Profile) -> str:
@@ -159,7 +161,7 @@ def _unusable(table: Table, found: list[Profile]) -> _Reasons:
             reasons[column] = "dates"
         elif (names_identifier(name) or is_row_name) and profile.is_whole:
             reasons[column] = "an id"
-        elif profile.is_text:
+        elif not profile.tally.is_numeric:
             reasons[column] = TEXT
         elif profile.is_mostly_empty:
             reasons[column] = MOSTLY_EMPTY
@@ -222,7 +224,7 @@ def _guess_label(table: Table, found: list[Profile], left_out: _Reasons, chosen:
 def _likeliest(found: list[Profile], usable: list[int], likely: list[int]) -> list[int]:
     """Those of the `likely` columns between which nothing decides. By custom, the last wins."""
     ends = sorted({*usable[:1], *usable[-1:]} & {*likely})
-    texts = [column for column in likely if found[column].numeric_share < 0.9]
+    texts = [column for column in likely if found[column].tally.numeric_share < 0.9]
     if texts and texts[-1] == usable[-1]:
         return texts[-1:]
     if len(ends) + len(texts) > 1:
@@ -234,7 +236,7 @@ def _likeliest(found: list[Profile], usable: list[int], likely: list[int]) -> li
 
 def _is_like_features(found: list[Profile], usable: list[int], end: int) -> bool:
     """Whether a column at one end spans the range of those inside, as one more pixel would."""
-    inner = [found[column] for column in usable[1:-1] if not found[column].is_text]
+    inner = [found[column] for column in usable[1:-1] if found[column].tally.is_numeric]
     if not inner:
         return False
     own, low, high = found[end], median(p.low for p in inner), median(p.high for p in inner)

@@ -5,14 +5,15 @@ Pipes, compressed files and text in a wide encoding are first copied to a scratc
 
 import bz2
 import codecs
+import errno
 import gzip
 import itertools
 import lzma
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from vanishing._errors import InputError
-from vanishing._io.tables.table import UnknownFormatError, decoding
+from vanishing._io.tables.table import quoted
 from vanishing._progress import track
 
 #: The longest line of a text file, in bytes.
@@ -41,6 +42,18 @@ _NARROW_ENCODINGS = ["utf-8", "cp1252"]
 _ENCODINGS = [*_NARROW_ENCODINGS, "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 #: DOS's end mark, or the unwritten end of a log.
 _PADDING = re.compile(rb"(\x1a|\0{4,})\Z")
+#: The start of a number that is not one yet.
+_CUT_NUMBER = re.compile(r"\+|[+-]?[\d.,]+[eE][+-]?")
+
+
+class UnknownFormatError(InputError):
+    """A file is neither text nor in one of the binary formats."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} is not a table in a known format: text, LIBSVM, ARFF, npy, npz, mat, a "
+            "workbook or Parquet. If it is text, give its --encoding."
+        )
 
 
 class Scratch(ExitStack):
@@ -114,7 +127,7 @@ class Source:
                 source = cls(str(path), scratch.keep(_blocks(pipe), "Copying input"))
         for kind, magic, opener in _COMPRESSIONS:
             if re.match(magic, source.start()):
-                with decoding(source.name, kind), opener(source.path) as file:
+                with source.decoding(kind), opener(source.path) as file:
                     return cls(source.name, scratch.keep(_blocks(file), "Unpacking"), (kind,))
         return source
 
@@ -126,6 +139,22 @@ class Source:
     def start(self, size: int = 1024) -> bytes:
         with self.path.open("rb") as file:
             return file.read(size)
+
+    @contextmanager
+    def decoding(self, kind: str) -> Iterator[None]:
+        """Turn whatever a library raises on a damaged file into one clear error."""
+        try:
+            yield
+        except (InputError, ImportError, MemoryError):
+            raise
+        except Exception as error:
+            # Other numbers mean that the system failed. This one comes of seeking to a bad offset.
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise
+            reason = " ".join(str(error).split())[:120].rstrip(".") or type(error).__name__
+            raise InputError(
+                f"{self.name} cannot be read as {kind} ({reason}). It may be damaged or cut short."
+            ) from error
 
     def as_text(self, encoding: str | None, scratch: Scratch) -> "Source":
         """This file in an encoding that extends ASCII, with lines that `readline` can find."""
@@ -176,11 +205,28 @@ class Source:
         last = b"".join(self.tail()[-1:])
         return b"" if last.endswith((b"\n", b"\r")) else last
 
-    def ends_within_character(self) -> bool:
-        """Whether the unfinished line of a UTF-8 file stops between the bytes of a character."""
+    def cut_short(
+        self, cells: list[str], n_required: int, ends_in_number: bool, values: Sequence[str] = ()
+    ) -> tuple[int, tuple[str, ...]]:
+        """How many bytes to leave out, with a remark, if the last line was still being written.
+
+        Such a line has no ending, and its `cells` are too few, or it stops within a character, a
+        number, or one of the `values` that are declared for its last cell.
+        """
+        if not (line := self.unfinished_line()) or not cells:
+            return 0, ()
         decoder = codecs.getincrementaldecoder(self.encoding)("ignore")
-        decoder.decode(self.unfinished_line())
-        return bool(decoder.getstate()[0])
+        decoder.decode(line)
+        text, last = self.decode(line), cells[-1]
+        if (
+            len(cells) < n_required
+            or decoder.getstate()[0]
+            or (ends_in_number and _CUT_NUMBER.fullmatch(last))
+            or (last and last not in values and any(each.startswith(last) for each in values))
+        ):
+            remark = f"Left out the last line of {self.name}, which is cut short: {quoted(text)}."
+            return len(line), (remark,)
+        return 0, ()
 
     def spans(self, size: int, skip: int = 0, trim: int = 0, quote: bytes = b"") -> list[Span]:
         """Spans of about `size` bytes, without the first `skip` lines and the last `trim` bytes."""

@@ -1,14 +1,10 @@
 """What every format is opened as: named columns, and rows in pieces that are read one by one."""
 
-import errno
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
-from unicodedata import normalize
 
 import pandas as pd
 
@@ -25,16 +21,6 @@ class NoRowsError(InputError):
 
     def __init__(self, name: str) -> None:
         super().__init__(f"{name} has no rows of data.")
-
-
-class UnknownFormatError(InputError):
-    """A file is neither text nor in one of the binary formats."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(
-            f"{name} is not a table in a known format: text, LIBSVM, ARFF, npy, npz, mat, a "
-            "workbook or Parquet. If it is text, give its --encoding."
-        )
 
 
 @dataclass(frozen=True)
@@ -92,8 +78,8 @@ class Piece(ABC):
     origin: Origin
 
     @abstractmethod
-    def read(self, verbatim: int | None = None) -> Iterator[Cells]:
-        """Its cells, a bounded number at a time, with column `verbatim` left as it was typed."""
+    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Cells]:
+        """Its cells, a bounded number at a time, with the `verbatim` columns as they were typed."""
 
 
 class Declared(Enum):
@@ -101,6 +87,8 @@ class Declared(Enum):
 
     TEXT = auto()
     DATES = auto()
+    #: Lists, structs and the like.
+    OBJECTS = auto()
     #: One of a list of values. If those are numbers, as in {0, 1}, they can serve as a feature.
     NOMINAL = auto()
     #: The index of the data frame that was saved.
@@ -156,32 +144,9 @@ def require_narrow_enough(name: str, n_columns: int) -> None:
         )
 
 
-def clean_text(text: str) -> str:
-    """A name or label without padding, and with its accents in one form."""
-    return normalize("NFC", text.strip().strip("\0\ufeff"))
-
-
-def distinct_names(cells: Iterable[str]) -> tuple[str, ...]:
-    """Column names, with a number added to each that repeats."""
-    names = [clean_text(cell) for cell in cells]
-    taken, seen = set(names), Counter[str]()
-    for column, name in enumerate(names):
-        seen[name] += 1
-        if name and seen[name] > 1:
-            while f"{name}_{seen[name]}" in taken:
-                seen[name] += 1
-            names[column] = f"{name}_{seen[name]}"
-    return tuple(names)
-
-
 def quoted(text: str) -> str:
     """A user's text for a message, cut short if it is long."""
     return f"'{text}'" if len(text) <= 40 else f"'{text[:37]}...'"
-
-
-def cut_short(name: str, line: str) -> str:
-    """The remark on a last `line` that was still being written."""
-    return f"Left out the last line of {name}, which is cut short: {quoted(line)}."
 
 
 def listed(items: Sequence[str], most: int = 8) -> str:
@@ -193,20 +158,3 @@ def listed(items: Sequence[str], most: int = 8) -> str:
 def counted(count: int, noun: str) -> str:
     plural = "" if count == 1 else "es" if noun.endswith("s") else "s"
     return f"{count:,} {noun}{plural}"
-
-
-@contextmanager
-def decoding(name: str, kind: str) -> Iterator[None]:
-    """Turn whatever a library raises on a damaged file into one clear error."""
-    try:
-        yield
-    except (InputError, ImportError, MemoryError):
-        raise
-    except Exception as error:
-        # Other numbers mean that the system failed. This one comes of seeking to a bad offset.
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
-            raise
-        reason = " ".join(str(error).split())[:120].rstrip(".") or type(error).__name__
-        raise InputError(
-            f"{name} cannot be read as {kind} ({reason}). It may be damaged or cut short."
-        ) from error

@@ -11,12 +11,12 @@ from vanishing._io.tables.delimited import open_delimited
 from vanishing._io.tables.formulas import uncalculated_cells
 from vanishing._io.tables.numbers import UNCALCULATED, is_number
 from vanishing._io.tables.source import Scratch, Source
-from vanishing._io.tables.table import Hints, NoRowsError, Table, decoding, listed, quoted
+from vanishing._io.tables.table import Hints, NoRowsError, Table, listed, quoted
 
 
 def open_workbook(source: Source, hints: Hints, scratch: Scratch) -> Table:
     calamine = import_extra("python_calamine", "files")
-    with decoding(source.name, "a workbook"), source.path.open("rb") as file:
+    with source.decoding("a workbook"), source.path.open("rb") as file:
         try:
             book = calamine.load_workbook(file)  # Given a path, it would go by the extension.
         except calamine.PasswordError:
@@ -41,10 +41,17 @@ def open_workbook(source: Source, hints: Hints, scratch: Scratch) -> Table:
                 rows += [[] for _ in range(len(rows), row + 1)]
                 rows[row] += [""] * (column + 1 - len(rows[row]))
                 rows[row][column] = UNCALCULATED
-    copy = Source(source.name, scratch.keep([_as_csv(rows, hints)], "Reading the sheet"))
+
+    def opened(decimal: str | None) -> Table:
+        text = _as_csv(rows, decimal or ".", hints.held_out)
+        copy = Source(source.name, scratch.keep([text], "Reading the sheet"))
+        return open_delimited(copy, replace(hints, delimiter=",", decimal=decimal), unit="row")
+
+    table = opened(hints.decimal)
+    if not hints.decimal and table.pieces[0].origin.decimal == ",":
+        table = opened(",")  # Beside text such as 2,5 the number 1.234 would be read as thousands.
     others = [quoted(other) for other in is_visible if other != sheet.name]
     note = f"sheet {quoted(sheet.name)}" + (f" (not {listed(others)})" if others else "")
-    table = open_delimited(copy, replace(hints, delimiter=","), unit="row")
     return replace(table, layout=(*source.wrapping, note, *table.layout))
 
 
@@ -68,21 +75,20 @@ def _choose(name: str, book: Any, is_visible: dict[str, bool], wanted: str | Non
     return next(sheet for sheet, height in heights.items() if 2 * height >= max(heights.values()))
 
 
-def _as_csv(rows: list[list[object]], hints: Hints) -> bytes:
+def _as_csv(rows: list[list[object]], decimal: str, keeps_blanks: bool) -> bytes:
     width, text, has_begun = max(map(len, rows), default=0), io.StringIO(), False
     writer = csv.writer(text, lineterminator="\n")
     for row in rows:
         # calamine gives an error cell as empty, so a row that looks blank may need a prediction.
         is_filled = row.count("") < len(row)
         has_begun |= is_filled
-        is_row = is_filled or (has_begun and hints.held_out)
-        writer.writerow([*map(_text, row), *[""] * (width - len(row))] if is_row else [])
+        is_row = is_filled or (has_begun and keeps_blanks)
+        cells = [_text(value, decimal) for value in row]
+        writer.writerow(cells + [""] * (width - len(row)) if is_row else [])
     return text.getvalue().encode()
 
 
-def _text(value: object) -> str:
+def _text(value: object, decimal: str = ".") -> str:
     if isinstance(value, float):
-        text = repr(value).removesuffix(".0")
-        # A fourth decimal keeps 1.234 from being read as thousands beside text such as 2,5.
-        return text + "0" if text[-4:-3] == "." else text
+        return repr(value).removesuffix(".0").replace(".", decimal)
     return re.sub(r"[\r\n]+", " ", str(value))

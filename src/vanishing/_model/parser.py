@@ -9,6 +9,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import NamedTuple, NoReturn
 
@@ -60,6 +61,19 @@ def parse_rule(text: str, columns: Sequence[str]) -> list[Comparison]:
         parser.fail(body, "It uses no column.")
     relations = [_RELATIONS[type(each)] for each in body.ops]
     return list(map(Comparison, sides, relations, sides[1:]))
+
+
+def columns_in(text: str, columns: Sequence[str]) -> list[int]:
+    """The columns that a text mentions, whether or not it can be read."""
+    names = {_unquoted(token[0], columns) for token in _TOKEN.finditer(text) if token["name"]}
+    return [column for column, name in enumerate(columns) if name in names]
+
+
+def _unquoted(word: str, columns: Sequence[str]) -> str:
+    if word[0] == '"' and word[1:-1] not in columns:
+        with suppress(ValueError):
+            return str(json.loads(word))  # As names are printed.
+    return word[1:-1] if word[0] in "\"'`" else word
 
 
 class _Parser:
@@ -127,13 +141,7 @@ class _Parser:
         return Node(kind, tuple(self.node(each, depth + 1) for each in arguments))
 
     def name(self, part: ast.Name) -> str:
-        word = self._tokens[part.col_offset][0]
-        if word[0] == '"' and word[1:-1] not in self.columns:
-            try:
-                return str(json.loads(word))  # As names are printed.
-            except ValueError:
-                pass
-        return word[1:-1] if word[0] in "\"'`" else word
+        return _unquoted(self._tokens[part.col_offset][0], self.columns)
 
     def _leaf(self, part: ast.Name) -> Node:
         name, token = self.name(part), self._tokens[part.col_offset]

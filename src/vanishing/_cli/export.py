@@ -1,21 +1,15 @@
 """``vanishing export``: a saved model as C, ONNX, LaTeX or SymPy."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from vanishing._cli import console
 from vanishing._cli.options import ModelFile, file_or_stdout
 
-
-class Target(StrEnum):
-    C = "c"
-    ONNX = "onnx"
-    LATEX = "latex"
-    SYMPY = "sympy"
+Target = Literal["c", "onnx", "latex", "sympy"]
 
 
 def export(
@@ -44,7 +38,7 @@ def export(
     destination = file_or_stdout(output, [model])
     saved, record = open_model(model)
     names = column_names(saved.column_names, saved.n_columns)
-    contents = exported(spelled(saved.model, record), names, to.value, name, output)
+    contents = exported(spelled(saved.model, record), names, to, name, output)
     if destination is None:
         sys.stdout.buffer.write(contents)
         return

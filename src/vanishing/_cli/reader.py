@@ -12,19 +12,12 @@ import numpy as np
 from vanishing._blocks import Rows
 from vanishing._cli import console
 from vanishing._errors import InputError
-from vanishing._io.tables.chunks import Missing, Selection
-from vanishing._io.tables.dataset import Census, Dataset, categories_in, label_subject
+from vanishing._io.tables.chunks import Census, Missing, Selection
+from vanishing._io.tables.dataset import Dataset, categories_in, label_subject
 from vanishing._io.tables.formats import open_table
 from vanishing._io.tables.numbers import label_gaps
 from vanishing._io.tables.record import Record, filled_names, held_out_label
-from vanishing._io.tables.roles import (
-    MOSTLY_EMPTY,
-    TEXT,
-    Roles,
-    example_roles,
-    point_roles,
-    target_roles,
-)
+from vanishing._io.tables.roles import Roles, advice_on, example_roles, point_roles, target_roles
 from vanishing._io.tables.source import Scratch
 from vanishing._io.tables.table import Hints, Table, counted, listed, quoted
 from vanishing._model.encoding import Categories
@@ -134,12 +127,10 @@ class Reader(Scratch):
         categories: Categories | None = None,
     ) -> Dataset:
         """The features and labels in `file`, matched to those of a training table."""
-        hints = record.hints(self._hints_for(categories, names), by_position=False)
-        table = self._open(file, hints)
-        roles = record.roles(table, names, None)
-        roles = Roles(roles.features, held_out_label(table, roles, label), {})
-        selection = self._selection_for(table, roles.features, record, categories)
-        data = self._survey(table, replace(selection, label=roles.label), many_labels=False)
+        table, selection = self.queries(file, record, names, None, categories)
+        position = held_out_label(table, record.roles(table, names, None), label)
+        data = self._survey(table, replace(selection, label=position), many_labels=False)
+        roles = Roles(selection.features, position, {})
         _tell(data, roles, "feature", "label")
         return data
 
@@ -152,27 +143,19 @@ class Reader(Scratch):
         categories: Categories | None = None,
     ) -> tuple[Table, Selection]:
         """`file`, not yet read, and the columns in it that a model takes."""
-        hints = record.hints(self._hints_for(categories, names), by_position=columns is not None)
-        table = self._open(file, hints)
+        # What was a category in training is no gap, even if it is NA, and names no column.
+        known = frozenset(name for each in categories or () for name in each or ())
+        kept = [*(self._hints.keep_label or ()), *sorted(known & label_gaps(self._hints))]
+        hints = replace(self._hints, keep_label=kept, categories=known - {*(names or ())})
+        table = self._open(file, record.hints(hints, by_position=columns is not None))
         features = record.roles(table, names, columns).features
-        return table, self._selection_for(table, features, record, categories)
+        missing = Missing(record.missing + self._missing.marks)
+        enough = None if categories is None else _ANY_GAPS
+        return table, Selection(features, None, table.names, missing, enough, categories)
 
     def _open(self, file: Path, hints: Hints) -> Table:
         _ = self.cluster  # An unreachable scheduler is told before a large file is scanned.
         return open_table(file, hints, self)
-
-    def _hints_for(self, categories: Categories | None, names: tuple[str, ...] | None) -> Hints:
-        """What was a category in training is no gap, even if it is NA, and names no column."""
-        known = frozenset(name for each in categories or () for name in each or ())
-        kept = [*(self._hints.keep_label or ()), *sorted(known & label_gaps(self._hints))]
-        return replace(self._hints, keep_label=kept or None, categories=known - {*(names or ())})
-
-    def _selection_for(
-        self, table: Table, features: tuple[int, ...], record: Record, categories: Categories | None
-    ) -> Selection:
-        missing = Missing(record.missing + self._missing.marks)
-        enough = None if categories is None else _ANY_GAPS
-        return Selection(features, None, table.names, missing, enough, categories)
 
     def _survey(self, table: Table, selection: Selection, *, many_labels: bool) -> Dataset:
         data = Dataset.survey(table, selection, self.cluster, many_labels=many_labels)
@@ -205,9 +188,13 @@ def tell_omissions(table: Table, selection: Selection, census: Census, fate: str
     """Account for every line that gave no complete row."""
     if census.n_incomplete:
         total = census.n_complete + census.n_incomplete
+        places = [
+            f"{origin.name} " * (origin.name != table.name) + f"{origin.unit} {number}"
+            for origin, number in census.gaps
+        ]
         console.note(
             f"{fate} {census.n_incomplete:,} of {counted(total, 'row')}, for gaps: "
-            f"{census.where_gaps_are(table)}."
+            f"{listed(places)}{' and others' * (census.n_incomplete > len(places))}."
             + " --keep-gaps keeps those that have a label."
             * (selection.offers_flags and selection.enough is None)
         )
@@ -243,12 +230,8 @@ def _tell(data: Dataset, roles: Roles, noun: str, role: str) -> None:
         console.note(f"Read as categories: {listed([*map(table.mention, roles.categorical)])}.")
     if roles.left_out:
         reasons = [f"{table.mention(column)} ({why})" for column, why in roles.left_out.items()]
-        whys = roles.left_out.values() if data.selection.offers_flags else ()
-        console.note(
-            f"Left out {listed(reasons)}. Use --columns to choose otherwise."
-            + " --categorical takes text as categories." * any(TEXT in why for why in whys)
-            + " --keep-gaps takes columns that are mostly empty." * (MOSTLY_EMPTY in whys)
-        )
+        advice = advice_on(roles) * data.selection.offers_flags
+        console.note(f"Left out {listed(reasons)}. Use --columns to choose otherwise.{advice}")
     tell_omissions(table, data.selection, data.census, "Left out")
 
 

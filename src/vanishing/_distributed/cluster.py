@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from vanishing._blocks import PartRows, Reduction, Rows
@@ -34,10 +35,10 @@ class Cluster:
         client = self.client
         window = _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
         with sending_models():
-            shared = client.submit(_unwrapped, _Opaque(function), pure=False)
+            shared = client.compute(constant(function))
         pending: deque[Any] = deque()
         for item in items:
-            pending.append(client.submit(_call, shared, _Opaque(item), pure=False))
+            pending.append(client.submit(partial(_applied, item), shared, pure=False))
             if len(pending) > window:
                 yield pending.popleft().result()
         while pending:
@@ -106,19 +107,8 @@ class _ClusterRows(PartRows):
                 future.release()
 
 
-class _Opaque:
-    """Hides a value from Dask, which would take a tuple that starts with a function for a task."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _unwrapped(wrapped: _Opaque) -> Any:
-    return wrapped.value
-
-
-def _call(function: Callable[[Any], U], item: _Opaque) -> U:
-    return call(function, item.value)
+def _applied(item: T, function: Callable[[T], U]) -> U:
+    return call(function, item)
 
 
 def _nothing(_: object) -> None:

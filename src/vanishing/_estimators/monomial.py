@@ -60,6 +60,7 @@ class AVI(_MonomialEstimator):
 
     It finds a border basis: one generator for each monomial next to those that do not vanish. Many
     follow from the others. Monomials are ordered by DegRevLex, with the first column the greatest.
+    Its methods and fitted attributes are those of `VCA`, and so are those of `OAVI`.
 
     Parameters
     ----------
@@ -75,14 +76,6 @@ class AVI(_MonomialEstimator):
     tau : float or None, default=None
         The pivot threshold: a monomial with a smaller share of a generator does not lead it. None
         is the square root of the tolerance at radius 1.
-
-    Attributes
-    ----------
-    degrees_ : ndarray of shape (n_generators,)
-    hilbert_function_ : ndarray
-    units_ : ndarray of shape (n_columns,)
-    stop_reason_ : str
-        All four are as for `VCA`.
 
     Examples
     --------
@@ -106,10 +99,8 @@ class AVI(_MonomialEstimator):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        tau = self.tau
-        check_setting(
-            "tau", tau, tau is None or (is_size(tau) and 0 < tau < 1), "None or in (0, 1)"
-        )
+        is_share = self.tau is None or (is_size(self.tau) and 0 < self.tau < 1)
+        check_setting("tau", self.tau, is_share, "None or in (0, 1)")
 
     def _fit(self, rows: Rows, tolerance: Tolerance, max_degree: int | None) -> Ideal:
         split = partial(split_by_null_space, tau=self.tau)
@@ -124,27 +115,11 @@ class OAVI(_MonomialEstimator):
 
     Parameters
     ----------
-    tol : float, one float per column, or "auto", default="auto"
-        How nearly a polynomial must vanish. With gradient normalisation it is a distance in the
-        data's units, as for `VCA`. 0 means exact up to rounding. "auto" takes the noise level and
-        the highest degree from the equations that `VCA` finds.
-    max_degree : int or None, default=None
-        The highest degree to examine.
-    normalization : {"gradient", "paper"}, default="gradient"
-        With "paper", generators have a leading coefficient of 1 (for ABM, coefficient vectors of
-        length 1), on data that are centred and scaled to an RMS radius of 1, and `tol` bounds their
-        RMS value.
+    tol, max_degree, normalization
+        As for `AVI`, except that with "paper" and "regression" the leading coefficient is 1.
     test : {"regression", "abm"}, default="regression"
         "abm" is Limbeck's approximate Buchberger-Moeller test. It judges a monomial by the most
         vanishing polynomial on it and the smaller ones.
-
-    Attributes
-    ----------
-    degrees_ : ndarray of shape (n_generators,)
-    hilbert_function_ : ndarray
-    units_ : ndarray of shape (n_columns,)
-    stop_reason_ : str
-        All four are as for `VCA`.
 
     Examples
     --------

@@ -118,9 +118,8 @@ def map_rows(
     On Dask input the result is a lazy Dask array, and `function` must pickle and accept no rows.
     """
     if is_dask(X):
-        validate_data(
-            estimator, _stand_in(column_count(X), getattr(X, "columns", None)), reset=False
-        )
+        row = _stand_in(column_count(X), getattr(X, "columns", None))
+        validate_data(estimator, row, reset=False)
         return lazy_map(function, X)
     if _is_plainly_valid(estimator, X):
         return function(X)

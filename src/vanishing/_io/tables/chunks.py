@@ -5,7 +5,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,8 +22,51 @@ from vanishing._typing import Array, Floats, Indices
 
 T = TypeVar("T")
 
-_THREADS = 3
+_THREADS, _EXAMPLES = 3, 5
+_COARSE = (np.dtype(np.float16), np.dtype(np.float32))
 _WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
+
+
+@dataclass
+class Census:
+    """What some rows of a table turned out to hold."""
+
+    n_complete: int = 0
+    n_incomplete: int = 0
+    #: How many of the complete rows have gaps that the selection allows.
+    n_gappy: int = 0
+    n_skipped: int = 0
+    #: Where the first incomplete rows are.
+    gaps: list[tuple[Origin, int]] = field(default_factory=list)
+    #: How many complete rows carry each spelling of a label.
+    labels: Counter[str] = field(default_factory=Counter)
+    #: How many rows carry each label, such as NA, that was taken for a gap unasked.
+    gap_labels: Counter[str] = field(default_factory=Counter)
+    #: For each feature with categories, by its place, how many cells are none of them.
+    unseen: Counter[int] = field(default_factory=Counter)
+    #: The types of the chunks, and of any coarser floats that they were widened from.
+    types: set[np.dtype[Any]] = field(default_factory=set)
+
+    @staticmethod
+    def of(chunk: "Chunk") -> "Census":
+        return chunk.census
+
+    @property
+    def stored(self) -> np.dtype[Any]:
+        """The type that tells how finely the values are rounded, as `Rows.dtype` does."""
+        coarse = [each for each in _COARSE if each in self.types]
+        return np.result_type(*coarse[:1] or self.types)
+
+    def add(self, later: "Census") -> None:
+        self.n_complete += later.n_complete
+        self.n_incomplete += later.n_incomplete
+        self.n_gappy += later.n_gappy
+        self.n_skipped += later.n_skipped
+        self.gaps = (self.gaps + later.gaps)[:_EXAMPLES]
+        self.labels.update(later.labels)
+        self.gap_labels.update(later.gap_labels)
+        self.unseen += later.unseen
+        self.types |= later.types
 
 
 class Chunk(NamedTuple):
@@ -36,15 +79,7 @@ class Chunk(NamedTuple):
     spellings: list[str]
     #: Whether each row is free of gaps.
     complete: Array
-    origin: Origin
-    places: Any
-    n_skipped: int
-    #: The coarsest type of float in which a column was stored. `X` may need a wider one.
-    precision: np.dtype[Any]
-    #: How many rows carry each label, such as NA, that was taken for a gap unasked.
-    gap_labels: Counter[str]
-    #: For each feature with categories, by its place, how many cells are none of them.
-    unseen: Counter[int]
+    census: Census
 
 
 @dataclass(frozen=True)
@@ -109,7 +144,8 @@ class Selection:
             rows, texts = self.words(chosen.iloc[:, at], self.features[at], origin)
             chosen.isetitem(at, coded(texts, rows, names))
         X = self._numbers(chosen, origin)
-        precision = coarsest(*set(chosen.dtypes))
+        census = Census(n_skipped=cells.n_skipped)
+        census.types = {each for each in chosen.dtypes if each in _COARSE}
         marked = self.missing.matches(X)
         if has_gaps := X.dtype.kind == "f" and not np.isfinite(X).all():
             bad = (np.isinf(X) if origin.has_gaps else ~np.isfinite(X)) & ~marked
@@ -121,13 +157,22 @@ class Selection:
             marked[:, [*named]] = False  # Their marks are gaps already, and these are indices.
             X, has_gaps = np.where(marked, np.nan, X), True
         complete = self._complete(X) if has_gaps else np.ones(len(X), bool)
-        codes, spellings, gaps = None, list[str](), Counter[str]()
+        codes, spellings = None, list[str]()
         if self.label is not None:
-            codes, spellings, gaps = self._labels(frame[self.label], self.label, origin)
+            codes, spellings, census.gap_labels = self._labels(
+                frame[self.label], self.label, origin
+            )
             complete &= codes >= 0
-        unseen = Counter({at: int(np.sum(X[complete, at] == UNNAMED)) for at in named})
-        found = (frame.index, cells.n_skipped, precision, gaps, unseen)
-        return Chunk(X, codes, spellings, complete, origin, *found)
+            counts = np.bincount(codes[complete]).tolist()
+            for code in np.flatnonzero(counts):
+                census.labels[spellings[code]] += counts[code]
+        incomplete = np.flatnonzero(~complete)
+        census.n_complete, census.n_incomplete = len(X) - len(incomplete), len(incomplete)
+        census.n_gappy = int(np.sum(np.isnan(X).any(axis=1) & complete)) if has_gaps else 0
+        census.gaps = [(origin, int(frame.index[row])) for row in incomplete[:_EXAMPLES]]
+        census.unseen.update({at: int(np.sum(X[complete, at] == UNNAMED)) for at in named})
+        census.types.add(X.dtype)
+        return Chunk(X, codes, spellings, complete, census)
 
     def words(self, cells: pd.Series, column: int, origin: Origin) -> tuple[Indices, list[str]]:
         """A column of categories as each row's place among its texts, or -1 for a gap."""
@@ -219,20 +264,12 @@ def factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
     except (TypeError, NotImplementedError):  # Lists and maps.
         codes, values = pd.factorize(cells.map(str, na_action="ignore"))
     if values.dtype.kind == "f":
-        texts = [str(value).removesuffix(".0") for value in values.to_numpy()]
-        return codes, texts
+        return codes, [str(value).removesuffix(".0") for value in values.to_numpy()]
     return codes, [clean_text(_as_text(value)) for value in values.tolist()]
 
 
 def _as_text(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-def coarsest(*dtypes: Any) -> np.dtype[Any]:
-    """The narrowest type of float among `dtypes` and float64."""
-    return min(
-        [np.dtype(float), *(each for each in dtypes if each.kind == "f")], key=lambda t: t.itemsize
-    )
 
 
 def read_ahead(streams: Iterable[Iterator[T]]) -> Iterator[Iterator[T]]:

@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, Part, PartRows, Rows
 from vanishing._categories import commonest
 from vanishing._errors import InputError
-from vanishing._io.tables.chunks import Chunk, Selection, coarsest, read_ahead
+from vanishing._io.tables.chunks import Census as Census
+from vanishing._io.tables.chunks import Chunk, Selection, read_ahead
 from vanishing._io.tables.labels import Classes, require_few_classes
-from vanishing._io.tables.table import NoRowsError, Piece, Table, counted, listed
+from vanishing._io.tables.table import NoRowsError, Piece, Table, counted
 from vanishing._limits import MAX_CLASSES
 from vanishing._model.encoding import Categories
 from vanishing._progress import track
@@ -24,84 +25,6 @@ if TYPE_CHECKING:
 
 #: A table whose numbers take more bytes than this is streamed.
 MEMORY_BYTES = 400 * 2**20
-_EXAMPLES = 5
-
-
-@dataclass
-class Census:
-    """What some rows of a table turned out to hold."""
-
-    n_complete: int = 0
-    n_incomplete: int = 0
-    n_skipped: int = 0
-    #: Where the first rows with gaps are: a file's name, its word for a place, and a number.
-    gaps: list[tuple[str, str, int]] = field(default_factory=list)
-    #: How many complete rows carry each spelling of a label.
-    labels: Counter[str] = field(default_factory=Counter)
-    dtype: np.dtype[Any] = field(default_factory=lambda: np.dtype(np.uint8))
-    #: As in `Chunk`.
-    precision: np.dtype[Any] = field(default_factory=coarsest)
-    gap_labels: Counter[str] = field(default_factory=Counter)
-    unseen: Counter[int] = field(default_factory=Counter)
-    #: How many of the complete rows have gaps that the selection allows.
-    n_gappy: int = 0
-
-    @classmethod
-    def of(cls, chunk: Chunk) -> "Census":
-        incomplete = np.flatnonzero(~chunk.complete)
-        gaps = [(*chunk.origin[:2], int(chunk.places[row])) for row in incomplete[:_EXAMPLES]]
-        labels = Counter[str]()
-        if chunk.codes is not None:
-            for code, count in enumerate(np.bincount(chunk.codes[chunk.complete]).tolist()):
-                if count:
-                    labels[chunk.spellings[code]] += count
-        n_complete = len(chunk.X) - len(incomplete)
-        found = (gaps, labels, chunk.X.dtype, chunk.precision, chunk.gap_labels, chunk.unseen)
-        n_gappy = np.count_nonzero(np.isnan(chunk.X).any(axis=1) & chunk.complete)
-        return cls(n_complete, len(incomplete), chunk.n_skipped, *found, int(n_gappy))
-
-    @property
-    def stored(self) -> np.dtype[Any]:
-        """The type that tells how finely the values are rounded, as `Rows.dtype` does."""
-        return self.precision if self.precision.itemsize < 8 else self.dtype
-
-    def add(self, later: "Census") -> None:
-        self.n_complete += later.n_complete
-        self.n_incomplete += later.n_incomplete
-        self.n_gappy += later.n_gappy
-        self.n_skipped += later.n_skipped
-        self.gaps = (self.gaps + later.gaps)[:_EXAMPLES]
-        self.labels.update(later.labels)
-        self.dtype = np.result_type(self.dtype, later.dtype)
-        self.precision = coarsest(self.precision, later.precision)
-        self.gap_labels.update(later.gap_labels)
-        self.unseen += later.unseen
-
-    def where_gaps_are(self, table: Table) -> str:
-        places = [
-            f"{unit} {number}" if name == table.name else f"{name} {unit} {number}"
-            for name, unit, number in self.gaps
-        ]
-        return listed(places) + (" and others" if self.n_incomplete > len(places) else "")
-
-
-class _Kept(NamedTuple):
-    X: Array
-    #: The index of each complete row's class.
-    classes: Array | None
-    #: For each row of the table, whether it is among these.
-    complete: Array
-
-    @classmethod
-    def of(cls, chunks: list[Chunk], census: Census, classes: Classes | None) -> "_Kept":
-        blocks = [_block(chunk, classes) for chunk in chunks]
-        # By columns, as pandas parses them. NumPy is also slow along short rows.
-        X = np.empty((census.n_complete, chunks[0].X.shape[1]), census.dtype, order="F")
-        return cls(
-            np.concatenate([block.X for block in blocks], out=X),
-            None if classes is None else np.concatenate([block.labels for block in blocks]),
-            np.concatenate([chunk.complete for chunk in chunks]),
-        )
 
 
 @dataclass(frozen=True)
@@ -113,8 +36,9 @@ class Dataset:
     census: Census
     #: The labels or groups, if a column of them was chosen.
     classes: Classes | None
-    #: None if the rows are too many to keep, or a cluster is to read them.
-    kept: _Kept | None
+    #: The complete rows with the indices of their classes, and whether each row is among them.
+    #: None if they are too many to keep, or a cluster is to read them.
+    kept: tuple[Block, Array] | None
 
     @classmethod
     def survey(
@@ -130,7 +54,7 @@ class Dataset:
                 require_few_classes(subject, n_labels, census.n_complete, has_fractions=False)
             if chunk is not None:
                 n_bytes += chunk.X.nbytes + 8 * len(chunk.X) * (chunk.codes is not None)
-                kept.append(chunk._replace(places=None))
+                kept.append(chunk._replace(census=Census()))
             if n_bytes > MEMORY_BYTES:
                 kept.clear()
         if not census.n_complete + census.n_incomplete:
@@ -144,16 +68,15 @@ class Dataset:
         classes = None
         if selection.label is not None:
             classes = Classes.of(census.labels, table.is_spelled_exactly(selection.label))
-        return cls(
-            table, selection, census, classes, _Kept.of(kept, census, classes) if kept else None
-        )
+        return cls(table, selection, census, classes, _joined(kept, classes) if kept else None)
 
     def rows(
         self, names: tuple[str, ...] | None, values: Array | None, on: "Cluster | None"
     ) -> Rows:
         """The complete rows. A row of class ``k`` is labelled ``values[k]``."""
-        if (kept := self.kept) is not None:
-            held = ArrayRows(kept.X, None if values is None else values[kept.classes], names)
+        if self.kept is not None:
+            block, _ = self.kept
+            held = ArrayRows(block.X, None if values is None else values[block.labels], names)
             held.dtype = self.census.stored
             return held
         classes = None if values is None else self.classes
@@ -167,7 +90,8 @@ class Dataset:
     def numbered(self) -> Iterator[tuple[Indices, Floats]]:
         """The complete rows in order, block by block, with their numbers among all rows, from 1."""
         if self.kept is not None:
-            yield 1 + np.flatnonzero(self.kept.complete), np.asarray(self.kept.X, np.float64)
+            block, complete = self.kept
+            yield 1 + np.flatnonzero(complete), np.asarray(block.X, np.float64)
             return
         first = 1
         for chunk in chunks_of(self.table, self.selection):
@@ -203,7 +127,7 @@ def _first_pass(
     table: Table, selection: Selection, cluster: "Cluster | None"
 ) -> Iterator[tuple[Census, Chunk | None]]:
     if cluster is None:
-        return ((Census.of(chunk), chunk) for chunk in chunks_of(table, selection))
+        return ((chunk.census, chunk) for chunk in chunks_of(table, selection))
     counts = cluster.map(partial(_census_of, selection), table.pieces)
     return ((census, None) for census in track(counts, "Reading", len(table.pieces)))
 
@@ -211,8 +135,19 @@ def _first_pass(
 def _census_of(selection: Selection, piece: Piece) -> Census:
     census = Census()
     for chunk in selection.chunks(piece):
-        census.add(Census.of(chunk))
+        census.add(chunk.census)
     return census
+
+
+def _joined(chunks: list[Chunk], classes: Classes | None) -> tuple[Block, Array]:
+    blocks = [_block(chunk, classes) for chunk in chunks]
+    complete = np.concatenate([chunk.complete for chunk in chunks])
+    dtype = np.result_type(*{block.X.dtype for block in blocks})
+    shape = (complete.sum(), chunks[0].X.shape[1])
+    # By columns, as pandas parses them. NumPy is also slow along short rows.
+    X = np.concatenate([block.X for block in blocks], out=np.empty(shape, dtype, order="F"))
+    labels = None if classes is None else np.concatenate([block.labels for block in blocks])
+    return Block(X, labels), complete
 
 
 def _block(chunk: Chunk, classes: Classes | None, values: Array | None = None) -> Block:

@@ -80,7 +80,7 @@ def find_heading(name: str, records: list[TextRow], dialect: Dialect, hints: Hin
             raise NoRowsError(name)
         return Heading(rows[0].cells if first else None, rows[first:], numeric)
 
-    first = _first_data_row(rows, numeric, tallies, width)
+    first = _first_data_row(rows, tallies, width)
     if hints.skip is not None and (hints.header is False or _is_data(rows[0], tallies)):
         first = 0
     above = _header_among(rows[:first], numeric, hints)
@@ -140,15 +140,13 @@ def _has_known_categories(row: TextRow, categories: frozenset[str]) -> bool:
 def _starts_with_data(rows: list[TextRow]) -> bool:
     """Whether most cells of the first row come again below, other than in a repeated header."""
     first = rows[0].cells
-    n_recurring = sum(
-        bool(cell) and _recurs(first, at, rows) for at, cell in enumerate(first[:_EDGE])
-    )
-    return 2 * n_recurring > len(first[:_EDGE])
+    columns = range(len(first))[:_EDGE]
+    return 2 * sum(_recurs(first, at, rows) for at in columns if first[at]) > len(columns)
 
 
-def _first_data_row(
-    rows: list[TextRow], numeric: list[int], tallies: dict[int, Tally], width: int
-) -> int:
+def _first_data_row(rows: list[TextRow], tallies: dict[int, Tally], width: int) -> int:
+    numeric = [column for column, tally in tallies.items() if tally.is_numeric]
+
     def is_clean(row: TextRow) -> bool:
         cells = [cell for column in numeric if not is_gap(cell := _cell(row, column))]
         fits = row.n_filled <= width <= len(row.cells)
@@ -165,22 +163,21 @@ def _is_data(row: TextRow, tallies: dict[int, Tally]) -> bool:
     """Words are a sign of names, except in a column that has them below too: 0, 1, 2, many."""
     numeric = [column for column, tally in tallies.items() if tally.is_numeric]
     cells = {column: cell for column in numeric if (cell := _cell(row, column)) not in GAPS}
-    words = {
-        at: cell
-        for at, cell in cells.items()
-        if not (is_value(cell) or _ODD_NUMBER.fullmatch(cell))
-    }
+    words = {column: cell for column, cell in cells.items() if not _looks_like_value(cell)}
     n_values = len(cells) - len(words)
     if not words:
-        is_title = (
-            row.n_filled == 1 and (len(row.cells) == 1 or not cells) and row.cells[0] not in GAPS
-        )
+        is_alone = row.n_filled == 1 and (len(row.cells) == 1 or not cells)
+        is_title = is_alone and row.cells[0] not in GAPS
         return not is_title or (len(numeric) == 1 and n_values == 1)
     if any(names_label(word) or names_identifier(word) or word == "y" for word in words.values()):
         return False
     recurs = any(tally.words.get(_cell(row, at), 0) > 1 for at, tally in tallies.items())
     n_names = sum(not (is_gap(word) or tallies[at].words) for at, word in words.items())
     return n_values >= n_names and (n_values > 0 or recurs)
+
+
+def _looks_like_value(cell: str) -> bool:
+    return is_value(cell) or bool(_ODD_NUMBER.fullmatch(cell))
 
 
 def _header_among(above: list[TextRow], numeric: list[int], hints: Hints) -> TextRow | None:

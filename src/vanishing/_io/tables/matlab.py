@@ -3,7 +3,6 @@
 import math
 import re
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -38,35 +37,19 @@ def open_mat(source: Source, hints: Hints) -> Table:
     # Not whosmat, which fails on a file that holds an object. The warnings are about those too.
     with source.decoding("a MATLAB file"), warnings.catch_warnings(action="ignore"):
         variables = loadmat(source.path, appendmat=False)
-        found = [
-            leaf
-            for name, value in variables.items()
-            if not name.startswith("__")
-            for leaf in _leaves("", name, value)
-        ]
-    members, has_objects = defaultdict[str, dict[str, Matrix]](dict), False
-    for struct, name, value in found:
-        if isinstance(value, MatlabOpaque):
-            has_objects = True
-        else:
-            members[struct][name] = value
-    structs = {
-        struct: arrays
-        for struct, arrays in members.items()
-        if any(math.prod(array.shape) > 1 for array in arrays.values())
-    }
-    if has_objects and not structs:
+        named = (each for each in variables.items() if not each[0].startswith("__"))
+        found = dict(leaf for path, value in named for leaf in _leaves(path, value))
+    arrays = {path: value for path, value in found.items() if not isinstance(value, MatlabOpaque)}
+    paths = [path for path, array in arrays.items() if math.prod(array.shape) > 1]
+    has_objects = len(arrays) < len(found)
+    if has_objects and not paths:
         raise InputError(f"{source.name} holds {_OBJECTS}")
-    struct, array = _choose(source.name, structs, hints)
-    arrays = structs.get(struct, {})
-    shapes = {name: value.shape for name, value in arrays.items()}
-    elsewhere = {
-        f"{other}.{name}".lstrip("."): value.shape
-        for other in structs
-        if other != struct and hints.sheet is None
-        for name, value in structs[other].items()
-    }
-    table = open_arrays(source, shapes, arrays.__getitem__, replace(hints, sheet=array), elsewhere)
+    struct, chosen = _choose(source.name, paths, hints)
+    own = {path.rpartition(".")[2]: arrays[path] for path in arrays if _struct(path) == struct}
+    others = [path for path in paths if _struct(path) != struct and hints.sheet is None]
+    elsewhere = {path: arrays[path].shape for path in others}
+    shapes = {name: array.shape for name, array in own.items()}
+    table = open_arrays(source, shapes, own.__getitem__, replace(hints, sheet=chosen), elsewhere)
     return replace(
         table,
         layout=(f"struct {struct}", *table.layout) if struct else table.layout,
@@ -74,24 +57,28 @@ def open_mat(source: Source, hints: Hints) -> Table:
     )
 
 
-def _leaves(struct: str, name: str, value: Any) -> Iterator[tuple[str, str, Matrix]]:
-    """The arrays and objects within `value`, each with the path of its struct and its name."""
+def _struct(path: str) -> str:
+    return path.rpartition(".")[0]
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, Matrix]]:
+    """The arrays and objects within `value`, each with its path, such as run2.X."""
     from scipy.io.matlab import MatlabOpaque
 
     if hasattr(value, "tocsr"):
-        yield struct, name, value.tocsr()
+        yield path, value.tocsr()
     elif isinstance(value, MatlabOpaque):
-        yield struct, name, value
+        yield path, value
     elif type(value) is not np.ndarray:  # A function, or an instance of an old kind of class.
         return
     elif value.dtype.names:
         for field in value.dtype.names:
             inner = value[field].item() if value.size == 1 else value[field]
-            yield from _leaves(f"{struct}.{name}".lstrip("."), field, inner)
+            yield from _leaves(f"{path}.{field}", inner)
     elif value.dtype.kind != "O":
-        yield struct, name, value
+        yield path, value
     elif value.size in value.shape and all(map(_is_scalar, value.flat)):
-        yield struct, name, np.array([cell.item() if cell.size else "" for cell in value.flat])
+        yield path, np.array([cell.item() if cell.size else "" for cell in value.flat])
 
 
 def _is_scalar(cell: Any) -> bool:
@@ -99,25 +86,20 @@ def _is_scalar(cell: Any) -> bool:
     return isinstance(cell, np.ndarray) and cell.size <= 1 and not cell.dtype.hasobject
 
 
-def _choose(
-    file: str, structs: dict[str, dict[str, Matrix]], hints: Hints
-) -> tuple[str, str | None]:
+def _choose(file: str, paths: list[str], hints: Hints) -> tuple[str, str | None]:
     """The struct to read, or "" for the variables themselves, and the array if one is given."""
-    paths = listed([f"{each}.{name}".lstrip(".") for each in structs for name in structs[each]])
-    if hints.sheet is not None:
-        if hints.sheet in structs:
-            return hints.sheet, None
-        struct, _, array = hints.sheet.rpartition(".")
-        if array not in structs.get(struct, ()):
-            raise InputError(f"{file} has no array '{hints.sheet}'. It has {paths or 'none'}.")
-        return struct, array
-    if not structs or "" in structs:
-        return "", None
+    structs = [*dict.fromkeys(map(_struct, paths))]
+    if hints.sheet in paths:
+        return _struct(hints.sheet), hints.sheet.rpartition(".")[2]
+    if hints.sheet is not None and hints.sheet not in structs:
+        raise InputError(f"{file} has no array '{hints.sheet}'. It has {listed(paths) or 'none'}.")
+    if hints.sheet or not structs or "" in structs:
+        return hints.sheet or "", None
     part = "test" if hints.held_out else "train"
-    fitting = [struct for struct in structs if part in struct.lower()] or [*structs]
+    fitting = [struct for struct in structs if part in struct.lower()] or structs
     if len(fitting) > 1:
         raise InputError(
-            f"{file} holds arrays in several structs: {paths}. Choose an array or a struct with "
-            "--sheet."
+            f"{file} holds arrays in several structs: {listed(paths)}. Choose an array or a struct "
+            "with --sheet."
         )
     return fitting[0], None

@@ -114,7 +114,10 @@ class Record:
         """The table is laid out as in training, or lacks the label, or has the features alone."""
         index = [column for column, kind in table.declared.items() if kind is Declared.INDEX]
         unmarked = [c for c in range(table.n_columns) if c != table.label and c not in index]
-        plain = [column for column in unmarked if not _names_no_feature(table.name_of(column))]
+        names = {column: table.name_of(column) for column in unmarked}
+        plain = [
+            c for c, name in names.items() if not (names_label(name) or names_identifier(name))
+        ]
         # In any other order, features alone could follow the training table or the model.
         layouts = [plain] if sorted(self.features) == list(self.features) else []
         if table.n_columns == self.n_columns:
@@ -130,10 +133,6 @@ class Record:
             f"{table.name} has {counted(len(unmarked), 'column')}, and the model takes "
             f"{len(self.features)}{trained}. Say which to use, in order, with --columns."
         )
-
-
-def _names_no_feature(name: str) -> bool:
-    return names_label(name) or names_identifier(name)
 
 
 def held_out_label(table: Table, roles: Roles, label: str | None) -> int:
@@ -152,9 +151,7 @@ def held_out_label(table: Table, roles: Roles, label: str | None) -> int:
 def _by_name(table: Table, names: tuple[str, ...]) -> list[int]:
     exact = {name: column for column, name in enumerate(filled_names(table))}
     found = [exact[name] if name in exact else named_column(table, name) for name in names]
-    if absent := [
-        quoted(name) for name, column in zip(names, found, strict=True) if column is None
-    ]:
+    if absent := [quoted(name) for name, at in zip(names, found, strict=True) if at is None]:
         raise InputError(
             f"{table.name} lacks {counted(len(absent), 'column')} that the model needs: "
             f"{listed(absent)}. Rename its columns, or give the {len(names)} to use, in the "

@@ -101,6 +101,13 @@ def example_roles(
     return replace(roles, categorical=tuple(each for each in roles.features if each in named))
 
 
+def advice_on(roles: Roles) -> str:
+    """The flags with which `train` would take columns that were left out."""
+    whys = roles.left_out.values()
+    texts = " --categorical takes text as categories." * any(TEXT in why for why in whys)
+    return texts + " --keep-gaps takes columns that are mostly empty." * (MOSTLY_EMPTY in whys)
+
+
 def _holds_categories(table: Table, column: int, profile: Profile) -> bool:
     """Text, or a few values of which some are words, as in 0, 1, 2 and 3+."""
     is_graded = profile.tally.numeric_share < 0.95 and profile.n_distinct <= MOST_GRADES

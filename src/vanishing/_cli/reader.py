@@ -82,15 +82,23 @@ class Reader(Scratch):
         _tell(data, roles, "column", "group")
         return self._training(data, groups, Record.of(data))
 
-    def measurements(self, file: Path, columns: str | None, target: str) -> Training:
-        """The inputs in `file`, and then the `target` as a last column. Inputs may have gaps."""
+    def measurements(
+        self,
+        file: Path,
+        columns: str | None,
+        target: str,
+        formula: str | None = None,
+        errors: str | None = None,
+        group: str | None = None,
+    ) -> Training:
+        """The inputs in `file`, which may have gaps, and then the `target` and its `errors`."""
         table = self._open(file, self._hints)
-        roles = target_roles(table, columns, target, self._missing)
-        enough = ((len(roles.features) - 1,),)
-        selection = Selection(roles.features, None, table.names, self._missing, enough)
+        roles = target_roles(table, columns, target, self._missing, formula, errors, group)
+        enough = (tuple(range(len(roles.features)))[-1 - (errors is not None) :],)
+        selection = Selection(roles.features, roles.label, table.names, self._missing, enough)
         data = self._survey(table, selection, many_labels=True)
-        _tell(data, roles, "column", "target")
-        return self._training(data, None, Record.of(data))
+        _tell(data, roles, "column", "group")
+        return self._training(data, data.classes and data.classes.values, Record.of(data))
 
     def examples(
         self,

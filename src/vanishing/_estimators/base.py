@@ -39,6 +39,10 @@ class Estimator(BaseEstimator, Generic[Fitted]):
     def _names(self) -> list[str]:
         return column_names(getattr(self, "feature_names_in_", None), self.n_features_in_)
 
+    def _saved_params(self) -> dict[str, Any]:
+        """The parameters, in a form that a model file can hold."""
+        return dict(self.get_params(deep=False))
+
     def _summary(self) -> list[str]:
         """The fitted equations as lines of text, if there are any to show."""
         return []

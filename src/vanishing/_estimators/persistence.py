@@ -116,7 +116,7 @@ def _settings(estimator: Estimator[Any]) -> Settings:
         raise not_ours(estimator, "save")
     parameters = {
         name: _settings(value) if isinstance(value, Estimator) else value
-        for name, value in estimator.get_params(deep=False).items()
+        for name, value in estimator._saved_params().items()
     }
     return Settings(kind, parameters)
 

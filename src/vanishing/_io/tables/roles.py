@@ -10,6 +10,7 @@ from vanishing._io.tables.names import names_date, names_identifier, names_label
 from vanishing._io.tables.numbers import MOST_GRADES
 from vanishing._io.tables.table import Declared, Table, listed
 from vanishing._limits import MAX_CLASSES, MAX_TERMS
+from vanishing._model.parser import columns_in
 
 #: Columns that are not features, each with the reason. An empty reason is not worth telling.
 _Reasons = dict[int, str]
@@ -44,22 +45,37 @@ def point_roles(
     return _roles(table, None, label, left_out)
 
 
-def target_roles(table: Table, columns: str | None, target: str, missing: Missing) -> Roles:
-    """The inputs of a formula, and last the column that it is to give."""
-    position = one_column(table, "--target", target)
-    roles = point_roles(table, columns, None, missing, takes_gaps=True)
-    if (why := roles.left_out.get(position)) in ("text", "dates", "empty"):
+def target_roles(
+    table: Table,
+    columns: str | None,
+    target: str,
+    missing: Missing,
+    formula: str | None = None,
+    errors: str | None = None,
+    group: str | None = None,
+) -> Roles:
+    """The inputs of a formula, then the column that it is to give, and then that of its errors."""
+    flags = {"--target": target} | ({} if errors is None else {"--errors": errors})
+    results = [one_column(table, *each) for each in flags.items()]
+    roles = point_roles(table, columns, group, missing, takes_gaps=True)
+    if len({*results, roles.label}) <= len(results):
+        raise InputError("--target, --errors and --group must be different columns.")
+    for flag, position in zip(flags, results, strict=True):
+        if (why := roles.left_out.get(position)) in ("text", "dates", "empty"):
+            raise InputError(
+                f"{flag} must be a column of numbers, unlike {table.mention(position)} ({why})."
+                + " To predict a class, use 'vanishing train'." * (flag == "--target")
+            )
+    # A column that the formula names is an input, though it may look like an id or a date.
+    named = columns_in(formula or "", table.names or ())
+    taken = dict.fromkeys([*roles.features, *named])
+    if not (inputs := [column for column in taken if column not in (*results, roles.label)]):
         raise InputError(
-            f"--target must be a column of numbers, unlike {table.mention(position)} ({why}). "
-            "To predict a class, use 'vanishing train'."
+            f"There is no column of numbers beside {table.mention(results[0])} to compute it "
+            "from. Name some with --columns."
         )
-    if not (inputs := [column for column in roles.features if column != position]):
-        raise InputError(
-            f"There is no column of numbers beside {table.mention(position)} to compute it from. "
-            "Name some with --columns."
-        )
-    left_out = {column: why for column, why in roles.left_out.items() if column != position}
-    return Roles((*inputs, position), None, left_out)
+    left_out = {at: why for at, why in roles.left_out.items() if at not in (*inputs, *results)}
+    return Roles((*inputs, *results), roles.label, left_out)
 
 
 def example_roles(

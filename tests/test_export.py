@@ -1,6 +1,5 @@
 """The exports are compiled or run, and compared with Python."""
 
-import ctypes
 import json
 import re
 import shutil
@@ -17,7 +16,7 @@ from firmware import Compiled, session, table_bytes
 from sklearn.datasets import load_wine
 from version_1.write import FOLDER
 
-from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, VCAOutlierDetector, load, save
+from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, load, save
 from vanishing._cli import main
 from vanishing._errors import FitWarning, InputError
 from vanishing._export.c import c_source
@@ -156,26 +155,6 @@ def test_generators_of_high_degree(method, rng, tmp_path):
 def test_class_features(rng, tmp_path):
     X = rng.normal(size=(90, 3))
     assert_transformer_agrees(VCAFeatures().fit(X, np.arange(90) % 3), X, tmp_path)
-
-
-@pytest.mark.parametrize("max_ops", [None, 100])
-def test_an_outlier_detector(rng, tmp_path, max_ops):
-    x, y = rng.uniform(-1, 1, (2, 300))
-    X = np.column_stack([x, y, x * y]) + rng.normal(0, 0.01, (300, 3))
-    detector = VCAOutlierDetector(max_degree=2, max_ops=max_ops).fit(X)
-    X, real = (X.astype(np.float32), ctypes.c_float) if max_ops else (X, ctypes.c_double)
-    X[::3, 2] += 0.5
-    scores, flags = detector.score_samples(X), detector.predict(X) == -1
-    assert 0.3 < flags.mean() < 0.4
-
-    compiled = Compiled(c_source(detector._model, NAMES[:3]), tmp_path)
-    assert_close(compiled.returned("vanishing_score", X, real), scores, X.dtype)
-    assert (compiled.returned("vanishing_is_outlier", X) == flags).all()
-    assert compiled.returned("vanishing_is_outlier", np.full_like(X[:1], np.nan)) == [1]
-    found = session(onnx_bytes(detector._model, NAMES[:3])).run(None, {"X": X})
-    assert_close(found[0], scores, X.dtype)
-    assert (found[1] == flags).all()
-    assert module(exported(detector, "sympy", tmp_path))["equations"] == detector.equations()
 
 
 def test_nan_has_no_class(rng, tmp_path):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from version_1.write import FOLDER, PROBES
 
-from vanishing import VCA, VCAOutlierDetector, load
+from vanishing import VCA, VCAOutlierDetector, load, save
 from vanishing._cli import main
 
 COLUMNS = ["volts", "amps", "watts", "ohms", "left", "right", "idle"]
@@ -74,6 +74,31 @@ def test_the_detector_blames_a_column_that_is_in_no_law():
     assert np.mean(detector.blame(log(50, 1).assign(idle=30)) == COLUMNS.index("idle")) > 0.9
 
 
+def test_the_cells_decide_among_the_columns_of_a_law():
+    rows = log(50, 1)
+    rows["right"] /= 10
+    assert (VCAOutlierDetector().fit(log(800, 0)).blame(rows) == COLUMNS.index("right")).all()
+
+
+def test_without_a_law_the_rest_of_the_row_gives_the_expected_value(capsys, tmp_path, rng):
+    size = rng.lognormal(3, 1, (520, 1))
+    firms = pd.DataFrame(size * rng.lognormal(0, 0.2, (520, 4)), columns=[*"abcd"])
+    history, today = firms[:500], firms[500:]
+    save(VCAOutlierDetector().fit(history), tmp_path / "model")
+    today.assign(c=today.c * 100).to_csv(tmp_path / "today.csv", index=False)
+    assert main(["predict", str(tmp_path / "model"), str(tmp_path / "today.csv"), "--explain"]) == 0
+    found = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert (found.suspect == "c").all()
+    assert np.abs(np.log(found.expected / today.c.to_numpy())).max() < 0.8
+
+
+def test_a_detector_of_format_2_blames_but_has_no_cell_scores():
+    detector = load(FOLDER.parent / "version_2" / "detector.npz")
+    assert detector.blame(PROBES).shape == (len(PROBES),)
+    with pytest.raises(ValueError, match="Fit it again"):
+        detector.column_scores(PROBES)
+
+
 @pytest.mark.parametrize("name", ["VCA", "VCAOutlierDetector"])
 def test_models_without_laws_say_what_to_do(name):
     with pytest.raises(ValueError, match="Fit it again"):
@@ -109,7 +134,7 @@ def test_detect_reports_what_it_saved(capsys, tmp_path, monkeypatch):
     flags = ["--contamination", "0.05", "--max-ops", "400", "--json"]
     assert main(["detect", "log.csv", "-o", "model", *flags]) == 0
     found, detector = json.loads(capsys.readouterr().out), load("model")
-    assert list(found) == ["rows", "columns", "ops", "offset", "outliers", "equations"]
+    assert list(found) == ["rows", "columns", "ops", "offset", "outliers", "equations", "rules"]
     assert (detector.contamination, detector.max_ops) == (0.05, 400)
     assert (found["ops"], found["offset"]) == (detector.n_ops_, detector.offset_)
     assert found["outliers"] == (1 + np.flatnonzero(detector.predict(rows) < 0)).tolist()

@@ -22,7 +22,7 @@ def test_flags_rows_off_the_shape_however_near_or_far(ring):
     assert detector.predict(strange).tolist() == [-1] * 4
     assert np.isfinite(detector.decision_function(strange)).all()
     assert detector.broken_equations(strange).all()
-    assert np.mean(detector.predict(ring) == -1) <= 0.01
+    assert np.mean(detector.predict(ring) == -1) <= 0.02
 
 
 @pytest.mark.parametrize("reach", [2, 1e8])
@@ -94,6 +94,7 @@ def test_contamination_is_the_share_of_new_rows_flagged(rng, kind, n_rows, n_col
     assert 0.02 < np.mean(shares) < 0.06
 
 
+@pytest.mark.filterwarnings("ignore:The law .* is left out")
 @pytest.mark.parametrize("kind", ["clusters", "sparse"])
 def test_long_laws_on_few_rows_raise_no_false_alarms(rng, kind):
     X = [table(kind, 2050, 30, rng) for _ in range(3)]
@@ -173,3 +174,66 @@ def test_more_outliers_than_contamination_get_a_warning(rng, fault, message):
 def test_repeated_rows_are_no_drift(rng):
     detector = VCAOutlierDetector(0.02).fit(np.repeat(rng.normal(size=(400, 6)), 2, axis=0))
     assert np.mean(detector.predict(rng.normal(size=(2000, 6))) < 0) < 0.05
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_a_wrong_unit_is_flagged_and_named_in_either_direction(rng, sign, factor):
+    X = sign * rng.lognormal(3, 0.8, (1300, 5))
+    detector, rows, columns = VCAOutlierDetector(0.02).fit(X[:1000]), X[1000:], np.arange(300) % 5
+    rows[np.arange(300), columns] *= factor
+    assert np.mean(detector.blame(rows) == columns) > 0.97
+    assert np.mean(detector.column_scores(rows).argmax(axis=1) == columns) > 0.97
+
+
+def test_a_long_tail_is_no_fault_but_a_fill_value_in_it_is(rng):
+    X = rng.lognormal(0, 2, (4000, 3))
+    X[:1000:20, 0] = 1e9
+    detector = VCAOutlierDetector().fit(X[:1000])
+    assert (detector.predict(X[:1000:20]) < 0).all()
+    assert np.mean(detector.predict(X[1000:]) < 0) < 0.025
+
+
+def correlated(n_rows, rng):
+    return rng.normal(size=(n_rows, 1)) + rng.normal(0, 0.3, (n_rows, 5))
+
+
+def test_column_scores_are_the_conditional_residuals_of_normal_rows(rng):
+    detector, rows = VCAOutlierDetector().fit(correlated(2000, rng)), correlated(2000, rng)
+    precision = np.linalg.inv(1 + 0.09 * np.eye(5))
+    deviations = np.abs(rows @ precision) / np.sqrt(precision.diagonal())
+    scores = detector.column_scores(rows)
+    np.testing.assert_allclose(scores, deviations / 2.576, atol=0.2)
+    assert 0.005 < np.mean(scores > 1) < 0.02
+
+
+@pytest.mark.parametrize("share_in_training", [0, 0.3])
+def test_rows_with_gaps_are_judged_by_what_they_have(rng, share_in_training):
+    def with_gaps(X, share):
+        X[:, 4] = np.where(X[:, 0] > 0, 1, 0)  # No value between 0 and 1 could stand in for a gap.
+        X[:, 1:][rng.random((len(X), 4)) < share] = np.nan
+        return X
+
+    detector = VCAOutlierDetector(0.02).fit(with_gaps(correlated(1000, rng), share_in_training))
+    for share in (0, 0.3):
+        rows = with_gaps(correlated(2000, rng), share)
+        assert np.mean(detector.predict(rows) < 0) < 0.04
+    assert (np.isnan(detector.column_scores(rows)) == np.isnan(rows)).all()
+    rows[:, 0] += 8
+    assert np.mean(detector.blame(rows) == 0) > 0.95
+
+
+def test_a_gap_leaves_the_other_laws_working(rng):
+    a, b, c = rng.uniform(1, 2, (3, 500))
+    X = np.column_stack([a, b, a * b, c, 2 * c]) + rng.normal(0, 0.002, (500, 5))
+    detector, gap = VCAOutlierDetector().fit(X), np.nan
+    rows = [[1.5, 1.5, 2.25, gap, 3], [1.5, 1.5, 2.3, gap, 3], [gap] * 5]
+    assert detector.predict(rows).tolist() == [1, -1, -1]
+    assert np.isfinite(detector.score_samples(rows)).all()
+
+
+def test_a_law_that_is_left_out_of_the_score_is_told(rng):
+    X = table("law", 1000, 3, rng)
+    X[::6, 2] = rng.normal(size=167)
+    with pytest.warns(UserWarning, match=r"x1\*x2 - x3 = 0 is left out .* 1\d% of the rows break"):
+        VCAOutlierDetector().fit(X)

@@ -9,6 +9,7 @@ import typer
 from vanishing._cli import console, equations
 from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_tables
 from vanishing._errors import InputError
+from vanishing._text import printable
 
 if TYPE_CHECKING:
     from vanishing._cli.reader import Reader
@@ -29,13 +30,20 @@ def detect(
         int | None,
         typer.Option(metavar="N", min=1, help="The most multiply-adds that a score may cost."),
     ] = None,
+    rule: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT", help="What every row must keep, such as 'end >= start'. Repeatable."
+        ),
+    ] = None,
     as_json: AsJson = False,
     *,
     reader: "Reader",
 ) -> None:
     """Learn what ordinary rows look like, and save a detector of others.
 
-    'vanishing predict' then flags rows, and with --explain names the faulty column.
+    'vanishing predict' then flags rows, and with --explain names the faulty column and the broken
+    rule.
 
     Example: vanishing detect readings.csv --contamination 0.01 -o readings.model
     """
@@ -45,23 +53,37 @@ def detect(
             f"--contamination must be a share above 0 and at most 0.5, such as 0.02 for 2%. "
             f"It is {contamination:g}."
         )
-    data = reader.points(file, columns)
+    data = reader.points(file, columns, takes_gaps=True)
+
+    import numpy as np
 
     from vanishing._estimators.outliers import VCAOutlierDetector
     from vanishing._estimators.persistence import to_saved
     from vanishing._io.model_file import write_model
 
-    detector = VCAOutlierDetector(contamination or "auto", max_ops=max_ops).fit(data.rows)
-    model, names = detector._model, detector._names
+    detector = VCAOutlierDetector(contamination or "auto", max_ops=max_ops, rules=rule or None)
+    model, names = detector.fit(data.rows)._model, detector._names
+    outliers, n_checked, n_broken = [], *np.zeros((2, len(model.rules)), int)
+    for numbers, X in data.numbered():
+        outliers += numbers[model.predict(X) < 0].tolist()
+        n_broken += model.broken_rules(X).sum(axis=0)
+        for place, each in enumerate(model.rules):
+            n_checked[place] += np.sum(~np.isnan(X[:, each.columns]).any(axis=1))
+    laws = equations.described(model.ideal, names, as_json)["equations"]
     summary: dict[str, Any] = {
         "rows": data.n_rows,
         "columns": names,
         "ops": detector.n_ops_,
         "offset": float(detector.offset_),
-        "outliers": [
-            int(n) for numbers, X in data.numbered() for n in numbers[model.predict(X) < 0]
+        "outliers": outliers,
+        "equations": [
+            law | {"left_out": reason or None}
+            for law, reason in zip(laws, model.omissions, strict=True)
         ],
-        "equations": equations.described(model.ideal, names, as_json)["equations"],
+        "rules": [
+            {"rule": each.text, "checked": int(checked), "broken": int(broken)}
+            for each, checked, broken in zip(model.rules, n_checked, n_broken, strict=True)
+        ],
     }
     write_model(replace(to_saved(detector), reading=data.record.to_json()), output)
     if as_json:
@@ -71,10 +93,18 @@ def detect(
 
 
 def _report(summary: dict[str, Any]) -> list[str]:
-    laws = [equations.line("equations", each) for each in summary["equations"]]
+    laws = [
+        equations.line("equations", each) + "    Left out of the score." * bool(each["left_out"])
+        for each in summary["equations"]
+    ]
+    rules = [
+        f"Rule {printable(each['rule'])}: broken by {each['broken']:,} of {each['checked']:,} rows."
+        for each in summary["rules"]
+    ]
     return [
         f"Fitted on {summary['rows']:,} rows and {len(summary['columns']):,} columns. "
         f"A score costs {summary['ops']:,} multiply-adds.",
-        *(laws or ["No equation found: rows are judged only by where they lie."]),
+        *(laws or ["No equation found."]),
+        *rules,
         console.outliers_line(summary["outliers"]),
     ]

@@ -18,8 +18,7 @@ from vanishing._progress import listening, track
 if TYPE_CHECKING:
     from vanishing._cli.reader import Reader
     from vanishing._io.predictions import Predictions
-    from vanishing._io.tables.chunks import Selection
-    from vanishing._io.tables.dataset import Census
+    from vanishing._io.tables.chunks import Census, Selection
     from vanishing._io.tables.table import Piece
 
 T = TypeVar("T")
@@ -37,7 +36,7 @@ def predict(
     explain: Annotated[
         bool,
         typer.Option(
-            "--explain", help="Add each outlier's suspect column, and its expected value."
+            "--explain", help="Add each outlier's suspect column, expected value and broken rule."
         ),
     ] = False,
     *,
@@ -56,8 +55,7 @@ def predict(
     from vanishing._cli.reader import tell_omissions, tell_rows
     from vanishing._equations.text import column_names
     from vanishing._io.predictions import Explained, Predictions
-    from vanishing._io.tables.chunks import read_ahead
-    from vanishing._io.tables.dataset import Census
+    from vanishing._io.tables.chunks import Census, read_ahead
     from vanishing._io.tables.table import FRAME_CELLS, NoRowsError
     from vanishing._model.classifier import Classifier
     from vanishing._model.ideal import Ideal
@@ -76,9 +74,8 @@ def predict(
     predictions = Predictions.of(spelled(saved.model, record), n_rows)
     if explain:
         predictions = Explained(predictions, column_names(saved.column_names, saved.n_columns))
-    if isinstance(saved.model, Laws):
-        enough = tuple(tuple(law.columns.tolist()) for law in saved.model.laws)
-        selection = replace(selection, enough=enough or ((),))
+    if predictions.enough is not None:
+        selection = replace(selection, enough=predictions.enough)
     elif isinstance(saved.model, Regression):
         selection = replace(selection, enough=(tuple(saved.model.best.columns.tolist()),))
     work = partial(_of_piece, predictions, selection)
@@ -106,10 +103,8 @@ def predict(
 def _of_piece(
     predictions: "Predictions", selection: "Selection", piece: "Piece"
 ) -> Iterator[tuple[bytes, "Census"]]:
-    from vanishing._io.tables.dataset import Census
-
     for chunk in selection.chunks(piece):
-        yield predictions.lines(chunk.X, chunk.complete), Census.of(chunk)
+        yield predictions.lines(chunk.X, chunk.complete), chunk.census
 
 
 def _listed(work: Callable[["Piece"], Iterable[T]], piece: "Piece") -> list[T]:

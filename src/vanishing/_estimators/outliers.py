@@ -1,28 +1,32 @@
 """The `VCAOutlierDetector` estimator."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
+from sklearn.utils import Tags
 
 from vanishing._equations.listing import checker, equations
-from vanishing._equations.text import as_sympy, summary
+from vanishing._equations.text import as_sympy, as_text, summary
+from vanishing._errors import warn
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.law import NamedLaw, laws_of
 from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._fitting.detector.fit import fit_detector
 from vanishing._model.detector import Detector
+from vanishing._model.diagnosis import blame
 from vanishing._model.mending import mender
 from vanishing._settings import check_setting, is_count, is_size, is_word
 from vanishing._typing import Array, Floats, Indices
 
 
 class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
-    """Flag the rows that break the training rows' laws, or lie where they do not.
+    """Flag the rows that have a faulty cell, break a law or a rule, or lie far from all others.
 
-    The rows are covered by up to 128 ellipsoids. A row's score is minus its squared distance from
-    the nearest, and from each law that `VCA` finds. A tenth of the training rows may be
-    outliers.
+    The laws are those that `VCA` finds. A tenth of the training rows may be outliers. NaN is a gap,
+    and a row is judged by the values that it has.
 
     Parameters
     ----------
@@ -34,6 +38,9 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
         The highest degree of an equation. None means 6.
     max_ops : int or None, default=None
         The most multiply-adds that scoring one row may take. The score is then in float32.
+    rules : list of str or None, default=None
+        Equations and inequalities in the columns' names, such as "total = net + tax" or
+        "end >= start". A row that breaks one, by more than its rounding, is an outlier.
 
     Attributes
     ----------
@@ -67,10 +74,12 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
         *,
         max_degree: int | None = None,
         max_ops: int | None = None,
+        rules: Sequence[str] | None = None,
     ) -> None:
         self.contamination = contamination
         self.max_degree = max_degree
         self.max_ops = max_ops
+        self.rules = rules
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what ordinary rows look like.
@@ -86,9 +95,22 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
         check_setting("contamination", given, valid, "'auto' or a number in (0, 0.5]")
         check_setting("max_degree", degree, degree is None or is_count(degree), "None or 1, 2, ...")
         check_setting("max_ops", ops, ops is None or is_count(ops), "None or 1, 2, ...")
+        rules = () if self.rules is None else self.rules
+        valid = isinstance(rules, list | tuple) and all(isinstance(each, str) for each in rules)
+        check_setting("rules", rules, valid, "None or a list of texts, such as ['end >= start']")
         rows = training_rows(self, X)
-        self._model = fit_detector(rows, self._names, share, degree, ops)
+        self._model = fit_detector(rows, self._names, share, degree, ops, rules)
+        self._warn_of_omissions()
         return self
+
+    def _warn_of_omissions(self) -> None:
+        """Approximate laws never count, and a constant column is watched by its cells anyway."""
+        for law, reason in zip(equations(self._model.ideal), self._model.omissions, strict=True):
+            if reason and law.verdict != "approximate" and len(law.columns) > 1:
+                warn(
+                    f"The law {as_text(law, self._names)} = 0 is left out of the score, since "
+                    f"{reason}. To have it checked, give it as a rule."
+                )
 
     def fit_predict(self, X: Any, y: Any = None) -> Indices:
         """Fit, and give -1 to the `contamination` of these rows that score lowest and 1 to others.
@@ -104,6 +126,13 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
     def score_samples(self, X: Any) -> Floats:
         """How ordinary each row is, of shape (n_rows,). Lower is stranger."""
         return map_rows(self, X, self._fitted.scores)
+
+    def column_scores(self, X: Any) -> Floats:
+        """How strange each cell is, given the rest of its row, of shape (n_rows, n_columns).
+
+        Higher is stranger, and at most about 1 ordinary cell in 100 is above 1. NaN for a gap.
+        """
+        return map_rows(self, X, self._fitted.column_scores)
 
     def decision_function(self, X: Any) -> Floats:
         """The score less `offset_`, of shape (n_rows,). Negative for outliers."""
@@ -129,15 +158,15 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
 
         It is -1 for an ordinary row, where no one column would do, and where several would.
         """
-        return map_rows(self, X, self._fitted.blame)
+        return map_rows(self, X, partial(blame, self._fitted))
 
     def impute(self, X: Any) -> Floats:
         """A copy of `X` as an array, with NaN filled where the laws determine the value."""
-        return map_rows(self, X, mender(self._fitted.ideal).impute, allow_gaps=True)
+        return map_rows(self, X, mender(self._fitted.ideal).impute)
 
     @property
     def n_ops_(self) -> int:
-        return self._fitted.score_circuit.n_ops
+        return self._fitted.n_ops
 
     @property
     def laws_(self) -> list[NamedLaw]:
@@ -150,3 +179,8 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
 
     def _summary(self) -> list[str]:
         return summary(self._fitted.ideal, self._names)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -6,9 +6,11 @@ import numpy as np
 
 from vanishing._export import c_templates as templates
 from vanishing._export.c_classifier import Interface, interface_of
+from vanishing._export.c_detector import detector_interface
 from vanishing._export.c_function import Function, array, offset
 from vanishing._export.c_integer import IntegerFunction
-from vanishing._export.program import Program, n_ops, program_of
+from vanishing._export.program import Program, n_bits, n_ops, program_of
+from vanishing._model.detector import Detector
 from vanishing._model.kinds import Model
 
 _SAFE_IN_STRINGS = frozenset(range(0x20, 0x7F)) - frozenset(b'"\\?')
@@ -16,6 +18,13 @@ _VALUE_BYTES = {"int16_t": 2, "float": 4, "double": 8}
 #: What the stack holds beside the arrays: return addresses, saved and spilled registers, padding
 #: and a red zone. Processors with 64-bit pointers also spill vector registers.
 _FRAME_BYTES_32, _FRAME_BYTES_64 = 320, 1024
+_GUARD = """
+#if DBL_MANT_DIG < {bits}
+#error "This model needs {bits} bits of precision, and double has fewer on this target, so its \\
+answers would change. Use a 64-bit double (avr-gcc 10 has -mdouble=64), or fit again on columns \\
+with fewer digits, such as times since a recent origin. A detector with max_ops computes in float."
+#endif
+"""
 
 
 def c_source(model: Model, column_names: Sequence[str]) -> str:
@@ -28,7 +37,11 @@ def c_source(model: Model, column_names: Sequence[str]) -> str:
     functions = [kind(f"vanishing_circuit{i + 1}", real, c) for i, c in enumerate(program.circuits)]
     names = [_strings("vanishing_columns", column_names)]
     if classifier is None:
-        interface = _interface(program, real, functions)
+        interface = (
+            detector_interface(model, functions)
+            if isinstance(model, Detector)
+            else _interface(program, real, functions)
+        )
         table_bytes = sum(circuit.n_bytes for circuit in program.circuits)
     else:
         interface, table_bytes = interface_of(classifier, functions[0]), classifier.n_bytes
@@ -45,6 +58,7 @@ def c_source(model: Model, column_names: Sequence[str]) -> str:
     )
     parts = [
         head,
+        precision_guard(n_bits(model) if real == "double" else 0),
         interface.declarations,
         templates.PLATFORM,
         *names,
@@ -52,24 +66,26 @@ def c_source(model: Model, column_names: Sequence[str]) -> str:
         *(function.source() for function in functions),
         interface.definitions,
     ]
-    return "\n\n".join(part.strip() for part in parts) + "\n"
+    return "\n\n".join(part.strip() for part in parts if part) + "\n"
+
+
+def precision_guard(bits: int) -> str:
+    """Stops the compiler where a double has fewer `bits` of precision, as on AVR."""
+    return "#include <float.h>\n" + (_GUARD.format(bits=bits) if bits > 24 else "")
 
 
 def _interface(program: Program, real: str, functions: list[Function]) -> Interface:
-    """That of a detector or a transformer."""
+    """That of a transformer."""
     starts = np.cumsum([0, *(circuit.n_outputs for circuit in program.circuits)])
     facts = {
         "real": real,
         "n_outputs": program.n_outputs,
-        "offset": repr(program.offset),
         "calls": "\n    ".join(
             f"{function.name}(x, {offset('out', start)});"
             for function, start in zip(functions, starts, strict=False)
         ),
     }
-    declarations, definitions = (
-        templates.TRANSFORMER if program.offset is None else templates.DETECTOR
-    )
+    declarations, definitions = templates.TRANSFORMER
     return Interface(declarations.substitute(facts), definitions.substitute(facts), 0)
 
 

@@ -159,29 +159,3 @@ void vanishing_transform(const $real *x, $real *out)
 }
 """),
 )
-
-DETECTOR = (
-    Template("""
-#define VANISHING_OFFSET ($offset)
-
-/* The row's score: the lower, the stranger. */
-$real vanishing_score(const $real *x);
-
-/* 1 if the score is below VANISHING_OFFSET or is NaN, and otherwise 0. */
-int vanishing_is_outlier(const $real *x);
-"""),
-    Template("""
-$real vanishing_score(const $real *x)
-{
-    $real out[1];
-
-    $calls
-    return out[0];
-}
-
-int vanishing_is_outlier(const $real *x)
-{
-    return !(vanishing_score(x) >= ($real)VANISHING_OFFSET);
-}
-"""),
-)

@@ -281,12 +281,6 @@ def _project(arithmetic: _Floats, projection: Projection, x: str) -> str:
 
 def _add_outputs(graph: _Graph, program: Program, values: str) -> None:
     dtype, width = program.dtype, program.n_outputs
-    if program.offset is not None:
-        score = graph.node("Squeeze", values, np.array([0], np.int64))
-        is_inlier = graph.node("GreaterOrEqual", score, np.array(program.offset, dtype))
-        graph.output("score", score, dtype)
-        graph.output("is_outlier", graph.node("Not", is_inlier), bool)  # So NaN is an outlier.
-        return
     values = graph.node("Transpose", values)
     if program.classifier is None:
         graph.output("values", values, dtype, width)

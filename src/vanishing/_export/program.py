@@ -10,12 +10,16 @@ from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.ideal import ClassIdeals
 from vanishing._model.kinds import Model
+from vanishing._model.laws import Laws
 from vanishing._model.steps import Absolute
 from vanishing._model.tree import Tree, projections_of
 from vanishing._typing import Floats, Indices
 
 #: A classifier's first values are of the order of 1. More rounding than this earns a warning.
 _TOLERABLE_ROUNDING = 1e-3
+#: An exact law may be off by this share of its columns' extent.
+_TOLERABLE_MISS = 1e-6
+_FLOAT32_EXPONENT = 120
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,6 @@ class Program:
     circuits: tuple[Circuit | Tree, ...]
     #: Set if the outputs are this one's scores. It also says how a row reaches the circuit.
     classifier: Classifier | None = None
-    #: Set for an outlier detector, whose one output is a score. Below this, a row is an outlier.
-    offset: float | None = None
 
     @property
     def n_columns(self) -> int:
@@ -42,7 +44,7 @@ class Program:
 
 
 def program_of(model: Model) -> Program:
-    """The program of a classifier's scores, a detector's score, or a transformer's columns."""
+    """That of a classifier's scores, a detector's strangeness, or a transformer's columns."""
     if isinstance(model, Classifier) and model.quantizer is not None:
         return Program((model.whole,), model)
     if not (circuits := _circuits(model)):
@@ -54,16 +56,31 @@ def program_of(model: Model) -> Program:
         encoding = model.encoding if isinstance(model, Classifier) else None
         columns = np.arange(circuits[0].n_columns) if encoding is None else encoding.columns
         _check_float32(projections_of(circuits[0]), columns)
-    if isinstance(model, Classifier):
-        return Program(circuits, model)
-    return Program(circuits, offset=float(model.offset) if isinstance(model, Detector) else None)
+    return Program(circuits, model if isinstance(model, Classifier) else None)
 
 
 def n_ops(model: Model) -> int:
     """The multiply-adds that one row takes."""
-    if isinstance(model, Classifier):
+    if isinstance(model, Classifier | Detector):
         return model.n_ops
     return sum(circuit.n_ops for circuit in _circuits(model))
+
+
+def n_bits(model: Model) -> int:
+    """The bits of precision with which a model in float64 keeps its answers."""
+    sizes = [1.0]  # Each is a value over the error that is tolerable in it.
+    for projection in (each for circuit in _circuits(model) for each in projections_of(circuit)):
+        weights, center = np.abs(projection.weights), projection.center
+        offsets = np.abs(projection.bias) + (0 if center is None else weights @ np.abs(center))
+        largest = weights.max(axis=0, initial=0)
+        is_in_range = (np.abs(np.log2(largest[largest > 0])) < _FLOAT32_EXPONENT).all()
+        sizes.append(offsets.max(initial=0) / _TOLERABLE_ROUNDING if is_in_range else np.inf)
+    laws = model.watched if isinstance(model, Detector) else model
+    for law in laws.laws if isinstance(laws, Laws) else ():
+        tolerable = max(law.rms_value / 4, _TOLERABLE_MISS * float(law.slopes @ law.extent))
+        sizes.append(float(law.slopes @ (np.abs(law.middle) + law.extent)) / tolerable)
+    bits = int(min(np.ceil(np.log2(max(sizes))), np.finfo(np.float64).nmant + 1))
+    return max(bits, model.n_bits) if isinstance(model, Detector) else bits
 
 
 @dataclass(frozen=True)
@@ -98,7 +115,9 @@ def _circuits(model: Model) -> tuple[Circuit | Tree, ...]:
     if isinstance(model, ClassIdeals):
         circuits = [each.circuit.then(Absolute(each.circuit.outputs)) for each in model.ideals]
     elif isinstance(model, Detector):
-        circuits = [model.score_circuit]
+        circuits = [*model.circuits]
+    elif isinstance(model, Laws):  # Each law is computed apart, so a gap spoils only its own.
+        circuits = [model.circuit.with_outputs(each) for each in model.circuit.outputs[:, None]]
     elif isinstance(model, Classifier):
         circuits = [model.whole]
     else:

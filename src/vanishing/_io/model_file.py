@@ -145,7 +145,7 @@ def _circuits(part: Any) -> Iterator[Circuit | Classifier]:
     """The parts that read raw rows."""
     if isinstance(part, Circuit | Classifier):
         yield part
-    elif isinstance(part, Laws):
+    elif isinstance(part, Laws | Detector):
         yield part.circuit
     elif isinstance(part, tuple):
         for item in part:

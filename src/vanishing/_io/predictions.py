@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from vanishing._model import kernel
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
+from vanishing._model.diagnosis import diagnose
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.kinds import Model
@@ -29,6 +31,8 @@ class Predictions(ABC):
     """The columns that `vanishing predict` writes for one kind of model."""
 
     names: Sequence[str]
+    #: The sets of columns of which a row needs one whole to get a result. None if it needs all.
+    enough: tuple[tuple[int, ...], ...] | None = None
 
     @staticmethod
     def of(model: Model | Regression, n_rows: int) -> "Predictions":
@@ -63,22 +67,28 @@ class Explained(Predictions):
     """Other predictions, and then the columns that could be wrong and the value that is due."""
 
     def __init__(self, plain: Predictions, columns: Sequence[str]) -> None:
-        self.plain, self.diagnose, self.columns = (
-            plain,
-            plain.diagnoser(),
-            np.array(columns, object),
-        )
-        self.names = [*plain.names, "suspect", "expected"]
+        self.plain, self.diagnose, self.columns = plain, plain.diagnoser(), columns
+        self.detector = plain.detector if isinstance(plain, _Scores) else None
+        self.rules = [rule.text for rule in self.detector.rules] if self.detector else []
+        self.names = [*plain.names, "suspect", "expected", *["broken_rule"] * bool(self.rules)]
+        self.enough = plain.enough
 
     def _columns(self, X: Array) -> list[Array]:
         suspects, expected = self.diagnose(X)
-        rows = np.flatnonzero(suspects.any(axis=1))
-        texts = ["", *(csv_cell(" or ".join(self.columns[each])) for each in suspects[rows])]
-        places = np.zeros(len(X), np.intp)
-        places[rows] = 1 + np.arange(len(rows))
         values = number_cells(expected, 9)
         values[np.isnan(expected)] = 0
-        return [*self.plain._columns(X), text_cells(texts)[places], values]
+        cells = [*self.plain._columns(X), _listed(self.columns, suspects, " or "), values]
+        if self.detector and self.rules:
+            cells.append(_listed(self.rules, self.detector.broken_rules(X), "; "))
+        return cells
+
+
+def _listed(names: Sequence[str], is_named: Array, separator: str) -> Array:
+    """A cell for each row, with the names that it picks."""
+    rows, places = np.flatnonzero(is_named.any(axis=1)), np.zeros(len(is_named), np.intp)
+    texts = (csv_cell(separator.join(compress(names, each))) for each in is_named[rows])
+    places[rows] = 1 + np.arange(len(rows))
+    return text_cells(["", *texts])[places]
 
 
 def _evaluator(circuit: Circuit, n_rows: int) -> Evaluator:
@@ -116,6 +126,8 @@ class _Distances(Predictions):
         # With one equation, an outlier can break no other.
         self.n_told = self.checker.n_checked if self.checker.n_checked > 1 else 0
         self.names = ["distance", "is_outlier", *(f"breaks_{n + 1}" for n in range(self.n_told))]
+        if isinstance(model, Laws):
+            self.enough = tuple(tuple(law.columns.tolist()) for law in model.laws) or ((),)
 
     def _columns(self, X: Array) -> list[Array]:
         found = self.checker.findings(X)
@@ -134,6 +146,8 @@ class _Scores(Predictions):
 
     def __init__(self, detector: Detector, n_rows: int) -> None:
         self.detector, self.evaluator = detector, _evaluator(detector.circuit, n_rows)
+        if detector.gap_circuit is not None:
+            self.enough = tuple((column,) for column in range(detector.circuit.n_columns))
 
     def _columns(self, X: Array) -> list[Array]:
         scores = self.detector.scores(X, self.evaluator)
@@ -141,7 +155,7 @@ class _Scores(Predictions):
 
     def diagnoser(self) -> Callable[[Array], Diagnosis]:
         mender(self.detector.ideal)  # A model without laws is refused before a line is written.
-        return partial(self.detector.diagnose, evaluate=self.evaluator)
+        return partial(diagnose, self.detector, evaluate=self.evaluator)
 
 
 class _Values(Predictions):

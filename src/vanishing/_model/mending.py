@@ -28,8 +28,14 @@ _LONGEST_LOG_STEP, _ROWS_AT_ONCE = 10, 2048
 class Diagnosis(NamedTuple):
     #: Whether each column could be the one that is wrong, of shape (n_rows, n_columns).
     suspects: Array
-    #: The value that the laws give a row's only suspect. NaN if there is no one such value.
+    #: The value that a row's only suspect should have. NaN if there is no one such value.
     expected: Floats
+
+    @classmethod
+    def of(cls, suspects: Array, values: Floats) -> "Diagnosis":
+        """`values` has one for each cell."""
+        first = values[np.arange(len(values)), suspects.argmax(axis=1)]
+        return cls(suspects, np.where(suspects.sum(axis=1) == 1, first, np.nan))
 
     @property
     def blamed(self) -> Indices:
@@ -81,6 +87,10 @@ class Mender:
         return X
 
     def _diagnosed(self, block: Matrix) -> Diagnosis:
+        return Diagnosis.of(*self.repairs(block))
+
+    def repairs(self, block: Matrix) -> tuple[Array, Floats]:
+        """Whether each cell is a suspect, and the value that would mend its row, if only one."""
         require_finite(X := dense(block), allow_gaps=True)
         laws = self.model.laws
         costs, values = np.full(X.shape, np.inf), np.full(X.shape, np.nan)
@@ -92,9 +102,7 @@ class Mender:
             if len(rows):
                 found, cost = self._solve(X[rows].astype(np.float64), np.array([column]), X.dtype)
                 values[rows, column], costs[rows, column] = found[:, 0], cost
-        suspects = (costs < np.inf) & (costs <= costs.min(axis=1, keepdims=True) + MARGIN)
-        expected = np.take_along_axis(values, costs.argmin(axis=1)[:, None], axis=1)[:, 0]
-        return Diagnosis(suspects, np.where(suspects.sum(axis=1) == 1, expected, np.nan))
+        return (costs < np.inf) & (costs <= costs.min(axis=1, keepdims=True) + MARGIN), values
 
     def _solve(
         self, X: Floats, free: Indices, dtype: np.dtype[np.generic]

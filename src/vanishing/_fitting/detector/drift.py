@@ -6,8 +6,11 @@ import numpy as np
 
 from vanishing._blocks import Rows
 from vanishing._errors import warn
-from vanishing._fitting.detector.pieces import Pieces, Size
+from vanishing._fitting.detector.cells import filled
+from vanishing._fitting.detector.circuits import Measures, Plan
 from vanishing._fitting.detector.screening import is_wild
+from vanishing._model.cells import Scales
+from vanishing._model.evaluate import evaluate
 from vanishing._typing import Floats
 
 _FEWEST_ROWS, _MOST_ROWS = 180, 3000
@@ -15,20 +18,22 @@ _FEWEST_ROWS, _MOST_ROWS = 180, 3000
 _NOMINAL, _ALARMING = 0.05, 0.25
 
 
-def warn_of_drift(rows: Rows, n_rows: int, spare_ranges: Floats, names: Sequence[str]) -> None:
+def warn_of_drift(
+    rows: Rows, n_rows: int, scales: Scales, spare_ranges: Floats, names: Sequence[str]
+) -> None:
     """Fit on every other row of the first two thirds, and score the last third."""
     step = -(-n_rows // _MOST_ROWS)
     X = rows.reduce(lambda block: block.X[::step].copy(), lambda *parts: np.concatenate(parts))
+    X = filled(X[~is_wild(X)], scales)
     X = X[np.sort(np.unique(X, axis=0, return_index=True)[1])]  # A copy would score too well.
-    X = X[~is_wild(X)]
     if len(X) < _FEWEST_ROWS:
         return
     earlier, later = np.split(X, [2 * len(X) // 3])
     known = earlier[::2]
-    pieces = Pieces.fitted(known, Size.within(np.inf, *known.shape), spare_ranges)
-    limit = np.quantile(pieces.strangeness(earlier[1::2]), 1 - _NOMINAL)
-    if (share := np.mean(pieces.strangeness(later) > limit)) > _ALARMING:
-        shifts = np.abs(later.mean(axis=0) - earlier.mean(axis=0)) / spare_ranges
+    circuit = Measures.fitted(known, Plan.within(np.inf, len(known), scales), spare_ranges).of_whole
+    limit = np.quantile(evaluate(circuit, earlier[1::2])[:, 0], 1 - _NOMINAL)
+    if (share := np.mean(evaluate(circuit, later)[:, 0] > limit)) > _ALARMING:
+        shifts = np.abs(scales.apply(later).mean(axis=0) - scales.apply(earlier).mean(axis=0))
         warn(
             f"The rows drift, most of all in {names[int(shifts.argmax())]!r}: a detector fitted on "
             f"the first two thirds to flag {_NOMINAL:.0%} flags {share:.0%} of the last third. "

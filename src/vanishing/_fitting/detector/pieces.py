@@ -11,11 +11,11 @@ import numpy as np
 from sklearn.cluster import kmeans_plusplus
 from sklearn.utils.extmath import randomized_svd
 
-from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.circuit import Circuit
 from vanishing._model.steps import Linear, Minimum, Products
 from vanishing._typing import Floats, Indices
 
-_MAX_PIECES, _ROWS_PER_PIECE = 128, 8
+_MAX_PIECES, _ROWS_PER_PIECE = 128, 10
 _MAX_DIRECTIONS = 48
 #: Under a budget, directions are given up until there is room for this many pieces.
 _FEWEST_PIECES = 12
@@ -25,7 +25,7 @@ _PRIOR_ROWS = 10
 _RIDGE = 0.005
 #: The weights in the score of the squared distance from the centre of all rows, and of the
 #: logarithm of a piece's share of them. Its volume has none: each is judged by its own spread.
-_DISTANCE, _SHARE = 0.15, -6.0
+_DISTANCE, _SHARE = 0.3, -6.0
 _LLOYD_STEPS = 8
 
 
@@ -47,84 +47,81 @@ class Size(NamedTuple):
         return cls(1, 1)
 
     def n_ops(self, n_columns: int) -> int:
-        """A bound on those of `Pieces.circuit`."""
+        """A bound on those that `Pieces.distance` adds."""
         count, width = self
-        front = 2 * n_columns
-        if width < n_columns:
-            front += width * n_columns + 2 * (n_columns + width)
-        return front + count * (width * (width + 1) // 2 + 2 * width + 1) + 1
+        front = width * n_columns + 2 * (n_columns + width) if width < n_columns else 0
+        return front + count * (width * (width + 1) // 2 + 2 * width + 1)
 
 
 @dataclass(frozen=True)
 class Pieces:
-    """With ``z = (x - center) / scale`` and ``u = basis @ z``, a row's strangeness is
+    """With ``u = basis @ z``, a row's distance is
 
     ``min(|factors[k] @ (u - means[k])|**2 + costs[k]) + remainder * (|z|**2 - |u|**2)``.
     """
 
-    center: Floats
-    scale: Floats
     basis: Floats
     means: Floats
     #: Triangular, which halves the operations.
     factors: Floats
     costs: Floats
     remainder: float
+    #: The mean z of each piece, from the one with the most rows to that with the fewest.
+    centres: Floats
 
     @classmethod
-    def fitted(cls, X: Floats, size: Size, spare_ranges: Floats) -> "Pieces":
-        """`spare_ranges` stand in for the ranges of columns that are constant in `X`."""
-        center, ranges = X.mean(axis=0), np.ptp(X, axis=0)
-        scale = np.where(ranges > 0, ranges, spare_ranges)
-        Z = (X - center) / scale
-        spread = float(np.sqrt(np.mean(Z**2))) or 1.0
-        Z /= spread
-        basis, remainder = np.eye(X.shape[1]), 0.0
-        if size.n_directions < X.shape[1]:
+    def fitted(cls, Z: Floats, size: Size) -> "Pieces":
+        basis, remainder = np.eye(Z.shape[1]), 0.0
+        if size.n_directions < Z.shape[1]:
             basis = randomized_svd(Z, size.n_directions, random_state=0)[2]
             left = np.sum(Z**2) - np.sum((Z @ basis.T) ** 2)
-            remainder = _DISTANCE + 1 / (left / len(Z) / (X.shape[1] - len(basis)) + _RIDGE)
-        U = Z @ basis.T
-        return cls(center, scale * spread, basis, *_ellipsoids(U, _clusters(U, size)), remainder)
+            remainder = _DISTANCE + 1 / (left / len(Z) / (Z.shape[1] - len(basis)) + _RIDGE)
+        labels = _clusters(U := Z @ basis.T, size)
+        centres = _means(Z, labels)[np.argsort(-np.bincount(labels), kind="stable")]
+        return cls(basis, *_ellipsoids(U, labels), remainder, centres)
 
-    def strangeness(self, X: Floats) -> Floats:
-        Z = (X - self.center) / self.scale
-        U = Z @ self.basis.T
-        parts = zip(self.means, self.factors, self.costs, strict=True)
-        own = [_squared((U - mean) @ factor.T) + cost for mean, factor, cost in parts]
-        return np.min(own, axis=0) + self.remainder * (_squared(Z) - _squared(U))
-
-    def circuit(self) -> Circuit:
-        """Its outputs add up to `strangeness`."""
-        (count, width), n_columns = self.means.shape, len(self.center)
-        first = np.vstack([self.basis, np.eye(n_columns)]) if self.remainder else self.basis
-        columns, zeros = np.arange(n_columns), np.zeros(len(first))
-        circuit = Circuit.of(
-            Projection(n_columns, columns, first / self.scale, zeros, self.center, sparse=True)
-        )
-        coordinates, outputs = circuit.outputs, []
+    def distance(self, circuit: Circuit, z: Indices) -> Circuit:
+        """`circuit`, whose values include `z`, with more steps that output the distance."""
+        (count, width), u = self.means.shape, z
         if self.remainder:
-            circuit = circuit.then(Products(coordinates, coordinates))
-            signs = np.where(coordinates < width, -1.0, 1.0)[None]
-            circuit = circuit.then(Linear(circuit.outputs, self.remainder * signs, np.zeros(1)))
-            outputs.append(circuit.outputs)
+            circuit = circuit.then(Linear(z, self.basis, np.zeros(width)))
+            u = circuit.outputs
         bias = -np.einsum("kij,kj->ki", self.factors, self.means).ravel()
-        forms = Linear(coordinates[:width], self.factors.reshape(-1, width), bias, sparse=True)
-        circuit = circuit.then(forms)
+        circuit = circuit.then(Linear(u, self.factors.reshape(-1, width), bias, sparse=True))
         circuit = circuit.then(Products(circuit.outputs, circuit.outputs))
         sums = np.repeat(np.eye(count), width, axis=1)
         circuit = circuit.then(Linear(circuit.outputs, sums, self.costs, sparse=True))
         circuit = circuit.then(Minimum(circuit.outputs))
-        return circuit.with_outputs(np.concatenate([*outputs, circuit.outputs]))
+        if not self.remainder:
+            return circuit
+        return _plus_squares(
+            circuit, np.r_[z, u], self.remainder * np.repeat([1, -1], [len(z), width])
+        )
+
+    def gap_distance(self, circuit: Circuit, z: Indices, gaps: Indices, count: int) -> Circuit:
+        """Outputs the squared distance from the nearest centre, in the columns that a row has.
+
+        An ellipsoid would have to be solved anew for each pattern of gaps. z is 0 in a gap.
+        """
+        centres = self.centres[:count] if count > 1 else np.zeros((1, len(z)))
+        weights, bias = np.hstack([-2 * centres, -(centres**2)]), _squared(centres)
+        circuit = circuit.then(Linear(np.r_[z, gaps], weights, bias))
+        return _plus_squares(circuit.then(Minimum(circuit.outputs)), z, np.ones(len(z)))
+
+
+def _plus_squares(circuit: Circuit, values: Indices, weights: Floats) -> Circuit:
+    """Adds the weighted squares of `values` to the circuit's one output."""
+    squared = circuit.then(Products(values, values))
+    inputs = np.r_[circuit.outputs, squared.outputs]
+    return squared.then(Linear(inputs, np.r_[1.0, weights][None], np.zeros(1)))
 
 
 def _clusters(U: Floats, size: Size) -> Indices:
     """k-means, with its clusters numbered without gaps. scikit-learn's varies with the threads."""
     means = kmeans_plusplus(U, min(size.n_pieces, len(U)), random_state=0)[0]
     for _ in range(_LLOYD_STEPS):
-        labels = np.unique((_squared(means) - 2 * U @ means.T).argmin(axis=1), return_inverse=True)[
-            1
-        ]
+        nearest = (_squared(means) - 2 * U @ means.T).argmin(axis=1)
+        labels = np.unique(nearest, return_inverse=True)[1]
         means = _means(U, labels)
     return labels
 

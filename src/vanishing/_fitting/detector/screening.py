@@ -3,26 +3,35 @@
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
+from vanishing._fitting.detector.cells import knee_of
 from vanishing._fitting.fences import MOST_OUTLIERS, beyond_fence
+from vanishing._model.cells import symlog
 from vanishing._typing import Array, Floats
 
 #: Tukey's fence on the logarithms of the distances to neighbours, in interquartile ranges.
 _ISOLATION = 2.5
+#: On its column's own scale, a tail reaches this many widths of the central 80% from their middle.
+_LONG_TAIL = 2.0
 _N_NEIGHBOURS, _N_LANDMARKS = 10, 2000
 
 
 def is_wild(X: Floats) -> Array:
-    """Whether each row has a value beyond its column's fence."""
-    wild = np.any([beyond_fence(values) for values in X.T], axis=0)
+    """Whether each row has a value beyond its column's fence, and not just in its long tail."""
+    wild = np.zeros(len(X), bool)
+    for column in X.T:
+        values = column[rows := np.flatnonzero(~np.isnan(column))]
+        if len(rows) and (is_beyond := beyond_fence(values)).any():
+            scaled = symlog(values, knee_of(values[~is_beyond]))
+            low, high = np.quantile(scaled[~is_beyond], [0.1, 0.9])
+            is_far = np.abs(scaled / 2 - low / 4 - high / 4) >= _LONG_TAIL * (high / 2 - low / 2)
+            wild[rows[is_beyond & is_far]] = True
     return wild if wild.mean() < 0.5 else np.zeros(len(X), bool)
 
 
-def is_isolated(X: Floats) -> Array:
+def is_isolated(Z: Floats) -> Array:
     """Whether each row's neighbours are far away. Pieces fitted to such rows would hide them."""
-    if len(X) <= 2 * _N_NEIGHBOURS:
-        return np.zeros(len(X), bool)
-    ranges = np.ptp(X, axis=0)
-    Z = (X - X.mean(axis=0)) / np.where(ranges > 0, ranges, 1)
+    if len(Z) <= 2 * _N_NEIGHBOURS:
+        return np.zeros(len(Z), bool)
     distances = NearestNeighbors().fit(Z[:_N_LANDMARKS]).kneighbors(Z, _N_NEIGHBOURS)[0][:, -1]
     lower, upper, least = np.quantile(distances, [0.25, 0.75, 1 - MOST_OUTLIERS])
     return distances > max(upper * (upper / (lower or 1.0)) ** _ISOLATION, least)

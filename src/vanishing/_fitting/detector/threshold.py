@@ -21,6 +21,7 @@ def threshold(
     Plainly faulty rows are flagged even if they are more. They would otherwise hide all faults.
     `worst_seen` is the most strangeness of a training row under the fit that has seen it.
     """
+    is_faulty = is_faulty & ~is_faulty.all()
     tame = strangeness[~is_faulty], repeats[~is_faulty]
     if share is None:
         lower, upper = np.quantile(np.sqrt(strangeness), [0.25, 0.75])
@@ -39,8 +40,7 @@ def warn_of_outliers(
     if flagged > 2 * share + USUAL_SHARE:
         warn(
             f"{flagged:.1%} of the training rows will be flagged, although contamination is "
-            f"{share:g}: they hold fill values or extreme ones, or are far off a law. If a "
-            "column spans many decades, give its logarithm."
+            f"{share:g}: they hold fill values or extreme ones, or break a rule or a law."
         )
     # Strangeness is a square, so this is twice as far out as the ordinary rows alone would set it.
     elif limit > 4 * (exceeded_by(share, strangeness[is_ordinary], repeats[is_ordinary]) + 1):

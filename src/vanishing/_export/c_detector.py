@@ -1,0 +1,105 @@
+"""The C functions of an outlier detector."""
+
+import textwrap
+from string import Template
+
+import numpy as np
+
+from vanishing._equations import notation
+from vanishing._export.c_classifier import Interface
+from vanishing._export.c_function import Function, Tables
+from vanishing._model.constraints import WORST
+from vanishing._model.detector import Detector
+from vanishing._model.expression import Node
+
+_DECLARATIONS = Template("""
+#define VANISHING_OFFSET ($offset)
+
+/* The row's score: the lower, the stranger. */
+$real vanishing_score(const $real *x);
+
+/* 1 if the score is below VANISHING_OFFSET or is NaN, and otherwise 0. */
+int vanishing_is_outlier(const $real *x);
+""")
+
+_DEFINITIONS = Template("""
+$real vanishing_score(const $real *x)
+{
+    $real out[1];
+$body
+    return -out[0];
+}
+
+int vanishing_is_outlier(const $real *x)
+{
+    return !(vanishing_score(x) >= ($real)VANISHING_OFFSET);
+}
+""")
+
+_BY_GAPS = Template("""\
+$real row[2 * VANISHING_N_COLUMNS];
+size_t i, n_gaps = 0;
+
+/* NaN is a gap. A row of nothing else gets a score of NaN. */
+for (i = 0; i < VANISHING_N_COLUMNS; i++) {
+    const int is_gap = isnan(x[i]) != 0;
+
+    row[i] = is_gap ? $usual : x[i];
+    row[VANISHING_N_COLUMNS + i] = ($real)is_gap;
+    n_gaps += (size_t)is_gap;
+}
+if (n_gaps == 0 || n_gaps == VANISHING_N_COLUMNS)
+    $of_whole(x, out);
+else
+    $of_partial(row, out);""")
+
+_CHARGE = Template("""
+/* Raises the strangeness to what a law or a rule gives it. */
+static void vanishing_charge($real *strangeness, $real least, $real level, $real miss,
+                             $real allowed)
+{
+    $real ratio = miss < ($real)INFINITY ? miss / allowed : $worst;
+
+    ratio = ratio > $worst ? $worst : ratio;
+    if (ratio > least && level * ratio * ratio > *strangeness)
+        *strangeness = level * ratio * ratio;
+}
+""")
+
+_IN_FLOAT = notation.C._replace(
+    call="{}f({})",
+    special={"^": "powf({}, {})", "abs": "fabsf({})"}
+    | {name: f"(f{name}f({{0}}, {{1}}) + 0*({{0}}) + 0*({{1}}))" for name in ("max", "min")},
+    whole="{}.0f",
+    real=lambda text: f"{np.float32(text)!s}f",
+    pi="3.14159265f",
+)
+
+
+def detector_interface(model: Detector, functions: list[Function]) -> Interface:
+    real, tables, n_columns = functions[0].real, Tables("vanishing_input"), model.circuit.n_columns
+    style, precision = (
+        (_IN_FLOAT, "FLT_EPSILON") if real == "float" else (notation.C, "DBL_EPSILON")
+    )
+    words, lines = [f"x[{j}]" for j in range(n_columns)], [f"\n{functions[0].name}(x, out);"]
+    if model.cells is not None:
+        usual = tables.element("usual", model.cells.scales.usual.astype(model.circuit.dtype))
+        names = {"of_whole": functions[0].name, "of_partial": functions[1].name}
+        lines = [_BY_GAPS.substitute(names, real=real, usual=usual)]
+    for each in model.constraints:
+        trees = *(Node("number", number=n) for n in model.charge(each)), each.miss, each.allowed
+        arguments = ", ".join(notation.written(tree, words, style, [precision]) for tree in trees)
+        has_all = " && ".join(f"!isnan({words[j]})" for j in each.columns)
+        lines += [_wrapped(f"if ({has_all})", ""), _wrapped(f"vanishing_charge(out, {arguments});")]
+    parts = [
+        *tables.definitions,
+        *[_CHARGE.substitute(real=real, worst=int(WORST))] * bool(model.constraints),
+        _DEFINITIONS.substitute(real=real, body=textwrap.indent("\n".join(lines), "    ")),
+    ]
+    declarations = _DECLARATIONS.substitute(real=real, offset=repr(float(model.offset)))
+    return Interface(declarations, "\n\n".join(part.strip() for part in parts), 2 * n_columns)
+
+
+def _wrapped(statement: str, indent: str = "    ") -> str:
+    lines = textwrap.wrap(statement, 84, break_long_words=False, break_on_hyphens=False)
+    return indent + "\n        ".join(lines)

@@ -1,0 +1,173 @@
+"""Laws and users' rules in one form: how far a row misses, and how far it may."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vanishing._model.checks import check_floats
+from vanishing._model.expression import Node
+from vanishing._model.law import _FINEST, _ROUNDINGS, Law, Verdict
+from vanishing._model.parser import Comparison, parse_rule
+from vanishing._monomials import Monomial
+from vanishing._typing import Array, Floats
+
+#: A miss counts for at most this many times what is allowed. So does one that is not a number.
+WORST = 1000.0
+#: Keeps an allowance above zero, in float32 too.
+_TINY = 1e-37
+#: A rule allows for values that were written with 15 digits.
+_FINEST_PRECISION = 2e-15
+#: Stands for the relative rounding error of the type that holds the rows.
+_PRECISION = Node("constant")
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A row breaks it if `miss` exceeds `allowed`."""
+
+    miss: Node
+    allowed: Node
+    #: Whether only rounding is allowed for. Otherwise it is noise, and a near miss is strange too.
+    is_exact: bool
+
+    @cached_property
+    def columns(self) -> list[int]:
+        return self.miss.indices("column")
+
+    @property
+    def n_ops(self) -> int:
+        """Each distinct operation, the search for a gap, and the step from ratio to score."""
+        steps = {node for part in (self.miss, self.allowed) for node in part.walk()}
+        return sum("column" in node.kinds for node in steps) + 4
+
+    def ratios(self, X: Array, precision: float) -> Floats:
+        """Each row's miss over what is allowed, from 0 to `WORST`. Zero where it has a gap."""
+        columns = {j: X[:, j].astype(np.float64) for j in self.columns}
+        with np.errstate(all="ignore"):
+            miss, allowed = (
+                each.values(columns, [precision]) for each in (self.miss, self.allowed)
+            )
+            ratios = np.where(miss < np.inf, miss / allowed, WORST)
+        has_gap = np.isnan([*columns.values()]).any(axis=0)
+        return np.where(has_gap, 0, np.fmax(ratios, 0).clip(max=WORST))
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """An equation or inequality that the user gave."""
+
+    text: str
+    names: tuple[str, ...]
+    #: In an equation, column j may be off by ``absolute[j] + relative[j] * |x|``, from rounding.
+    absolute: Floats
+    relative: Floats
+
+    def __post_init__(self) -> None:
+        for name in ("absolute", "relative"):
+            check_floats(name, getattr(self, name), (len(self.names),))
+        _ = self.comparisons  # Text that cannot be read is refused at once.
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        return parse_rule(self.text, self.names)
+
+    @property
+    def columns(self) -> list[int]:
+        sides = (side for left, _, right in self.comparisons for side in (left, right))
+        return sorted({column for side in sides for column in side.indices("column")})
+
+    @cached_property
+    def constraints(self) -> list[Constraint]:
+        return [each for each in map(self._constraint, self.comparisons) if each.columns]
+
+    def is_broken(self, X: Array, precision: float) -> Array:
+        return np.any([each.ratios(X, precision) > 1 for each in self.constraints], axis=0)
+
+    def _constraint(self, comparison: Comparison) -> Constraint:
+        (left, relation, right), error = comparison, _error(_FINEST_PRECISION)
+        miss = _of("-", right, left) if relation[0] == ">" else _of("-", left, right)
+
+        def change(j: int) -> Node:
+            """In the miss, if column j is off by all that it may be."""
+            absolute, relative = (self.absolute[j], self.relative[j]) if relation == "=" else (0, 0)
+            step = _of("+", absolute, _of("*", _of("+", relative, error), _of("abs", _column(j))))
+            moved = miss.replaced("column", lambda k: _of("+", _column(k), step if k == j else 0))
+            return _of("abs", _of("-", moved, miss))
+
+        allowed = _sum([*map(change, miss.indices("column")), _of("*", error, _of("abs", left))])
+        allowed = _of("+", allowed, _TINY)
+        if relation in "<>":  # Sides that are equal up to rounding break it.
+            miss = _of("+", miss, _of("*", 2, allowed))
+        return Constraint(_of("abs", miss) if relation == "=" else miss, allowed, is_exact=True)
+
+
+def of_law(law: Law, *, is_cheap: bool) -> Constraint:
+    """`Law.is_broken`, written out. If `is_cheap`, a noisy law has the same noise in every row."""
+    expression, noise, is_exact = law.expression, law.noise, law.verdict is Verdict.EXACT
+    raw = [_column(j) for j in law.columns.tolist()]
+    scaled = [_of("*", x, 1 / scale) for x, scale in zip(raw, expression.scale, strict=True)]
+    factors = {j: _of("-", u, expression.origin[j]) for j, u in enumerate(scaled)}
+    factors |= {~j: _of("log", raw[j]) for j in expression.logged}
+
+    def polynomial(terms: Iterable[tuple[Monomial, float]]) -> Node:
+        return _sum([_product([c, *map(factors.__getitem__, each)]) for each, c in terms])
+
+    def derivative(j: int) -> Node:
+        own = ((list(each), c) for each, c in expression.centred.items() if j in each)
+        return polynomial(
+            ((*m[: m.index(j)], *m[m.index(j) + 1 :]), c * m.count(j)) for m, c in own
+        )
+
+    miss = _of("abs", polynomial(expression.centred.items()))
+    error = _error(law.precision)
+    if is_cheap and not is_exact:
+        rounding = _of("*", error, float(law.slopes @ (np.abs(law.middle) + law.extent)))
+        return Constraint(miss, _of("+", law.limit * law.rms_value, rounding), is_exact)
+    variances, errors = [], []
+    for j, u in enumerate(scaled):
+        slope = _of("+", derivative(j), _of("/", derivative(~j), u))
+        square = _of("*", slope, slope)
+        variances.append(_of("*", noise.absolute[j], _of("max", square, noise.least_slopes[j])))
+        variances.append(_product([noise.relative[j], square, u, u]))
+        off = _of("+", _of("*", error, _of("abs", u)), _FINEST * law.extent[j])
+        errors.append(_of("*", _of("abs", slope), off))
+    by_noise = _of("*", law.limit, _of("sqrt", _sum(variances)))
+    return Constraint(miss, _of("+", _sum([by_noise, *errors]), _TINY), is_exact)
+
+
+def _error(least_precision: float) -> Node:
+    """The share of a value that the arithmetic may lose."""
+    return _of("*", _ROUNDINGS, _of("max", _PRECISION, least_precision))
+
+
+def _column(index: int) -> Node:
+    return Node("column", index=index)
+
+
+_ZERO, _ONE = Node("number", number=0.0), Node("number", number=1.0)
+
+
+def _of(kind: str, *arguments: Node | float) -> Node:
+    """A node, without the operations whose result is known."""
+    parts = [e if isinstance(e, Node) else Node("number", number=float(e)) for e in arguments]
+    node, neutral = Node(kind, tuple(parts)), {"+": _ZERO, "-": _ZERO, "*": _ONE}.get(kind)
+    if all(each.kind == "number" for each in parts):
+        return Node("number", number=float(node.values(())))
+    if (kind == "*" and _ZERO in parts) or (kind == "/" and parts[0] == _ZERO):
+        return _ZERO
+    if parts[-1] == neutral:
+        return parts[0]
+    return parts[1] if kind != "-" and parts[0] == neutral else node
+
+
+def _sum(terms: Sequence[Node | float]) -> Node:
+    """By halves, so that a long sum is a shallow tree."""
+    if len(terms) <= 2:
+        return _of("+", *(*terms, 0, 0)[:2])
+    return _of("+", _sum(terms[: len(terms) // 2]), _sum(terms[len(terms) // 2 :]))
+
+
+def _product(factors: list[Node | float]) -> Node:
+    return _of("*", _product(factors[:-1]), factors[-1]) if factors else _ONE

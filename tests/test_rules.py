@@ -46,6 +46,12 @@ def test_a_rule_allows_for_the_rounding_that_the_rows_show(rng):
     assert broken("c = a + b", np.column_stack([a, b, a + b]).round(1), rows) == [0, 0, 1]
 
 
+def test_a_few_slips_in_the_last_digit_are_not_taken_for_rounding(rng):
+    a, b = rng.integers(100, size=(2, 100))
+    history = np.column_stack([a, b, a + b + (np.arange(100) < 7)])
+    assert broken("c = a + b", history, [[1, 2, 3], [1, 2, 4]]) == [0, 1]
+
+
 def test_a_rule_allows_for_significant_digits(rng):
     a, b = rng.lognormal(0, 4, (2, 200))
     history = np.vectorize(lambda x: float(f"{x:.4g}"))(np.column_stack([a, b, a * b]))

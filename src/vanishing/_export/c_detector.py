@@ -11,6 +11,7 @@ from vanishing._export.c_function import Function, Tables
 from vanishing._model.constraints import WORST
 from vanishing._model.detector import Detector
 from vanishing._model.expression import Node
+from vanishing._model.law import _ROUNDINGS
 
 _DECLARATIONS = Template("""
 #define VANISHING_OFFSET ($offset)
@@ -25,7 +26,7 @@ int vanishing_is_outlier(const $real *x);
 _DEFINITIONS = Template("""
 $real vanishing_score(const $real *x)
 {
-    $real out[1];
+    $real out[1]$error;
 $body
     return -out[0];
 }
@@ -78,9 +79,7 @@ _IN_FLOAT = notation.C._replace(
 
 def detector_interface(model: Detector, functions: list[Function]) -> Interface:
     real, tables, n_columns = functions[0].real, Tables("vanishing_input"), model.circuit.n_columns
-    style, precision = (
-        (_IN_FLOAT, "FLT_EPSILON") if real == "float" else (notation.C, "DBL_EPSILON")
-    )
+    style, epsilon = (_IN_FLOAT, "FLT_EPSILON") if real == "float" else (notation.C, "DBL_EPSILON")
     words, lines = [f"x[{j}]" for j in range(n_columns)], [f"\n{functions[0].name}(x, out);"]
     if model.cells is not None:
         usual = tables.element("usual", model.cells.scales.usual.astype(model.circuit.dtype))
@@ -88,13 +87,16 @@ def detector_interface(model: Detector, functions: list[Function]) -> Interface:
         lines = [_BY_GAPS.substitute(names, real=real, usual=usual)]
     for each in model.constraints:
         trees = *(Node("number", number=n) for n in model.charge(each)), each.miss, each.allowed
-        arguments = ", ".join(notation.written(tree, words, style, [precision]) for tree in trees)
+        arguments = ", ".join(notation.written(tree, words, style, ["error"]) for tree in trees)
+        least = f"({real}){each.precision!r}"
+        lines.append(f"error = {_ROUNDINGS} * ({epsilon} > {least} ? {epsilon} : {least});")
         has_all = " && ".join(f"!isnan({words[j]})" for j in each.columns)
         lines += [_wrapped(f"if ({has_all})", ""), _wrapped(f"vanishing_charge(out, {arguments});")]
+    body = textwrap.indent("\n".join(lines), "    ")
     parts = [
         *tables.definitions,
         *[_CHARGE.substitute(real=real, worst=int(WORST))] * bool(model.constraints),
-        _DEFINITIONS.substitute(real=real, body=textwrap.indent("\n".join(lines), "    ")),
+        _DEFINITIONS.substitute(real=real, error=", error" * bool(model.constraints), body=body),
     ]
     declarations = _DECLARATIONS.substitute(real=real, offset=repr(float(model.offset)))
     return Interface(declarations, "\n\n".join(part.strip() for part in parts), 2 * n_columns)

@@ -45,9 +45,9 @@ def _charged(graph: _Graph, model: Detector, constraint: Constraint, x: str) -> 
     """The strangeness that a law or a rule gives each row."""
     node, worst, (least, level) = graph.node, np.array(WORST), model.charge(constraint)
     columns = {j: node("Gather", x, np.array(j, np.int64), axis=0) for j in constraint.columns}
-    precision = node("Identity", np.array(model.precision()))
+    error = node("Identity", np.array(constraint.error(model.precision())))
     trees = constraint.miss, constraint.allowed
-    miss, allowed = (onnx_value(graph, tree, columns, [precision]) for tree in trees)
+    miss, allowed = (onnx_value(graph, tree, columns, [error]) for tree in trees)
     ratio = node("Where", node("Less", miss, np.array(np.inf)), node("Div", miss, allowed), worst)
     counts = node("Greater", ratio, np.array(least))
     for column in columns.values():

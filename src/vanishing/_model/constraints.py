@@ -19,8 +19,8 @@ WORST = 1000.0
 _TINY = 1e-37
 #: A rule allows for values that were written with 15 digits.
 _FINEST_PRECISION = 2e-15
-#: Stands for the relative rounding error of the type that holds the rows.
-_PRECISION = Node("constant")
+#: Stands for `Constraint.error`, which depends on the type that holds the rows.
+_ERROR = Node("constant")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Constraint:
     allowed: Node
     #: Whether only rounding is allowed for. Otherwise it is noise, and a near miss is strange too.
     is_exact: bool
+    #: The relative rounding error of the fitted rows.
+    precision: float
 
     @cached_property
     def columns(self) -> list[int]:
@@ -42,13 +44,18 @@ class Constraint:
         steps = {node for part in (self.miss, self.allowed) for node in part.walk()}
         return sum("column" in node.kinds for node in steps) + 4
 
+    def error(self, precision: float) -> float:
+        """The share of a value that arithmetic may lose, in rows of this `precision`."""
+        return _ROUNDINGS * max(precision, self.precision)
+
     def ratios(self, X: Array, precision: float) -> Floats:
         """Each row's miss over what is allowed, from 0 to `WORST`. Zero where it has a gap."""
-        columns = {j: X[:, j].astype(np.float64) for j in self.columns}
+        columns, error = (
+            {j: X[:, j].astype(np.float64) for j in self.columns},
+            self.error(precision),
+        )
+        miss, allowed = self.miss.values(columns, [error]), self.allowed.values(columns, [error])
         with np.errstate(all="ignore"):
-            miss, allowed = (
-                each.values(columns, [precision]) for each in (self.miss, self.allowed)
-            )
             ratios = np.where(miss < np.inf, miss / allowed, WORST)
         has_gap = np.isnan([*columns.values()]).any(axis=0)
         return np.where(has_gap, 0, np.fmax(ratios, 0).clip(max=WORST))
@@ -86,21 +93,22 @@ class Rule:
         return np.any([each.ratios(X, precision) > 1 for each in self.constraints], axis=0)
 
     def _constraint(self, comparison: Comparison) -> Constraint:
-        (left, relation, right), error = comparison, _error(_FINEST_PRECISION)
+        left, relation, right = comparison
         miss = _of("-", right, left) if relation[0] == ">" else _of("-", left, right)
 
         def change(j: int) -> Node:
             """In the miss, if column j is off by all that it may be."""
             absolute, relative = (self.absolute[j], self.relative[j]) if relation == "=" else (0, 0)
-            step = _of("+", absolute, _of("*", _of("+", relative, error), _of("abs", _column(j))))
+            step = _of("+", absolute, _of("*", _of("+", relative, _ERROR), _of("abs", _column(j))))
             moved = miss.replaced("column", lambda k: _of("+", _column(k), step if k == j else 0))
             return _of("abs", _of("-", moved, miss))
 
-        allowed = _sum([*map(change, miss.indices("column")), _of("*", error, _of("abs", left))])
+        allowed = _sum([*map(change, miss.indices("column")), _of("*", _ERROR, _of("abs", left))])
         allowed = _of("+", allowed, _TINY)
         if relation in "<>":  # Sides that are equal up to rounding break it.
             miss = _of("+", miss, _of("*", 2, allowed))
-        return Constraint(_of("abs", miss) if relation == "=" else miss, allowed, is_exact=True)
+        miss = _of("abs", miss) if relation == "=" else miss
+        return Constraint(miss, allowed, is_exact=True, precision=_FINEST_PRECISION)
 
 
 def of_law(law: Law, *, is_cheap: bool) -> Constraint:
@@ -121,25 +129,21 @@ def of_law(law: Law, *, is_cheap: bool) -> Constraint:
         )
 
     miss = _of("abs", polynomial(expression.centred.items()))
-    error = _error(law.precision)
     if is_cheap and not is_exact:
-        rounding = _of("*", error, float(law.slopes @ (np.abs(law.middle) + law.extent)))
-        return Constraint(miss, _of("+", law.limit * law.rms_value, rounding), is_exact)
+        rounding = _of("*", _ERROR, float(law.slopes @ (np.abs(law.middle) + law.extent)))
+        return Constraint(
+            miss, _of("+", law.limit * law.rms_value, rounding), is_exact, law.precision
+        )
     variances, errors = [], []
     for j, u in enumerate(scaled):
         slope = _of("+", derivative(j), _of("/", derivative(~j), u))
         square = _of("*", slope, slope)
         variances.append(_of("*", noise.absolute[j], _of("max", square, noise.least_slopes[j])))
         variances.append(_product([noise.relative[j], square, u, u]))
-        off = _of("+", _of("*", error, _of("abs", u)), _FINEST * law.extent[j])
+        off = _of("+", _of("*", _ERROR, _of("abs", u)), _FINEST * law.extent[j])
         errors.append(_of("*", _of("abs", slope), off))
     by_noise = _of("*", law.limit, _of("sqrt", _sum(variances)))
-    return Constraint(miss, _of("+", _sum([by_noise, *errors]), _TINY), is_exact)
-
-
-def _error(least_precision: float) -> Node:
-    """The share of a value that the arithmetic may lose."""
-    return _of("*", _ROUNDINGS, _of("max", _PRECISION, least_precision))
+    return Constraint(miss, _of("+", _sum([by_noise, *errors]), _TINY), is_exact, law.precision)
 
 
 def _column(index: int) -> Node:

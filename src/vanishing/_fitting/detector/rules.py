@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from vanishing._errors import warn
+from vanishing._fitting.fences import MOST_OUTLIERS
 from vanishing._model.constraints import Constraint, Rule
 from vanishing._model.expression import Node
 from vanishing._text import printable
 from vanishing._typing import Floats
 
-#: More rounding is allowed for only if over this share of the rows need it.
-_SLIPS = 0.02
 #: The arithmetic is allowed several roundings, which must stay under half of the last digit.
 _SPARE_BITS = 4
 _MOST_EXAMPLES = 500
@@ -48,7 +47,15 @@ def with_rounding(rule: Rule, X: Floats, dtype: np.dtype[np.generic], precision:
             f"Most rows break the rule {printable(rule.text)}, and will be flagged. An equation "
             "allows only for rounding. To allow for noise, write it like abs(a - b) <= 0.1."
         )
-    return options[int(np.argmax(broken <= broken.min() + _SLIPS))]
+    # Rounding that doubles the allowance mends many rows. If it mends few, they are slips.
+    sizes = np.array([_usual_allowance(each, X) for each in options])
+    slips = MOST_OUTLIERS * np.clip(sizes / sizes[:, None] - 1, 0, 1)
+    return options[int(np.argmax((broken[:, None] <= broken + slips).all(axis=1)))]
+
+
+def _usual_allowance(rule: Rule, X: Floats) -> float:
+    sizes = np.concatenate([each.allowed.values(X.T, [0.0]).ravel() for each in rule.constraints])
+    return float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 1.0
 
 
 def recorded_bits(constraints: list[Constraint], X: Floats, dtype: np.dtype[np.generic]) -> Floats:

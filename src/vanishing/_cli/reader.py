@@ -209,7 +209,7 @@ def tell_omissions(table: Table, selection: Selection, census: Census, fate: str
     if census.n_gappy:
         how = "The model takes them as they are."
         if selection.categories is None:
-            how = "Each law takes the rows that are complete in its own columns."
+            how = "Each is used for the columns that it has."
         console.note(f"There are gaps in {counted(census.n_gappy, 'row')}. {how}")
     for place, count in census.unseen.most_common(5):
         console.note(

@@ -47,10 +47,6 @@ class Census:
     #: The types of the chunks, and of any coarser floats that they were widened from.
     types: set[np.dtype[Any]] = field(default_factory=set)
 
-    @staticmethod
-    def of(chunk: "Chunk") -> "Census":
-        return chunk.census
-
     @property
     def stored(self) -> np.dtype[Any]:
         """The type that tells how finely the values are rounded, as `Rows.dtype` does."""

@@ -11,8 +11,7 @@ import numpy as np
 from vanishing._blocks import ArrayRows, Block, Part, PartRows, Rows
 from vanishing._categories import commonest
 from vanishing._errors import InputError
-from vanishing._io.tables.chunks import Census as Census
-from vanishing._io.tables.chunks import Chunk, Selection, read_ahead
+from vanishing._io.tables.chunks import Census, Chunk, Selection, read_ahead
 from vanishing._io.tables.labels import Classes, require_few_classes
 from vanishing._io.tables.table import NoRowsError, Piece, Table, counted
 from vanishing._limits import MAX_CLASSES

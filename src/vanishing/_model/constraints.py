@@ -38,7 +38,7 @@ class Constraint:
     def columns(self) -> list[int]:
         return self.miss.indices("column")
 
-    @property
+    @cached_property
     def n_ops(self) -> int:
         """Each distinct operation, the search for a gap, and the step from ratio to score."""
         steps = {node for part in (self.miss, self.allowed) for node in part.walk()}
@@ -129,11 +129,10 @@ def of_law(law: Law, *, is_cheap: bool) -> Constraint:
         )
 
     miss = _of("abs", polynomial(expression.centred.items()))
+    # Beside noise, the arithmetic's error hardly counts, so that at a typical row will do.
+    typical = _of("*", _ERROR, float(law.slopes @ (np.abs(law.middle) + law.extent)))
     if is_cheap and not is_exact:
-        rounding = _of("*", _ERROR, float(law.slopes @ (np.abs(law.middle) + law.extent)))
-        return Constraint(
-            miss, _of("+", law.limit * law.rms_value, rounding), is_exact, law.precision
-        )
+        return Constraint(miss, _of("+", law.limit * law.rms_value, typical), False, law.precision)
     variances, errors = [], []
     for j, u in enumerate(scaled):
         slope = _of("+", derivative(j), _of("/", derivative(~j), u))
@@ -143,7 +142,8 @@ def of_law(law: Law, *, is_cheap: bool) -> Constraint:
         off = _of("+", _of("*", _ERROR, _of("abs", u)), _FINEST * law.extent[j])
         errors.append(_of("*", _of("abs", slope), off))
     by_noise = _of("*", law.limit, _of("sqrt", _sum(variances)))
-    return Constraint(miss, _of("+", _sum([by_noise, *errors]), _TINY), is_exact, law.precision)
+    allowed = _sum([by_noise, _TINY, *errors] if is_exact else [by_noise, typical])
+    return Constraint(miss, allowed, is_exact, law.precision)
 
 
 def _column(index: int) -> Node:

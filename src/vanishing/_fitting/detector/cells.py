@@ -78,20 +78,22 @@ def _regressions(covariance: Floats, targets: Indices, n_rows: int, n_predictors
     A predictor must gain 2 ln(columns) in chi-square (Foster and George's risk inflation).
     """
     each, identity = np.arange(len(targets)), np.eye(len(covariance))
-    weights, is_open = identity[targets], identity[targets] == 0
+    weights, is_open, shared = identity[targets], identity[targets] == 0, covariance[targets]
     variances = np.tile(covariance.diagonal(), (len(targets), 1))
     # Gram-Schmidt: each chosen predictor less the earlier ones, and its covariances.
-    earlier: list[tuple[Floats, Floats]] = []
+    earlier: list[Floats] = []
     for count in range(min(n_predictors, len(covariance) - 1)):
-        shared = weights @ covariance
         gains = np.where(is_open, shared**2 / np.maximum(variances, _RIDGE), 0)
         best, left = gains.argmax(axis=1), variances[each, targets]
         pays = gains[each, best] * (n_rows - count - 2) > 2 * np.log(len(covariance)) * left
-        new = identity[best] - sum(own * along[each, best, None] for own, along in earlier)
+        if not pays.any():
+            break
+        new = np.array([identity[best], covariance[best]])
+        new -= sum(old * old[1, each, best, None] for old in earlier)
         new *= (pays / np.sqrt(np.maximum(variances[each, best], _RIDGE)))[:, None]
-        earlier.append((new, along := new @ covariance))
-        weights = weights - new * along[each, targets, None]
-        variances, is_open[each, best] = variances - along**2, False
+        earlier.append(new)
+        weights, shared = [weights, shared] - new * new[1, each, targets, None]
+        variances, is_open[each, best] = variances - new[1] ** 2, False
     return weights
 
 

@@ -1,7 +1,4 @@
-"""The detector's two circuits, for complete rows and for those with gaps.
-
-Each measures a row's distance from the pieces and the square of its worst cell, and joins them.
-"""
+"""Circuits that measure a row's distance from the pieces, and the square of its worst cell."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,9 +14,8 @@ from vanishing._model.steps import Absolute, Linear, Logarithm, Minimum, Product
 from vanishing._typing import Floats, Indices
 
 _MAX_PREDICTORS = 8
-#: A cell counts for nothing until it is nearly as rare as one row in a hundred, and then rises so
-#: many times as fast as the distance. Below that, the distance ranks rows better.
-_STEEPNESS = 3.0
+#: The matrices of cells and scales grow with the square of the columns.
+_MAX_COLUMNS = 1000
 _LOGARITHM_OPS = 11
 
 
@@ -37,7 +33,7 @@ class Plan(NamedTuple):
         """The cells take at most half of the `ops` that the smallest plan leaves over."""
         n_columns, spare = len(scales.knees), ops - cls.least_ops(len(scales.knees))
         logarithms = _LOGARITHM_OPS * int(np.count_nonzero(scales.knees))
-        for count in range(_MAX_PREDICTORS, -1, -1):
+        for count in range(_MAX_PREDICTORS if n_columns <= _MAX_COLUMNS else 0, -1, -1):
             weights = 2 * n_columns * min(count + 1, n_columns)
             cells = (logarithms + weights + 2 * n_columns + 4) * (count > 0)
             if cells + weights <= spare / 2 or not count:
@@ -54,11 +50,11 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class Measures:
-    """Circuits that output a row's distance and, if the plan has room, its worst cell."""
+    """Each circuit outputs the distance and, if the plan has room, the worst cell."""
 
     cells: Cells
-    of_whole: Circuit
-    of_partial: Circuit
+    #: For complete rows, and for those with gaps.
+    circuits: list[Circuit]
 
     @classmethod
     def fitted(cls, X: Floats, plan: Plan, spare_ranges: Floats) -> "Measures":
@@ -66,44 +62,22 @@ class Measures:
         scales = fit_scales(X, spare_ranges, is_linear=not plan.n_predictors)
         pieces = Pieces.fitted(Z := scales.apply(X), plan.size)
         cells = fit_cells(scales, Z, plan.n_predictors or _MAX_PREDICTORS)
-        circuit, z, no_gaps = _coordinates(scales, n_flags=0)
-        of_whole = pieces.distance(circuit, z)
-        if plan.n_predictors:
-            of_whole = _with_worst_cell(of_whole, cells, z, no_gaps)
-        circuit, z, gaps = _coordinates(scales, n_flags=len(z))
-        of_partial = pieces.gap_distance(circuit, z, gaps, plan.n_centres)
-        if plan.n_predictors:
-            of_partial = _with_worst_cell(of_partial, cells, z, gaps)
-        return cls(cells, of_whole, of_partial)
+        circuits = []
+        for n_flags in (0, X.shape[1]):
+            circuit, z, gaps = _coordinates(scales, n_flags)
+            if n_flags:
+                circuit = pieces.gap_distance(circuit, z, gaps, plan.n_centres)
+            else:
+                circuit = pieces.distance(circuit, z)
+            circuits.append(
+                _with_worst_cell(circuit, cells, z, gaps) if plan.n_predictors else circuit
+            )
+        return cls(cells, circuits)
 
     def values(self, X: Floats, filled: Floats) -> Floats:
         """The outputs of both, of shape (2, n_rows, n_outputs). `filled` is `X` without gaps."""
         flagged = self.cells.scales.with_flags(X)
-        return np.array([evaluate(self.of_whole, filled), evaluate(self.of_partial, flagged)])
-
-
-class Join(NamedTuple):
-    """A row's strangeness is the largest of ``slopes * measures + offsets``."""
-
-    slopes: Floats
-    offsets: Floats
-
-    @classmethod
-    def of(cls, rare: Floats, level: float) -> "Join":
-        """The one that takes each of the `rare` measures to `level`."""
-        steepness = np.array([1, _STEEPNESS])[: len(rare)]
-        return cls(level * steepness / rare, level * (1 - steepness))
-
-    def values(self, measures: Floats) -> Floats:
-        return np.max(self.slopes * measures + self.offsets, axis=1)
-
-    def after(self, circuit: Circuit) -> Circuit:
-        if len(self.slopes) == 1:
-            return circuit.then(Linear(circuit.outputs, self.slopes[None], self.offsets))
-        negated = Linear(circuit.outputs, -np.diag(self.slopes), -self.offsets, sparse=True)
-        circuit = circuit.then(negated)
-        circuit = circuit.then(Minimum(circuit.outputs))
-        return circuit.then(Linear(circuit.outputs, -np.ones((1, 1)), np.zeros(1)))
+        return np.array([*map(evaluate, self.circuits, (filled, flagged))])
 
 
 def _coordinates(scales: Scales, n_flags: int) -> tuple[Circuit, Indices, Indices]:
@@ -118,7 +92,7 @@ def _coordinates(scales: Scales, n_flags: int) -> tuple[Circuit, Indices, Indice
         circuit, identity = circuit.then(Absolute(bent)), np.eye(count)
         halves = np.kron([[0.5, 0.5], [0.5, -0.5]], identity)
         circuit = circuit.then(
-            Linear(np.r_[circuit.outputs, bent], halves, zeros[:1].repeat(2 * count), True)
+            Linear(np.r_[circuit.outputs, bent], halves, np.zeros(2 * count), True)
         )
         circuit = circuit.then(Linear(circuit.outputs, np.eye(2 * count), np.ones(2 * count), True))
         circuit = circuit.then(Logarithm(circuit.outputs))

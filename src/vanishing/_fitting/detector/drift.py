@@ -30,7 +30,8 @@ def warn_of_drift(
         return
     earlier, later = np.split(X, [2 * len(X) // 3])
     known = earlier[::2]
-    circuit = Measures.fitted(known, Plan.within(np.inf, len(known), scales), spare_ranges).of_whole
+    plan = Plan.within(np.inf, len(known), scales)
+    circuit = Measures.fitted(known, plan, spare_ranges).circuits[0]
     limit = np.quantile(evaluate(circuit, earlier[1::2])[:, 0], 1 - _NOMINAL)
     if (share := np.mean(evaluate(circuit, later)[:, 0] > limit)) > _ALARMING:
         shifts = np.abs(scales.apply(later).mean(axis=0) - scales.apply(earlier).mean(axis=0))

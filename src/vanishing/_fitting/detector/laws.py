@@ -3,12 +3,13 @@
 import numpy as np
 
 from vanishing._fitting.fences import MOST_OUTLIERS
+from vanishing._model.constraints import Constraint
 from vanishing._model.law import Law, Verdict
 from vanishing._typing import Floats
 
 
 def omissions(
-    laws: tuple[Law, ...], costs: list[int], ops: float, X: Floats, share: float
+    laws: tuple[Law, ...], constraints: list[Constraint], ops: float, X: Floats, share: float
 ) -> tuple[str, ...]:
     """Why each law is left out, or nothing. `share` of new ordinary rows may be flagged.
 
@@ -23,22 +24,19 @@ def omissions(
     is_sparse = is_unusual.mean(axis=0) <= MOST_OUTLIERS
     most_terms = len(X) / 2 / (2 * np.log(X.shape[1] + 1))
     reasons = []
-    for law, cost in zip(laws, costs, strict=True):
+    for law, constraint in zip(laws, constraints, strict=True):
+        n_terms = sum(len(factor.monomials) for factor in law.expression.factors)
         if law.verdict is Verdict.APPROXIMATE:
             reasons.append("it is approximate")
         elif law.share < 1 - MOST_OUTLIERS:
             reasons.append(f"{1 - law.share:.0%} of the rows break it")
-        elif law.verdict is not Verdict.EXACT and n_terms(law) > most_terms:
+        elif law.verdict is not Verdict.EXACT and n_terms > most_terms:
             reasons.append("it has too many terms for so few rows")
         elif lone_share > share / 4 and is_sparse[law.columns].all():
             reasons.append("its columns are so sparse that it may hold by chance")
-        elif cost > ops:
+        elif constraint.n_ops > ops:
             reasons.append("max_ops leaves no room for it")
         else:
             reasons.append("")
-            ops -= cost
+            ops -= constraint.n_ops
     return tuple(reasons)
-
-
-def n_terms(law: Law) -> int:
-    return sum(len(factor.monomials) for factor in law.expression.factors)

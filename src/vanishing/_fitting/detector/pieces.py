@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.cluster import kmeans_plusplus
 from sklearn.utils.extmath import randomized_svd
 
 from vanishing._model.circuit import Circuit
@@ -26,7 +25,7 @@ _RIDGE = 0.005
 #: The weights in the score of the squared distance from the centre of all rows, and of the
 #: logarithm of a piece's share of them. Its volume has none: each is judged by its own spread.
 _DISTANCE, _SHARE = 0.3, -6.0
-_LLOYD_STEPS = 8
+_SEEDS_TRIED, _LLOYD_STEPS = 4, 8
 
 
 class Size(NamedTuple):
@@ -117,8 +116,14 @@ def _plus_squares(circuit: Circuit, values: Indices, weights: Floats) -> Circuit
 
 
 def _clusters(U: Floats, size: Size) -> Indices:
-    """k-means, with its clusters numbered without gaps. scikit-learn's varies with the threads."""
-    means = kmeans_plusplus(U, min(size.n_pieces, len(U)), random_state=0)[0]
+    """k-means++, with clusters numbered without gaps. scikit-learn's varies with the threads."""
+    chosen, distances, squares = [0], _squared(U - U[0]), _squared(U)
+    for draws in np.random.default_rng(0).random((min(size.n_pieces, len(U)) - 1, _SEEDS_TRIED)):
+        tried = np.searchsorted(totals := np.cumsum(distances), draws * totals[-1])
+        nearer = np.clip(squares[tried, None] - 2 * U[tried] @ U.T + squares, 0, distances)
+        chosen.append(tried[best := nearer.sum(axis=1).argmin()])
+        distances = nearer[best]
+    means = U[chosen]
     for _ in range(_LLOYD_STEPS):
         nearest = (_squared(means) - 2 * U @ means.T).argmin(axis=1)
         labels = np.unique(nearest, return_inverse=True)[1]

@@ -17,17 +17,16 @@ _SPARE_BITS = 4
 _MOST_EXAMPLES = 500
 
 
-def unrounded(text: str, names: Sequence[str]) -> Rule:
-    return Rule(text, tuple(names), *np.zeros((2, len(names))))
-
-
-def with_rounding(rule: Rule, X: Floats, dtype: np.dtype[np.generic], precision: float) -> Rule:
+def fit_rule(
+    text: str, names: Sequence[str], X: Floats, dtype: np.dtype[np.generic], precision: float
+) -> Rule:
     """The rule with as few rounded columns as the rows need.
 
     A total is rounded, but the count and the rate that it came from are exact. So the column that
     stands alone on a side comes first, and then the others, from the least effect to the most.
     Last, all may have been rounded to significant digits.
     """
+    rule = Rule(text, tuple(names), *np.zeros((2, len(names))))
     equations = [each for each in rule.comparisons if each.relation == "="]
     absolute, relative, effects = np.zeros((3, X.shape[1]))
     for left, _, right in equations:

@@ -1,0 +1,79 @@
+"""Join a row's distance and its worst cell into one strangeness, by how rare each is."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vanishing._fitting.detector.cells import fit_scales
+from vanishing._fitting.detector.circuits import Measures, Plan
+from vanishing._fitting.detector.threshold import USUAL_SHARE
+from vanishing._model.cells import Cells
+from vanishing._model.circuit import Circuit
+from vanishing._model.steps import Linear, Minimum
+from vanishing._progress import track
+from vanishing._typing import Array, Floats
+
+#: A fold holds out a fifth of the rows, or less where a few rows more would change the fit.
+_FEWEST_FOLDS, _MOST_FOLDS, _FOLDED_VALUES = 5, 20, 40_000
+#: A cell counts for nothing until it is nearly rare, and then rises three times as fast as the
+#: distance. Below that, the distance ranks rows better.
+_STEEPNESS = np.array([1.0, 3.0])
+#: A circuit is calibrated on the rows of its own kind alone, if there are so many.
+_ENOUGH_ROWS = 50
+#: Floors under each circuit's rare distance and cell, for rows that hardly vary.
+_LEAST_RARE = np.array([[1.0, 1.0], [0.05, 1.0]])
+
+
+class Calibrated(NamedTuple):
+    #: They give the strangeness of complete rows, and of those with gaps.
+    circuits: list[Circuit]
+    cells: Cells
+    #: The strangeness that each measure gives one ordinary row in a hundred.
+    level: float
+    #: Each row's strangeness under this fit, and under one without it.
+    seen: Floats
+    unseen: Floats
+
+
+def calibrated(
+    X: Floats, whole: Floats, is_ordinary: Array, ops: float, ranges: Floats
+) -> Calibrated:
+    """Fitted on the ordinary rows. `whole` is `X` with its gaps filled."""
+    ordinary, kinds = np.flatnonzero(is_ordinary), np.isnan(X).any(axis=1).astype(int)
+    plan = Plan.within(ops, len(ordinary), fit_scales(whole[ordinary], ranges))
+    measures = Measures.fitted(whole[ordinary], plan, ranges)
+    unseen = (seen := measures.values(X, whole)).copy()
+    n_folds = int(np.clip(_FOLDED_VALUES // X.size, _FEWEST_FOLDS, _MOST_FOLDS))
+    n_folds = min(n_folds, len(ordinary)) if len(ordinary) > 1 else 0
+    for fold in track(range(n_folds), "Setting the threshold", n_folds):
+        others, own = np.delete(ordinary, np.s_[fold::n_folds]), ordinary[fold::n_folds]
+        unseen[:, own] = Measures.fitted(whole[others], plan, ranges).values(X[own], whole[own])
+
+    rare = [_rare(unseen[kind, ordinary], kinds[ordinary] == kind) for kind in (0, 1)]
+    rare = np.maximum(rare, _LEAST_RARE[:, : seen.shape[2]])
+    level, steepness = float(rare[0, 0]), _STEEPNESS[: seen.shape[2]]
+    slopes, offsets = level * steepness / rare, level * (1 - steepness)
+
+    def strangeness(values: Floats) -> Floats:
+        joined = np.max(slopes[kinds] * values[kinds, np.arange(len(X))] + offsets, axis=1)
+        return np.nan_to_num(joined, nan=np.finfo(np.float64).max)
+
+    circuits = [_largest(*each, offsets) for each in zip(measures.circuits, slopes, strict=True)]
+    return Calibrated(circuits, measures.cells, level, strangeness(seen), strangeness(unseen))
+
+
+def _rare(values: Floats, is_own: Array) -> Floats:
+    """What one row in a hundred exceeds, of those that the circuit is for."""
+    if is_own.sum() >= _ENOUGH_ROWS:
+        return np.quantile(values[is_own], 1 - USUAL_SHARE, axis=0)
+    of_all = np.quantile(values, 1 - USUAL_SHARE, axis=0)
+    return of_all if is_own.all() else np.maximum(of_all, values[is_own].max(axis=0, initial=0))
+
+
+def _largest(circuit: Circuit, slopes: Floats, offsets: Floats) -> Circuit:
+    """Outputs the largest of ``slopes * outputs + offsets``."""
+    if len(slopes) == 1:
+        return circuit.then(Linear(circuit.outputs, slopes[None], offsets)).pruned()
+    circuit = circuit.then(Linear(circuit.outputs, -np.diag(slopes), -offsets, sparse=True))
+    circuit = circuit.then(Minimum(circuit.outputs))
+    return circuit.then(Linear(circuit.outputs, -np.ones((1, 1)), np.zeros(1))).pruned()

@@ -134,3 +134,11 @@ def test_a_law_as_a_constraint_is_the_law(rng, dtype):
         values, _, allowed = law.linearised(rows, rows.dtype)
         ratios = of_law(law, is_cheap=False).ratios(rows, np.finfo(dtype).eps)
         np.testing.assert_allclose(ratios, np.abs(values / allowed).clip(max=1000), 1e-2, 1e-6)
+
+
+@pytest.mark.parametrize("discounted", [0.05, 0.15, 0.3])
+def test_rows_with_a_rare_discount_are_ordinary(rng, discounted):
+    detector = VCAOutlierDetector(rules=[TOTAL], max_degree=1).fit(orders(1000, discounted, rng))
+    good = orders(3000, discounted, rng)
+    assert np.mean(detector.predict(good) < 0) < 0.025
+    assert np.mean(detector.predict(good[good.discount > 0]) < 0) < 0.2

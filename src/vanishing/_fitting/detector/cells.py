@@ -8,7 +8,7 @@ from vanishing._model.cells import Cells, Scales, symlog
 from vanishing._typing import Floats, Indices
 
 #: A column with no more values than this, or whose largest is under twice its least, stays linear.
-_FEW_VALUES = 8
+FEW_VALUES = 8
 #: A scale is judged on at most this many of a column's quantiles.
 _N_QUANTILES = 500
 #: The knees that are tried beside the pure logarithm, as multiples of the median size.
@@ -42,7 +42,7 @@ def knee_of(values: Floats) -> float:
     ordered = np.sort(values)
     values = ordered[np.linspace(0, len(values) - 1, min(len(values), _N_QUANTILES)).astype(int)]
     sizes = np.abs(values[values != 0])
-    if len(np.unique(values)) <= _FEW_VALUES or sizes.max() < 2 * sizes.min():
+    if len(np.unique(values)) <= FEW_VALUES or sizes.max() < 2 * sizes.min():
         return 0.0
     ranks = np.searchsorted(values, values) + np.searchsorted(values, values, "right")
     # Where there is a zero or a change of sign, small values cannot be told apart by their ratio.

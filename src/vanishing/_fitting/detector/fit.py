@@ -74,7 +74,7 @@ def fit_detector(
     seen, unseen = np.maximum([fit.seen, fit.unseen], fit.level * misses**2)
     is_faulty = wild | is_broken | (misses > _GROSS_MISS) & ~is_ordinary
     worst_seen = np.inf if is_broken.any() else float(seen.max())
-    limit = threshold(unseen, drawn.repeats, is_faulty, contamination, worst_seen)
+    limit = threshold(unseen, drawn.repeats, is_faulty, contamination, worst_seen, is_ordinary)
     if rules and n_rows < _FEWEST_ROWS:
         limit = _OUT_OF_REACH
     if contamination is not None:

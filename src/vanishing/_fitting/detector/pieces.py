@@ -137,7 +137,12 @@ def _ellipsoids(U: Floats, labels: Indices) -> tuple[Floats, Floats, Floats]:
     residuals = U - means[labels]
     pooled = residuals.T @ residuals / max(len(U) - len(counts), 1)
     scatters = np.array([(own := residuals[labels == k]).T @ own for k in range(len(counts))])
-    covariances = (scatters + _PRIOR_ROWS * pooled) / (counts - 1 + _PRIOR_ROWS)[:, None, None]
+    # Where rows are sparse, a piece is wider than the pooled one in every direction.
+    own = np.einsum("kij,ij->k", scatters, np.linalg.inv(pooled + _RIDGE * identity))
+    sizes = ((own / len(identity) + 2) / (counts + 1)).clip(min=1)
+    covariances = (scatters + _PRIOR_ROWS * pooled * sizes[:, None, None]) / (
+        counts - 1 + _PRIOR_ROWS
+    )[:, None, None]
     covariances += _RIDGE * identity
     precisions = np.linalg.inv(covariances)
     # Completing the square: (u - m)' P (u - m) + d u'u = (u - c)' (P + d I) (u - c) + d m'c.

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from vanishing._fitting.detector.cells import knee_of
+from vanishing._fitting.detector.cells import FEW_VALUES, knee_of
 from vanishing._fitting.fences import MOST_OUTLIERS, beyond_fence
 from vanishing._model.cells import symlog
 from vanishing._typing import Array, Floats
@@ -12,6 +12,8 @@ from vanishing._typing import Array, Floats
 _ISOLATION = 2.5
 #: On its column's own scale, a tail reaches this many widths of the central 80% from their middle.
 _LONG_TAIL = 2.0
+#: No step between a column's grades is so many times another.
+_UNEVEN = 20
 _N_NEIGHBOURS, _N_LANDMARKS = 10, 2000
 
 
@@ -30,8 +32,15 @@ def is_wild(X: Floats) -> Array:
 
 def is_isolated(Z: Floats) -> Array:
     """Whether each row's neighbours are far away. Pieces fitted to such rows would hide them."""
-    if len(Z) <= 2 * _N_NEIGHBOURS:
+    Z = Z[:, [not _is_graded(each) for each in Z.T]]
+    if len(Z) <= 2 * _N_NEIGHBOURS or not Z.size:
         return np.zeros(len(Z), bool)
     distances = NearestNeighbors().fit(Z[:_N_LANDMARKS]).kneighbors(Z, _N_NEIGHBOURS)[0][:, -1]
     lower, upper, least = np.quantile(distances, [0.25, 0.75, 1 - MOST_OUTLIERS])
     return distances > max(upper * (upper / (lower or 1.0)) ** _ISOLATION, least)
+
+
+def _is_graded(values: Floats) -> bool:
+    """Whether a column holds a flag or a few grades. A rare grade isolates no row."""
+    steps = np.diff(np.unique(values))
+    return len(steps) < FEW_VALUES and bool(np.all(steps < _UNEVEN * steps.min(initial=np.inf)))

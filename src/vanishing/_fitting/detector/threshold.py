@@ -14,11 +14,17 @@ _TAIL = 5
 
 
 def threshold(
-    strangeness: Floats, repeats: Array, is_faulty: Array, share: float | None, worst_seen: float
+    strangeness: Floats,
+    repeats: Array,
+    is_faulty: Array,
+    share: float | None,
+    worst_seen: float,
+    is_ordinary: Array,
 ) -> float:
     """What `share` of new rows will exceed, or by default those that stand clear and a few more.
 
     Plainly faulty rows are flagged even if they are more. They would otherwise hide all faults.
+    A rare kind of ordinary row may stand clear too, and is not flagged for that.
     `worst_seen` is the most strangeness of a training row under the fit that has seen it.
     """
     is_faulty = is_faulty & ~is_faulty.all()
@@ -26,6 +32,7 @@ def threshold(
     if share is None:
         lower, upper = np.quantile(np.sqrt(strangeness), [0.25, 0.75])
         clear = float(upper + 3 * (upper - lower) + 1) ** 2  # Just beyond Tukey's outer fence.
+        clear = max(clear, exceeded_by(USUAL_SHARE, strangeness[is_ordinary], repeats[is_ordinary]))
         limit, lowered = min(clear, exceeded_by(USUAL_SHARE, *tame)), 0.99 * worst_seen
         return min(limit, lowered) if lowered > exceeded_by(_MOST_USUAL_SHARE, *tame) else limit
     share_faulty = repeats[is_faulty].sum() / repeats.sum()

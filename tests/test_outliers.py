@@ -88,10 +88,11 @@ def table(kind, n_rows, n_columns, rng):
 )
 def test_contamination_is_the_share_of_new_rows_flagged(rng, kind, n_rows, n_columns):
     shares = []
-    for _ in range(4):
-        X = table(kind, n_rows + 3000, n_columns, rng)
-        shares.append(np.mean(VCAOutlierDetector(0.04).fit(X[:n_rows]).predict(X[n_rows:]) < 0))
-    assert 0.02 < np.mean(shares) < 0.06
+    for _ in range(3000 // max(n_rows, 250)):
+        X = table(kind, n_rows + 1000, n_columns, rng)
+        detector = VCAOutlierDetector(0.04, max_degree=2).fit(X[:n_rows])
+        shares.append(np.mean(detector.predict(X[n_rows:]) < 0))
+    assert 0.025 < np.mean(shares) < 0.055
 
 
 @pytest.mark.filterwarnings("ignore:The law .* is left out")

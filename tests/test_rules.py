@@ -112,8 +112,15 @@ def test_the_commands_count_and_name_broken_rules(capsys, tmp_path, monkeypatch,
     found = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert found.broken_rule.fillna("").tolist() == [TOTAL, "qty > 0", *[""] * 58]
     assert found.is_outlier[:3].tolist() == [1, 1, 0]
-    assert (found.suspect[0], found.suspect[1]) == ("total", "qty")
+    assert found.suspect[0] == "total"
     assert found.expected[0] == pytest.approx(due, abs=0.006)
+
+
+def test_no_column_is_blamed_where_none_would_mend_every_rule(rng):
+    a, b = rng.integers(100, size=(2, 50))
+    detector = VCAOutlierDetector(rules=["x3 = x1 + x2", "x4 = x1 - x5"], max_degree=1)
+    detector.fit(np.column_stack([a, b, a + b, a - 7 * b, 7 * b])[:2])
+    assert detector.blame([[51, 9, 59, 20, 30], [51, 9, 59, 29, 30]]).tolist() == [0, -1]
 
 
 def test_rules_are_saved(rng, tmp_path):

@@ -58,7 +58,7 @@ def _repairs(detector: Detector, X: Array, evaluate: Evaluator) -> tuple[Array, 
     least = left.min(axis=1, keepdims=True)
     # Where a law has several roots, the score cannot tell whether its column would do.
     is_open = np.isnan(values) & ~is_shifted.any(axis=1, keepdims=True) & breaks_law[:, None]
-    by_law = suspects & ((left <= least + _BOUND_MARGIN) | is_open)
+    by_law = suspects & ((left <= least + _BOUND_MARGIN) & (least < np.inf) | is_open)
     by_score = (left <= least + MARGIN) & (least <= -detector.offset)
     is_bound = (breaks_law | broken_rules.any(axis=1))[:, None]
     return np.where(is_bound, by_law, by_score), np.where(is_bound, values, guesses)
@@ -79,7 +79,10 @@ def _set_free(
             tried = np.column_stack([values[rows, column], np.tile(grid, (len(rows), 1))])
             trials = np.repeat(X[rows].astype(np.float64), tried.shape[1], axis=0)
             trials[:, column] = tried.ravel()
-            found = detector.strangeness(trials, precision, evaluate).reshape(tried.shape)
+            found = detector.strangeness(trials, precision, evaluate)
+            for rule in detector.rules:
+                found[rule.is_broken(trials, precision)] = np.inf
+            found = found.reshape(tried.shape)
             best = np.where(found[:, 0] <= -detector.offset, 0, found.argmin(axis=1))
             left[rows, column] = found.min(axis=1)
             values[rows, column] = tried[np.arange(len(rows)), best]

@@ -32,7 +32,13 @@ def is_wild(X: Floats) -> Array:
 
 def is_isolated(Z: Floats) -> Array:
     """Whether each row's neighbours are far away. Pieces fitted to such rows would hide them."""
-    Z = Z[:, [not _is_graded(each) for each in Z.T]]
+    isolated, is_measured = _is_remote(Z), [not _is_graded(each) for each in Z.T]
+    if isolated.any() and not all(is_measured):  # A rare flag or grade isolates no row.
+        isolated &= _is_remote(Z[:, is_measured])
+    return isolated
+
+
+def _is_remote(Z: Floats) -> Array:
     if len(Z) <= 2 * _N_NEIGHBOURS or not Z.size:
         return np.zeros(len(Z), bool)
     distances = NearestNeighbors().fit(Z[:_N_LANDMARKS]).kneighbors(Z, _N_NEIGHBOURS)[0][:, -1]
@@ -41,6 +47,6 @@ def is_isolated(Z: Floats) -> Array:
 
 
 def _is_graded(values: Floats) -> bool:
-    """Whether a column holds a flag or a few grades. A rare grade isolates no row."""
+    """Whether a column holds a flag or a few grades."""
     steps = np.diff(np.unique(values))
     return len(steps) < FEW_VALUES and bool(np.all(steps < _UNEVEN * steps.min(initial=np.inf)))

@@ -30,7 +30,7 @@ class Compiled:
         return np.array([function(row.ctypes) for row in np.ascontiguousarray(X)])
 
     def written(self, name, X, width):
-        out = np.full((len(X), width), np.nan, X.dtype)
+        out = np.full((len(X), width), np.nan if X.dtype.kind == "f" else 0, X.dtype)
         for row, result in zip(np.ascontiguousarray(X), out, strict=True):
             getattr(self.library, name)(row.ctypes, result.ctypes)
         return out

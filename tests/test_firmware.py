@@ -1,6 +1,7 @@
 """Exported C as firmware takes it: named, beside other models, from C++, on AVR, on a set stack."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -65,7 +66,7 @@ def test_cpp_gives_the_functions_c_linkage(tmp_path):
     export(load(MODELS["int8"]), tmp_path / "model.cpp", name="soil")
     run("c++ -c model.cpp", tmp_path)
     symbols = run("nm -g --defined-only model.o", tmp_path).decode().split()[2::3]
-    own = "classes columns predict predict_int probabilities quantize scores"
+    own = "classes columns predict predict_int probabilities quantize scores scores_int"
     assert [each for each in symbols if "soil" in each] == [f"soil_{each}" for each in own.split()]
 
 
@@ -88,7 +89,7 @@ def test_the_name_leaves_the_users_text_alone(rng, tmp_path):
 def test_bad_settings_write_nothing(settings, message, tmp_path):
     with pytest.raises(InputError, match=message):
         export(load(MODELS["dense"]), tmp_path / "out", **settings)
-    with pytest.raises(InputError, match="fitted estimator of this package"):
+    with pytest.raises(InputError, match="takes the estimator first"):
         export("model.npz", tmp_path / "out")
     with pytest.raises(InputError, match="Give to='onnx'"):
         export(load(MODELS["dense"]), tmp_path / "out.onnx")
@@ -189,6 +190,7 @@ int main(void)
 )
 def test_an_atmega328p_keeps_the_tables_in_flash(precision, language, rng, tmp_path):
     model, X = layered(rng, precision), rng.normal(size=(4, 16)).astype(np.float32)
+    model = replace(model, is_quick=language == "c++")
     (tmp_path / "model.h").write_text(
         packaged(c_source(model, [""] * 16), "vanishing", is_header=True)
     )

@@ -4,6 +4,7 @@ import ctypes
 import math
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from vanishing._errors import FitWarning, InputError
 from vanishing._export.c import c_source
 from vanishing._export.onnx import onnx_bytes
 from vanishing._fitting.classifier.quantize import quantized
-from vanishing._model import fixed_point, kernel, tree
+from vanishing._model import fixed_point, kernel, packing, tree
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
 from vanishing._model.quantizer import REACH, Quantizer
@@ -37,7 +38,7 @@ def float_circuit(kind, rng):
     return circuit if share is None else thinned(circuit, rng, share).pruned()
 
 
-def random_int8(kind, rng):
+def random_int8(kind, rng, is_quick=False):
     """A rounded random circuit, behind a quantizer whose every table varies."""
     circuit = float_circuit(kind, rng)
     n = circuit.n_columns
@@ -46,7 +47,7 @@ def random_int8(kind, rng):
     circuit, quantizer, unit = quantized(circuit, quantizer, rng.normal(size=(300, n)))
     steps = [step for piece in tree.pieces_of(circuit) for step in piece.steps]
     owners = np.zeros(sum(step.size for step in steps if isinstance(step, Absolute)), int)
-    return Classifier(circuit, np.arange(3), owners, 4, quantizer, unit)
+    return Classifier(circuit, np.arange(3), owners, 4, quantizer, unit, is_quick=is_quick)
 
 
 def wild_rows(rng, n_columns):
@@ -113,10 +114,29 @@ def test_the_kernel_gives_numpys_integers(kind, dtype, rng, monkeypatch):
         assert np.array_equal(alone, model.unit * expected)
 
 
+def test_the_kernel_needs_no_avx2(rng, monkeypatch):
+    binding = pytest.importorskip("llvmlite.binding")
+    monkeypatch.setattr(binding, "get_host_cpu_name", lambda: "generic")
+    monkeypatch.setattr(binding, "get_host_cpu_features", binding.targets.FeatureMap)
+    monkeypatch.setattr(kernel, "_compiler", cache(kernel._Compiler))
+    model, X = random_int8("sparse", rng), wild_rows(rng, 7)
+    expected = fixed_point.run(model.circuit, model.quantizer, X)
+    monkeypatch.setattr(kernel, "by_numpy", None)
+    assert np.array_equal(model.scores(X), model.unit * expected)
+
+
+def test_the_kernel_squares_every_int16():
+    circuit = Circuit.of(Projection(1, np.arange(1), np.array([[1.0], [2]]), np.zeros(2)))
+    circuit = circuit.then(Products(circuit.outputs, circuit.outputs))
+    X = np.arange(-REACH, REACH + 1, dtype=np.int16)[:, None]
+    expected = np.minimum((X * [1, 2]).clip(-(2**15), 2**15 - 1) ** 2 >> 14, 2**15 - 1)
+    assert np.array_equal(kernel.evaluate(circuit, X, None, Quantizer.of_integers(1)), expected)
+
+
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("rng", range(2), indirect=True)
-def test_python_c_and_onnx_agree_on_every_row(kind, rng, tmp_path):
-    model = random_int8(kind, rng)
+@pytest.mark.parametrize(("rng", "is_quick"), [(0, False), (1, True)], indirect=["rng"])
+def test_python_c_and_onnx_agree_on_every_row(kind, rng, is_quick, tmp_path):
+    model = random_int8(kind, rng, is_quick)
     X, names = wild_rows(rng, model.n_columns), [""] * model.n_columns
     compiled = Compiled(source := c_source(model, names), tmp_path)
     scores, _, index = session(onnx_bytes(model, names)).run(None, {"X": X})
@@ -130,6 +150,33 @@ def test_python_c_and_onnx_agree_on_every_row(kind, rng, tmp_path):
         compiled.library.vanishing_quantize(row.ctypes, out.ctypes)
     assert np.array_equal(whole, model.quantizer.apply(X))
     assert np.array_equal(compiled.returned("vanishing_predict_int", whole, ctypes.c_int), index)
+    found = compiled.written("vanishing_scores_int", whole, 3)
+    assert np.array_equal(model.unit * found, model.scores(X))
+
+
+@pytest.mark.parametrize("is_quick", [False, True])
+@pytest.mark.parametrize(
+    ("core", "flags"),
+    [("M0", "-O0"), ("M0", "-Os"), ("M4F", "-O3"), ("M4F", "-Os -DVANISHING_PLAIN_C")],
+)
+def test_cortex_m_gives_pythons_integers(core, flags, is_quick, rng):
+    """Some rows are empty or pass over a window, and others need several runs in each."""
+    weights = rng.normal(size=(40, 400)) * (
+        rng.random((40, 400)) < np.linspace(0, 0.6, 40)[:, None] ** 3
+    )
+    circuit = Circuit.of(Projection(400, np.arange(400), weights, rng.normal(size=40), sparse=True))
+    for activation in (lambda values: Products(values, values), Absolute):
+        circuit = circuit.then(activation(circuit.outputs))
+        weights = rng.normal(size=(40, 40)) * (rng.random((40, 40)) < 0.3)
+        circuit = circuit.then(Linear(circuit.outputs, weights, rng.normal(size=40), True))
+    X = 3000 * rng.normal(size=(300, 400))
+    circuit, *integers = quantized(circuit, Quantizer.of_integers(400), X)
+    model = Classifier(circuit, np.arange(40), np.zeros(40, int), 2, *integers, is_quick=is_quick)
+    options = [*flags.split(), *STRICT.split()]
+    firmware = emulated(c_source(model, [""] * 400), "vanishing_scores_int", core, options)
+    X = (X[:20] * np.geomspace(0.1, 30, 20)[:, None]).clip(-REACH, REACH).astype(np.int16)
+    found = np.array([firmware.written(row, np.int16, 40) for row in X])
+    assert np.array_equal(model.unit * found, model.scores(X))
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
@@ -178,6 +225,7 @@ int main(void)
 @pytest.mark.parametrize("kind", ["wide", "tree", "exits", False, True])
 def test_no_input_has_undefined_behaviour(kind, rng, tmp_path):
     model = random_int8(kind, rng) if kind in KINDS else heaviest(503, sparse=kind)
+    model = replace(model, is_quick=kind in ("exits", True))
     X = wild_rows(rng, model.n_columns)
     whole = rng.choice(np.array([-REACH, 32767, 0, -1], np.int16), X.shape)
     whole[:3] = [[-REACH], [32767], [-32768]]
@@ -200,14 +248,16 @@ def test_a_model_whose_sums_could_overflow_cannot_be_built():
         replace(model, circuit=replace(model.circuit, projection=first))
 
 
-@pytest.mark.parametrize("share", [0, 0.02, 0.3, 0.9])
-def test_pruning_counts_the_bytes_that_are_packed(share, rng):
-    weights = rng.integers(1, 128, (30, 90)) * (rng.random((30, 90)) < share)
-    rows, inputs = rng.random(30) < 0.8, rng.random(90) < 0.8
+@pytest.mark.parametrize("share", [0, 0.005, 0.3, 0.9])
+@pytest.mark.parametrize("is_quick", [False, True])
+def test_pruning_counts_the_bytes_that_are_packed(share, is_quick, rng):
+    weights = rng.integers(1, 128, (30, 400)) * (rng.random((30, 400)) < share)
+    rows, inputs = rng.random(30) < 0.8, rng.random(400) < 0.8
     kept = (weights > 0) & rows[:, None] & inputs
     left = weights[rows][:, inputs].astype(float)
-    table, _ = fixed_point.packed(Linear(np.arange(inputs.sum()), left, np.zeros(len(left)), True))
-    assert fixed_point.packed_bytes(kept[None], rows[None], inputs[None]) == len(table)
+    step = Linear(np.arange(inputs.sum()), left, np.zeros(len(left)), True)
+    counted = packing.packed_bytes(kept[None], rows[None], inputs[None], is_quick)
+    assert counted == len(packing.packed(step, is_quick)[0])
 
 
 @pytest.fixture(scope="module")
@@ -236,6 +286,26 @@ def test_a_cortex_m0_gives_pythons_classes_without_floating_point(digits, tmp_pa
     assert [firmware(row) for row in X] == model.predict(X).tolist()
     assert not [name for name in firmware.symbols if name.startswith("__aeabi_")]
     assert model.n_bytes_ < firmware.flash < model.n_bytes_ + 900
+
+
+_SURE = """
+int is_sure(const float *x)
+{
+    int16_t row[DIGITS_N_COLUMNS], scores[DIGITS_N_CLASSES];
+
+    digits_quantize(x, row);
+    return digits_scores_int(row, scores) >= 0 && scores[3] - scores[8] > DIGITS_SCORE(2.5);
+}
+"""
+
+
+def test_a_threshold_on_integer_scores_needs_no_floating_point(digits, tmp_path):
+    model, X, _ = digits
+    export(model, tmp_path / "model.c", name="digits")
+    firmware = emulated((tmp_path / "model.c").read_text() + _SURE, "is_sure")
+    scores = model.decision_function(X[:60])
+    assert [firmware(row) for row in X[:60]] == (scores[:, 3] - scores[:, 8] > 2.5).tolist()
+    assert not [name for name in firmware.symbols if name.startswith("__aeabi_")]
 
 
 @pytest.mark.parametrize(

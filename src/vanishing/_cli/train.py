@@ -45,6 +45,10 @@ def train(
         int | None,
         typer.Option(metavar="N", min=1, help="The most multiply-adds that a prediction may cost."),
     ] = None,
+    mean_ops: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="The most on average: easy rows then stop early."),
+    ] = None,
     max_bytes: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, help="The most bytes that the weights may take."),
@@ -93,6 +97,7 @@ def train(
 
     classifier = VCAClassifier(
         max_ops=max_ops or "auto",
+        mean_ops=mean_ops,
         max_bytes=max_bytes,
         precision=precision.value,
         unknown=unknown,
@@ -107,9 +112,13 @@ def train(
         "ops": classifier.n_ops_,
         "bytes": classifier.n_bytes_,
     }
+    cost = f"{classifier.n_ops_:,} multiply-adds"
+    if mean_ops is not None:
+        summary["mean_ops"] = classifier.mean_ops_
+        cost = f"{classifier.mean_ops_:,.0f} on average, and at most {cost}"
     lines = [
         f"Trained on {data.n_rows:,} rows, {counted(data.rows.n_columns, 'feature')} and "
-        f"{len(spellings)} classes. A prediction costs {classifier.n_ops_:,} multiply-adds, and "
+        f"{len(spellings)} classes. A prediction costs {cost}, and "
         f"the weights take {classifier.n_bytes_:,} bytes."
     ]
     if held_out is not None:

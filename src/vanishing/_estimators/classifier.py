@@ -1,10 +1,10 @@
 """The `VCAClassifier` estimator."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
@@ -17,7 +17,6 @@ from vanishing._errors import InputError
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.frames import categories_of, with_codes
 from vanishing._estimators.validation import (
-    check_columns,
     labelled_training_rows,
     map_rows,
     weight_of_each_row,
@@ -62,12 +61,17 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
     unknown : float or None, default=None
         The share of ordinary rows that `is_unknown` is to flag, such as 0.01. It takes a quarter of
         any budget, and up to a fifth of the rows are held out to set its threshold.
+    mean_ops : int or None, default=None
+        The most multiply-adds per row on average, on rows like the training rows. Easy rows then
+        exit after a small first stage, and only the others pay for a large one.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
     n_ops_ : int
         Every multiply-add from one raw row to its class scores, on the dearest route.
+    mean_ops_ : float
+        The mean of that, on held-out rows that set no threshold. Without exits it is `n_ops_`.
     n_bytes_ : int
         The size of the constant tables in the exported C.
 
@@ -91,8 +95,10 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         max_bytes: int | None = None,
         precision: Literal["float", "int8"] = "float",
         unknown: float | None = None,
+        mean_ops: int | None = None,
     ) -> None:
         self.max_ops = max_ops
+        self.mean_ops = mean_ops
         self.max_bytes = max_bytes
         self.precision = precision
         self.unknown = unknown
@@ -132,6 +138,8 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         max_ops = np.inf if self.max_ops == "auto" else int(self.max_ops)
         max_bytes = np.inf if self.max_bytes is None else int(self.max_bytes)
         budget = Budget(max_ops, max_bytes, is_int8=self.precision == "int8")
+        if self.mean_ops is not None and self.mean_ops < max_ops:
+            budget = replace(budget, ops=int(self.mean_ops), peak_ops=max_ops)
         self._model = fit_classifier(
             examples,
             classes,
@@ -179,6 +187,10 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         return self._fitted.n_ops
 
     @property
+    def mean_ops_(self) -> float:
+        return float(self._fitted.mean_ops or self.n_ops_)
+
+    @property
     def n_bytes_(self) -> int:
         return self._fitted.n_bytes
 
@@ -195,16 +207,15 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
                 "A model with categories takes rows that are in memory. On Dask, give its method "
                 "to map_partitions."
             )
-        if encoding is not None:
-            if isinstance(X, pd.DataFrame):
-                check_columns(self, X)
-            X = with_codes(X, encoding.categories if has_names else None)
+        if encoding is not None and has_names:
+            X = with_codes(X, encoding.categories)
         return map_rows(self, X, function)
 
     def _check_settings(self) -> None:
-        ops, size, weights = self.max_ops, self.max_bytes, self.class_weight
+        ops, weights = self.max_ops, self.class_weight
         check_setting("max_ops", ops, is_word(ops, "auto") or is_count(ops), "'auto' or 1, 2, ...")
-        check_setting("max_bytes", size, size is None or is_count(size), "None or 1, 2, ...")
+        for name, most in [("mean_ops", self.mean_ops), ("max_bytes", self.max_bytes)]:
+            check_setting(name, most, most is None or is_count(most), "None or 1, 2, ...")
         is_known = is_word(self.precision, "float", "int8")
         check_setting("precision", self.precision, is_known, "'float' or 'int8'")
         share = self.unknown

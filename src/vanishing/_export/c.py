@@ -8,7 +8,7 @@ from vanishing._export import c_templates as templates
 from vanishing._export.c_classifier import Interface, interface_of
 from vanishing._export.c_detector import detector_interface
 from vanishing._export.c_function import Function, array, offset
-from vanishing._export.c_integer import IntegerFunction
+from vanishing._export.c_integer import IntegerFunction, QuickIntegerFunction
 from vanishing._export.program import Program, n_bits, n_ops, program_of
 from vanishing._model.detector import Detector
 from vanishing._model.kinds import Model
@@ -33,7 +33,8 @@ def c_source(model: Model, column_names: Sequence[str]) -> str:
     classifier, real = program.classifier, "float" if program.dtype == np.float32 else "double"
     kind, precision = Function, real
     if classifier is not None and classifier.quantizer is not None:
-        kind, precision, real = IntegerFunction, "int8", "int16_t"
+        kind = QuickIntegerFunction if classifier.is_quick else IntegerFunction
+        precision, real = "int8", "int16_t"
     functions = [kind(f"vanishing_circuit{i + 1}", real, c) for i, c in enumerate(program.circuits)]
     names = [_strings("vanishing_columns", column_names)]
     if classifier is None:

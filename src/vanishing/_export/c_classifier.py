@@ -110,7 +110,7 @@ _DOUBLE_ENTRY = """\
         row[i] = (double)x[i];
     vanishing_circuit1(row, values);"""
 
-_INTEGER_DECLARATIONS = """
+_INTEGER_DECLARATIONS = Template("""
 /* Writes the row as VANISHING_N_COLUMNS integers. NaN becomes VANISHING_GAP, infinity becomes
  * VANISHING_GAP + 1, and a column that the model does not read becomes 0. */
 #define VANISHING_GAP (-32767 - 1)
@@ -118,7 +118,14 @@ void vanishing_quantize(const float *x, int16_t *out);
 
 /* vanishing_predict, from those integers. No input can make it overflow. */
 int vanishing_predict_int(const int16_t *x);
-"""
+
+/* The same, and unless the row is invalid it writes each class's score to out, in units of
+ * VANISHING_SCORE_UNIT. The compiler works out VANISHING_SCORE of a constant, so comparing with it
+ * needs no floating point. A lead of VANISHING_SCORE(2.2) is odds of 9 to 1. */
+int vanishing_scores_int(const int16_t *x, int16_t *out);
+#define VANISHING_SCORE_UNIT $unit
+#define VANISHING_SCORE(s) ((int32_t)((s) / (double)VANISHING_SCORE_UNIT + ((s) < 0 ? -0.5 : 0.5)))
+""")
 
 _IN_INTEGERS = Template("""
 /* Without this, GCC would call the library for each four bytes. */
@@ -129,12 +136,13 @@ _IN_INTEGERS = Template("""
 #endif
 
 /* The columns that the model reads, from the bits of each float: times 2^exponent, cut towards
- * zero, less an offset, and clipped. */
-static void vanishing_convert(const float *x, int16_t *out)
+ * zero, less an offset, and clipped. Returns whether all were finite. */
+static int vanishing_convert(const float *x, int16_t *out)
 {
-    size_t i;
+    size_t i = $n_read;
+    int is_finite = 1;
 
-    for (i = 0; i != $n_read; i++) {
+    while (i--) {
         const size_t column = $column;
         uint32_t bits;
         int32_t value;
@@ -143,29 +151,33 @@ static void vanishing_convert(const float *x, int16_t *out)
         memcpy(&bits, VANISHING_ALIGNED(x) + column, sizeof bits);
         shift = (int)(bits << 1 >> 24);
         if (shift == 255) {
-            out[column] = (int16_t)(VANISHING_GAP + !(bits << 9));
-            continue;
+            value = VANISHING_GAP + !(bits << 9);
+            is_finite = 0;
+        } else {
+            shift = 158 - $exponents - shift;
+            value = shift > 31 ? 0 : shift < 2 ? 0x40000000
+                : (int32_t)((bits << 8 | 0x80000000) >> shift);
+            value = (bits >> 31 ? -value : value) - $offsets;
+            if (value < $low)
+                value = $low;
+            if (value > $high)
+                value = $high;
         }
-        shift = 158 - shift - $exponents;
-        value = shift > 31 ? 0 : shift < 2 ? 0x40000000
-            : (int32_t)((bits << 8 | 0x80000000) >> shift);
-        value = (bits >> 31 ? -value : value) - $offsets;
-        if (value < $low)
-            value = $low;
-        if (value > $high)
-            value = $high;
         out[column] = (int16_t)value;
     }
+    return is_finite;
 }
 
 /* Writes the circuit's values, and returns the best class, or -1. */
 static int vanishing_classify_int(const int16_t *x, int16_t *values)
 {
     size_t i, best = 0;
+    int most = -32767 - 1;
 $entry
-    for (i = 1; i < VANISHING_N_CLASSES; i++)
-        if (values[i] > values[best])
-            best = i;
+    i = VANISHING_N_CLASSES;
+    while (i--)
+        if (values[i] >= most)
+            most = values[best = i];
     return (int)best;
 }
 
@@ -173,8 +185,7 @@ static int vanishing_classify(const float *x, int16_t *values)
 {
     int16_t row[VANISHING_N_COLUMNS]$cleared;
 
-    vanishing_convert(x, row);
-    return vanishing_classify_int(row, values);
+    return vanishing_convert(x, row)$or_gaps ? vanishing_classify_int(row, values) : -1;
 }
 
 void vanishing_quantize(const float *x, int16_t *out)
@@ -183,19 +194,36 @@ void vanishing_quantize(const float *x, int16_t *out)
     vanishing_convert(x, out);
 }
 
+int vanishing_scores_int(const int16_t *x, int16_t *out)
+{
+$scores
+}
+
 int vanishing_predict_int(const int16_t *x)
 {
-    int16_t values[$n_values];
+    int16_t scores[VANISHING_N_CLASSES];
 
-    return vanishing_classify_int(x, values);
+    return vanishing_scores_int(x, scores);
 }
 """)
 
-_INTEGER_ENTRY = Template("""
-    for (i = 0; i != $n_read; i++)
+_INTEGER_CHECK = Template("""\
+    size_t i = $n_read;
+
+    while (i--)
         if (x[$column] <= VANISHING_GAP + 1)
             return -1;
-    vanishing_circuit1(x, values);""")
+""")
+
+_WITHOUT_NOVELTIES = """\
+    {
+        int16_t values[2 * VANISHING_N_CLASSES];
+        const int best = vanishing_classify_int(x, values);
+
+        if (best >= 0)
+            memcpy(out, values, sizeof values / 2);
+        return best;
+    }"""
 
 
 class Interface(NamedTuple):
@@ -212,9 +240,10 @@ def interface_of(model: Classifier, circuit: Function) -> Interface:
     tables, encoding = Tables("vanishing_input"), model.encoding
     entry = None if encoding is None else encoded_entry(encoding, circuit.real, tables)
     if model.quantizer is not None:
-        declarations += _INTEGER_DECLARATIONS
+        declarations += _INTEGER_DECLARATIONS.substitute(unit=f"{model.unit:.8e}f")
         definitions = _in_integers(model, model.quantizer, circuit, tables, entry)
-        facts["times_unit"] = f" * {model.unit:.8e}f"
+        n_row += len(model.classes) * (model.novelty is not None)
+        facts["times_unit"] = " * VANISHING_SCORE_UNIT"
     elif entry is not None:
         definitions, n_row = _IN_FLOAT.substitute(facts, entry=entry), 0
     elif circuit.real == "double":
@@ -251,11 +280,13 @@ def _in_integers(
         column = (
             circuit.column if model.shares_columns else tables.index("columns", quantizer.columns)
         )
+    facts = {"n_read": len(quantizer.columns), "column": column}
+    scores = _WITHOUT_NOVELTIES if model.novelty else "    return vanishing_classify_int(x, out);"
+    # An `entry` takes gaps, and refuses infinity by itself.
     return _IN_INTEGERS.substitute(
-        {role: constant(role) for role in ("exponents", "offsets", "low", "high")},
-        n_read=len(quantizer.columns),
-        column=column,
+        facts | {role: constant(role) for role in ("exponents", "offsets", "low", "high")},
         cleared="" if len(quantizer.columns) else " = {0}",
-        n_values=model.whole.n_outputs,
-        entry=entry or _INTEGER_ENTRY.substitute(n_read=len(quantizer.columns), column=column),
+        or_gaps=" | 1" * bool(entry),
+        entry=entry or _RAW_ENTRY,
+        scores=("" if entry else _INTEGER_CHECK.substitute(facts)) + scores,
     )

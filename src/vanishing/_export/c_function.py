@@ -8,6 +8,7 @@ import numpy as np
 from vanishing._export import c_templates as templates
 from vanishing._export.program import Entry
 from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.fusion import Activation, fused_steps
 from vanishing._model.steps import (
     LEAST_LOGGED,
     Absolute,
@@ -32,7 +33,7 @@ class Tables:
         self._prefix = prefix
         self.definitions: list[str] = []
 
-    def add(self, role: str, values: Array) -> str:
+    def add(self, role: str, values: Array, attribute: str = "") -> str:
         """Define a table, and return its name."""
         if not values.size:  # C has no empty arrays.
             return "NULL"
@@ -41,7 +42,7 @@ class Tables:
         literals = [f"{value!s}{suffix}," for value in values.flat]
         per_line = 96 // (max(map(len, literals)) + 1)
         lines = (" ".join(literals[i : i + per_line]) for i in range(0, values.size, per_line))
-        declaration = f"static const {kind} {name}[{values.size}] VANISHING_FLASH"
+        declaration = f"static const {kind} {name}[{values.size}] VANISHING_FLASH{attribute}"
         self.definitions.append(array(declaration, lines))
         return name
 
@@ -92,11 +93,16 @@ class Function:
         last, place = placed[-1] if placed else (None, slice(0))
         is_direct = isinstance(last, Linear) and np.array_equal(circuit.outputs, np.r_[place])
         self._size = max(place.start if is_direct else circuit.size, 1)
-        first, inputs = self._enter(circuit.projection)
-        if first.size:
-            self._linear("v", inputs, first)
-        for step, place in placed:
-            self._apply(step, place.start, is_output=is_direct and step is last)
+        for step, activation, start in fused_steps(circuit):
+            targets = "out" if is_direct and step is last else offset("v", start)
+            if isinstance(step, Projection):
+                first, inputs = self._enter(step)
+                if first.size:
+                    self._linear(targets, inputs, first, activation)
+            elif isinstance(step, Linear):
+                self._linear(targets, self._lined_up(step.inputs), step, activation)
+            else:
+                self._apply(step, start)
         if not is_direct:
             self._loop(circuit.n_outputs, f"out[i] = {self._value('outputs', circuit.outputs)};")
 
@@ -111,11 +117,7 @@ class Function:
         firsts, later = calls[: tree.n_tests + 1], calls[tree.n_tests + 1 :]
         self._body += firsts if tree.tests is None else [self._routed(tree.tests, firsts, tree)]
         for margin, call in zip(tree.margins, later, strict=True):
-            self._body += [
-                f"if (!({self._is_unsure(tree.n_outputs, margin)}))",
-                "    return;",
-                call,
-            ]
+            self._body += [f"if (!({self._is_unsure(tree.n_outputs, margin)}))\n    return;", call]
 
     def _routed(self, projection: Projection, calls: list[str], tree: Tree) -> str:
         tests, inputs = self._enter(projection)
@@ -160,8 +162,17 @@ class Function:
         self._gather(len(projection.columns), value)
         return step, "in"
 
-    def _apply(self, step: Step, start: int, is_output: bool) -> None:
-        target, targets = f"v[{offset('i', start)}]", "out" if is_output else offset("v", start)
+    def _lined_up(self, inputs: Indices) -> str:
+        """Where those values are, side by side."""
+        if isinstance(run := as_selector(inputs), slice):
+            return offset("v", run.start)
+        if not len(inputs):
+            return "x"
+        self._gather(len(inputs), self._value("inputs", inputs))
+        return "in"
+
+    def _apply(self, step: Step, start: int) -> None:
+        target = f"v[{offset('i', start)}]"
         match step:
             case Products():
                 left, right = self._value("left", step.left), self._value("right", step.right)
@@ -176,13 +187,6 @@ class Function:
                 value, least = self._value("inputs", step.inputs), f"v[{start}]"
                 self._body.append(f"{least} = v[{step.inputs[0]}];")
                 self._loop(len(step.inputs), f"{least} = {value} < {least} ? {value} : {least};")
-            case Linear() if isinstance(run := as_selector(step.inputs), slice):
-                self._linear(targets, offset("v", run.start), step)
-            case Linear() if not len(step.inputs):
-                self._linear(targets, "x", step)
-            case Linear():
-                self._gather(len(step.inputs), self._value("inputs", step.inputs))
-                self._linear(targets, "in", step)
 
     def _product(self, left: str, right: str) -> str:
         return f"{left} * {right}"
@@ -195,7 +199,7 @@ class Function:
         least = f"{LEAST_LOGGED}{suffix}"
         return f"log{suffix}({value} < {least} ? {least} : {value})"
 
-    def _linear(self, targets: str, inputs: str, step: Linear) -> None:
+    def _linear(self, targets: str, inputs: str, step: Linear, activation: Activation) -> None:
         if step.sparse:
             rows = SparseRows.of(step.weights)
             bits = 8 * rows.places.itemsize
@@ -208,6 +212,10 @@ class Function:
             tables = [str(len(step.inputs)), self.tables.add("weights", step.weights.T)]
         tables.append(self.tables.add("bias", step.bias.astype(step.weights.dtype)))
         self._body.append(f"{function}({targets}, {step.size}, {inputs}, {', '.join(tables)});")
+        if activation:
+            value, is_square = f"({targets})[i]", activation is Activation.SQUARE
+            result = self._product(value, value) if is_square else self._absolute(value)
+            self._loop(step.size, f"{value} = {result};")
 
     def _value(self, role: str, indices: Indices) -> str:
         return f"v[{self.tables.index(role, indices)}]"

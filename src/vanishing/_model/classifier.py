@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from vanishing._blocks import block_rows, dense, require_finite, slices
-from vanishing._model import fixed_point, kernel
+from vanishing._model import fixed_point, kernel, packing
 from vanishing._model.checks import check_indices, require
 from vanishing._model.circuit import Circuit
 from vanishing._model.encoding import Categories, Encoding
@@ -38,6 +38,10 @@ class Classifier:
     threshold: float = 0.0
     #: Set if rows may have categories and gaps. It comes after the quantizer, if there is one.
     encoding: Encoding | None = None
+    #: Whether C gets an int8 circuit's weights in the quickest form, rather than the smallest.
+    is_quick: bool = False
+    #: Set if rows can exit early, to the mean cost of some that set no margin.
+    mean_ops: float | None = None
 
     def __post_init__(self) -> None:
         require(self.classes.shape == (self.circuit.n_outputs,), "a class has no score")
@@ -45,6 +49,7 @@ class Classifier:
         n_polynomials = sum(each.n_outputs for each in self.polynomials)
         check_indices("owners", self.owners, length=n_polynomials, below=len(self.classes))
         require(0 < self.unit < 1e30, "the unit of its scores is out of range")
+        require(0 <= (self.mean_ops or 0) <= self.n_ops, "its mean cost is out of range")
         if self.novelty is not None:
             require(self.whole.n_outputs == 2 * len(self.classes), "a class has no novelty")
             require(np.isfinite(self.threshold), "its threshold is not finite")
@@ -81,7 +86,7 @@ class Classifier:
         if self.quantizer is None:
             return entry + self.whole.n_bytes
         shared = index_bytes(self.quantizer.columns) if self.shares_columns else 0
-        return entry + fixed_point.n_bytes(self.whole) + self.quantizer.n_bytes - shared
+        return entry + packing.n_bytes(self.whole, self.is_quick) + self.quantizer.n_bytes - shared
 
     @property
     def shares_columns(self) -> bool:

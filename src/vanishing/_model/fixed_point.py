@@ -16,7 +16,6 @@ from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.evaluate import require_columns
 from vanishing._model.quantizer import Quantizer
 from vanishing._model.steps import Absolute, Linear, Products, Step
-from vanishing._model.storage import index_bytes
 from vanishing._model.tree import Tree, pieces_of, projections_of
 from vanishing._typing import Array, Floats, Indices, Matrix
 
@@ -29,9 +28,6 @@ MAX_TOTAL = 64_000
 #: A bias is an int16 times this, since it may be larger than the value that it centres.
 BIAS_STEP = 4
 
-#: What a row takes beside its weights: a shift and a bias.
-ROW_BYTES = 3
-_LONGEST_STRIDE = 15
 _BLOCK_VALUES = 2**17
 
 
@@ -109,74 +105,8 @@ def check(circuit: Circuit | Tree) -> None:
     require(not any(each % 1 for each in margins), "a margin is not whole")
     for first in projections_of(circuit):
         require(first.center is None and first.limit is None, "it centres its integers")
-    for part in _weighted(circuit):
+    sums: list[Projection | Linear] = [step for step in steps if isinstance(step, Linear)]
+    for part in sums + projections_of(circuit):
         split(part.weights)
         fits = (np.abs(part.bias) <= BIAS_STEP * LARGEST) & (part.bias % BIAS_STEP == 0)
         require(fits.all(), "a bias is out of range")
-
-
-def packed(part: Projection | Linear, *, always_dense: bool = False) -> tuple[bytes, bool]:
-    """The rows as C reads them, in the shorter of two forms, and whether that is the sparse one.
-
-    A dense row has every weight. A sparse row has its weights in pairs, each pair after a byte with
-    the two strides that lead to their inputs. Both end in the shift and the bias. A shift is below
-    16, which tells it from the strides of any pair but the first.
-    """
-    weights, shifts = split(part.weights)
-    ends = [
-        bytes([shift]) + int(bias // BIAS_STEP).to_bytes(2, "little", signed=True)
-        for shift, bias in zip(shifts, part.bias, strict=True)
-    ]
-    dense = b"".join(row.tobytes() + end for row, end in zip(weights, ends, strict=True))
-    if always_dense or not part.sparse:
-        return dense, False
-    sparse = b"".join(_pairs(row) + end for row, end in zip(weights, ends, strict=True))
-    return (sparse, True) if len(sparse) < len(dense) else (dense, False)
-
-
-def packed_bytes(kept: Array, rows: Array, inputs: Array) -> Indices:
-    """For each piece, the length of a sparse step when it is `packed`.
-
-    `kept` has shape (n_pieces, n_rows, n_inputs), and is true where a weight is not zero. `rows`
-    and `inputs` tell which of those each piece has.
-    """
-    piece, row, column = np.nonzero(kept)
-    row += piece * kept.shape[1]
-    places = (np.cumsum(inputs, axis=1) - 1)[piece, column]
-    strides = np.where(np.diff(row, prepend=-1), places, np.diff(places, prepend=0))
-    entries = np.maximum(-(-strides // _LONGEST_STRIDE), 1)
-    counts = np.bincount(row, entries, rows.size).reshape(rows.shape).astype(np.intp)
-    n_pairs, n_rows = np.sum(np.maximum(-(-counts // 2), 1) * rows, axis=1), rows.sum(axis=1)
-    return ROW_BYTES * n_rows + np.minimum(3 * n_pairs, n_rows * inputs.sum(axis=1))
-
-
-def n_bytes(circuit: Circuit | Tree) -> int:
-    """The size of the constant tables in exported C, indices included."""
-    if isinstance(circuit, Tree):
-        own = 0
-        if (tests := circuit.tests) is not None:
-            own = tests.weights.size + ROW_BYTES * tests.size + index_bytes(tests.columns)
-        return own + sum(map(n_bytes, circuit.pieces))
-    total = index_bytes(circuit.projection.columns, circuit.outputs)
-    for step in circuit.steps:
-        total += index_bytes(step.inputs) if isinstance(step, Linear) else step.n_bytes
-    return total + sum(len(packed(part)[0]) for part in _weighted(circuit))
-
-
-def _weighted(circuit: Circuit | Tree) -> list[Projection | Linear]:
-    steps = (step for piece in pieces_of(circuit) for step in piece.steps)
-    return [*projections_of(circuit), *(step for step in steps if isinstance(step, Linear))]
-
-
-def _pairs(weights: Array) -> bytes:
-    """Zero weights bridge the strides that are too long, and fill up the last pair."""
-    entries, here = [], 0
-    for place in np.flatnonzero(weights).tolist():
-        while place - here > _LONGEST_STRIDE:
-            entries.append((_LONGEST_STRIDE, 0))
-            here += _LONGEST_STRIDE
-        entries.append((place - here, int(weights[place]) % 256))
-        here = place
-    entries += [(0, 0)] * (len(entries) % 2 if entries else 2)
-    pairs = zip(entries[::2], entries[1::2], strict=True)
-    return b"".join(bytes([16 * a + b, u, v]) for (a, u), (b, v) in pairs)

@@ -22,6 +22,8 @@ Subset: TypeAlias = Indices | None
 _BLOCK_VALUES = 2**22
 #: Finding a row's lead takes two comparisons for each output.
 LEAD_OPS = 2
+#: No lead among int16 scores reaches this.
+MAX_MARGIN = 2.0**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ class Tree:
             require(tests.weights.size and not tests.sparse, "its tests are not dense")
             kinds.add((tests.n_columns, self.n_outputs, tests.weights.dtype))
         require(len(kinds) == 1, "its pieces differ")
-        is_valid = all(0 <= each <= 2**16 and self.n_outputs > 1 for each in self.margins)
+        is_valid = all(0 <= each <= MAX_MARGIN and self.n_outputs > 1 for each in self.margins)
         require(is_valid, "a margin is out of range")
 
     @property

@@ -77,7 +77,7 @@ def require_room(problems: list[Problem], budget: Budget) -> None:
     """Refuse a budget that the smallest model does not fit, and name the least that it does."""
     problem = min(problems, key=SMALLEST.n_ops)
     costs = {
-        "max_ops": (budget.ops, SMALLEST.n_ops(problem)),
+        "max_ops" if budget.peak_ops is None else "mean_ops": (budget.ops, SMALLEST.n_ops(problem)),
         "max_bytes": (budget.bytes, SMALLEST.n_bytes(problem, budget)),
     }
     if too_small := {name: least for name, (given, least) in costs.items() if given < least}:

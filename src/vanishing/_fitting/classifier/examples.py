@@ -46,6 +46,15 @@ class Examples:
             return np.ones(len(self), np.int64)
         return repeats.astype(np.int64)
 
+    @property
+    def row_weights(self) -> Floats:
+        """How much of the table each row is, whatever weight its class has in training."""
+        return (
+            self.weights
+            if self.class_factors is None
+            else self.weights / self.class_factors[self.y]
+        )
+
     @cached_property
     def priors(self) -> Floats:
         return np.bincount(self.y, self.weights, self.n_classes) / self.weights.sum()

@@ -9,6 +9,7 @@ from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import IS_GAP, NUMBER, Categories, Encoding
 from vanishing._model.quantizer import Quantizer
+from vanishing._model.tree import Tree, columns_read
 
 #: The most indicators in all, and the most values that they may take in the training rows.
 _MAX_INDICATORS, _MAX_VALUES = 1000, 24_000_000
@@ -45,11 +46,19 @@ def entry_bytes(encoding: Encoding, is_int8: bool) -> int:
 def behind(model: Classifier, encoding: Encoding) -> Classifier:
     """`model`, which reads the features of `encoding`, as a model of the raw rows."""
     circuit, quantizer = model.circuit, model.quantizer
-    assert isinstance(circuit, Circuit)
-    first = circuit.projection
-    used = encoding.restricted(first.columns if len(first.columns) else np.arange(1))
-    first = replace(first, n_columns=used.size, columns=np.arange(len(first.columns)))
-    circuit = replace(circuit, projection=first)
+    read = columns_read(circuit)
+    used = encoding.restricted(read if len(read) else np.arange(1))
+
+    def on_used(piece: Circuit) -> Circuit:
+        places = np.searchsorted(read, piece.projection.columns)
+        return replace(
+            piece, projection=replace(piece.projection, n_columns=used.size, columns=places)
+        )
+
+    if isinstance(circuit, Tree):
+        circuit = replace(circuit, pieces=tuple(map(on_used, circuit.pieces)))
+    else:
+        circuit = on_used(circuit)
     if quantizer is None:
         used = replace(used, values=used.values.astype(circuit.dtype))
     else:

@@ -17,6 +17,7 @@ from vanishing._fitting.classifier.dense import (
 from vanishing._fitting.classifier.distil import at_knee, distilled, teacher_for
 from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
+from vanishing._fitting.classifier.exits import Stages, stages, with_margin
 from vanishing._fitting.classifier.features import behind, encoding_for, entry_bytes
 from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
 from vanishing._fitting.classifier.losses import FEWEST_TO_COMPARE, brier_losses
@@ -28,13 +29,12 @@ from vanishing._fitting.classifier.novelty import (
 )
 from vanishing._fitting.classifier.quantize import quantized, quantizer_for
 from vanishing._fitting.classifier.scaling import promising_scalings
-from vanishing._fitting.classifier.student import Student
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import NUMBER, Categories, Encoding
 from vanishing._model.evaluate import evaluate
 from vanishing._model.quantizer import Quantizer
-from vanishing._model.tree import Tree, pieces_of, run
+from vanishing._model.tree import Tree, columns_read, pieces_of, run
 from vanishing._typing import Array, Floats, Indices
 
 #: The most that float32 may change a class score by, on rows like the training rows.
@@ -78,17 +78,25 @@ def fit_classifier(
         return behind(_of_numbers(features, classes, budget, seed, refine, encoding), encoding)
 
     if unknown is None:
-        return fitted(raw, budget)
+        model = fitted(raw, budget)
+        if isinstance(model.circuit, Tree) and model.circuit.margins:
+            model = with_margin(model, raw, budget.ops) or fitted(raw, budget.without_exits())
+        return _quick_if_it_fits(model, budget)
     raw, held_out = held_apart(raw, unknown)
     try:
-        model = fitted(raw, left_for_scores(budget))
+        model = fitted(raw, left_for_scores(budget).without_exits())
     except NoRoomError as error:
         least = (f"{name}={with_room_for_novelty(cost)}" for name, cost in error.least.items())
         raise InputError(
             "unknown takes a quarter of the budget, and the rest is too small for any model. "
             f"That alone needs {' and '.join(least)}, and many classes need more."
         ) from None
-    return with_novelty(model, raw, held_out, unknown, budget, seed)
+    return _quick_if_it_fits(with_novelty(model, raw, held_out, unknown, budget, seed), budget)
+
+
+def _quick_if_it_fits(model: Classifier, budget: Budget) -> Classifier:
+    quick = replace(model, is_quick=budget.is_int8)
+    return quick if quick.n_bytes <= budget.bytes else model
 
 
 def _of_numbers(
@@ -125,7 +133,7 @@ def _of_numbers(
     for dtype in (np.float32, np.float64):
         fitted = fitted_within(replace(budget, dtype=dtype))
         circuit = _in_cheapest_precision(fitted.circuit, checked.Z)
-        n_features = len(pieces_of(circuit)[0].projection.columns) * (is_indicator is not None)
+        n_features = len(columns_read(circuit)) * (is_indicator is not None)
         # A feature has an index, a match and a value.
         n_bytes = circuit.n_bytes + n_features * (3 + circuit.dtype.itemsize)
         if circuit.dtype == dtype or n_bytes <= budget.bytes:
@@ -153,7 +161,7 @@ def _within(options: Options, budget: Budget, checked: Examples, seed: int) -> _
     teacher = teacher_for(options, budget, search.first)
     if teacher is None:
         return _dense(DenseFit.found_by(search))
-    student = _sparse(distilled(teacher, budget, seed))
+    student = _sparse(stages(teacher, budget, seed) or Stages((distilled(teacher, budget, seed),)))
     loss = _loss(student.circuit, checked)
     # A student is of degree 2 at most, and a few operations can leave it no path to the scores.
     if teacher.best.shape.degree <= 2 and loss < search.first.loss:
@@ -165,16 +173,22 @@ def _within(options: Options, budget: Budget, checked: Examples, seed: int) -> _
 def _knee(options: Options, budget: Budget, seed: int) -> _Fitted:
     teacher = DenseFit.found_by(begun_search(options, budget))
     student = None if teacher.best.shape.uses_monomials else at_knee(teacher, seed)
-    return _dense(teacher) if student is None else _sparse(student)
+    return _dense(teacher) if student is None else _sparse(Stages((student,)))
 
 
 def _dense(fit: DenseFit) -> _Fitted:
     return _Fitted(fit.circuit(), fit.network.owners, fit.best.shape.degree, fit.embedding)
 
 
-def _sparse(student: Student) -> _Fitted:
-    degree = 1 + any(layer.activation == "square" for layer in student.layers)
-    return _Fitted(student.circuit(), student.kept_owners(), degree, student.lessons.embedding)
+def _sparse(found: Stages) -> _Fitted:
+    students, circuits = found.students, [each.circuit() for each in found.students]
+    circuit = circuits[0]
+    if found.margins:
+        pieces = tuple(piece for each in circuits for piece in pieces_of(each))
+        circuit = Tree(circuit.tests if isinstance(circuit, Tree) else None, pieces, found.margins)
+    degree = 1 + any(layer.activation == "square" for each in students for layer in each.layers)
+    owners = np.concatenate([each.kept_owners() for each in students])
+    return _Fitted(circuit, owners, degree, students[0].lessons.embedding)
 
 
 def _loss(circuit: Circuit | Tree, raw: Examples) -> float:

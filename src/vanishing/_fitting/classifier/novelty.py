@@ -65,7 +65,7 @@ def held_apart(raw: Examples, share: float) -> tuple[Examples, Examples]:
     held = np.searchsorted(spare, picks, side="right")
     left, of_copy = copies - np.bincount(held, minlength=len(raw)), raw.weights / copies
     # The share is one of rows, whatever weight their classes have in training.
-    plain = of_copy if raw.class_factors is None else of_copy / raw.class_factors[raw.y]
+    plain = raw.row_weights / copies
     return replace(raw, weights=of_copy * left)[left > 0], replace(raw, weights=plain)[held]
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.descent import Adam, backpropagate, rate_at
 from vanishing._fitting.classifier.network import Dense
-from vanishing._model.fixed_point import packed_bytes
+from vanishing._model.packing import packed_bytes
 from vanishing._progress import track
 from vanishing._typing import Array, Floats, Indices
 
@@ -49,7 +49,7 @@ class Limits:
             if not is_int8:
                 n_bytes = n_bytes + (n_weights + n_values) * (itemsize + index_size)
             elif self.budget.bytes < np.inf:
-                n_bytes = n_bytes + packed_bytes(used, rows, alive)
+                n_bytes = n_bytes + packed_bytes(used, rows, alive, self.budget.is_quick)
         n_columns = alive.sum(axis=1)
         ops = ops + n_columns * self.ops_per_column
         in_circuit = 0 if is_int8 else 2 + itemsize * self.ops_per_column

@@ -17,7 +17,7 @@ from vanishing._model.circuit import Circuit
 from vanishing._model.fixed_point import BIAS_STEP, LARGEST, MAX_SHIFT, MAX_TOTAL, MAX_WEIGHT, ONE
 from vanishing._model.quantizer import MAX_EXPONENT, MAX_OFFSET, REACH, Quantizer
 from vanishing._model.steps import Linear, Products, Step
-from vanishing._model.tree import Tree, columns_read, pieces_of
+from vanishing._model.tree import MAX_MARGIN, Tree, columns_read, pieces_of
 from vanishing._typing import Floats, Indices
 
 #: A score this far behind the best may saturate: its probability is zero either way.
@@ -82,7 +82,7 @@ def quantized(circuit: Circuit | Tree, quantizer: Quantizer, X: Floats) -> Quant
     result: Circuit | Tree = whole[0]
     if isinstance(circuit, Tree):
         tests = circuit.tests and _Front(Circuit.of(circuit.tests), quantizer, X).circuit.projection
-        margins = tuple(float(min(round(scale * each), 2**16)) for each in circuit.margins)
+        margins = tuple(min(float(round(scale * each)), MAX_MARGIN) for each in circuit.margins)
         result = Tree(tests, tuple(whole), margins)
     return Quantized(result, quantizer.restricted(columns_read(result)), 1 / scale)
 

@@ -7,7 +7,7 @@ from math import ceil, sqrt
 from typing import TypeAlias
 
 from vanishing._fitting.classifier.budget import Budget
-from vanishing._model.fixed_point import ROW_BYTES
+from vanishing._model.packing import ROW_BYTES
 from vanishing._monomials import n_monomials
 
 #: Beyond these a model takes long to train and gains little.

@@ -13,7 +13,7 @@ from vanishing._fitting.classifier.network import Dense, Network, chained
 from vanishing._fitting.classifier.pruning import Limits, pruned_layers
 from vanishing._fitting.classifier.routing import balanced_tests, n_tested, reached
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.fixed_point import ROW_BYTES
+from vanishing._model.packing import ROW_BYTES
 from vanishing._model.tree import Tree, path_ops
 from vanishing._typing import Floats, Indices
 
@@ -76,7 +76,7 @@ class Student:
         n_weights = sum(layer.weights[0].size for layer in self.layers)
         n_rows = min(_EPOCHS * n_examples, _MAX_ROWS, _MAX_WORK / n_weights)
         n_steps = int(max(effort * n_rows / size / self.n_pieces, effort**0.5 * _FEWEST_STEPS))
-        limits = Limits(self._for_each_piece(budget), self.lessons.ops_per_column)
+        limits = self._limits(budget)
         batches = self.lessons.batches(size, n_steps, self.tests)
         layers = pruned_layers(
             self.layers, self.owners, batches, limits, n_steps, self.learning_rate
@@ -101,6 +101,14 @@ class Student:
                 values = layer.forward(values)[1]
             scores[:, pieces == number] = TEMPERATURE * values
         return scores
+
+    def spare_bytes(self, budget: Budget) -> float:
+        """What it leaves unused of the `budget` that it was trained for."""
+        if budget.bytes == np.inf:
+            return 0.0
+        limits = self._limits(replace(budget, ops=np.inf))
+        used = limits.excess(self.layers, [layer.weights != 0 for layer in self.layers])
+        return float(limits.budget.bytes * np.sum(1 - used))
 
     def regret(self) -> float:
         """Its half Brier score less the teacher's, if the teacher's probabilities were true."""
@@ -134,6 +142,9 @@ class Student:
         return self.lessons.projection(tests[:, :-1], tests[:, -1]).restricted(
             np.arange(len(tests))
         )
+
+    def _limits(self, budget: Budget) -> Limits:
+        return Limits(self._for_each_piece(budget), self.lessons.ops_per_column)
 
     def _for_each_piece(self, budget: Budget) -> Budget:
         if self.n_pieces == 1:

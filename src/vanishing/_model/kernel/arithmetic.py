@@ -1,8 +1,10 @@
 """What the kernel does to vectors of values, in floating point and in integers."""
 
 from collections.abc import Callable, Sequence
+from math import isqrt
 
 import numpy as np
+from llvmlite import ir
 
 from vanishing._model.fixed_point import FRACTION_BITS, LARGEST
 from vanishing._model.kernel.builder import DOUBLE, FLOAT, SHORT, SIZE, TYPES, WORD, Builder, Value
@@ -25,8 +27,10 @@ class RealVectors:
 
     def __init__(self, b: Builder, variant: Variant) -> None:
         self.b, self.variant = b, variant
-        #: The types of the values on the tape, of their comparison, and of the kernel's outputs.
-        self.value = self.compared = self.output = TYPES[variant.sum_type]
+        #: The types of the values on the tape, and of the kernel's outputs.
+        self.value = self.output = TYPES[variant.sum_type]
+        #: The least value, and a type for the number of an output that fills as many registers.
+        self.lowest, self.index = self.value(-np.inf), WORD
 
     def entered(self, values: Value, entry: Value, used: Value) -> Value:
         """The values of the `used`-th column, as they go on the tape."""
@@ -49,6 +53,9 @@ class RealVectors:
     def product(self, left: Value, right: Value) -> Value:
         return self.b.fmul(left, right)
 
+    def square(self, values: Value) -> Value:
+        return self.b.fmul(values, values)
+
     def absolute(self, values: Value) -> Value:
         return self.b.intrinsic("fabs", values)
 
@@ -64,9 +71,11 @@ class IntegerVectors(RealVectors):
 
     term_size = 2
 
-    def __init__(self, b: Builder, variant: Variant) -> None:
+    def __init__(self, b: Builder, variant: Variant, has_avx2: bool) -> None:
         super().__init__(b, variant)
-        self.value, self.compared, self.output = SHORT, FLOAT, DOUBLE
+        self._packs = has_avx2 and variant.layout.n_rows > 1
+        self.value, self.output = SHORT, DOUBLE
+        self.lowest, self.index = SHORT(-LARGEST - 1), SHORT
 
     def entered(self, values: Value, entry: Value, used: Value) -> Value:
         b, width = self.b, values.type.count
@@ -93,8 +102,11 @@ class IntegerVectors(RealVectors):
         b, shifts, biases = self.b, constants(), constants()
 
         def finished(total: Value, n: int) -> Value:
-            values = self._saturated(b.add(b.ashr(total, shifts[n]), biases[n]))
-            return b.shuffled(self._order(values.type.count), values)
+            values = b.add(b.ashr(total, shifts[n]), biases[n])
+            if self._packs:  # LLVM would spend three more shuffles on what follows.
+                halves = (b.shuffled(range(start, start + 8), values) for start in (0, 8))
+                return b.builtin("x86.avx2.packssdw", ir.VectorType(SHORT, 16), *halves)
+            return b.shuffled(self._order(values.type.count), self._saturated(values))
 
         return finished
 
@@ -103,6 +115,17 @@ class IntegerVectors(RealVectors):
         return self._saturated(
             b.ashr(b.mul(b.converted(left, WORD), b.converted(right, WORD)), bits)
         )
+
+    def square(self, values: Value) -> Value:
+        """The upper half of an unsigned product, which needs no int32 lanes."""
+        b, width = self.b, values.type.count
+        beyond = isqrt(2**FRACTION_BITS * (LARGEST + 1)) + 1
+        sizes = b.greatest(values, b.neg(values))
+        sizes = b.intrinsic("umin", sizes, b.repeated(SHORT(beyond), width))
+        scaled = b.shl(sizes, b.repeated(SHORT(8 - FRACTION_BITS // 2), width))
+        scaled = b.zext(scaled, ir.VectorType(WORD, width))
+        upper = b.converted(b.lshr(b.mul(scaled, scaled), b.repeated(WORD(16), width)), SHORT)
+        return b.intrinsic("umin", upper, b.repeated(SHORT(LARGEST), width))
 
     def absolute(self, values: Value) -> Value:
         return self.b.greatest(values, self.b.not_(values))

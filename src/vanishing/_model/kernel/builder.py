@@ -98,7 +98,9 @@ class Builder(ir.IRBuilder):
 
     def intrinsic(self, name: str, *vectors: Value) -> Value:
         kind = vectors[0].type
-        name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
-        signature = ir.FunctionType(kind, [kind] * len(vectors))
+        return self.builtin(f"{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *vectors)
+
+    def builtin(self, name: str, result: Value, *arguments: Value) -> Value:
+        name, signature = f"llvm.{name}", ir.FunctionType(result, [each.type for each in arguments])
         function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
-        return self.call(function, vectors)
+        return self.call(function, arguments)

@@ -23,12 +23,15 @@ import numpy as np
 from vanishing._model.checks import check_indices, require
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.fixed_point import split
+from vanishing._model.fusion import fused_steps
 from vanishing._model.quantizer import Quantizer
-from vanishing._model.steps import Absolute, Logarithm, Minimum, Products, Step
+from vanishing._model.steps import Absolute, Linear, Logarithm, Minimum, Products
 from vanishing._typing import Array, Floats, Indices
 
 #: Rows of these types are read as they are.
 INPUT_TYPES = frozenset(map(np.dtype, (np.float32, np.float64, np.uint8, np.int16)))
+
+_Sums: TypeAlias = Projection | Linear
 
 
 class Operation(IntEnum):
@@ -45,14 +48,6 @@ class Operation(IntEnum):
     MINIMUM = 5
     #: One place for each value.
     LOGARITHM = 6
-
-
-class Activation(IntEnum):
-    """Applied to a sum while it is in registers, which saves a trip to the tape and back."""
-
-    NONE = 0
-    SQUARE = 1
-    ABSOLUTE = 2
 
 
 class Layout(NamedTuple):
@@ -110,7 +105,7 @@ class Code:
             check_indices("inputs", slots := n_used + values.astype(np.int64), below=n_used + start)
             return slots * layout.n_rows
 
-        for step, activation, start in _fused_steps(circuit):
+        for step, activation, start in fused_steps(circuit):
             target = (n_used + start) * layout.n_rows
             require(start + step.size <= circuit.size, "a step does not fit its tape")
             match step:
@@ -125,7 +120,9 @@ class Code:
                     count = len(step.inputs)
                     words += [[Operation.MINIMUM, target, count], places(step.inputs, start)]
                 case _:
-                    groups = list(groups_of(step, 1 if step.sparse else layout.group))
+                    # The projection's inputs are the columns, which come just before value 0.
+                    inputs = np.arange(-n_used, 0) if isinstance(step, Projection) else step.inputs
+                    groups = list(groups_of(step, inputs, 1 if step.sparse else layout.group))
                     operation = Operation.SPARSE if step.sparse else Operation.DENSE
                     words.append([operation, target, len(groups), activation])
                     for terms, constants in groups:
@@ -155,69 +152,22 @@ def _quantizing(quantizer: Quantizer, columns: Indices) -> Array:
     return np.column_stack([scales, used.offsets, used.low, used.high]).astype(np.int32)
 
 
-_Other: TypeAlias = Products | Absolute | Logarithm | Minimum
-
-
-class _Sums(NamedTuple):
-    """A `Linear` step, or the projection, whose inputs are the columns just before value 0."""
-
-    inputs: Indices
-    weights: Floats
-    bias: Floats
-    sparse: bool
-
-    @property
-    def size(self) -> int:
-        return len(self.bias)
-
-
-def _fused_steps(circuit: Circuit) -> Iterator[tuple[_Sums | _Other, Activation, int]]:
-    """Each step with its activation, and the number of the first value that they give."""
-    first, steps = circuit.projection, circuit.steps
-    inputs = [np.arange(-len(first.columns), 0), *(step.inputs for step in steps)]
-    start, activation = 0, Activation.NONE
-    for number, step in enumerate([first, *steps]):
-        if activation:  # The step before has done this one's work.
-            activation = Activation.NONE
-        elif isinstance(step, _Other):
-            yield step, activation, start
-        else:
-            values = start + np.arange(step.size)
-            other_reads = np.concatenate([circuit.outputs, *inputs[number + 2 :]])
-            if number < len(steps) and not np.isin(values, other_reads).any():
-                activation = _activation(steps[number], values)
-            sums = _Sums(inputs[number], step.weights, step.bias, step.sparse)
-            yield sums, activation, start + step.size * bool(activation)
-        start += step.size
-
-
-def _activation(step: Step, values: Indices) -> Activation:
-    """What `step` does to each of `values`, if that is all it does."""
-    if not isinstance(step, Products | Absolute):
-        return Activation.NONE
-    if not np.array_equal(step.inputs[: step.size], values):
-        return Activation.NONE
-    if isinstance(step, Absolute):
-        return Activation.ABSOLUTE
-    return Activation.SQUARE if np.array_equal(step.right, values) else Activation.NONE
-
-
-def _groups(sums: _Sums, size: int) -> Iterator[tuple[Indices, Floats]]:
+def _groups(sums: _Sums, inputs: Indices, size: int) -> Iterator[tuple[Indices, Floats]]:
     """For each `size` values: their inputs, and their biases followed by each input's weights."""
     table = np.column_stack([sums.bias, sums.weights])
     table = np.pad(table, [(0, -len(table) % size), (0, 0)])
-    for group in table.reshape(-1, size, len(sums.inputs) + 1):
+    for group in table.reshape(-1, size, len(inputs) + 1):
         used = group[:, 1:].any(axis=0)
-        yield sums.inputs[used], group[:, np.append(True, used)].T.ravel()
+        yield inputs[used], group[:, np.append(True, used)].T.ravel()
 
 
-def _integer_groups(sums: _Sums, size: int) -> Iterator[tuple[Indices, Array]]:
+def _integer_groups(sums: _Sums, inputs: Indices, size: int) -> Iterator[tuple[Indices, Array]]:
     """For each `size` values: their inputs in pairs, each pair's weights, and shifts and biases."""
     table = np.column_stack([*split(sums.weights), sums.bias]).astype(np.int32)
     table = np.pad(table, [(0, -len(table) % size), (0, 0)])
-    for group in table.reshape(-1, size, len(sums.inputs) + 2):
+    for group in table.reshape(-1, size, len(inputs) + 2):
         used = np.flatnonzero(group[:, :-2].any(axis=0))
         weights = np.zeros((size, len(used) + len(used) % 2), np.int16)
         weights[:, : len(used)] = group[:, used]
-        pairs = np.resize(sums.inputs[used], (weights.shape[1] // 2, 2))
+        pairs = np.resize(inputs[used], (weights.shape[1] // 2, 2))
         yield pairs, np.hstack([weights.view(np.int32), group[:, -2:]]).T.ravel()

@@ -10,9 +10,10 @@ from itertools import product
 import numpy as np
 from llvmlite import ir
 
+from vanishing._model.fusion import Activation
 from vanishing._model.kernel.arithmetic import IntegerVectors, RealVectors
-from vanishing._model.kernel.builder import BYTE, DOUBLE, SIZE, TYPES, WORD, Builder, Value
-from vanishing._model.kernel.code import Activation, Operation, Variant
+from vanishing._model.kernel.builder import BYTE, DOUBLE, FLOAT, SIZE, TYPES, WORD, Builder, Value
+from vanishing._model.kernel.code import Operation, Variant
 from vanishing._model.steps import LEAST_LOGGED
 
 #: Columns are gathered from this many rows at once. More would evict each other from the cache.
@@ -21,7 +22,7 @@ _GATHERED_ROWS = 8
 _SCANNED = 32
 
 
-def kernel_module(variant: Variant) -> ir.Module:
+def kernel_module(variant: Variant, has_avx2: bool) -> ir.Module:
     """``kernel(streams, X, n_columns, subset, n_rows, out, margin, unsure)``.
 
     `streams` has the addresses of a `Code`'s words, numbers and entry, and of a tape. The kernel
@@ -29,13 +30,13 @@ def kernel_module(variant: Variant) -> ir.Module:
     null, it lists there those whose lead is below `margin`. It returns their number, or -1 if an
     output is not finite or, without a `subset`, a value in `X`.
     """
-    return _Kernel(variant).module
+    return _Kernel(variant, has_avx2).module
 
 
 class _Kernel:
     """Writes the IR. `_words` and `_numbers` are cursors into the two streams."""
 
-    def __init__(self, variant: Variant) -> None:
+    def __init__(self, variant: Variant, has_avx2: bool) -> None:
         self._n_lanes, group = variant.layout
         #: The lanes of one vector.
         self._width = max(self._n_lanes // group, 1)
@@ -46,7 +47,8 @@ class _Kernel:
         function = ir.Function(self.module, ir.FunctionType(SIZE, arguments), "kernel")
         streams, X, n_columns, self._subset, n_rows, out, margin, unsure = function.args
         self._b = b = Builder(function.append_basic_block())
-        self._math = (IntegerVectors if variant.sum_type.kind == "i" else RealVectors)(b, variant)
+        is_whole = variant.sum_type.kind == "i"
+        self._math = IntegerVectors(b, variant, has_avx2) if is_whole else RealVectors(b, variant)
         words, numbers, entry, self._tape = (
             b.bitcast(b.load(b.at(streams, i)), kind.as_pointer())
             for i, kind in enumerate([WORD, TYPES[variant.sum_type], BYTE, self._math.value])
@@ -204,17 +206,18 @@ class _Kernel:
                     b.store(math.added(b.load(total), weights, term), total)
             finished, owners = math.finisher(constants), [*product(range(n_vectors), parts)]
             values = [
-                b.variable(finished(b.load(total), n))
-                for total, (n, _) in zip(sums, owners, strict=True)
+                finished(b.load(total), n) for total, (n, _) in zip(sums, owners, strict=True)
             ]
-            with b.if_then(b.icmp_signed("==", activation, SIZE(Activation.SQUARE.value))):
-                for value in values:
-                    b.store(math.product(b.load(value), b.load(value)), value)
-            with b.if_then(b.icmp_signed("==", activation, SIZE(Activation.ABSOLUTE.value))):
-                for value in values:
-                    b.store(math.absolute(b.load(value)), value)
-            for value, (n, part) in zip(values, owners, strict=True):
-                b.write(b.load(value), b.at(b.at(target, n * n_lanes + part), lane))
+            for kind in Activation:
+                with b.if_then(b.icmp_signed("==", activation, SIZE(kind.value))):
+                    for value, (n, part) in zip(values, owners, strict=True):
+                        place = b.at(b.at(target, n * n_lanes + part), lane)
+                        b.write(self._activated(value, kind), place)
+
+    def _activated(self, values: Value, activation: Activation) -> Value:
+        if activation is Activation.SQUARE:
+            return self._math.square(values)
+        return self._math.absolute(values) if activation else values
 
     def _outputs(self, out: Value, count: Value) -> None:
         b = self._b
@@ -228,28 +231,34 @@ class _Kernel:
 
     def _rank(self, out: Value | None, count: Value, margin: Value, unsure: Value) -> None:
         """Write each row's largest output to `out`, and list the rows whose lead is too small."""
-        b, width, real = self._b, self._width, self._math.compared
+        b, width, math = self._b, self._width, self._math
+        is_real = math.value == math.output
         n_outputs = self._word()
-        places, zeros = b.load(self._words), b.repeated(real(0), width)
+        places, zeros = b.load(self._words), b.repeated(math.value(0), width)
         with b.loop(count, width) as lane:
             b.store(places, self._words)
-            first, second = (b.variable(b.repeated(real(-np.inf), width)) for _ in range(2))
-            best, faults = b.variable(b.repeated(WORD(0), width)), b.variable(zeros)
+            first, second = (b.variable(b.repeated(math.lowest, width)) for _ in range(2))
+            best, faults = b.variable(b.repeated(math.index(0), width)), b.variable(zeros)
             with b.loop(n_outputs) as output:
-                values = b.converted(b.read(b.at(self._place(), lane), width), real)
-                largest, number = b.load(first), b.repeated(b.trunc(output, WORD), width)
+                values = b.read(b.at(self._place(), lane), width)
+                largest, number = b.load(first), b.repeated(b.trunc(output, math.index), width)
                 b.store(b.select(b.is_less(largest, values), number, b.load(best)), best)
                 b.store(b.greatest(b.least(values, largest), b.load(second)), second)
                 b.store(b.greatest(values, largest), first)
-                b.store(b.intrinsic("fmuladd", values, zeros, b.load(faults)), faults)
-            self._note_nan(b.load(faults))
+                if is_real:
+                    b.store(b.intrinsic("fmuladd", values, zeros, b.load(faults)), faults)
+            if is_real:
+                self._note_nan(b.load(faults))
             n_rows = b.least(b.sub(count, lane), SIZE(width))
             if out is not None:
                 with b.loop(n_rows) as i:
-                    winner = b.load(b.at(b.bitcast(best, WORD.as_pointer()), i))
+                    winner = b.load(b.at(b.bitcast(best, math.index.as_pointer()), i))
                     b.store(b.zext(winner, SIZE), b.at(out, self._row(b.add(lane, i))))
-            margins = b.converted(b.repeated(margin, width), real)
-            goes_on = b.is_less(b.fsub(b.load(first), b.load(second)), margins)
+            vectors = b.load(first), b.load(second), b.repeated(margin, width)
+            *top, margins = (
+                b.converted(each, math.value if is_real else FLOAT) for each in vectors
+            )
+            goes_on = b.is_less(b.fsub(*top), margins)
             flags = b.variable(b.zext(goes_on, ir.VectorType(WORD, width)))
             with b.if_then(self._is_given(unsure)), b.loop(n_rows) as i:
                 # Each row is written, and only some are counted: a branch would be unpredictable.

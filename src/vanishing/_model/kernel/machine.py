@@ -32,12 +32,12 @@ def compiled(variant: Variant) -> Callable[..., int]:
         ) from error
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
+    features = binding.get_host_cpu_features()
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        cpu=binding.get_host_cpu_name(),
-        features=binding.get_host_cpu_features().flatten(),
-        jit=True,
+        cpu=binding.get_host_cpu_name(), features=features.flatten(), jit=True
     )
-    module = binding.parse_assembly(str(kernel_module(variant)), binding.create_context())
+    source = kernel_module(variant, features.get("avx2", False))
+    module = binding.parse_assembly(str(source), binding.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     tuning = binding.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization = tuning.loop_unrolling = False  # They would only take time.

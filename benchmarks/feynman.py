@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 from common import print_table
-from recovery import evaluated, is_recovered, misfit, parsed, rms
+from recovery import as_printed, evaluated, is_recovered, misfit, parsed, rms
 from sklearn.ensemble import HistGradientBoostingRegressor
 from textbook import TEXTBOOK, Problem
 
@@ -102,8 +102,7 @@ def attempt(problem, options):
 
     regressor, seconds = timed(LawRegressor().fit, X, y)
     law = regressor.law_
-    text = str(law).removeprefix("y = ").removesuffix(" (approximate)")
-    printed = parsed(text, names)
+    printed = as_printed(law, names)
     recovered = is_recovered(printed, names, fresh, clean)
     # On clean rows a long series may come within 1e-8. If it says that it is one, it is no find.
     recovered &= bool(options.noise) or law.verdict != "approximate"

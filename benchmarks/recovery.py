@@ -17,6 +17,15 @@ def parsed(text, names):
     return sympy.sympify(text, _ALIASES | {name: sympy.Symbol(name) for name in names})
 
 
+def as_printed(law, names):
+    """The right side of a printed law, with the constants that are listed under it put in."""
+    first, *lines = str(law).splitlines()
+    text = first.partition(" = ")[2].removesuffix(" (approximate)").partition("  (")[0]
+    constants = dict(line.strip().split(" = ") for line in lines if " = " in line)
+    values = {sympy.Symbol(name): parsed(value, []) for name, value in constants.items()}
+    return parsed(text, [*names, *constants]).subs(values)
+
+
 def evaluated(expression, names, X):
     with np.errstate(all="ignore"):
         return sympy.lambdify(sympy.symbols(names), expression)(*X.T) + np.zeros(len(X))

@@ -71,7 +71,8 @@ def test_derivatives_match_differences(function):
 def test_a_mistake_is_pointed_at(text, place, problem):
     with pytest.raises(InputError, match=problem) as caught:
         parse_formula(text, COLUMNS)
-    assert str(caught.value).splitlines()[2] == " " * (2 + place) + "^"
+    where = f"character {place + 1}, where it has {text[place : place + 12]!r}"
+    assert f"at {where if text[place:] else 'its end'}." in str(caught.value)
 
 
 @pytest.mark.parametrize("text", ["(" * 500 + "x" + ")" * 500, "-" * 3000 + "x", "x+" * 1900 + "x"])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+from scipy import stats
 from scipy.optimize import curve_fit
 from scipy.signal import lfilter
 
@@ -48,7 +49,7 @@ def test_clean_rows_give_the_formula_itself(formula, ranges):
     ("formula", "ranges", "constants"),
     [
         ("8.2*s/(s + 1.7)", {"s": (0, 15)}, [8.2, 1.7]),
-        ("21.5 + 63*exp(-0.08*t)", {"t": (0, 60)}, [21.5, 63, -0.08]),
+        ("21.5 + 63*exp(-0.08*t)", {"t": (0, 60)}, [63, 0.08, 21.5]),
         ("3.3e-20*x**0.62/z", {"x": (1e8, 1e10), "z": (1, 4)}, [3.3e-20, 0.62]),
     ],
 )
@@ -77,18 +78,19 @@ def decay():
 
 def test_errors_and_bands_agree_with_scipy(decay):
     X, y, regressor = decay
-    values, covariance = curve_fit(lambda t, a, k: a * np.exp(k * t), X.t, y, [4, -1])
+    values, covariance = curve_fit(lambda t, a, k: a * np.exp(-k * t), X.t, y, [4, 1])
     law = regressor.law_
     assert law.columns == ["t", "count"]
-    assert list(law.coefficients) == list(law.standard_errors) == ["exp(...)", "t in exp"]
+    assert list(law.coefficients) == list(law.standard_errors) == ["amplitude", "k"]
     np.testing.assert_allclose([*law.coefficients.values()], values, rtol=1e-6)
     np.testing.assert_allclose(law.covariance, covariance, rtol=1e-3)
 
     t = np.array([-2.0, 1, 9])
-    slopes = np.exp(values[1] * t) * np.array([t**0, values[0] * t])
+    slopes = np.exp(-values[1] * t) * np.array([t**0, -values[0] * t])
     noise = np.sum((y - regressor.predict(X)) ** 2) / (len(y) - 2)
     _, std = regressor.predict(pd.DataFrame({"t": t}), return_std=True)
-    np.testing.assert_allclose(std**2, noise + np.diag(slopes.T @ covariance @ slopes), rtol=5e-3)
+    interval = stats.t.ppf(0.975, 118) * np.sqrt(noise + np.diag(slopes.T @ covariance @ slopes))
+    np.testing.assert_allclose(1.96 * std, interval, rtol=3e-3)
 
 
 def test_the_formula_is_what_predict_computes(decay):

@@ -2,93 +2,146 @@
 
 import textwrap
 import warnings
-from typing import Any
+from functools import partial
+from itertools import cycle
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vanishing._equations.formulas import equation
-from vanishing._errors import FitWarning, InputError
+from vanishing._equations import formulas
+from vanishing._errors import FitWarning, InputError, import_extra
 from vanishing._model.law import LIMIT
-from vanishing._model.regression import Regression
+from vanishing._model.regression import BAND, GroupedRegression, Regression
 from vanishing._text import printable
-from vanishing._typing import Floats
+from vanishing._typing import Array, Floats
 
 FIGURE = {"figsize": (10.5, 5.6), "layout": "constrained"}
 _POINTS, _CURVE = "#4c72b0", "#dd8452"
 _WILD = {"s": 14, "c": "#c44e52", "marker": "x", "linewidths": 0.7, "clip_on": False, "zorder": 0.5}
-#: The half-width of a 95% band, in standard deviations.
-_BAND = 1.96
 #: Values that span this ratio are drawn on a logarithmic axis.
 _DECADES = 100
+#: More groups than this get no legend, since their colours repeat.
+_N_COLOURS = 20
+
+
+class _Series(NamedTuple):
+    """The rows of one group, along the horizontal axis, and the formula's bands along a grid."""
+
+    x: Floats
+    y: Floats
+    values: Floats
+    is_wild: Array
+    grid: Floats
+    bands: Floats
 
 
 def draw(
     figure: Any, model: Regression, names: list[str], X: Floats, y: Floats, weights: Floats
 ) -> None:
+    """With groups, the last column of `X` holds them."""
+    parts = {"formula": (model, np.ones(len(y), bool))}
+    if isinstance(model, GroupedRegression):
+        labels, groups, X = map(str, model.labels.tolist()), X[:, -1], X[:, :-1]
+        parts = {label: (model.parts[k], groups == k) for k, label in enumerate(labels)}
+    # A constant is drawn against the first column, to show what it leaves out.
+    column, *others = model.best.columns.tolist() or [int(np.argmin(np.isnan(X).sum(axis=0)))]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # A row outside the domain is just not drawn.
-        drawn = np.isfinite(model.values(X) + y) & (weights > 0)
-        if not drawn.any():
-            raise InputError("The formula has a value at none of these rows, so none can be drawn.")
-        axes = figure.subplot_mosaic(
-            [["fit", "lengths"], ["residuals", "lengths"]],
-            width_ratios=[5, 2],
-            height_ratios=[2, 1],
-        )
-        weights = weights[drawn] / weights[weights > 0].mean()
-        _draw_fit(axes["fit"], axes["residuals"], model, names, X[drawn], y[drawn], weights)
-    _draw_candidates(axes["lengths"], model)
-    title = f"{printable(equation(model, names))}  ({model.verdict.replace('_', ' ')})"
-    figure.suptitle(textwrap.fill(title, 120), fontsize=10, parse_math=False)
+        series = {
+            label: _series(part, None if others else column, X[rows], y[rows], weights[rows])
+            for label, (part, own) in parts.items()
+            if (rows := own & np.isfinite(part.values(X) + y + X[:, column]) & (weights > 0)).any()
+        }
+    if not series:
+        raise InputError("The formula has a value at none of these rows, so none can be drawn.")
+    n_panels = 1 + (len(model.candidates) > 1)
+    axes = figure.subplot_mosaic(
+        [["fit", "lengths"][:n_panels], ["residuals", "lengths"][:n_panels]],
+        width_ratios=[5, 2][:n_panels],
+        height_ratios=[2, 1],
+    )
+    _draw_fit(axes["fit"], axes["residuals"], series, model)
+    target = printable(model.target)
+    axes["fit"].set_ylabel(target, parse_math=False)
+    label = f"{target} by the formula" if others else printable(names[column])
+    axes["residuals"].set_xlabel(label, parse_math=False)
+    if n_panels > 1:
+        _draw_candidates(axes["lengths"], model)
+    lines = [formulas.equation(model, names, model.verdict.replace("_", " "))]
+    lines += [] if len(parts) > 1 else [",   ".join(formulas.constant_lines(model))]
+    title = "\n".join(textwrap.fill(printable(line), 120) for line in lines if line)
+    figure.suptitle(title, fontsize=10, parse_math=False)
 
 
-def _draw_fit(
-    ax: Any, below: Any, model: Regression, names: list[str], X: Floats, y: Floats, weights: Floats
-) -> None:
+def _series(
+    model: Regression, column: int | None, X: Floats, y: Floats, weights: Floats
+) -> _Series:
+    """Along a column, or else along the formula's own value."""
     values, errors, _ = (bands := model.bands(X)).T
-    deviations = np.hypot(errors, model.noise(values) / np.sqrt(weights))
-    is_wild, target = np.abs(y - values) > LIMIT * deviations, printable(model.target)
-    if is_curve := len(model.best.columns) == 1:
-        x, label = X[:, model.best.columns[0]], printable(names[model.best.columns[0]])
-        along = (np.geomspace if _spans_decades(x) else np.linspace)(x.min(), x.max(), 800)
-        bands = model.bands(np.repeat(along[:, None], X.shape[1], axis=1))
-    elif len(model.best.columns):
-        x, label = values, f"{target} by the formula"
-        along, bands = np.sort(x), bands[np.argsort(x)]
-    else:
-        along = x = np.arange(1.0, len(y) + 1)
-        label = "row"
-    middle, error, deviation = bands.T
+    deviations = np.hypot(errors, model.noise(values) / np.sqrt(weights / weights.mean()))
+    is_wild = np.abs(y - values) > LIMIT * deviations
+    if column is None:
+        return _Series(values, y, values, is_wild, np.sort(values), bands[np.argsort(values)])
+    x = X[:, column]
+    grid = (np.geomspace if _spans_decades(x) else np.linspace)(x.min(), x.max(), 800)
+    rows = np.full((len(grid), X.shape[1]), np.nan)  # A rival in other columns has no value here.
+    rows[:, column] = grid
+    return _Series(x, y, values, is_wild, grid, model.bands(rows))
+
+
+def _draw_fit(ax: Any, below: Any, series: dict[str, _Series], model: Regression) -> None:
+    x, y, values, is_wild, *_ = map(np.concatenate, zip(*series.values(), strict=True))
     is_relative = model.relative > 0 and _spans_decades(values)
+    is_grouped = isinstance(model, GroupedRegression)
+    is_log = _spans_decades(values) and y[~is_wild].min(initial=1) > 0
 
     def missed(by: Floats, of: Floats) -> Floats:
         return 100 * by / of if is_relative else by
 
     below.sharex(ax)
-    ax.set(yscale="log" if _spans_decades(values) and y[~is_wild].min(initial=1) > 0 else "linear")
-    ax.set(
-        xscale="log" if _spans_decades(x) and (is_curve or ax.get_yscale() == "log") else "linear"
-    )
-    for panel, heights, centre, widths in [
-        (ax, y, middle, np.array([deviation, error])),
-        (below, missed(y - values, values), 0 * middle, missed(bands[:, [2, 1]].T, middle)),
-    ]:
-        size = 14 if len(y) < 200 else 5
-        panel.scatter(x[~is_wild], heights[~is_wild], size, _POINTS, alpha=0.7, linewidths=0)
-        panel.margins(y=0.05 if panel is ax else 0.25)
+    is_curve = len(model.best.columns) < 2
+    ax.set(yscale="log" if is_log else "linear")
+    ax.set(xscale="log" if _spans_decades(x) and (is_curve or is_log) else "linear")
+    palette = import_extra("matplotlib", "plot").colormaps["tab20"].colors
+    colours = cycle([*palette[::2], *palette[1::2]] if is_grouped else [_CURVE])
+    curves = dict(zip(series, colours, strict=False))
+    dots = np.repeat([*curves.values()], [len(each.x) for each in series.values()], axis=0)
+    for panel, heights in [(ax, y), (below, missed(y - values, values))]:
+        style = {"s": 14 if len(y) < 200 else 5, "c": dots[~is_wild] if is_grouped else _POINTS}
+        panel.scatter(x[~is_wild], heights[~is_wild], alpha=0.7, linewidths=0, **style)
+        panel.margins(y=0.1 if panel is ax else 0.25)
         panel.set_ylim(limits := panel.get_ylim())  # Wild rows and bands must not set the limits.
-        panel.plot(along, centre, color=_CURVE, linewidth=1.2, label="formula")
-        for width, alpha, name in zip(widths, (0.18, 0.5), ("rows", "formula"), strict=True):
-            low, high = centre - _BAND * width, centre + _BAND * width
-            style = {"color": _CURVE, "alpha": alpha, "linewidth": 0, "zorder": 0}
-            panel.fill_between(along, low, high, label=f"95% band of the {name}", **style)
+        for label, (*_, grid, bands) in series.items():
+            centre, widths = bands[:, 0], BAND * bands[:, [2, 1]].T
+            if panel is below:
+                centre, widths = 0 * centre, missed(widths, centre)
+            colour = "grey" if is_grouped and panel is below else curves[label]
+            panel.plot(
+                grid,
+                centre,
+                color=colour,
+                linewidth=1.2,
+                label=printable(label).replace("$", r"\$"),
+            )
+            fill = partial(panel.fill_between, grid, color=colour, linewidth=0, zorder=0)
+            if not is_grouped:
+                fill(
+                    centre - widths[0], centre + widths[0], alpha=0.18, label="95% band of the rows"
+                )
+                fill(
+                    centre - widths[1],
+                    centre + widths[1],
+                    alpha=0.5,
+                    label="95% band of the formula",
+                )
+            elif panel is ax:
+                fill(centre - widths[1], centre + widths[1], alpha=min(0.5 / len(series), 0.2))
         if is_wild.any():
             name = f"{is_wild.sum():,} of {len(y):,} rows break it"
             panel.scatter(x[is_wild], np.clip(heights[is_wild], *limits), label=name, **_WILD)
-    ax.legend(fontsize=9)
+    if len(series) <= _N_COLOURS:
+        ax.legend(fontsize=9, ncols=1 + len(series) // 7)
     ax.tick_params(labelbottom=False)
-    ax.set_ylabel(target, parse_math=False)
-    below.set_xlabel(label, parse_math=False)
     below.set_ylabel("residual" + ", %" * is_relative)
 
 

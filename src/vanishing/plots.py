@@ -110,7 +110,13 @@ def spectrum(estimator: IdealEstimator, ax: Any = None) -> Any:
 
 
 def formula(
-    estimator: LawRegressor, X: Any, y: Any, figure: Any = None, *, sample_weight: Any = None
+    estimator: LawRegressor,
+    X: Any,
+    y: Any,
+    figure: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
 ) -> Any:
     """Draw a formula through the rows with its 95% bands, the residuals, and the candidates.
 
@@ -125,6 +131,8 @@ def formula(
         An empty one to draw in.
     sample_weight : array-like of shape (n_rows,), optional
         As given to `fit`. Each row is then judged by its own error bar.
+    groups : array-like of shape (n_rows,), optional
+        As given to `fit`. Each group gets its own colour and curve.
 
     Returns
     -------
@@ -141,7 +149,7 @@ def formula(
     if not isinstance(estimator, LawRegressor):
         raise InputError("plots.formula draws a LawRegressor. For a VCA, use plots.zero_set.")
     model, y = estimator._fitted, np.asarray(y, np.float64).ravel()
-    points = np.asarray(map_rows(estimator, X, dense), dtype=np.float64)
+    points = estimator._rows(X, groups)
     if len(y) != len(points):
         raise InputError(f"X has {len(points)} rows and y has {len(y)}. Give one y for each row.")
     weights = row_weights(1 if sample_weight is None else sample_weight, len(y))

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vanishing._cli import console, equations, formula
+from vanishing._cli import console, equations
+from vanishing._cli import formula as formulas
 from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_tables
 from vanishing._errors import InputError, import_extra
 
@@ -38,6 +39,19 @@ def discover(
         str | None,
         typer.Option(metavar="COL", help="Find the formula of this column, with error bars."),
     ] = None,
+    formula: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT", help="With --target: fit this, such as a*exp(-k*t), or a standard form."
+        ),
+    ] = None,
+    start: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="With --formula: where a constant starts."),
+    ] = None,
+    errors: Annotated[
+        str | None, typer.Option(metavar="COL", help="With --target: its error bars.")
+    ] = None,
     tol: Annotated[
         str,
         typer.Option(
@@ -51,7 +65,11 @@ def discover(
     ] = None,
     group: Annotated[
         str | None,
-        typer.Option(metavar="COL", help="The column of trajectories: find conserved quantities."),
+        typer.Option(
+            metavar="COL",
+            help="The column of trajectories: find conserved quantities. "
+            "With --target: fit constants for each group.",
+        ),
     ] = None,
     robust: Annotated[
         bool,
@@ -78,14 +96,20 @@ def discover(
     protect_inputs(output, [file])
     if plot is not None:
         _check_plot(plot, file, output)
+    if start and formula is None:
+        raise InputError("--start is for the constants of a --formula. Give one, or leave it out.")
     if target is not None:
-        if (tol, max_degree, group, robust, method) != ("auto", None, None, False, Method.VCA):
+        if (tol, max_degree, robust, method) != ("auto", None, False, Method.VCA):
             raise InputError(
-                "--target cannot be combined with --tol, --max-degree, --group, --robust or "
-                "--method, which are for polynomial laws. Leave those out."
+                "--target cannot be combined with --tol, --max-degree, --robust or --method, "
+                "which are for polynomial laws. Leave those out."
             )
-        formula.discover(reader.measurements(file, columns, target), plot, output, as_json)
+        starts = formulas.starts(start or [])
+        data = reader.measurements(file, columns, target, formula, errors, group)
+        formulas.discover(data, formula, starts, errors is not None, plot, output, as_json)
         return
+    if (formula, errors) != (None, None):
+        raise InputError("--formula and --errors need --target, the column that is to be fitted.")
     if method is not Method.VCA and (robust or group is not None):
         raise InputError("--robust and --group need --method vca.")
     tolerance = _tolerance(tol)

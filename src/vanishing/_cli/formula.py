@@ -1,123 +1,249 @@
 """``vanishing discover --target``, and a formula as `discover` and `inspect` both report it."""
 
+import math
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vanishing._cli import console
+from vanishing._errors import FitWarning, InputError
 
 if TYPE_CHECKING:
+    from vanishing._blocks import Rows
     from vanishing._cli.reader import Training
-    from vanishing._model.regression import Regression
+    from vanishing._fitting.formulas.given import Request
+    from vanishing._io.tables.chunks import Selection
+    from vanishing._io.tables.table import Table
+    from vanishing._model.regression import Estimate, Regression
+    from vanishing._typing import Floats
 
 _PLOTTED_ROWS = 4000
 
 
-def discover(data: "Training", plot: Path | None, output: Path | None, as_json: bool) -> None:
-    """Find and report the formula of the last column."""
+def starts(words: list[str]) -> dict[str, float]:
+    found = {}
+    for word in words:
+        name, _, text = word.partition("=")
+        with suppress(ValueError):
+            found[name.strip()] = float(text)
+        if not math.isfinite(found.get(name.strip(), math.nan)):
+            raise InputError(f"--start takes a name and a number, such as k=0.5, unlike {word!r}.")
+    return found
+
+
+def discover(
+    data: "Training",
+    text: str | None,
+    start: dict[str, float],
+    has_errors: bool,
+    plot: Path | None,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Find or fit the formula of the target, and report it."""
     from vanishing._equations.text import column_names
-    from vanishing._fitting.formulas.fit import regression
+    from vanishing._fitting.formulas.given import Request
     from vanishing._io.model_file import SavedModel, Settings, write_model
 
-    *names, target = column_names(data.names, data.rows.n_columns)
-    if data.names is None:
-        target = "y"
-    model = regression(data.rows, target)
+    n_inputs = data.rows.n_columns - 1 - has_errors
+    names = column_names(data.names and data.names[:n_inputs], n_inputs)
+    request = Request(names, data.names[n_inputs] if data.names else "y", text, start)
+    rows = _in_memory(data, has_errors) if has_errors or data.rows.has_labels else data.rows
+    model = _fitted(rows, request, data)
+    summary = {"rows": data.n_rows, "columns": names} | described(model, names, as_json)
+    if text is not None:
+        with warnings.catch_warnings(), suppress(InputError):  # The search is only a comparison.
+            warnings.simplefilter("ignore", FitWarning)
+            found = _fitted(rows, Request(names, request.target), data)
+            summary["found"] = described(found, names, as_json)
     if plot is not None:
-        _draw(model, names, data, plot)
+        _draw(model, names, rows, plot)
     if output is not None:
-        *inputs, place = data.record.features
-        name = target if data.names else None
-        record = replace(data.record, features=tuple(inputs), label=place, label_name=name)
-        saved = SavedModel(
-            Settings("LawRegressor", {}), model, len(names), data.names and tuple(names)
-        )
+        inputs, place = data.record.features[:n_inputs], data.record.features[n_inputs]
+        name = request.target if data.names else None
+        record = replace(data.record, features=inputs, label=place, label_name=name)
+        settings = Settings("LawRegressor", {"formula": text, "start": start or None})
+        saved = SavedModel(settings, model, n_inputs, data.names and tuple(names))
         write_model(replace(saved, reading=record.to_json()), output)
         console.note(f"Saved the model to {output}.")
-    summary = {"rows": data.n_rows, "columns": names} | described(model, names, as_json)
     if as_json:
         console.result_json(summary)
     else:
         console.result(*report(summary))
-    if model.verdict == "approximate":
+    if model.verdict == "approximate" and not any(each.remarks for each in _parts(model)):
+        cause = "No formula was found that leaves only noise, so this is the best short one."
         console.note(
-            "No formula was found that leaves only noise, so this is the best short one. Its "
-            "standard errors do not cover what it misses."
+            f"{cause if text is None else 'What the formula leaves does not look like noise.'} "
+            "Its standard errors do not cover what it misses."
         )
-    if output is not None and len(model.best.columns) < len(names):
+    if output is not None and len(model.best.columns) < n_inputs:
         console.note("The formula leaves some columns out, but predict needs all those of a fit.")
 
 
+def _parts(model: "Regression") -> Sequence["Regression"]:
+    return getattr(model, "parts", [model])
+
+
+def _in_memory(data: "Training", has_errors: bool) -> "Rows":
+    """With their groups, and with weights in the place of a last column of error bars."""
+    import numpy as np
+
+    from vanishing._blocks import ArrayRows
+
+    blocks = data.rows.reduce(lambda block: [block], list.__add__)
+    X, weights = np.concatenate([block.X for block in blocks]), None
+    if has_errors:
+        if not 0 < X[:, -1].min() > 1e-100 * X[:, -1].max():
+            raise InputError(f"--errors must all be positive, but one is {X[:, -1].min():g}.")
+        X, weights = X[:, :-1], (X[:, -1].min() / X[:, -1]) ** 2
+    labels = np.concatenate([block.labels for block in blocks]) if data.rows.has_labels else None
+    rows = ArrayRows(X, labels, weights=weights)
+    rows.dtype = data.rows.dtype
+    return rows
+
+
+def _fitted(rows: "Rows", request: "Request", data: "Training") -> "Regression":
+    from vanishing._blocks import ArrayRows
+    from vanishing._fitting.formulas.fit import grouped_regression, regression
+
+    if not (isinstance(rows, ArrayRows) and rows.has_labels):
+        return regression(rows, request)
+    group = data.record.label_name or str((data.record.label or 0) + 1)
+    return grouped_regression(rows, request, group)
+
+
+def selection_for(model: "Regression", table: "Table", selection: "Selection") -> "Selection":
+    """The columns that `predict` must read: the inputs, and then any groups."""
+    from vanishing._categories import category_name
+    from vanishing._io.tables.columns import one_column
+    from vanishing._model.regression import GroupedRegression
+
+    needed = tuple(model.best.columns.tolist())
+    if not isinstance(model, GroupedRegression):
+        return replace(selection, enough=(needed,))
+    column = one_column(table, "The model's groups", model.group or "group")
+    labels = [str(each) for each in model.labels.tolist()]
+    if len(set(names := list(map(category_name, labels)))) < len(labels):
+        names = labels
+    return replace(
+        selection,
+        features=(*selection.features, column),
+        enough=((*needed, model.n_columns),),
+        categories=(*[None] * model.n_columns, tuple(names)),
+    )
+
+
 def described(model: "Regression", names: Sequence[str], as_json: bool) -> dict[str, Any]:
+    from vanishing._equations import formulas
+    from vanishing._equations.text import word
+    from vanishing._model.regression import GroupedRegression
+
+    expression = partial(_expression, names=names, as_json=as_json)
+    summary: dict[str, Any] = {"target": model.target, "formula": _facts(model, names, as_json)}
+    if isinstance(model, GroupedRegression):
+        parts = zip(model.labels.tolist(), model.parts, strict=True)
+        summary["groups"] = {str(label): _facts(part, names, as_json) for label, part in parts}
+        for key in ("with_errors", "noise", "coefficients", "standard_errors"):
+            del summary["formula"][key]
+        summary["formula"]["expression"] = formulas.form(model.best, names)
+    summary["candidates"] = [
+        {
+            "length": each.formula.length,
+            "held_out_error": each.held_out_error,
+            "expression": summary["formula"]["expression"]
+            if each is model.best
+            else expression(each),
+            "name": formulas.title(each) or None,
+            "chosen": each is model.best,
+        }
+        for each in model.candidates
+    ]
+    if not as_json:
+        summary["lines"] = [
+            f"{word(model.target)} = {formulas.form(model.best, names)}",
+            *formulas.details(model, names),
+        ]
+    return summary
+
+
+def _expression(estimate: "Estimate", names: Sequence[str], as_json: bool) -> str:
     from vanishing._equations import formulas, notation
+    from vanishing._equations.text import word
+
+    if as_json:
+        return formulas.in_full(estimate, list(map(word, names)), notation.PYTHON)
+    return formulas.as_text(estimate, names, errors=False)
+
+
+def _facts(model: "Regression", names: Sequence[str], as_json: bool) -> dict[str, Any]:
+    from vanishing._equations import formulas
     from vanishing._equations.constants import of_formula
     from vanishing._equations.text import word
-    from vanishing._model.regression import Estimate
-
-    def expression(estimate: Estimate) -> str:
-        if not as_json:
-            return formulas.as_text(estimate, names, errors=False)
-        return formulas.in_full(estimate, list(map(word, names)), notation.PYTHON)
 
     constants = of_formula(model.best, names)
     return {
-        "target": model.target,
-        "formula": {
-            "expression": expression(model.best),
-            "with_errors": formulas.equation(model, names),
-            "latex": formulas.latex_equation(model, names),
-            "verdict": model.verdict.value,
-            "columns": formulas.own_names(model.best, names),
-            "share": model.share,
-            "rms_error": model.rms_error,
-            "noise": {"absolute": model.absolute, "relative": model.relative},
-            "coefficients": constants.by_name,
-            "standard_errors": constants.errors_by_name,
-        },
-        "candidates": [
-            {
-                "length": each.formula.length,
-                "held_out_error": each.held_out_error,
-                "expression": expression(each),
-                "chosen": each is model.best,
-            }
-            for each in model.candidates
-        ],
+        "expression": _expression(model.best, names, as_json),
+        "name": formulas.title(model.best) or None,
+        "with_errors": f"{word(model.target)} = {formulas.as_text(model.best, names)}",
+        "latex": formulas.latex_equation(model, names),
+        "verdict": model.verdict.value,
+        "remarks": formulas.remarks(model, names),
+        "columns": formulas.own_names(model.best, names),
+        "share": model.share,
+        "rms_error": model.rms_error,
+        "noise": {key: getattr(model, key) for key in ("absolute", "relative", "counting")},
+        "coefficients": constants.by_name,
+        "standard_errors": constants.errors_by_name,
     }
 
 
 def report(summary: dict[str, Any]) -> list[str]:
-    facts = summary["formula"]
-    size = f"RMS error {facts['rms_error']:.3g}"
-    if facts["noise"]["relative"] and facts["verdict"] != "exact":
-        size += f", or {100 * facts['noise']['relative']:.2g}% of large values"
+    facts, (equation, *details) = summary["formula"], summary["lines"]
+    size = f"{facts['name']}, " * bool(facts["name"]) + f"RMS error {facts['rms_error']:.3g}"
+    if (relative := facts.get("noise", {}).get("relative")) and facts["verdict"] != "exact":
+        size += f", or {100 * relative:.2g}% of large values"
     remark = f"{size}, {facts['verdict'].replace('_', ' ')}"
     if facts["share"] < 0.995:
         remark += f", in {facts['share']:.0%} of rows"
-    return [
-        f"{facts['with_errors']}    ({remark})",
-        "",
-        "  length  held-out error  formula",
-        *(
-            f"{' *'[each['chosen']]} {each['length']:6}  {each['held_out_error']:14.3g}  "
-            + each["expression"]
-            for each in summary["candidates"]
-        ),
+    rows = [(" *"[each["chosen"]], each) for each in summary["candidates"]]
+    if found := summary.get("found"):
+        rows = [
+            ("given", rows[0][1]),
+            ("found", next(c for c in found["candidates"] if c["chosen"])),
+        ]
+    width = len(rows[0][0])
+    table = [
+        f"{mark} {each['length']:6}  {each['held_out_error']:14.3g}  {each['expression']}"
+        + f"  ({each['name']})" * bool(each["name"])
+        for mark, each in rows
     ]
+    table = ["", f"{'':{width}} length  held-out error  formula", *table]
+    return [f"{equation}    ({remark})", *details, *table * (len(rows) > 1)]
 
 
-def _draw(model: "Regression", names: list[str], data: "Training", path: Path) -> None:
+def _draw(model: "Regression", names: list[str], rows: "Rows", path: Path) -> None:
     import numpy as np
 
     from vanishing import _formula_plot
+    from vanishing._blocks import ArrayRows
     from vanishing._errors import import_extra
     from vanishing._fitting.sample import sample
     from vanishing._io.atomic import replacing
 
-    rows = sample(data.rows, _PLOTTED_ROWS, allow_gaps=True).X
+    if isinstance(rows, ArrayRows):
+        some = slice(None, None, -(-len(rows.X) // _PLOTTED_ROWS))
+        X: Floats = np.asarray(rows.X[some], np.float64)
+        weights = np.ones(len(X)) if rows.weights is None else rows.weights[some]
+        if rows.labels is not None:
+            X = np.insert(X, -1, np.unique(rows.labels, return_inverse=True)[1][some], axis=1)
+    else:
+        weights = np.ones(len(X := sample(rows, _PLOTTED_ROWS, allow_gaps=True).X))
     figure = import_extra("matplotlib.figure", "plot").Figure(**_formula_plot.FIGURE)
-    _formula_plot.draw(figure, model, names, rows[:, :-1], rows[:, -1], np.ones(len(rows)))
+    _formula_plot.draw(figure, model, names, X[:, :-1], X[:, -1], weights)
     with replacing(path) as file:
         figure.savefig(file, format=path.suffix.lower()[1:], dpi=120)
     console.note(f"Saved the plot to {path}.")

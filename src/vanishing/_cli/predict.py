@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from vanishing._cli import console
+from vanishing._cli import console, formula
 from vanishing._cli.options import Columns, File, ModelFile, file_or_stdout, reads_tables
 from vanishing._progress import listening, track
 
@@ -77,7 +77,7 @@ def predict(
     if predictions.enough is not None:
         selection = replace(selection, enough=predictions.enough)
     elif isinstance(saved.model, Regression):
-        selection = replace(selection, enough=(tuple(saved.model.best.columns.tolist()),))
+        selection = formula.selection_for(saved.model, table, selection)
     work = partial(_of_piece, predictions, selection)
     batches: Iterator[Iterable[tuple[bytes, Census]]]
     if reader.cluster is None:

@@ -1,6 +1,7 @@
 """A fitted formula as it is printed: in its columns' names, with the errors of its constants."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,8 +22,16 @@ def own_names(estimate: Estimate, names: Sequence[str]) -> list[str]:
 
 def measured(estimate: Estimate) -> list[str]:
     """Each constant with its error, such as "(2.50 ± 0.12)"."""
-    errors = estimate.standard_errors, conditional_errors(estimate.spread)
-    return [str(each) for each in map(Measured, estimate.formula.constants.tolist(), *errors)]
+    values, errors = estimate.formula.constants.tolist(), estimate.standard_errors
+    return [
+        # Ending at the last digit of such an error, the value would be lost.
+        f"({value:.4g} ± {error:.2g})"
+        if error > 100 * abs(value)
+        else str(Measured(value, error, finest))
+        for value, error, finest in zip(
+            values, errors, conditional_errors(estimate.spread), strict=True
+        )
+    ]
 
 
 def as_text(estimate: Estimate, names: Sequence[str], errors: bool = True) -> str:
@@ -59,8 +68,15 @@ def form(estimate: Estimate, names: Sequence[str]) -> str:
     return _text(estimate, names, constant_names(estimate) or measured(estimate))
 
 
-def equation(model: Regression, names: Sequence[str]) -> str:
-    return f"{word(model.target)} = {form(model.best, names)}"
+def equation(model: Regression, names: Sequence[str], *notes: str) -> str:
+    """With the name of its form and any `notes` after it, in brackets."""
+    remark = ", ".join(filter(None, [title(model.best), *notes]))
+    return f"{word(model.target)} = {form(model.best, names)}" + f"  ({remark})" * bool(remark)
+
+
+def details(model: Regression, names: Sequence[str]) -> list[str]:
+    """The lines under the equation."""
+    return [f"  {line}" for line in (*constant_lines(model), *remarks(model, names))]
 
 
 def constant_lines(model: Regression) -> list[str]:
@@ -79,14 +95,20 @@ def constant_lines(model: Regression) -> list[str]:
 
 def remarks(model: Regression, names: Sequence[str]) -> list[str]:
     """What a reader of the formula must know."""
+    if isinstance(model, GroupedRegression):
+        groups = defaultdict[str, list[str]](list)
+        for label, part in zip(model.labels.tolist(), model.parts, strict=True):
+            for remark in remarks(part, names):
+                groups[remark].append(printable(str(label)))
+        return [f"For {', '.join(labels)}: {remark}" for remark, labels in groups.items()]
     if not model.rivals:
-        return list(model.remarks)
+        return list(map(printable, model.remarks))
     shown = [
         title(each) or as_text(each, names, errors=False) for each in model.rivals[:_RIVALS_SHOWN]
     ]
     n_more = len(model.rivals) - len(shown)
     return [
-        *model.remarks,
+        *map(printable, model.remarks),
         "Other forms fit as well, and disagree away from the rows: "
         f"{'; '.join(shown)}{f'; and {n_more} more' * bool(n_more)}. The bands cover them.",
     ]

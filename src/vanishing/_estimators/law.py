@@ -116,16 +116,15 @@ def laws_of(model: Ideal | Laws, names: Sequence[str]) -> list[NamedLaw]:
 def law_of(model: Regression, names: Sequence[str]) -> NamedLaw:
     import sympy
 
-    own, title = formulas.own_names(model.best, names), formulas.title(model.best)
-    details = [*formulas.constant_lines(model), *formulas.remarks(model, names)]
+    own = formulas.own_names(model.best, names)
     return NamedLaw(
         formulas.as_sympy(model.best, names) - sympy.Symbol(model.target),
         [*own, model.target],
         model.verdict.value,
         model.share,
         model.rms_error,
-        formulas.equation(model, names) + f"  ({title})" * bool(title),
+        formulas.equation(model, names),
         formulas.latex_equation(model, names),
         partial(constants.of_formula, model.best, names),
-        "".join(f"\n  {line}" for line in details),
+        "".join(f"\n{line}" for line in formulas.details(model, names)),
     )

@@ -10,11 +10,12 @@ import numpy as np
 from vanishing._equations import formulas, notation
 from vanishing._equations.constants import of_formula
 from vanishing._equations.text import column_names, latex_name, latex_number
-from vanishing._export.c import _string, _strings
+from vanishing._export.c import _string, _strings, precision_guard
+from vanishing._export.latex import displayed
 from vanishing._export.onnx import _Graph
 from vanishing._model.expression import FUNCTIONS, Node
 from vanishing._model.law import Verdict
-from vanishing._model.regression import GroupedRegression, Regression
+from vanishing._model.regression import AnyFormula, GroupedRegression, Regression
 from vanishing._typing import Floats
 
 _ONNX_NAMES = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "^": "Pow"} | {
@@ -28,7 +29,7 @@ _C = Template("""\
  * x is the row as it was given to the fit: raw values, in the order of vanishing_columns.
  */
 #include <math.h>
-
+$guard
 #define VANISHING_N_COLUMNS $n_columns
 extern const char *const vanishing_columns[VANISHING_N_COLUMNS];
 extern const char vanishing_target[];$declarations
@@ -91,7 +92,7 @@ def _latex(model: Regression, names: Sequence[str]) -> str:
         for label, part in zip(model.labels.tolist(), model.parts, strict=True):
             values = map("{} = {}".format, keys, map(latex_number, formulas.measured(part.best)))
             lines.append(latex_name(str(label)) + r"\colon & \quad " + r", \quad ".join(values))
-    return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"
+    return displayed(*lines)
 
 
 def _c(model: Regression, names: Sequence[str]) -> str:
@@ -113,12 +114,22 @@ def _c(model: Regression, names: Sequence[str]) -> str:
     return _C.substitute(
         n_columns=model.n_columns,
         verdict=model.verdict.replace("_", " "),
+        guard=precision_guard(53 if _needs_double(best.formula) else 0),
         declarations=declarations,
         group=", int group" * bool(table),
         columns=arrays,
         target=_string(model.target),
         statement=table + "    " + "\n        ".join(lines),
     )
+
+
+def _needs_double(formula: AnyFormula) -> bool:
+    """Whether a 32-bit float would lose one of its constants, or an origin such as a Unix time."""
+    sums = (node for node in formula.tree.walk() if node.kind in ("+", "-"))
+    terms = (each for node in sums for each in node.arguments if "column" not in each.kinds)
+    sizes = np.abs(formula.constants[formula.constants != 0])
+    has_origin = any(abs(each.values((), formula.constants)) > 1e6 for each in terms)
+    return has_origin or bool((np.abs(np.log10(sizes)) > 37).any())
 
 
 def _constants(model: GroupedRegression) -> Floats:

@@ -3,7 +3,7 @@
 ``vmax*conc/(km + conc)`` has four leaves: constant 0, column 0, constant 1 and column 0 again.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -71,9 +71,13 @@ class Node:
     def kinds(self) -> frozenset[str]:
         return frozenset(node.kind for node in self.walk())
 
+    @cached_property
+    def _variables(self) -> frozenset[tuple[str, int]]:
+        return frozenset((node.kind, node.index) for node in self.walk() if not node.arguments)
+
     def indices(self, kind: Variable) -> list[int]:
         """The columns or the constants that occur in it, in ascending order."""
-        return sorted({node.index for node in self.walk() if node.kind == kind})
+        return sorted(index for own, index in self._variables if own == kind)
 
     def replaced(self, kind: Variable, leaves: Callable[[int], "Node"]) -> "Node":
         """With another node in the place of each column, or of each constant."""
@@ -88,14 +92,15 @@ class Node:
             return self._forward(columns, constants, {})
 
     def linearised(
-        self, by: Variable, columns: Any, constants: Any = ()
+        self, by: Variable, columns: Any, constants: Any = (), only: Iterable[int] | None = None
     ) -> tuple[Floats, dict[int, Floats]]:
-        """The values, and the derivative by each column or constant that occurs in it.
+        """The values, and the derivative by each column or constant in it, or `only` some.
 
         A derivative that is not finite, as that of x^p by p at x = 0, is given as 0.
         """
         known: dict[int, Floats] = {}
         slopes: dict[int, Floats] = {}
+        wanted = {(by, index) for index in (self.indices(by) if only is None else only)}
 
         def backward(node: Node, slope: Any) -> None:
             if node.kind == by:
@@ -104,12 +109,12 @@ class Node:
                 return
             inputs = [known[id(each)] for each in (node, *node.arguments)]
             for argument, rule in zip(node.arguments, PRIMITIVES[node.kind].slopes, strict=True):
-                if by in argument.kinds:
+                if not wanted.isdisjoint(argument._variables):
                     backward(argument, slope * rule(*inputs))
 
         with np.errstate(all="ignore"):
             zeros = np.zeros_like(values := self._forward(columns, constants, known))
-            if by in self.kinds:
+            if wanted:
                 backward(self, 1.0)
         return values, slopes
 

@@ -15,7 +15,6 @@ from typing import NamedTuple, NoReturn
 
 from vanishing._errors import InputError
 from vanishing._model.expression import FUNCTIONS, Node
-from vanishing._text import printable
 
 _MAX_LENGTH, _MAX_DEPTH = 4000, 100
 _TOKEN = re.compile(
@@ -171,7 +170,8 @@ class _Parser:
 
     def fail(self, place: ast.expr | int, problem: str) -> NoReturn:
         start = place if isinstance(place, int) else self._tokens[place.col_offset].start()
-        mark = " " * len(printable(self.text[:start])) + "^"
+        rest = self.text[start : start + 12]
+        where = f"character {start + 1}, where it has {rest!r}" if rest else "its end"
         raise InputError(
-            f"The {self.noun} cannot be read.\n  {printable(self.text)}\n  {mark}\n{problem}"
+            f"The {self.noun} {self.text[:200]!r} cannot be read at {where}. {problem}"
         )

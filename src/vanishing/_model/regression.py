@@ -156,6 +156,8 @@ class GroupedRegression(Regression):
 
     def bands(self, X: Matrix) -> Floats:
         rows, bands = np.asarray(dense(X), np.float64), np.full((X.shape[0], 3), np.nan)
+        if (rows[:, -1] < 0).any():
+            warn("Some rows are of a group that the fit did not have. Their predictions are NaN.")
         for place, part in enumerate(self.parts):
             bands[rows[:, -1] == place] = part.bands(rows[rows[:, -1] == place, :-1])
         return bands

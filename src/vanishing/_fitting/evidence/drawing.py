@@ -21,9 +21,9 @@ class Drawn(NamedTuple):
     order: Indices
 
 
-def draw_with_head(rows: Rows, *, grouped: bool) -> Drawn:
+def draw_with_head(rows: Rows, *, grouped: bool, size: int | None = None) -> Drawn:
     """A sample in which NaN stands for a gap. If `grouped`, the groups get equal shares of it."""
-    size = int(np.clip(2**20 // rows.n_columns, 4096, SAMPLE_ROWS))
+    size = size or int(np.clip(2**20 // rows.n_columns, 4096, SAMPLE_ROWS))
     columns, head = rows.reduce(partial(_outline, size), partial(_joined, size))
     take = partial(sample, size=size, stratified=grouped, columns=columns, allow_gaps=True)
     drawn = take(rows)

@@ -1,20 +1,24 @@
 """The search for the formula of one column, which is what `LawRegressor` does.
 
-`fit` is the entry. The parts are those of `discovery`, whose sample, table, test of the residuals
-and polynomial laws they use.
+`fit` is the entry. The sample, score, verdict and rounding come from `evidence`.
 
+rows
+    `readings` draws them, and `data` picks those of a search.
 terms
     A `Formula` is changed through a `draft`. `monomials` and `shapes` hold what may be added.
-noise
-    `data` holds the rows, `least_squares` fits the constants, and `score` the noise and wild rows.
+    `forms` is the table of standard forms.
+constants
+    `least_squares` fits those of a `Formula`. `curves` fits named ones, from `guesses`. `refit`
+    fits either in turn with its noise, and measures the errors.
 score
-    `score` is the description length that a fit saves, and `cost` what a formula takes to state.
-    `verdict` tests what is left over, and chooses.
+    `score` finds the noise, the wild rows and what a fit saves, and `cost` what a formula takes to
+    state. `verdict` tests what is left over, and chooses.
 search
     `search` begins with `starts`, and may add sparse `sums` and the roots of `implicit` laws.
     `moves` proposes changes at the `sites` and `parts` of a formula, ranked by `screening`.
     `simplify` takes from each result what the rows do not support, with the algebra of `rewrite`.
-    `far` searches again if rows that were set aside for a far input break the formula.
+    `standard` adds the standard forms. `far` searches again if far rows break the formula.
 
-`finish` refits the winner on the whole sample, and measures its errors.
+`finish` refits the winner on the whole sample, with its `simple_numbers` and its rivals. `given`
+fits a user's formula, or one form to each group.
 """

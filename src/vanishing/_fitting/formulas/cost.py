@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from vanishing._fitting.formulas.forms import VARIANTS, is_out_of_sight
 from vanishing._model.formula import Formula, Function
+from vanishing._model.named_formula import NamedFormula
 from vanishing._typing import Array, Floats
 
 _SIZES = {1: 0.0, 2: 1.0, 1 / 2: 1.7, 3: 2.0, 4: 2.6, 3 / 2: 2.8, 5: 3.4, 6: 3.8, 5 / 2: 4.0}
@@ -17,6 +19,12 @@ REAL = 2.0
 #: is how a formula imitates another, and seldom how a law reads.
 _IMITATION = 4.0
 TERM = 1.5
+#: What a parabola costs less, since it is as well known as a standard form.
+_PARABOLA = 3.0
+#: What each symbol of a formula costs on average.
+_PER_SYMBOL = 2.0
+#: A small part of a standard form can imitate most curves, and is seldom what was measured.
+_OUT_OF_SIGHT = 6.0
 #: The sizes of coefficient that need no digits.
 PLAIN = {1.0: 0.5, 2.0: 3.0, 0.5: 3.0}
 FUNCTIONS = dict.fromkeys(Function, 4.5) | {
@@ -44,6 +52,14 @@ def exponent_costs(exponents: Floats, n_columns: int, is_free: Array | bool = Fa
     return prices + naming(n_columns) * (prices > 0)
 
 
+def named_cost(formula: NamedFormula, X: Floats) -> float:
+    if not formula.title:
+        return _PER_SYMBOL * formula.length
+    # A rise is also a decay with a negative amplitude, and should be called a rise.
+    own = VARIANTS[formula.title].cost + float(formula.constants[0] < 0)
+    return own + _OUT_OF_SIGHT * is_out_of_sight(formula, X[formula.used[0]])
+
+
 def form_cost(formula: Formula) -> float:
     n_columns, n_nodes = formula.n_columns, len(formula.functions)
     powers = exponent_costs(formula.exponents, n_columns, formula.is_free[:, 1:]).sum()
@@ -53,4 +69,9 @@ def form_cost(formula: Formula) -> float:
     terms = TERM * len(formula.owners) + sum(PLAIN.get(each, max(PLAIN.values())) for each in fixed)
     # A node is spelled out where it is first used, and so needs no name there.
     nodes = sum(FUNCTIONS[each] for each in formula.functions) - naming(n_columns) * (n_nodes - 1)
-    return float(powers + terms + nodes)
+    is_parabola = n_nodes == len(formula.used) == 1 and {*formula.exponents.sum(axis=1)} == {
+        0,
+        1,
+        2,
+    }
+    return float(powers + terms + nodes) - _PARABOLA * is_parabola

@@ -1,6 +1,6 @@
 """The rows that formulas are fitted to, and the choice of columns in a wide or gappy table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +8,14 @@ import numpy as np
 from vanishing._fitting.discovery.paths import MAX_POWER, proposals
 from vanishing._fitting.evidence.regression import gains
 from vanishing._fitting.evidence.table import SEARCH_ROWS, Table
+from vanishing._fitting.formulas.readings import Readings
 from vanishing._model.trace import Columns
 from vanishing._typing import Floats, Indices
 
 #: A formula is sought in at most this many columns.
 MAX_COLUMNS = 12
+#: The outline of a formula is found on so many rows.
+FEW_ROWS = 250
 #: The relative error of a formula's own arithmetic, which works in logarithms.
 _ARITHMETIC = 3e-14
 
@@ -21,11 +24,33 @@ _ARITHMETIC = 3e-14
 class Data:
     """Rows of a table whose last column is the target, complete in it and in some `inputs`."""
 
+    readings: Readings
     table: Table
     inputs: tuple[int, ...]
     rows: Indices
-    #: For every row of the table, in inverse proportion to its variance. They average 1.
-    all_weights: Floats
+    #: The columns of the table that a formula sees as ``sign * (x - origin)``, with those two.
+    shifts: dict[int, tuple[float, float]] = field(default_factory=dict)
+    #: Whether rows may be outliers, and whether the noise is taken to be alike in all rows.
+    is_robust: bool = True
+    is_even: bool = False
+
+    @classmethod
+    def whole(cls, readings: Readings, used: Indices) -> "Data":
+        """All inputs, and all rows that have the `used` ones, however far their values lie."""
+        table = readings.trusting_table
+        rows = np.flatnonzero(table.complete((*used.tolist(), -1)))
+        return cls(readings, table, tuple(range(table.n_columns - 1)), rows)
+
+    def in_columns(self, used: Indices) -> "Data":
+        return replace(self, inputs=tuple(self.inputs[j] for j in used))
+
+    def unshifted(self) -> "Data":
+        return replace(self, shifts={}) if self.shifts else self
+
+    def seen(self, X: Floats) -> Floats:
+        """The inputs as a formula sees them, from rows of shape (n_rows, table.n_columns)."""
+        signs, origins = np.reshape([self.shifts.get(j, (1, 0)) for j in self.inputs], (-1, 2)).T
+        return np.ascontiguousarray((signs * (X[:, list(self.inputs)] - origins)).T)
 
     @property
     def n_rows(self) -> int:
@@ -38,8 +63,7 @@ class Data:
     @cached_property
     def columns(self) -> Columns:
         """In the user's units, in which a coefficient may be 1."""
-        inputs = list(self.inputs)
-        return Columns.of(self.table.X[inputs][:, self.rows] * self.table.unit[inputs, None])
+        return Columns.of(self.seen(self.readings.X[self.rows]))
 
     @property
     def unit(self) -> float:
@@ -51,7 +75,13 @@ class Data:
 
     @cached_property
     def weights(self) -> Floats:
-        return self.all_weights[self.rows]
+        return self.readings.weights[self.rows]
+
+    @cached_property
+    def holds_counts(self) -> bool:
+        """Whether the target may be a count of events, whose variance is its mean."""
+        is_whole = self.y.min() >= 0 and not (self.y % 1).any()
+        return bool(is_whole and self.y.max() > 1 and not self.readings.is_weighted)
 
     @cached_property
     def chance(self) -> Floats:
@@ -68,7 +98,7 @@ class Data:
         return (precision * (sizes + np.median(sizes))) ** 2 + 1e-100
 
 
-def search_data(table: Table, weights: Floats) -> Data:
+def search_data(readings: Readings, table: Table) -> Data:
     """All inputs if they are few and complete. Otherwise the likeliest that leave enough rows."""
     target = table.n_columns - 1
     chosen = list(range(target))
@@ -83,15 +113,23 @@ def search_data(table: Table, weights: Floats) -> Data:
         )
         chosen = [j for j in best.form.columns if j != target] if best else []
         enough = min(n_complete(chosen) / 3, SEARCH_ROWS)
-        for column in _by_relevance(table):
+        for column in by_relevance(table):
             has_room = len(chosen) < MAX_COLUMNS and column not in chosen
             if has_room and n_complete([*chosen, column]) >= enough:
                 chosen.append(column)
     inputs = tuple(sorted(chosen))
-    return Data(table, inputs, table.patch((*inputs, target)).rows, weights)
+    complete = np.flatnonzero(table.complete((*inputs, target)))
+    rows = complete if readings.has_replicates else table.patch((*inputs, target)).rows
+    # A few values that are zero or negative rule out many formulas, so the search must see them.
+    X = table.X[list(inputs)][:, complete]
+    edges = [
+        complete[np.argmin(x)] for x in (*X, *np.abs(X)) if len(rows) > FEW_ROWS and x.min() <= 0
+    ]
+    rows = np.array(list(dict.fromkeys([*edges, *rows[:SEARCH_ROWS]])), np.intp)
+    return Data(readings, table, inputs, rows[:SEARCH_ROWS])
 
 
-def _by_relevance(table: Table) -> list[int]:
+def by_relevance(table: Table) -> list[int]:
     """The inputs, by how much each one's rank tells of the target's rank or of its size."""
     rows = np.flatnonzero(table.complete((table.n_columns - 1,)))[: 2 * SEARCH_ROWS]
     ranks = np.where(np.isnan(table.X[:, rows]), np.nan, table.ranks[:, rows])

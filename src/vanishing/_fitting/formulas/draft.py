@@ -185,6 +185,8 @@ class Draft:
         is_constant = ~(self.numbers[terms, 1:].any(axis=1) | self.is_free[terms, 1:].any(axis=1))
         if function is Function.SUM and len(terms) == 1:
             self.multiply_out(node)
+        elif function is Function.ABS and len(terms) == 1 and self.is_free[terms[0], 0]:
+            self.anchor(node, terms[0])
         elif is_constant.all() or (function is Function.EXP and is_constant.any()):
             value = CALCULUS[function][0](self.numbers[terms[is_constant], 0].sum())
             self.numbers[users, 0] *= _raised(value, powers)
@@ -212,6 +214,22 @@ class Draft:
         """Those that raise an exponential to a power that is better written as its own rate."""
         powers, is_free = self.numbers[:, self.place(node)], self.is_free[:, self.place(node)]
         return np.flatnonzero((powers != 0) & (is_free | ~np.isin(np.abs(powers), (1, 2))))
+
+
+def unshifted(formula: Formula, shifts: dict[int, tuple[float, float]]) -> Formula:
+    """With ``sign * (x - origin)`` in the place of some columns x, each given with those two."""
+    draft = Draft(formula)
+    for column, (sign, origin) in shifts.items():
+        powers = draft.numbers[:, 1 + column]
+        is_whole = (powers % 1 == 0) & ~draft.is_free[:, 1 + column] & (origin == 0)
+        draft.numbers[is_whole, 0] *= sign ** powers[is_whole]
+        if len(terms := np.flatnonzero((powers != 0) & ~is_whole)):
+            group = draft.add_node(Function.SUM)
+            draft.swap(terms, 1 + column, draft.place(group))
+            draft.add_term(group, sign, {column: 1.0}, free=False)
+            if origin:
+                draft.add_term(group, -sign * origin, free=False)
+    return Formula(tuple(draft.functions), draft.owners, draft.numbers, draft.is_free)
 
 
 def _raised(base: Floats | float, exponent: Floats | float) -> Floats:

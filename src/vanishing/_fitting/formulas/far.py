@@ -4,28 +4,24 @@ Such a value may be a fill value or a slip of the pen. It may also be the top of
 and then it tells more of the formula than any other row. Only a fit can tell which.
 """
 
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from vanishing._errors import warn
-from vanishing._fitting.evidence.table import Table
-from vanishing._fitting.formulas.score import Fit
+from vanishing._fitting.formulas.score import AnyFit, scored
 from vanishing._fitting.formulas.search import search
-from vanishing._fitting.formulas.starts import first_fit
 from vanishing._fitting.formulas.verdict import chosen
+from vanishing._model.formula import Formula
 from vanishing._model.law import LIMIT
 from vanishing._typing import Array, Floats
 
 
-def with_far_rows(fits: list[Fit], X: Floats, trusting: Callable[[Array], Table]) -> list[Fit]:
-    """These fits, or those of a new search if the far rows break the best and keep another.
-
-    `X` is the sample, and `trusting` gives its table with some of its rows left as they are.
-    """
+def with_far_rows(fits: list[AnyFit], taken: Collection[str]) -> list[AnyFit]:
+    """These fits, or those of a new search if the far rows break the best and keep another."""
     best, _ = chosen(fits)
-    near, columns = best.data, (*best.data.inputs, best.data.target)
+    near, columns, X = best.data, (*best.data.inputs, best.data.target), best.data.readings.X
     used = [near.inputs[j] for j in best.formula.used]
     is_aside = np.isnan(near.table.X[used].T)
     is_aside[np.isnan(X[:, columns]).any(axis=1)] = False
@@ -33,10 +29,11 @@ def with_far_rows(fits: list[Fit], X: Floats, trusting: Callable[[Array], Table]
     if not is_far.any() or (followed := _follows(best, X, is_far)).mean() >= near.table.share:
         return fits
 
-    table = trusting(is_far)
+    table = near.readings.trusting(is_far)
     data = replace(near, table=table, rows=table.patch(columns).rows)
-    if is_far[data.rows].any() and (holder := first_fit(best.formula, data)):
-        others = [holder, *search(data)]
+    holder = scored(best.formula, best.formula.values(data.columns.X), data)
+    if is_far[data.rows].any() and holder:
+        others = [holder, *search(data.unshifted(), taken)]
         rival, _ = chosen(others)
         gained = _follows(rival, X, is_far) & ~followed
         # One more constant can meet any one value, so that is no evidence for it.
@@ -50,17 +47,19 @@ def with_far_rows(fits: list[Fit], X: Floats, trusting: Callable[[Array], Table]
     return fits
 
 
-def _n_numbers(fit: Fit) -> int:
+def _n_numbers(fit: AnyFit) -> int:
     """Its constants, and the coefficients that were rounded to simple numbers."""
+    if not isinstance(fit.formula, Formula):
+        return fit.formula.n_constants
     is_rounded = ~fit.formula.is_free[:, 0] & (np.abs(fit.formula.coefficients) != 1)
     return fit.formula.n_constants + int(is_rounded.sum())
 
 
-def _follows(fit: Fit, X: Floats, rows: Array) -> Array:
+def _follows(fit: AnyFit, X: Floats, rows: Array) -> Array:
     """Whether each of these rows of the sample lies within the noise of the formula."""
     data = fit.data
-    values = fit.formula.values(X[rows][:, data.inputs].T) / data.unit
+    values = fit.formula.values(data.seen(X[rows])) / data.unit
     targets = X[rows, -1] / data.unit
-    variance = fit.noise.in_columns(values[None])[0] / data.all_weights[rows]
+    variance = fit.noise.variance(values) / data.readings.weights[rows]
     deviations = (targets - values) / np.sqrt(np.maximum(variance, data.floor_at(targets)))
     return (np.abs(deviations) <= LIMIT) & np.isfinite(variance)

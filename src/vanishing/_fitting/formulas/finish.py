@@ -1,211 +1,214 @@
-"""Refit the chosen formula on the whole sample, settle its numbers, and measure their errors."""
+"""From the fits of a search to the result: the winner on all rows, with its errors and rivals."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
-from vanishing._digits import SIGNIFICANT
+from vanishing._errors import warn
 from vanishing._fitting.evidence.noise import TINY
-from vanishing._fitting.formulas.draft import Draft
-from vanishing._fitting.formulas.least_squares import Point, minimised
+from vanishing._fitting.formulas.least_squares import Point
+from vanishing._fitting.formulas.readings import Readings, n_settings
+from vanishing._fitting.formulas.refit import converged, linearised, on_all_rows
 from vanishing._fitting.formulas.rewrite import customary
-from vanishing._fitting.formulas.score import Fit, assessed, front
-from vanishing._fitting.formulas.starts import first_fit
-from vanishing._fitting.formulas.verdict import Leftover, chosen, has_pattern_in_outliers
-from vanishing._model.formula import Formula, Function
+from vanishing._fitting.formulas.score import AnyFit, front, scored
+from vanishing._fitting.formulas.simple_numbers import with_simple_numbers
+from vanishing._fitting.formulas.verdict import (
+    Leftover,
+    chosen,
+    has_pattern_in_outliers,
+)
+from vanishing._model.formula import Formula
 from vanishing._model.law import LIMIT, Verdict
-from vanishing._model.regression import Estimate, Regression
-from vanishing._typing import Floats, Indices
+from vanishing._model.regression import BAND, Estimate, Regression
+from vanishing._typing import Floats
 
-#: A number is singled out if one as simple would lie within its error no more often than this.
-_CHANCE = 0.05
-#: How many times that chance is allowed for 1, since so many terms have no constant at all.
-_UNITY = 2.5
-_DENOMINATORS = (1, 2, 3, 4, 6, 8, 12)
-#: A number that is this uncertain when set free only stands in for another constant.
-_REDUNDANT = 0.3
+#: A rival saves at most this many nats less than the winner on the rows.
+AS_NEAR = 4.0
+_MOST_RIVALS, _PROBED_ROWS = 6, 200
+#: A rival parts from the winner by at least this share of the span of the winner's values.
+_DISAGREEMENT = 0.03
+#: A formula is tested if it has at least this many more rows than constants.
+_FEWEST_SPARE = 4
+#: The further below this many rows, the more of the target's spread it must also account for.
+_FEW_ROWS = 20
 
 
-def finished(
-    fits: list[Fit], X: Floats, copies: Indices, sources: Indices, n_columns: int, target: str
-) -> Regression:
-    """`X` is the whole sample, whose column j is column ``sources[j]`` of the user's.
-
-    Its row i occurs ``copies[i]`` times there.
-    """
+def finished(fits: list[AnyFit], readings: Readings) -> Regression:
+    fits = [fit for fit in fits if _is_defined(fit)]
     best, is_approximate = chosen(fits)
-    best = _confirmed(best, fits)
+    best = best if is_approximate else _confirmed(best, fits)
     left = Leftover(best)
-    verdict = Verdict.APPROXIMATE if is_approximate else left.verdict
-    fit = _on_all_rows(replace(best, formula=customary(best.point())))
-    fit = _with_simple_numbers(fit, Leftover(fit).redundancy, verdict)
-    winner = _estimate(fit, sources, _held_out_error(best, best), Leftover(fit).redundancy)
-    rivals = _rivals(fits, best, winner, sources, left.redundancy)
-    candidates = tuple(sorted([winner, *rivals], key=lambda each: each.formula.length))
+    verdict, fit = Verdict.APPROXIMATE if is_approximate else left.verdict, best
+    if isinstance(best.formula, Formula):
+        fit = replace(best, formula=customary(Point(best.formula, best.data, best.roots)))
+    fit = on_all_rows(fit) or fit
+    fit = converged(fit, fit.formula)
+    fit = with_simple_numbers(fit, Leftover(fit).redundancy, verdict)
+    model = concluded(fit, readings, verdict, Leftover(fit).redundancy, best.data.inputs)
 
-    data, inputs = fit.data, list(fit.data.inputs)
-    complete = ~np.isnan(X[:, inputs]).any(axis=1)
-    values = fit.formula.values(X[complete][:, inputs].T) / data.unit
+    winner = replace(model.best, held_out_error=_held_out_error(best, best))
+    others = _other_lengths(fits, best, winner, readings, left.redundancy)
+    candidates = tuple(sorted([winner, *others], key=lambda each: each.formula.length))
+    model = replace(model, candidates=candidates, choice=candidates.index(winner))
+    n_rows = best.data.n_rows / left.redundancy
+    close = [
+        each
+        for each in fits
+        if each.score(n_rows) > best.score(n_rows) - rivals_margin(best.data.n_rows)
+        and n_rows * (best.saving - each.saving) < AS_NEAR
+    ]
+    if verdict is Verdict.WITHIN_NOISE or not is_approximate:
+        model = with_rivals(model, sorted(close, key=lambda each: -each.score(n_rows)), readings)
+    return model
+
+
+def concluded(
+    fit: AnyFit, readings: Readings, verdict: Verdict, redundancy: float, inputs: Sequence[int]
+) -> Regression:
+    """The result of one fit to all the rows. Its outliers may lie together in any of `inputs`."""
+    data, X, copies = fit.data, readings.X, readings.copies
+    winner = _estimate(fit, readings, _held_out_error(fit, fit), redundancy)
+    own = replace(winner, columns=np.array(data.inputs, np.intp)[fit.formula.used])
+    complete = ~np.isnan(X[:, own.columns]).any(axis=1)
+    values = own.values(X[complete]) / data.unit
     misses = X[complete, -1] / data.unit - values
-    # The fit merged copies into one heavier row. Here each is a reading of its own again, but
-    # copies that all the rows have did not change their weights.
-    weights = data.all_weights * copies.min() / copies
-    variance = fit.noise.in_columns(values[None])[0] / weights[complete]
-    floor = data.floor_at(X[complete, -1] / data.unit)
-    keeps = misses**2 <= LIMIT**2 * np.maximum(variance, floor)
+    # The fit merged copies into one heavier row. Here each is a reading of its own again.
+    variance = fit.noise.variance(values) * (copies / readings.weights)[complete]
+    keeps = misses**2 <= LIMIT**2 * np.maximum(variance, data.floor_at(X[complete, -1] / data.unit))
+    if not data.is_robust:
+        keeps = np.isin(np.flatnonzero(complete), data.rows)
     counts = copies[complete][keeps]
 
-    # A far target had no say in the fit, so the errors of the constants may show in its miss.
-    errors = replace(winner, columns=np.array(inputs, np.intp)).errors(X[complete]) / data.unit
+    # A far target did not count in the fit, so the errors of the constants may show in its miss.
+    is_clear = np.abs(misses) > LIMIT * own.errors(X[complete]) / data.unit
     sides = np.zeros(len(X))
-    sides[complete] = np.where(~keeps & (np.abs(misses) > LIMIT * errors), np.sign(misses), 0)
-    if has_pattern_in_outliers(fit, sides, best.data.inputs):
+    sides[complete] = np.where(~keeps & is_clear, np.sign(misses), 0)
+    untested = _why_untested(fit, n_settings(X[complete][:, own.columns]), readings)
+    if untested or has_pattern_in_outliers(fit, sides, inputs):
         verdict = Verdict.APPROXIMATE
     return Regression(
-        n_columns,
-        target,
-        candidates,
-        candidates.index(winner),
-        verdict,
-        float(counts.sum() / copies[complete].sum()),
-        data.unit * float(np.sqrt(misses[keeps] ** 2 @ counts / max(counts.sum(), 1))),
-        data.unit * float(np.sqrt(max(fit.noise.absolute[0], data.floor.max() * fit.is_perfect))),
-        float(np.sqrt(fit.noise.relative[0])),
+        *(int(readings.sources[-1]), readings.target, (winner,), 0, verdict),
+        share=float(counts.sum() / copies[complete].sum()),
+        rms_error=data.unit * float(np.sqrt(misses[keeps] ** 2 @ counts / max(counts.sum(), 1))),
+        absolute=data.unit
+        * float(np.sqrt(max(fit.noise.absolute, data.floor.max() * fit.is_perfect))),
+        relative=float(np.sqrt(fit.noise.relative)),
+        counting=data.unit * fit.noise.counting,
+        student=float(stdtrit(fit.n_spare(fit.formula), 0.975) / ndtri(0.975)),
+        remarks=(untested,) if untested else (),
     )
 
 
-def _confirmed(best: Fit, fits: list[Fit]) -> Fit:
-    """It, or a shorter formula if its lead is lost among rows that the search has not seen."""
-    seen = best.data
-    data = replace(seen, rows=np.flatnonzero(seen.table.complete((*seen.inputs, -1))))
-    if data.n_rows == seen.n_rows:
-        return best
-    n_rows = seen.n_rows / Leftover(best).redundancy
+def _why_untested(fit: AnyFit, n_distinct: int, readings: Readings) -> str:
+    """Replicates measure the noise. Only more settings than constants can test a form."""
+    n_constants, n_rows, is_flat = (
+        fit.formula.n_constants,
+        fit.data.n_rows,
+        not len(fit.formula.used),
+    )
+    if not is_flat and n_distinct <= n_constants:
+        warn(
+            f"The formula's inputs have only {n_distinct} distinct settings. Do not trust it "
+            "between or beyond them: measure at more settings."
+        )
+        return f"Any formula with {n_constants} constants would fit {n_distinct} settings as well."
+    saving = 0 if is_flat else max(fit.saving, 0)
+    if len(readings.sources) > 1 and saving < 1.5 * (1 - n_rows / _FEW_ROWS):
+        return (
+            f"{n_rows} rows are too few to tell whether so wide a scatter is noise. Measure more."
+        )
+    if fit.n_spare(fit.formula) < (2 if fit.is_perfect else _FEWEST_SPARE):
+        return (
+            f"{n_rows} rows are too few to test a formula with {n_constants} "
+            f"constant{'s' * (n_constants != 1)}. Many others would fit as well. Measure more."
+        )
+    return ""
 
-    def score(fit: Fit) -> float:
-        start = first_fit(fit.formula, data)
-        refitted = start and start.refitted(start.formula, 10)
+
+def rivals_margin(n_rows: int) -> float:
+    """The nats by which a rival's score may trail. Few rows often hide a term that is real."""
+    return min(max(400 / n_rows, 3), 12)
+
+
+def with_rivals(model: Regression, close: Sequence[AnyFit], readings: Readings) -> Regression:
+    """With those of some fits that leave its bands, among the rows or half their range beyond."""
+    X = readings.X[:, :-1]
+    X, low, high = X[:_PROBED_ROWS], np.fmin.reduce(X), np.fmax.reduce(X)
+    beyond = np.vstack([X, low, high]) * 2 - (low + high) / 2
+    # A column that keeps to one side of zero is not expected to cross it.
+    beyond = np.clip(
+        beyond, np.where(low < 0, -np.inf, low / 2), np.where(high > 0, np.inf, high / 2)
+    )
+    probes = np.zeros((2 * len(X) + 2, model.n_columns))
+    probes[:, readings.sources[:-1]] = np.vstack([(X + np.roll(X, 1, axis=0)) / 2, beyond])
+    values = model.best.values(probes)
+    if not (is_defined := np.isfinite(values)).any():
+        return model
+    least = _DISAGREEMENT * np.ptp(values[: len(X)][is_defined[: len(X)]])
+    probes, values = probes[is_defined], values[is_defined]
+    for fit in close:
+        rival = _estimate(fit, readings, 0.0, 1.0)
+        apart = np.abs(rival.values(probes) - values)
+        # At a probe or two, it may only have come near a pole.
+        if np.mean(apart > np.maximum(1.1 * BAND * model.bands(probes)[:, 2], least)) > 0.02:
+            model = replace(model, rivals=(*model.rivals, rival))
+        if len(model.rivals) == _MOST_RIVALS:
+            break
+    return model
+
+
+def _is_defined(fit: AnyFit) -> bool:
+    """On all of the table's rows that have its columns, of which the search saw only some."""
+    data = fit.data.in_columns(fit.formula.used)
+    rows = np.flatnonzero(data.table.complete(data.inputs))
+    if len(rows) == data.n_rows:
+        return True
+    return bool(
+        np.isfinite(fit.formula.in_own_columns().values(data.seen(data.readings.X[rows]))).all()
+    )
+
+
+def _confirmed(best: AnyFit, fits: list[AnyFit]) -> AnyFit:
+    """It, or a shorter formula if its lead is lost among rows that the search has not seen."""
+    rows = np.flatnonzero(best.data.table.complete((*best.data.inputs, -1)))
+    if len(rows) == best.data.n_rows:
+        return best
+    n_rows = best.data.n_rows / Leftover(best).redundancy
+
+    def score(fit: AnyFit) -> float:
+        data = replace(fit.data, rows=rows)
+        start = scored(fit.formula, fit.formula.values(data.columns.X), data)
+        refitted = start and converged(start, start.formula, thorough=False)
         return replace(fit, saving=refitted.saving).score(n_rows) if refitted else -np.inf
 
     return max([best, *(fit for fit in front(fits) if fit.length < best.length)], key=score)
 
 
-def _in_own_columns(fit: Fit) -> Fit:
-    inputs = tuple(fit.data.inputs[j] for j in fit.formula.used)
-    return replace(fit, formula=fit.formula.in_own_columns(), data=replace(fit.data, inputs=inputs))
-
-
-def _on_all_rows(fit: Fit) -> Fit:
-    fit = _in_own_columns(fit)
-    data = replace(fit.data, rows=np.flatnonzero(fit.data.table.complete((*fit.data.inputs, -1))))
-    data = replace(data, rows=data.rows[np.isfinite(fit.formula.values(data.columns.X))])
-    return _converged(first_fit(fit.formula, data) or fit, fit.formula)
-
-
-def _strictly(fit: Fit, formula: Formula) -> Point:
-    """With no say for the wild rows, and a full one for the others."""
-    return Point(formula, fit.data, (fit.kept > 0.5) / np.sqrt(fit.variance) / fit.data.unit)
-
-
-def _converged(fit: Fit, formula: Formula) -> Fit:
-    for _ in range(3):
-        point = minimised(_strictly(fit, formula), 30, 1e-13)
-        if not np.isfinite(point.formula.values(fit.data.columns.X)).all():
-            break
-        fit = assessed(point, fit.kept) or fit
-        formula = fit.formula
-    return fit
-
-
-def _linearised(fit: Fit, formula: Formula, redundancy: float) -> tuple[Floats, Floats]:
-    """The step to the best constants, and the `Estimate.spread` of their errors."""
-    point = _strictly(fit, formula)
-    jacobian = np.nan_to_num(point.trace.jacobian(formula.is_free) * point.roots)
-    sizes = np.hypot.reduce(jacobian, axis=1)[:, None] + TINY
-    axes, singular, rows = np.linalg.svd(jacobian / sizes, full_matrices=False)
-    inverse = axes / np.maximum(singular, 1e-15) / sizes
-    n_spare = max(int(np.count_nonzero(point.roots)) - formula.n_constants, 1)
-    scale = np.sqrt(redundancy * max(point.squares, point.floor) / n_spare)
-    return inverse @ (rows @ point.residuals), scale * inverse
-
-
-def _with_simple_numbers(fit: Fit, redundancy: float, verdict: Verdict) -> Fit:
-    """Fix just those numbers that the rows single out. A search is bolder, to keep forms short."""
-    for term, place in _doubtful(fit.formula) if verdict is not Verdict.APPROXIMATE else []:
-        is_free = fit.formula.is_free.copy()
-        is_free[term, place] = True
-        step, spread = _linearised(fit, freed := replace(fit.formula, is_free=is_free), redundancy)
-        number = np.argwhere(is_free).tolist().index([term, place])
-        value = freed.numbers[term, place]
-        error, is_plain = np.hypot.reduce(spread[number]), place and not 2 * value % 1
-        if is_plain and verdict is Verdict.EXACT:
-            continue  # Only the rounding of the inputs could pull it away.
-        is_off = abs(step[number]) > (SIGNIFICANT + 0.5) * error
-        if error < _REDUNDANT and (is_off or not (is_plain or _is_singled_out(value, error))):
-            fit = _converged(fit, freed)
-
-    while verdict is not Verdict.APPROXIMATE and fit.formula.n_constants:
-        formula, draft = fit.formula, Draft(fit.formula)
-        errors = np.hypot.reduce(_linearised(fit, formula, redundancy)[1], axis=1)
-        for (term, place), error in zip(np.argwhere(formula.is_free), errors, strict=True):
-            if not place and (simple := _simple_ratio(formula.numbers[term, 0], error)):
-                draft.numbers[term, 0], draft.is_free[term, 0] = simple, False
-                break
-        fit = _converged(fit, replace(formula, numbers=draft.numbers, is_free=draft.is_free))
-        if fit.formula.n_constants == formula.n_constants:
-            break
-    return fit
-
-
-def _doubtful(formula: Formula) -> list[list[int]]:
-    """The places of the fixed numbers that could be fitted."""
-    is_doubtful = ~formula.is_free & (formula.numbers != 0)
-    is_doubtful[:, 1 + formula.n_columns :] &= formula.exponents[:, formula.n_columns :] % 0.5 != 0
-    is_doubtful[:, 1:] &= np.count_nonzero(formula.exponents, axis=0) == 1
-    for node, span in list(enumerate(formula.spans))[1:]:
-        if formula.functions[node] is Function.SUM:
-            is_doubtful[span.start + np.argmax(is_doubtful[span, 0]), 0] = False
-    return np.argwhere(is_doubtful).tolist()
-
-
-def _is_singled_out(value: float, error: float) -> bool:
-    """There are about h^2 ratios of whole numbers up to h, and each claims 3 errors to a side."""
-    ratio = Fraction(abs(value)).limit_denominator(_DENOMINATORS[-1])
-    chance = 6 * error / abs(value) * max(ratio.as_integer_ratio()) ** 2
-    return chance < _CHANCE * (_UNITY if ratio == 1 else 1)
-
-
-def _simple_ratio(value: float, error: float) -> float | None:
-    for denominator in _DENOMINATORS if abs(value) < 1e6 else ():
-        ratio = round(value * denominator) / denominator
-        if ratio and abs(value - ratio) < 3 * error and _is_singled_out(ratio, error):
-            return ratio if denominator == 1 or abs(ratio) * denominator < 12 else None
-    return None
-
-
-def _held_out_error(fit: Fit, best: Fit) -> float:
+def _held_out_error(fit: AnyFit, best: AnyFit) -> float:
     """The RMS miss of a row that is left out of the fit, to first order.
 
     Each row counts as the `best` fit weights it, and the result is at the size of its median row.
     """
-    design = np.nan_to_num(fit.point().design[0])
-    leverages = np.sum(np.linalg.qr(design.T)[0] ** 2, axis=1)
-    misses = fit.residuals / np.maximum(1 - leverages, 1e-3)
+    misses = fit.residuals / np.maximum(1 - linearised(fit, fit.formula).leverages, 1e-3)
     squares = np.average(misses**2 / best.variance, weights=best.kept + TINY)
     return float(np.nan_to_num(fit.data.unit * np.sqrt(squares * np.median(best.variance))))
 
 
-def _estimate(fit: Fit, sources: Indices, error: float, redundancy: float) -> Estimate:
-    spread = np.nan_to_num(_linearised(fit, fit.formula, redundancy)[1])
-    return Estimate(sources[list(fit.data.inputs)], fit.formula, spread, error)
+def _estimate(fit: AnyFit, readings: Readings, error: float, redundancy: float) -> Estimate:
+    """In the user's columns."""
+    fit = replace(fit, formula=fit.unshifted, data=fit.data.unshifted())
+    columns = readings.sources[list(fit.data.inputs)][fit.formula.used]
+    spread: Floats = linearised(fit, fit.formula, redundancy).spread
+    return Estimate(columns, fit.formula.in_own_columns(), spread, error)
 
 
-def _rivals(
-    fits: list[Fit], best: Fit, winner: Estimate, sources: Indices, redundancy: float
+def _other_lengths(
+    fits: list[AnyFit], best: AnyFit, winner: Estimate, readings: Readings, redundancy: float
 ) -> list[Estimate]:
     """The best of each other length, if it is nearer than all the shorter ones."""
-    by_length = {fit.formula.length: fit for fit in sorted(fits, key=Fit.score)}
+    by_length = {fit.unshifted.length: fit for fit in sorted(fits, key=lambda each: each.score())}
     found, least = [], np.inf
     for length in sorted({*by_length, winner.formula.length}):
         if length == winner.formula.length:
@@ -215,6 +218,5 @@ def _rivals(
         elif by_length[length] is not best:
             error = _held_out_error(by_length[length], best)
             if error < 0.99 * least:
-                fit, least = _in_own_columns(by_length[length]), error
-                found.append(_estimate(fit, sources, error, redundancy))
+                found.append(_estimate(by_length[length], readings, least := error, redundancy))
     return found

@@ -48,7 +48,7 @@ class Moves:
         """
         point, used = fit.point(), fit.formula.used
         monomials, digits = self._monomials(tuple(used.tolist())), fit.constant_cost(len(fit.kept))
-        strict, loose = with_free_coefficients(point), relaxed(point, used)
+        strict, loose = with_free_coefficients(fit.formula), relaxed(point, used)
         found: list[list[Formula]] = []
         for formula in [loose, strict]:
             if formula.n_constants > fit.data.n_rows / 3 and formula is loose:

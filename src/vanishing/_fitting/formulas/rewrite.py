@@ -13,12 +13,11 @@ from vanishing._model.trace import Trace
 from vanishing._typing import Indices
 
 _ODD = {Function.SIN, Function.ASIN, Function.ATAN, Function.SINH, Function.TANH}
-_EVEN = {Function.COS, Function.COSH}
+_EVEN = {Function.COS, Function.COSH, Function.ABS}
 
 
-def with_free_coefficients(point: Point) -> Formula:
+def with_free_coefficients(formula: Formula) -> Formula:
     """All but the one that sets each group's scale."""
-    formula = point.formula
     is_free = formula.is_free.copy()
     is_free[:, 0] = True
     for group in Draft(formula).groups():

@@ -1,38 +1,63 @@
 """A formula's noise, and the description length that it saves, as `evidence.score` counts it.
 
-The target alone is taken to be noisy. Its variance is ``(absolute + relative * f**2) / weight``, at
-a row where the formula gives f. A wild row is as likely as it would be without a formula.
+The target alone is taken to be noisy. A wild row is as likely as it would be without a formula.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from vanishing._fitting.evidence.noise import COVERED, SPECIAL_NOISE, TINY, quantile
-from vanishing._fitting.evidence.score import SHARE, constant_cost
-from vanishing._fitting.formulas.cost import form_cost
+from vanishing._fitting.evidence.score import (
+    SHARE,
+    constant_cost,
+    probability_kept,
+    savings,
+    share_of,
+)
+from vanishing._fitting.formulas.cost import form_cost, named_cost
 from vanishing._fitting.formulas.data import Data
+from vanishing._fitting.formulas.draft import unshifted
 from vanishing._fitting.formulas.least_squares import SETTLED, Point, minimised
 from vanishing._model.formula import Formula
-from vanishing._model.noise import Noise
-from vanishing._typing import Floats
+from vanishing._model.law import LIMIT
+from vanishing._model.regression import AnyFormula
+from vanishing._typing import Array, Floats
 
 #: Where proportional noise may give way to constant noise, from the least value to the largest.
-_KNEES = np.linspace(0, 1, 7)[:, None]
-#: Purely proportional noise, mixtures, and constant noise.
-_PRICES = SPECIAL_NOISE * np.array([1, *[1.5] * len(_KNEES), 0])
+_KNEES = np.linspace(0, 1, 7)
+#: Constant noise, purely proportional noise, mixtures of the two, and the noise of counts.
+_PRICES = SPECIAL_NOISE * np.array([0, 1, *[1.5] * len(_KNEES), 0.5])
+#: What is added to a count's mean to give its variance, so that a stray 1 in a tail is not wild.
+_STRAY = 0.3
+
+Kind_co = TypeVar("Kind_co", bound=AnyFormula, covariant=True)
+Kind = TypeVar("Kind", bound=AnyFormula)
+
+
+class TargetNoise(NamedTuple):
+    """The parts of a row's variance, before it is divided by the row's weight."""
+
+    absolute: float
+    counting: float
+    relative: float
+
+    def variance(self, values: Floats) -> Floats:
+        """Where the formula gives these values."""
+        return self.absolute + self.counting * np.abs(values) + self.relative * values**2
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Scored(Generic[Kind_co]):
     """A formula, and how the rows lie about it. Residuals and variances are in `data.unit`."""
 
-    formula: Formula
+    formula: Kind_co
     data: Data
     residuals: Floats
-    noise: Noise
+    noise: TargetNoise
     variance: Floats
     #: The probability that each row keeps the formula.
     kept: Floats
@@ -41,7 +66,23 @@ class Fit:
 
     @cached_property
     def form_cost(self) -> float:
-        return form_cost(self.formula)
+        if isinstance(self.formula, Formula):
+            return form_cost(self.formula)
+        return named_cost(self.formula, self.data.columns.X)
+
+    @cached_property
+    def unshifted(self) -> AnyFormula:
+        """The formula in the columns as they are."""
+        shifts = {
+            k: self.data.shifts[j] for k, j in enumerate(self.data.inputs) if j in self.data.shifts
+        }
+        return (
+            unshifted(self.formula, shifts) if isinstance(self.formula, Formula) else self.formula
+        )
+
+    def n_spare(self, formula: AnyFormula) -> int:
+        """The rows that a formula's constants leave to measure the noise."""
+        return max(int(np.count_nonzero(self.is_inlier)) - formula.n_constants, 1)
 
     def constant_cost(self, n_rows: float) -> float:
         """Any k constants can meet k rows, so in a short table each forfeits a row's saving."""
@@ -63,6 +104,11 @@ class Fit:
         return self.residuals / np.sqrt(self.variance)
 
     @property
+    def is_inlier(self) -> Array:
+        """Whether each row counts in the constants: it is not wild, or is within the noise."""
+        return (self.kept > 0.5) | (np.abs(self.deviations) <= LIMIT)
+
+    @property
     def is_perfect(self) -> bool:
         """Whether it is as near as floats can show."""
         return bool(np.median(self.variance / self.data.floor) < 100)
@@ -73,38 +119,54 @@ class Fit:
         wild = 4 * (1 - self.kept) / (self.residuals**2 + 4 * self.variance)
         return np.sqrt(self.kept / self.variance + wild) / self.data.unit
 
-    def point(self, formula: Formula | None = None) -> Point:
+    def point(self: "Fit", formula: Formula | None = None) -> Point:
         """A formula, by default its own, with the rows weighted as this one weights them."""
         return Point(formula or self.formula, self.data, self.roots)
 
-    def refitted(self, formula: Formula, max_steps: int, settled: float = SETTLED) -> "Fit | None":
+    def refitted(
+        self: "Fit", formula: Formula, max_steps: int, settled: float = SETTLED
+    ) -> "Fit | None":
         return assessed(minimised(self.point(formula), max_steps, settled), self.kept)
 
 
-def front(fits: Iterable[Fit]) -> list[Fit]:
+#: Of a formula that the search can change, and of any.
+Fit = Scored[Formula]
+AnyFit = Scored[AnyFormula]
+
+
+def front(fits: Iterable[Scored[Kind]]) -> list[Scored[Kind]]:
     """Each formula that is better than all the shorter ones, the shortest first."""
-    found, shortest = list[Fit](), np.inf
-    for fit in sorted(fits, key=Fit.score, reverse=True):
+    found, shortest = list[Scored[Kind]](), np.inf
+    for fit in sorted(fits, key=Scored.score, reverse=True):
         if fit.length < shortest - 1:
             found, shortest = [fit, *found], fit.length
     return found
 
 
 def assessed(point: Point, kept: Floats | None = None) -> Fit | None:
-    """The likeliest noise and wild rows, from a guess of those that are `kept`."""
-    formula, data = point.formula, point.data
-    if point.squares == np.inf or formula.n_constants > max(data.n_rows - 2, 1):
+    if point.squares == np.inf or point.formula.n_constants > max(point.data.n_rows - 2, 1):
         return None
-    values = point.trace.values / data.unit
-    residuals = data.y / data.unit - values
-    squares, sizes = residuals**2 * data.weights, values**2
-    high = float(sizes.max()) + TINY**0.5
+    return scored(point.formula, point.trace.values, point.data, kept)
+
+
+def scored(
+    formula: Kind, values: Floats, data: Data, kept: Floats | None = None
+) -> Scored[Kind] | None:
+    """The likeliest noise and wild rows, from a guess of those that are `kept`."""
+    values = values / data.unit
+    residuals, sizes = data.y / data.unit - values, values**2
+    if not (high := float(sizes.max()) + TINY**0.5) < np.inf:
+        return None
     low = max(float(quantile(sizes, 0.02)), 1e-60 * high)
-    absolute = np.concatenate([[1e-4 * low], low * (high / low) ** _KNEES[:, 0], [1]])
-    relative = np.append(np.ones(len(absolute) - 1), 0)
-    shapes = absolute[:, None] + relative[:, None] * sizes
-    ratios, logs = squares / shapes, np.log(shapes)
-    if kept is None:
+    kinds = np.zeros((len(_PRICES), 3))
+    kinds[:, 0] = 1, 1e-4 * low, *low * (high / low) ** _KNEES, _STRAY / data.unit
+    kinds[1:-1, 2] = kinds[-1, 1] = 1
+    kinds = kinds[: 1 if data.is_even else None if data.holds_counts else -1]
+    shapes, prices = kinds @ [np.ones(len(sizes)), np.abs(values), sizes], _PRICES[: len(kinds)]
+    ratios, logs = residuals**2 * data.weights / shapes, np.log(shapes)
+    if not data.is_robust:
+        kept = np.ones(data.n_rows)
+    elif kept is None:
         levels = quantile(ratios, 0.6)
         best = np.argmin(np.log(levels + TINY) + logs.mean(axis=1))
         kept = 1.0 * (ratios[best] <= 25 * levels[best])
@@ -112,12 +174,16 @@ def assessed(point: Point, kept: Floats | None = None) -> Fit | None:
     for _ in range(2):
         n_kept = max(float(kept.sum()), 1.0)
         levels = ratios @ kept / max(n_kept - formula.n_constants, 0.5) + TINY
-        best = np.argmin(n_kept * np.log(levels) + logs @ kept + 2 * _PRICES)
+        best = np.argmin(n_kept * np.log(levels) + logs @ kept + 2 * prices)
         level = max(levels[best], float(quantile(ratios[best], SHARE)) / COVERED**2)
         variance = np.maximum(level * shapes[best] / data.weights, data.floor)
-        share = max((n_kept + 1) / (data.n_rows + 2), SHARE)
-        odds = share * np.sqrt(data.chance / variance) * np.exp((1 - residuals**2 / variance) / 2)
-        kept = odds / (odds + 1 - share)
-    saving = float(np.log(odds + 1 - share).sum() - _PRICES[best]) / data.n_rows
-    noise = Noise(level * absolute[[best]], level * relative[[best]], np.zeros(1))
-    return Fit(formula, data, residuals, noise, variance, kept, saving) if saving < np.inf else None
+        saved = (np.log(data.chance / variance) + 1 - residuals**2 / variance) / 2
+        if not data.is_robust:
+            break
+        likelihood, share = np.exp(saved), max(share_of(kept), SHARE)
+        kept, saved = probability_kept(likelihood, share), savings(likelihood, share)
+    saving = float(saved.sum() - prices[best]) / data.n_rows
+    noise = TargetNoise(*(level * kinds[best]).tolist())
+    return (
+        Scored(formula, data, residuals, noise, variance, kept, saving) if saving < np.inf else None
+    )

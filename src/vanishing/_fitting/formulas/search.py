@@ -1,19 +1,22 @@
 """A best-first search among formulas, for a bounded number of rounds."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from vanishing._fitting.formulas import cost, implicit, starts
-from vanishing._fitting.formulas.data import Data
+from vanishing._fitting.formulas.data import FEW_ROWS, Data
+from vanishing._fitting.formulas.forms import origin
 from vanishing._fitting.formulas.least_squares import Point, minimised
 from vanishing._fitting.formulas.moves import Moves
 from vanishing._fitting.formulas.rewrite import relaxed
-from vanishing._fitting.formulas.score import Fit, assessed, front
+from vanishing._fitting.formulas.score import AnyFit, Fit, assessed, front
 from vanishing._fitting.formulas.simplify import simplified
+from vanishing._fitting.formulas.standard import standard_fits
 from vanishing._fitting.formulas.sums import WAVES, sums
 from vanishing._fitting.formulas.verdict import leaves_noise
+from vanishing._model.expression import FUNCTIONS
 from vanishing._model.formula import Formula
 from vanishing._progress import track
 
@@ -23,8 +26,6 @@ _N_KEPT, _N_FREED = 3, 1
 _FIRST_STEPS, _MORE_STEPS = 5, 12
 #: What the rows count for in a round that favours short formulas.
 _SKEPTICAL_ROWS = 25
-#: The outline of a formula is found on a few rows.
-_FEW_ROWS = 250
 #: A round's work grows with its formula, so these bound the terms of all that are expanded: before
 #: the search is widened, after that, and on all the rows.
 _FIRST_WORK, _MORE_WORK, _LAST_WORK = 18, 110, 45
@@ -36,12 +37,36 @@ _NATS_PER_ROUND = 9
 _SLACK = 12
 
 
-def search(data: Data) -> list[Fit]:
-    """All the formulas that were kept."""
+def search(data: Data, taken: Collection[str]) -> list[AnyFit]:
+    """All the formulas that were kept, and the standard forms, whose constants avoid some names.
+
+    A negative column is searched as its size. A far one, such as a year, is searched as it is, and
+    from its own origin too unless it is then a plain factor or term.
+    """
+    columns = dict(zip(data.inputs, data.columns.X, strict=True))
+    signs = {j: (-1.0, 0.0) for j, x in columns.items() if x.max() <= 0}
+    fits = _formulas(replace(data, shifts=signs))
+    origins = {j: (1.0, start) for j, x in columns.items() if (start := origin(x))}
+    best = max(fits, key=Fit.score)
+    may_gain = origins and len(best.formula.used) <= _FEW_COLUMNS
+    if may_gain and (_feeds(best, origins, {*FUNCTIONS, "^"}) or not leaves_noise(best)):
+        # Far from the origin, the digits of a wave's frequency can also set its phase, for no cost.
+        fits = [fit for fit in fits if not _feeds(fit, origins, {"sin", "cos"})]
+        fits += _formulas(replace(data, shifts=signs | origins))
+    return [*fits, *standard_fits(max(fits, key=Fit.score), taken)]
+
+
+def _feeds(fit: Fit, columns: Collection[int], kinds: Collection[str]) -> bool:
+    """Whether one of these columns of the table stands within such an operation."""
+    nodes = (node for node in fit.formula.tree.walk() if node.kind in kinds)
+    return any(fit.data.inputs[j] in columns for node in nodes for j in node.indices("column"))
+
+
+def _formulas(data: Data) -> list[Fit]:
     flat = starts.constant(data)
     if not data.inputs:
         return [flat]
-    few = Search(data if data.n_rows < 2 * _FEW_ROWS else replace(data, rows=data.rows[:_FEW_ROWS]))
+    few = Frontier(data if data.n_rows < 2 * FEW_ROWS else replace(data, rows=data.rows[:FEW_ROWS]))
     few.begin()
     few.run(_FIRST_WORK)
     if _is_doubtful(few.best()):
@@ -49,13 +74,15 @@ def search(data: Data) -> list[Fit]:
     few.run(_MORE_WORK)
     if few.data is data:
         return list(few.pool.values())
-    whole = Search(data)
+    whole = Frontier(data)
     whole.take_over(each.formula for each in [flat, *few.leaders()])
     whole.run(_LAST_WORK if leaves_noise(few.best()) else _LAST_WORK // 3)
     return list(whole.pool.values())
 
 
-class Search:
+class Frontier:
+    """The formulas found so far, and which of them have been expanded."""
+
     def __init__(self, data: Data) -> None:
         self.data, self._moves = data, Moves(data)
         self.pool: dict[Hashable, Fit] = {}

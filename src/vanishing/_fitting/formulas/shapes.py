@@ -60,6 +60,10 @@ def _located_both_ways(u: Floats) -> tuple[Floats, Floats]:
     return np.append(scales, -scales), np.append(offsets, -offsets)
 
 
+def _folded(u: Floats) -> tuple[Floats, float]:
+    return np.full(int(u[0] < 0 < u[-1]), 2 / np.abs(u).max()), 0
+
+
 def _frequencies(u: Floats, periods: int) -> Floats:
     span = u[~(len(u) // 20)] - u[len(u) // 20]
     most = min(periods, (np.count_nonzero(np.diff(u)) + 1) / 3)
@@ -109,6 +113,7 @@ SHAPES = [
     Shape(Function.ASIN, _within_one),
     Shape(Function.SINH, _scales),
     Shape(Function.COSH, _scales),
+    Shape(Function.ABS, _folded, reach=(1,)),
     Shape(Function.SIN, None),
     Shape(Function.COS, None),
     Shape(Function.SIN, None, phases=(np.pi / 4, -np.pi / 4)),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from vanishing._fitting.evidence.noise import TINY, quantile
+from vanishing._fitting.evidence.regression import cauchy_regression
 from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.draft import Draft, powers_of
 from vanishing._fitting.formulas.least_squares import Point
@@ -83,12 +84,4 @@ def exponentials(product: Fit) -> Iterator[Formula]:
 
 
 def _robust(X: Floats, y: Floats, weights: Floats) -> Floats:
-    """The slopes and the intercept of a regression with Cauchy weights."""
-    middle, spread = X.mean(axis=1), X.std(axis=1) + TINY
-    design = np.vstack([(X - middle[:, None]) / spread[:, None], np.ones(len(y))])
-    roots = start = np.sqrt(weights)
-    for _ in range(5):
-        solved = np.linalg.lstsq((design * roots).T, y * roots, rcond=1e-9)[0]
-        misses = np.abs(y - solved @ design) * start
-        roots = start / np.hypot(1, misses / (3 * quantile(misses[start > 0], 0.7) + TINY))
-    return np.append(solved[:-1] / spread, solved[-1] - solved[:-1] @ (middle / spread))
+    return cauchy_regression(X, y, 1 / weights)[0]

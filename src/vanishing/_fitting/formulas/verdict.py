@@ -1,5 +1,6 @@
 """Whether a formula leaves only noise, and which of many to give."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,19 +13,23 @@ from vanishing._fitting.evidence.score import (
     PRICE_OF_APPROXIMATING,
 )
 from vanishing._fitting.evidence.table import block
-from vanishing._fitting.evidence.verdict import PATTERN
-from vanishing._fitting.formulas.score import Fit
+from vanishing._fitting.formulas.score import AnyFit
+from vanishing._fitting.formulas.starts import plane
+from vanishing._model.formula import Formula
 from vanishing._model.law import Verdict
+from vanishing._model.regression import jacobian
 from vanishing._typing import Floats
 
 #: Fewer rows than this show no pattern.
 _FEWEST_ROWS = 10
+#: Up to this many rows are also tested for a bend, which noise shows in one table of so many.
+_SHORT_TABLE, _TABLES_PER_BEND = 100, 500
 
 
 class Leftover:
     """A fit's residuals, put to the tests of `evidence.verdict`."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: AnyFit) -> None:
         self.fit, self.inliers = fit, np.flatnonzero(fit.kept > 0.5)
 
     @cached_property
@@ -43,13 +48,12 @@ class Leftover:
     @cached_property
     def succession(self) -> residuals.Succession:
         """Among the first rows of the source, in their own order."""
-        fit, table = self.fit, self.fit.data.table
-        columns = [*fit.data.inputs, -1]
-        head = table.head[columns] * table.unit[columns, None]
-        head = head[:, np.append(True, np.diff(head).any(axis=0))]  # A repeat is no new reading.
-        values = fit.formula.values(head[:-1]) / fit.data.unit
-        (variance,) = fit.noise.in_columns(values[None])
-        deviations = (head[-1] / fit.data.unit - values) / np.sqrt(variance)
+        fit = self.fit
+        head = fit.data.readings.head
+        changes = np.diff(head[:, [*fit.data.inputs, -1]], axis=0).any(axis=1)
+        head = head[np.append(True, changes)]  # A repeat is no new reading.
+        values = fit.formula.values(fit.data.seen(head)) / fit.data.unit
+        deviations = (head[:, -1] / fit.data.unit - values) / np.sqrt(fit.noise.variance(values))
         deviations = deviations[np.abs(deviations) < WILD]
         if len(deviations) < _FEWEST_ROWS or fit.is_perfect:
             return residuals.Succession(0.0, False)
@@ -64,15 +68,35 @@ class Leftover:
     def is_rounding(self) -> bool:
         fit, data, used = self.fit, self.fit.data, self.fit.formula.used
         columns = [*(data.inputs[j] for j in used), data.target]
-        slopes = np.vstack([fit.point().trace.gradient()[used], -np.ones(data.n_rows)])
+        if len(self.inliers) <= fit.formula.n_constants + 2 or data.table.is_setting[-1]:
+            return False  # A target of a few levels has not been rounded.
+        by_column = fit.formula.tree.linearised("column", data.columns.X, fit.formula.constants)[1]
+        slopes = np.vstack([*(by_column[j] for j in used), -np.ones(data.n_rows)])
         patch = data.table.at(tuple(columns), data.rows)
         found = Residuals.of(
             fit.residuals, slopes * data.table.unit[columns, None] / data.unit, patch
         )
-        # A column that was set, and a target of a few levels, have not been rounded.
-        step = patch.step * ~data.table.is_setting[columns, None]
-        is_rich = len(self.inliers) > fit.formula.n_constants + 2 and step[-1].any()
-        return is_rich and residuals.is_rounding(found, step, fit.variance, self.inliers)
+        step = patch.step * ~data.table.is_setting[columns, None]  # Nor has a column that was set.
+        return residuals.is_rounding(found, step, fit.variance, self.inliers)
+
+    @cached_property
+    def has_bend(self) -> bool:
+        """Whether two more smooth terms would fit far better, as in Ramsey's RESET test."""
+        fit, data, rows = self.fit, self.fit.data, self.inliers
+        used, n_spare = fit.formula.used, fit.n_spare(fit.formula) - 2
+        if not (len(used) and n_spare > 0 and data.n_rows <= _SHORT_TABLE):
+            return False
+        along = data.columns.X[used[0]] if len(used) == 1 else data.y / data.unit - fit.residuals
+        levels, ranks = np.unique(along[rows], return_inverse=True)
+        turns = np.arange(fit.formula.n_constants + 2)[:, None] * (ranks + 0.5) / len(levels)
+        design = jacobian(fit.formula, data.columns.X)[:, rows]
+        terms = np.vstack([design, np.cos(np.pi * turns)]) / np.sqrt(fit.variance[rows])
+        terms = np.nan_to_num(terms / np.hypot.reduce(terms, axis=1)[:, None])
+        own, smooth = np.linalg.qr(terms[: len(design)].T)[0], terms[len(design) :]
+        left, smooth = (each - each @ own @ own.T for each in (fit.deviations[rows], smooth))
+        _, sizes, bends = np.linalg.svd(smooth, full_matrices=False)
+        explained = np.sum((bends[:2][sizes[:2] > 1e-6] @ left) ** 2) / (left @ left)
+        return bool(max(1 - explained, 0) ** (n_spare / 2) < 1 / _TABLES_PER_BEND)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -83,20 +107,22 @@ class Leftover:
             return Verdict.EXACT
         # A series can follow any curve until what it leaves looks like noise.
         is_series = fit.formula.n_constants - len(fit.formula.used) >= MAX_APPROXIMATE_TERMS
-        if is_series or self.dependence.correlation > PATTERN:
+        if is_series and isinstance(fit.formula, Formula):
             return Verdict.APPROXIMATE
-        if self.is_rounding:
-            return Verdict.EXACT
-        is_bell = not (residuals.is_peaked(fit.deviations) or residuals.is_hollow(fit.deviations))
-        is_noise = is_bell and self.succession.correlation <= PATTERN
-        return Verdict.WITHIN_NOISE if is_noise else Verdict.APPROXIMATE
+        deviations = fit.deviations
+        if fit.noise.counting:  # The noise of small counts is no bell.
+            deviations = deviations[fit.variance >= np.median(fit.variance)]
+        found = residuals.judged(
+            deviations, self.dependence, self.succession, is_rounding=self.is_rounding
+        )
+        return Verdict.APPROXIMATE if found is Verdict.WITHIN_NOISE and self.has_bend else found
 
 
-def leaves_noise(fit: Fit) -> bool:
+def leaves_noise(fit: AnyFit) -> bool:
     return Leftover(fit).verdict is not Verdict.APPROXIMATE
 
 
-def has_pattern_in_outliers(fit: Fit, sides: Floats, inputs: tuple[int, ...]) -> bool:
+def has_pattern_in_outliers(fit: AnyFit, sides: Floats, inputs: Sequence[int]) -> bool:
     """Whether the rows that break it are a part of the relation, and no scattered accidents.
 
     They are if most of their neighbours miss to the same side, as beyond a kink or under a peak.
@@ -118,13 +144,23 @@ def has_pattern_in_outliers(fit: Fit, sides: Floats, inputs: tuple[int, ...]) ->
     return False
 
 
-def chosen(fits: list[Fit]) -> tuple[Fit, bool]:
+def chosen(fits: list[AnyFit]) -> tuple[AnyFit, bool]:
     """The fit that saves most, and whether it is only the best short approximation."""
-    left = Leftover(best := max(fits, key=Fit.score))
+    left = Leftover(best := max(fits, key=AnyFit.score))
     n_rows = best.data.n_rows / left.redundancy
     if left.verdict is not Verdict.APPROXIMATE:
         return max(fits, key=lambda fit: fit.score(n_rows)), False
     n_rows = min(np.clip(n_rows, *APPROXIMATING_ROWS), best.data.n_rows)
     price = PRICE_OF_APPROXIMATING * n_rows
+
+    def merit(fit: AnyFit) -> float:
+        return fit.score(n_rows) - price * fit.formula.n_constants
+
     short = [fit for fit in fits if fit.formula.n_constants <= MAX_APPROXIMATE_TERMS]
-    return max(short, key=lambda fit: fit.score(n_rows) - price * fit.formula.n_constants), True
+    found, flat = max(short, key=merit), plane(best.data)
+    # However short, an approximation must not be clearly worse than a plane.
+    if flat and flat.saving - found.saving > 0.05 + 2 * flat.formula.n_constants / best.data.n_rows:
+        squares = flat.residuals @ flat.residuals
+        nearer = [fit for fit in short if fit.residuals @ fit.residuals < squares]
+        found = max([flat, *(fit for fit in nearer if fit.saving > flat.saving)], key=merit)
+    return found, True

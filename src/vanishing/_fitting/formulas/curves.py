@@ -1,0 +1,173 @@
+"""Least squares for a formula with named constants, from many starts at once.
+
+The constants that enter linearly are solved for, as in Golub and Pereyra's variable projection.
+The others are guessed many times, and the best guesses are improved by Levenberg-Marquardt.
+An array of constants has a row for each start.
+"""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from itertools import combinations
+
+import numpy as np
+
+from vanishing._fitting.evidence.noise import TINY
+from vanishing._fitting.formulas.forms import is_positive
+from vanishing._fitting.formulas.guesses import Guesses
+from vanishing._model.expression import Node
+from vanishing._model.named_formula import NamedFormula
+from vanishing._typing import Floats
+
+#: Guesses are compared on so many rows, and improved on so many.
+_GUESSING_ROWS, _IMPROVING_ROWS = 100, 400
+#: So many starts are improved, each the best of at most so many guesses.
+_MOST_GUESSES, _N_IMPROVED = 300, 10
+#: Two sums of squares that are this close belong to one minimum, or to its mirror image.
+_SAME = 1e-6
+_RIDGE, _MOST_DAMPING = 1e-13, 1e3
+
+
+class Curve:
+    """A formula at rows of shape (n_columns, n_rows), each with the root of its weight."""
+
+    def __init__(self, formula: NamedFormula, X: Floats, y: Floats, roots: Floats) -> None:
+        self.formula, self.X, self.y, self.roots = formula, X, y, roots
+        self.linear = list[int]()
+        for k in range(formula.n_constants):
+            self.linear += [k] * (_degree(formula.tree, [*self.linear, k]) <= 1)
+        self.others = [k for k in range(formula.n_constants) if k not in self.linear]
+        self.positive = [
+            k for k, name in enumerate(formula.names) if formula.title and is_positive(name)
+        ]
+
+    def minimum(self, start: Mapping[str, float], rounds: int = 1) -> NamedFormula | None:
+        """The best that is found, with some constants starting at `start`. None if none is finite.
+
+        Each later round guesses a few of the best constants anew, which can move a misplaced peak.
+        """
+        names, rng = self.formula.names, np.random.default_rng(0)
+        guesses, few = Guesses(self.formula.tree, self.X, self.y), self._on(_IMPROVING_ROWS)
+        given = np.array([start.get(name, np.nan) for name in names])
+        n_unknown = int(np.isnan(given[self.others]).sum())
+        count = min(2 * 6**n_unknown, _MOST_GUESSES)
+        settled = _SAME / 10 if rounds > 1 else 1e-3
+        best, n_idle = few._descended(given), 0
+        for round_ in range(rounds if n_unknown else 1):
+            drawn = guesses.drawn(_N_IMPROVED * count, rng).reshape(_N_IMPROVED, count, -1)
+            drawn[..., self.positive] = np.abs(drawn[..., self.positive])
+            if round_ % 3 and len(best):
+                is_new = rng.random((_N_IMPROVED, 1, len(names))) * n_unknown < 2.5
+                drawn = np.where(is_new, drawn, best)
+            drawn = np.where(np.isnan(given), drawn, given)
+            squares = self._on(_GUESSING_ROWS).solved(drawn.reshape(-1, len(names)))[1]
+            starts = drawn[range(_N_IMPROVED), squares.reshape(_N_IMPROVED, -1).argmin(axis=1)]
+            starts = np.vstack([best, starts if n_unknown else starts[:1]])
+            found, squares = few.improved(starts, 20 * rounds * (1 if n_unknown else 3), settled)
+            if squares.min() < np.inf:
+                is_best = squares <= (1 + 10 * settled) * squares.min()
+                n_idle = n_idle + 1 if len(best) and is_best[0] else 0
+                # Of mirror images, people expect the one with the signs of their start, or pluses.
+                n_flipped = np.sum((found < 0) != (given < 0), axis=1)
+                best = found[[np.argmin(np.where(is_best, n_flipped, np.inf))]]
+            if n_idle >= n_unknown:
+                break
+        return self.formula.with_constants(few._ordered(best[0], given)) if len(best) else None
+
+    def polished(self, max_steps: int, settled: float) -> NamedFormula:
+        """At the minimum that is nearest to its own constants."""
+        (constants,), (squares,) = self.improved(self.formula.constants[None], max_steps, settled)
+        return self.formula.with_constants(constants) if squares < np.inf else self.formula
+
+    def solved(self, constants: Floats) -> tuple[Floats, Floats]:
+        """With the best linear constants, and the sums of squares. Those are inf if not finite."""
+        constants = constants.copy()
+        constants[:, self.linear] = 0
+        design, misses = self._linearised(constants, self.linear)
+        constants[:, self.linear] = steps = _least_squares(design, misses, _RIDGE)
+        squares = np.sum((misses - np.einsum("bk,bkn->bn", steps, design)) ** 2, axis=1)
+        is_valid = np.isfinite(squares) & (constants[:, self.positive] > 0).all(axis=1)
+        return constants, np.where(is_valid, squares, np.inf)
+
+    def improved(self, starts: Floats, max_steps: int, settled: float) -> tuple[Floats, Floats]:
+        """Each start descends until a step takes less than the share `settled` from its squares."""
+        constants, squares = self.solved(starts)
+        every = range(constants.shape[1])
+        damping, is_damped = np.full(len(starts), 1e-2), np.isin(every, self.others)
+        active = np.flatnonzero((squares < np.inf) & is_damped.any())
+        for step in range(max_steps):
+            if not len(active):
+                break
+            design, misses = self._linearised(constants[active], every)
+            steps = _least_squares(design, misses, _RIDGE + damping[active, None] * is_damped)
+            trials, tried = self.solved(constants[active] + steps)
+            gains = 1 - tried / squares[active]
+            better = active[gains > 0]
+            constants[better], squares[better] = trials[gains > 0], tried[gains > 0]
+            damping[active] *= np.where(gains > 0, 0.3, 5)
+            # A small gain may be due to the damping. A start that cannot catch up is given up.
+            is_done = (np.abs(gains) <= settled) & (damping[active] ** 2 < settled / 10)
+            in_reach = squares[active] * (1 - np.clip(gains, 0.02, 1)) ** (max_steps - step)
+            is_done |= (in_reach > squares.min()) & (
+                step > max_steps // (5 if len(starts) > 2 else 1)
+            )
+            active = active[~is_done & (damping[active] < _MOST_DAMPING)]
+        return constants, squares
+
+    def _descended(self, start: Floats) -> Floats:
+        """From a whole start. No constant is solved for, which would discard a part of it."""
+        if np.isnan(start).any() or not self.others:
+            return np.zeros((0, len(start)))
+        plain = copy(self)
+        plain.linear, plain.others = [], list(range(len(start)))
+        return plain.improved(start[None], 200, _SAME)[0]
+
+    def _ordered(self, constants: Floats, start: Floats) -> Floats:
+        """Constants that can be exchanged, such as two rates, in the start's order or rising."""
+        (constants,), (squares,) = self.solved(constants[None])
+        for i, j in combinations(self.others, 2):
+            if (constants[i] > constants[j]) != (start[i] > start[j]):
+                swapped = constants[None].copy()
+                swapped[0, [i, j]] = constants[[j, i]]
+                (swapped,), (tried,) = self.solved(swapped)
+                is_same = tried <= (1 + _SAME) * squares + 1e-24 * np.sum(
+                    (self.y * self.roots) ** 2
+                )
+                constants = swapped if is_same else constants
+        return constants
+
+    def _on(self, n_rows: int) -> "Curve":
+        return Curve(self.formula, self.X[:, :n_rows], self.y[:n_rows], self.roots[:n_rows])
+
+    def _linearised(self, constants: Floats, by: Sequence[int]) -> tuple[Floats, Floats]:
+        """The weighted derivatives by some constants, and the weighted residuals."""
+        values, slopes = self.formula.tree.linearised(
+            "constant", self.X, constants.T[..., None], by
+        )
+        design = np.empty((len(constants), len(by), len(self.y)))
+        for place, k in enumerate(by):
+            design[:, place] = slopes[k] * self.roots
+        return design, (self.y - values) * self.roots + np.zeros((len(constants), 1))
+
+
+def _least_squares(design: Floats, targets: Floats, damping: Floats | float) -> Floats:
+    """For each start, by QR. The damping applies to the design's rows scaled to a size of 1."""
+    count, width, n_rows = design.shape
+    sizes = np.abs(design).max(axis=2) + TINY
+    system = np.zeros((count, width + 1, n_rows + width))
+    system[:, :width, :n_rows], system[:, width, :n_rows] = design / sizes[..., None], targets
+    system[:, range(width), range(n_rows, n_rows + width)] = damping
+    system[~np.isfinite(system)] = 0
+    factor = np.linalg.qr(system.mT, "raw")[0].mT[:, :width] * np.tri(width + 1, width).T
+    return np.linalg.solve(factor[..., :width], factor[..., width:])[..., 0] / sizes
+
+
+def _degree(node: Node, constants: list[int]) -> float:
+    """As a polynomial in these constants. Infinite if it is none."""
+    degrees = [_degree(each, constants) for each in node.arguments]
+    if not degrees:
+        return node.kind == "constant" and node.index in constants
+    if node.kind in ("+", "-", "neg", "*"):
+        return sum(degrees) if node.kind == "*" else max(degrees)
+    if node.kind == "/" and not degrees[1]:
+        return degrees[0]
+    return np.inf if any(degrees) else 0

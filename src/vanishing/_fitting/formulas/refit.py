@@ -1,0 +1,94 @@
+"""Fit the constants of any formula in full, with its noise, and measure their errors."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from vanishing._fitting.formulas.curves import Curve
+from vanishing._fitting.formulas.data import Data
+from vanishing._fitting.formulas.forms import in_usual_order
+from vanishing._fitting.formulas.least_squares import SETTLED, Point, minimised
+from vanishing._fitting.formulas.score import AnyFit, scored
+from vanishing._model.formula import Formula
+from vanishing._model.named_formula import NamedFormula
+from vanishing._model.regression import AnyFormula, jacobian
+from vanishing._typing import Array, Floats
+
+#: Constants cannot be told apart if a joint change has this little of the effect of each alone.
+_SINGULAR = 1e-8
+
+
+class Linearised(NamedTuple):
+    #: To the best constants.
+    step: Floats
+    #: Their error is ``spread @ u``, for a standard normal u.
+    spread: Floats
+    #: Which constants can change together with no effect on the fit.
+    is_confounded: Array
+    #: How far the fit follows each row.
+    leverages: Floats
+
+    @property
+    def errors(self) -> Floats:
+        return np.hypot.reduce(self.spread, axis=1, initial=0)
+
+
+def _roots(fit: AnyFit) -> Floats:
+    """Outliers get weight 0, and the other rows their full weight."""
+    return fit.is_inlier / np.sqrt(fit.variance) / fit.data.unit
+
+
+def converged(fit: AnyFit, formula: AnyFormula, thorough: bool = True) -> AnyFit:
+    """A formula fitted in turn with its noise, beginning with the noise of `fit`."""
+    data, X = fit.data, fit.data.columns.X
+    for _ in range(3):
+        roots, settled = _roots(fit), 1e-13 if thorough else SETTLED
+        if isinstance(formula, Formula):
+            formula = minimised(Point(formula, data, roots), 30, settled).formula
+        else:
+            curve = Curve(formula, X, data.y, roots)
+            formula = in_usual_order(curve.polished(300 if thorough else 10, settled))
+        fit = scored(formula, formula.values(X), data, fit.kept) or fit
+        formula, new = fit.formula, _roots(fit)
+        if np.allclose(new * roots.max(), roots * new.max(), 1e-9, 0):
+            break
+    return fit
+
+
+def least_squares(
+    form: NamedFormula, data: Data, roots: Floats, start: Mapping[str, float], rounds: int
+) -> AnyFit | None:
+    """The best minimum that is found for these roots of weights, then refitted with its noise."""
+    rows = roots > 0
+    formula = Curve(form, data.columns.X[:, rows], data.y[rows], roots[rows]).minimum(start, rounds)
+    if formula is None or not (fit := scored(formula, formula.values(data.columns.X), data)):
+        return None
+    return converged(fit, formula, thorough=False)
+
+
+def on_all_rows(fit: AnyFit) -> AnyFit | None:
+    """As it stands, in its own columns, on every row that has them. None if undefined on any."""
+    data, formula = fit.data.in_columns(fit.formula.used), fit.formula.in_own_columns()
+    data = replace(data, rows=np.flatnonzero(data.table.complete((*data.inputs, -1))))
+    return scored(formula, formula.values(data.columns.X), data)
+
+
+def linearised(fit: AnyFit, formula: AnyFormula, redundancy: float = 1.0) -> Linearised:
+    """A formula about its constants, with the rows weighted as in `fit`."""
+    data, roots = fit.data, _roots(fit)
+    misses = np.nan_to_num((data.y - formula.values(data.columns.X)) * roots)
+    design = np.nan_to_num(jacobian(formula, data.columns.X) * roots)
+    sizes = np.hypot.reduce(design, axis=1)[:, None]
+    sizes[sizes == 0] = 1
+    axes, singular, rows = np.linalg.svd(design / sizes, full_matrices=False)
+    inverse = axes / np.maximum(singular, 1e-13) / sizes
+    squares = max(misses @ misses, data.floor @ (data.unit * roots) ** 2)
+    scale = np.sqrt(redundancy * squares / fit.n_spare(formula))
+    return Linearised(
+        inverse @ (rows @ misses),
+        np.nan_to_num(scale * inverse),
+        (np.abs(axes[:, singular < _SINGULAR]) > 0.01).any(axis=1),
+        np.sum(rows[singular >= 1e-13] ** 2, axis=0),
+    )

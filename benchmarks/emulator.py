@@ -5,6 +5,7 @@ Needs gcc-arm-none-eabi and libnewlib-arm-none-eabi.
 
 import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -65,14 +66,20 @@ class Firmware:
         return np.frombuffer(self._cpu.mem_read(_OUT, count * np.dtype(dtype).itemsize), dtype)
 
     def instructions(self, rows):
-        """The mean number that a row takes."""
+        """The mean number that a row takes, with those whose condition fails."""
         count = 0
 
-        def counted(*_):
-            nonlocal count
-            count += 1
+        @cache
+        def length(address, size):
+            """A Thumb instruction takes two halfwords if its first is 0xE800 or more."""
+            halves = iter(np.frombuffer(self._cpu.mem_read(address, size), "<u2").tolist())
+            return len([half >= 0xE800 and next(halves) for half in halves])
 
-        hook = self._cpu.hook_add(unicorn.UC_HOOK_CODE, counted)
+        def counted(_cpu, address, size, _data):
+            nonlocal count
+            count += length(address, size)
+
+        hook = self._cpu.hook_add(unicorn.UC_HOOK_BLOCK, counted)
         self._cpu.ctl_flush_tb()  # Code that was translated before has no hook in it.
         for row in rows:
             self(row)

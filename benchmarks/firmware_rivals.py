@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,12 +14,12 @@ import numpy as np
 import relu
 from common import split
 from emulator import Firmware
+from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from vanishing._export.c import c_source
-from vanishing._export.c_integer import IntegerFunction
 from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.quantize import quantized, quantizer_for
 from vanishing._model import fixed_point
@@ -71,14 +72,64 @@ def int8_relu(X, y, max_bytes, seed):
     with (
         patch.object(Absolute, "apply", rectify),
         patch.object(fixed_point, "apply", apply_whole),
-        patch.object(IntegerFunction, "_absolute", lambda _, v: f"({v} < 0 ? 0 : {v})"),
     ):
         X = np.random.default_rng(seed).permutation(X).astype(float)
         quantizer = quantizer_for(X, student.lessons.embedding.scaling, np.arange(X.shape[1]))
         circuit, *integers = quantized(circuit, quantizer, X[:4000])
         owners = np.zeros(sum(s.size for s in circuit.steps if isinstance(s, Absolute)), int)
         model = Classifier(circuit, np.unique(y), owners, 1, *integers)
-        return c_source(model, [""] * X.shape[1]).replace("vanishing_predict(", "run(")
+        source = c_source(model, [""] * X.shape[1]).replace("vanishing_predict(", "run(")
+        return source.replace("return sum ^ sum >> 31;", "return sum & ~(sum >> 31);")
+
+
+def boosted_trees(X, y, flash, seed):
+    """LightGBM on columns of bytes. Held-out rows choose the size of its trees, and its rate.
+
+    A test takes three bytes: one of 128 columns, a threshold, and the length of its left branch.
+    A leaf takes one, with seven bits for its score.
+    """
+    n_classes = len(np.unique(y))
+    ranking = RandomForestClassifier(20, random_state=seed).fit(X[:_TRIAL_ROWS], y[:_TRIAL_ROWS])
+    columns = np.sort(np.argsort(-ranking.feature_importances_)[:128])
+
+    def written(trees):
+        def leaves(node):
+            if "leaf_value" in node:
+                return [node["leaf_value"]]
+            return leaves(node["left_child"]) + leaves(node["right_child"])
+
+        middles = np.array([(min(each) + max(each)) / 2 for each in map(leaves, trees)])
+        scale = 63 / max(np.ptp(leaves(tree)) / 2 for tree in trees)
+
+        def coded(node, middle):
+            if "leaf_value" in node:
+                return [192 + round(scale * (node["leaf_value"] - middle))]
+            left, right = (coded(node[side], middle) for side in ("left_child", "right_child"))
+            return [node["split_feature"], int(node["threshold"]), len(left), *left, *right]
+
+        codes = [*map(coded, trees, middles)]
+        tables = {
+            "nodes": np.concatenate(codes),
+            "lengths": [*map(len, codes)],
+            "columns": columns,
+            "biases": np.round(scale * middles.reshape(-1, n_classes).sum(axis=0)).astype(int),
+        }
+        texts = {name: ", ".join(map(str, table)) for name, table in tables.items()}
+        return _BOOSTED % (texts | {"n_classes": n_classes, "n_trees": len(trees)})
+
+    def fitted(X, y, n_leaves, rate):
+        n_rounds = flash // (n_classes * (4 * n_leaves - 2))
+        settings = {"min_child_samples": 5, "reg_lambda": 1, "n_jobs": 1, "verbose": -1}
+        model = LGBMClassifier(num_leaves=n_leaves, n_estimators=n_rounds + 1, **settings)
+        model.set_params(learning_rate=rate, random_state=seed).fit(X[:, columns], y)
+        trees = [each["tree_structure"] for each in model.booster_.dump_model()["tree_info"]]
+        sources = (written(trees[:end]) for end in range(len(trees), 0, -n_classes))
+        return next((source for source in sources if flash_of(source) <= flash), None)
+
+    A, a, B, b = split(X[:_TRIAL_ROWS], y[:_TRIAL_ROWS], seed)
+    trials = {each: fitted(A, a, *each) for each in product((4, 7, 11, 16, 24, 36, 60), (0.4, 0.8))}
+    scores = {key: np.mean(on_this_machine(each, B) == b) for key, each in trials.items() if each}
+    return fitted(X, y, *max(scores, key=scores.get))
 
 
 def forest(X, y, flash, seed):
@@ -156,6 +207,34 @@ def network(X, y, flash, seed):
     best = max(shapes, key=lambda shape: fitted(A, a, *shape, 60)[1](B, b))
     return fitted(X, y, *best, 4_000_000 // len(X))[0]
 
+
+_BOOSTED = """
+#include <stdint.h>
+
+int run(const int16_t *x)
+{
+    static const uint8_t nodes[] = {%(nodes)s}, lengths[] = {%(lengths)s};
+    static const uint16_t columns[] = {%(columns)s};
+    static const int16_t biases[] = {%(biases)s};
+    const uint8_t *tree = nodes, *length = lengths;
+    int scores[%(n_classes)d], best = 0;
+
+    for (int k = 0; k < %(n_classes)d; k++)
+        scores[k] = biases[k];
+    while (length != lengths + %(n_trees)d)
+        for (int k = 0; k < %(n_classes)d; k++, tree += *length++) {
+            const uint8_t *node = tree;
+
+            while (*node < 128)
+                node += x[columns[node[0]]] <= node[1] ? 3 : 3 + node[2];
+            scores[k] += *node;
+        }
+    for (int k = 1; k < %(n_classes)d; k++)
+        if (scores[k] > scores[best])
+            best = k;
+    return best;
+}
+"""
 
 _GATHER = """
 int run(const float *x)

@@ -1,6 +1,6 @@
 """Error against flash and against instructions on Cortex-M0 and M4F, on the official splits.
 
-    pip install unicorn emlearn
+    pip install unicorn emlearn lightgbm
     python benchmarks/microcontrollers.py flash --plot docs/images/microcontrollers.png
     python benchmarks/microcontrollers.py rounding
     python benchmarks/microcontrollers.py unknown
@@ -24,33 +24,42 @@ from sklearn.metrics import roc_auc_score
 
 from vanishing import VCAClassifier, export
 
-FLASH = {"letter": [2500, 4500, 13_000], "mnist": [6000, 12_000]}
+FLASH = {"letter": [2500, 4500, 8000, 13_000], "mnist": [6000, 12_000]}
 #: What is left out of max_bytes for the code, on a Cortex-M0.
 CODE_BYTES = {"int8": 500, "float": 2700}
-EMULATED_ROWS, COUNTED_ROWS = 100, 5
+#: The same for a model with exits, and its mean cost.
+EXITS_CODE_BYTES, MEAN_OPS = 700, 1370
+EMULATED_ROWS = 100
 
 
 def ours(X, y, flash, seed, precision, **settings):
     if flash < 1.5 * CODE_BYTES[precision]:
         return None
-    model = VCAClassifier(random_state=seed, precision=precision, **settings)
-    model.set_params(max_bytes=flash - CODE_BYTES[precision]).fit(X, y)
+    model = VCAClassifier(random_state=seed, max_bytes=flash - CODE_BYTES[precision])
+    model.set_params(precision=precision, **settings).fit(X, y)
     with tempfile.TemporaryDirectory() as folder:
         export(model, path := Path(folder, "model.c"))
         return path.read_text().replace("vanishing_predict(", "run(")
 
 
-def routed(X, y, flash, seed):
-    """A twentieth of the flash goes to the pieces' code."""
-    is_tried = flash > 10_000 and X.shape[1] < 100
-    return ours(X, y, int(0.95 * flash), seed, "int8", max_ops=600) if is_tried else None
+def on_letter(flash, **settings):
+    """A method that is tried at one budget."""
+
+    def method(X, y, given, seed):
+        is_tried = given == flash and X.shape[1] == 16
+        return ours(X, y, flash, seed, "int8", **settings) if is_tried else None
+
+    return method
 
 
 METHODS = {
     "int8": lambda *given: ours(*given, "int8"),
-    "int8, 600 operations": routed,
+    "int8, max_ops": on_letter(8000, max_ops=2600),
+    "int8, mean_ops": on_letter(8000, mean_ops=MEAN_OPS, max_bytes=8000 - EXITS_CODE_BYTES),
+    "int8, routed": on_letter(13_000, max_ops=600, max_bytes=11_850),
     "float": lambda *given: ours(*given, "float"),
     "int8 ReLU": lambda X, y, flash, seed: rivals.int8_relu(X, y, flash - CODE_BYTES["int8"], seed),
+    "boosted trees": rivals.boosted_trees,
     "emlearn network": rivals.network,
     "emlearn forest": rivals.forest,
 }
@@ -64,17 +73,14 @@ def measured(name, method, flash, seed):
     X = rivals.rows_for(source, X)
     predicted = rivals.on_this_machine(source, X)
     result = {"error": 100 * np.mean(predicted != y)}
+    varies = "vanishing_lead" in source
     for core in CORES:
         firmware = Firmware(source, "run", core, ("-Os", "-w", rivals.INCLUDE))
         assert [*map(firmware, X[:EMULATED_ROWS])] == predicted[:EMULATED_ROWS].tolist()
         result[f"{core} flash"] = firmware.flash
-        result[f"{core} instructions"] = firmware.instructions(X[:COUNTED_ROWS])
-    if "multiply-adds" in source:
+        result[f"{core} instructions"] = firmware.instructions(X if varies else X[:EMULATED_ROWS])
+    if "multiply-adds" in source and not varies:
         result["ops"] = int(source.partition("One row takes ")[2].split()[0])
-    if "vanishing_predict_int" in source:
-        quantize, rows = Firmware(source, "vanishing_quantize"), X[:COUNTED_ROWS]
-        whole = [quantize.written(row, np.int16, len(row)) for row in rows]
-        result["from integers"] = Firmware(source, "vanishing_predict_int").instructions(whole)
     return result
 
 
@@ -102,12 +108,12 @@ def against_flash(options):
             [
                 *(f"{budget:,}", method, f"{row['error']:.2f}"),
                 *(f"{row[each]:,.0f}" for each in sizes),
-                *(per_operation(row, each) for each in ("M0 instructions", "from integers")),
+                *(per_operation(row, each) for each in sizes[1::2]),
                 int(row["seeds"]),
             ]
             for (budget, method), row in means.loc[name].iterrows()
         ]
-        ratios = ["M0 per operation", "the same from integers"]
+        ratios = ["M0 per operation", "M4F per operation"]
         print(f"\n{name}\n")
         print_table(["budget", "method", "error, %", *sizes, *ratios, "seeds"], rows)
     if options.plot:
@@ -128,7 +134,7 @@ def plot(means, path):
         ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" * (f"{y:e}"[0] in "235"))
         ax.set_xscale("linear" if "flash" in cost else "log")
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
     figure.savefig(path, dpi=90)
 
 

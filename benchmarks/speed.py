@@ -1,12 +1,13 @@
-"""The time that VCAClassifier takes to predict, at the smallest budget that matches a tuned SVM.
+"""The time that VCAClassifier takes to predict, beside a tuned SVM of about the same error.
 
     python benchmarks/speed.py [letter] [usps] [mnist]
 
-The errors and the SVM come from table1.py, which is run first where they are missing.
+The models are those of table1.py's first split. They are fitted where they are missing.
 """
 
 import os
 import sys
+from functools import partial
 
 import numpy as np
 import table1
@@ -14,11 +15,13 @@ from c_latency import c_latency
 from common import load, print_table, seconds, split
 from threadpoolctl import threadpool_info
 
-from vanishing import VCAClassifier, save
-from vanishing import load as load_model
 from vanishing._export.onnx import onnx_bytes
 
-_ONE_ROW_OPS = 40_000
+#: The `mean_ops` of the model that meets the SVM.
+MEAN_OPS = {"letter": 2600, "usps": 1300, "mnist": 2600}
+#: The `max_ops` at which int8 meets float.
+_INT8_OPS = 2600
+_BATCH_ROWS = 60_000
 
 
 class MatrixSVC:
@@ -50,29 +53,6 @@ class MatrixSVC:
         return self.classes[votes.argmax(axis=0)]
 
 
-def sgemm_rate():
-    """Multiply-adds per second in one large float32 matrix product."""
-    A = np.ones((3000, 3000), np.float32)
-    B = A.copy()
-    return 3000**3 / seconds(lambda: A @ B, 5)
-
-
-def fitted(name, budget):
-    """On split 0. It is kept beside table1.py's results."""
-    if not (path := table1.RESULTS / f"{name}-{budget}.model").exists():
-        save(VCAClassifier(budget, random_state=0).fit(*split(*load(name), 0)[:2]), path)
-    return load_model(path)
-
-
-def matching_budget(name):
-    """The smallest budget whose error is at most the SVM's, and both errors."""
-    means = table1.summary(table1.results([name], ["refined", "rbf"]))
-    (svm_error,) = means["common"][means["method"] == "rbf"]
-    matches = means[means["budget"].str.isdigit() & (means["common"] <= svm_error)]
-    best = matches.loc[matches["ops"].idxmin()]
-    return int(best["budget"]), best["common"], svm_error
-
-
 def onnx_runner(vca):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -83,37 +63,49 @@ def onnx_runner(vca):
     return lambda X: session.run([session.get_outputs()[0].name], {"X": X})
 
 
-def measure(name):
-    budget, error, svm_error = matching_budget(name)
-    vca, large = fitted(name, budget), fitted(name, _ONE_ROW_OPS)
-    (scaler, svc), X = table1.svm(name, 0).model, split(*load(name), 0)[2]
+def in_turns(works, repeats):
+    """The least time of each, from calls that alternate, so that all meet the same machine."""
+    return np.min([[seconds(work) for work in works] for _ in range(repeats)], axis=0)
 
-    # Both get float32 rows. The SVM's are already scaled, and it is given fewer, being slow.
-    batch = np.resize(np.float32(X), (60_000, X.shape[1]))
+
+def against_svm(name):
+    vca = table1.kept(name, 0, mean_ops=MEAN_OPS[name])
+    (scaler, svc), (X, y) = table1.svm(name, 0).model, split(*load(name), 0)[2:]
+    # The SVM's rows are already scaled, and it is given fewer, being slow.
     few, matrix_svc = np.float32(scaler.transform(X[:3000])), MatrixSVC(svc)
     assert np.mean(matrix_svc.predict(few[:500]) == svc.predict(few[:500])) > 0.995
-    row = seconds(lambda: vca.predict(batch), 40) / len(batch)
-    # Side by side, and each for about half a second.
-    one_row = seconds(lambda: large.predict(batch[:1]), 50_000)
-    in_c = c_latency(large, batch[:1000])
-    svc_row = seconds(lambda: svc.predict(few[:1000]), 2) / 1000
+    errors = 1 - vca.score(X, y), np.mean(matrix_svc.predict(np.float32(scaler.transform(X))) != y)
+    batch = np.resize(np.float32(X), (_BATCH_ROWS, X.shape[1]))
+    narrow = batch.astype(np.uint8) if X.dtype == np.uint8 else None
+    row = seconds(lambda: vca.predict(batch), 100) / len(batch)
+    byte_row = None if narrow is None else seconds(lambda: vca.predict(narrow), 100) / len(batch)
     matrix_row = seconds(lambda: matrix_svc.predict(few), 10) / len(few)
-    rate, by_onnx = sgemm_rate(), onnx_runner(vca)
+    svc_row, by_onnx = seconds(lambda: svc.predict(few[:500]), 2) / 500, onnx_runner(vca)
     onnx_row = seconds(lambda: by_onnx(batch), 10) / len(batch)
     return {
-        "multiply-adds": f"{vca.n_ops_:,}",
-        "test error, and the SVM's": f"{error:.2f}%, {svm_error:.2f}%",
+        "`mean_ops_`": f"{vca.mean_ops_:,.0f}",
+        "test error, and the SVM's": ", ".join(f"{each:.2%}" for each in errors),
         "batch prediction, per row": f"{1e9 * row:.0f} ns",
+        "times as fast as the SVM by float32 products": f"{matrix_row / row:,.0f}",
+        "the same from `uint8` rows": f"{matrix_row / byte_row:,.0f}" if byte_row else "",
         "times as fast as `SVC.predict`": f"{svc_row / row:,.0f}",
-        "times as fast as the SVM by float32 products": f"{matrix_row / row:.0f}",
         "times as fast as onnxruntime on our export": f"{onnx_row / row:.1f}",
-        "share of the SGEMM rate": f"{vca.n_ops_ / row / rate:.0%}",
-        f"one row at a budget of {_ONE_ROW_OPS:,}, in Python": f"{1e6 * one_row:.1f} µs",
-        "the same in C": f"{1e6 * in_c:.1f} µs",
+        "one row in Python": f"{1e6 * seconds(lambda: vca.predict(batch[:1]), 20_000):.1f} µs",
+        "one row in C, on average": f"{1e6 * c_latency(vca, batch):.1f} µs",
     }
+
+
+def int8_against_float(name):
+    models = [table1.kept(name, 0, max_ops=_INT8_OPS, precision=each) for each in ("int8", "float")]
+    X = split(*load(name), 0)[2]
+    batch, ratios = np.resize(np.float32(X), (_BATCH_ROWS, X.shape[1])), {}
+    for label, rows, repeats in [("a batch", batch, 100), ("one row", batch[:1], 20_000)]:
+        int8, real = in_turns([partial(model.predict, rows) for model in models], repeats)
+        ratios[f"int8's time over float's, for {label}"] = f"{int8 / real:.2f}"
+    return ratios
 
 
 if __name__ == "__main__":
     names = sys.argv[1:] or ["letter", "usps", "mnist"]
-    figures = [measure(name) for name in names]
+    figures = [against_svm(name) | int8_against_float(name) for name in names]
     print_table(["", *names], [[key, *(each[key] for each in figures)] for key in figures[0]])

@@ -11,6 +11,7 @@ import json
 import pickle
 import time
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ import rivals
 from common import calibration_error, load, print_table, split
 from sklearn.metrics import log_loss
 
+import vanishing
 from vanishing import VCAClassifier
 
 RESULTS = Path(__file__).parent / "results" / "table1"
@@ -30,6 +32,8 @@ TIGHT = {
     "mnist": [4000],
     "fashion": [4000],
 }
+#: Its values of `mean_ops`.
+MEAN = {"letter": [2600], "usps": [1300, 2600], "mnist": [2600], "fashion": [4000]}
 AMPLE = {
     "pendigits": [2800, 10_000],
     "letter": [4000, 12_000, 40_000],
@@ -46,6 +50,7 @@ PAPER = {
 }
 NAMES = {
     "refined": "VCAClassifier",
+    "exits": "with exits",
     "relu": "ReLU network, same training",
     "paper": "refine=False",
     "trees": "LightGBM",
@@ -62,6 +67,7 @@ def runs(name, method):
     unrouted = [budget for budget in TIGHT[name] if isinstance(budget, int)]
     budgets = {
         "refined": [*TIGHT[name], *AMPLE[name], "auto"],
+        "exits": MEAN.get(name, []),
         "relu": TIGHT[name],
         "paper": [*unrouted, "auto"] * (name in PAPER),
         "trees": [*unrouted, "auto"],
@@ -69,6 +75,7 @@ def runs(name, method):
     }
     for budget in budgets[method]:
         is_headline = method == "refined" and budget in TIGHT[name] and name in PAPER
+        is_headline |= (name, method, budget) == ("usps", "exits", PAPER["usps"][0])
         many = 3 if name == "mnist" else 10
         yield from (
             (budget, seed) for seed in range(many if is_headline else n_common_splits(name))
@@ -84,6 +91,16 @@ def svm(name, seed):
     return pickle.loads(path.read_bytes())
 
 
+def kept(name, seed, **settings):
+    """A model of one split, which is kept for speed.py."""
+    path = RESULTS / "-".join(map(str, [name, *chain(*settings.items()), f"{seed}.model"]))
+    if not path.exists():
+        RESULTS.mkdir(parents=True, exist_ok=True)
+        model = VCAClassifier(random_state=seed, **settings)
+        vanishing.save(model.fit(*split(*load(name), seed)[:2]), path)
+    return vanishing.load(path)
+
+
 def fit(name, method, X, y, budget, seed):
     max_ops, max_bytes = budget if isinstance(budget, tuple) else (budget, None)
     if method == "rbf":
@@ -94,6 +111,9 @@ def fit(name, method, X, y, budget, seed):
         from relu import relu_network
 
         return relu_network(X, y, max_ops, max_bytes, seed)
+    if method == "exits":
+        model = kept(name, seed, mean_ops=budget)
+        return rivals.Fitted(model, model.mean_ops_, model.n_bytes_)
     model = VCAClassifier(max_ops, method == "refined", seed, max_bytes=max_bytes).fit(X, y)
     return rivals.Fitted(model, model.n_ops_, model.n_bytes_)
 
@@ -167,6 +187,7 @@ def plot(means, path):
 
     styles = {
         "refined": {"color": "C0", "marker": "o", "linewidth": 2.5, "zorder": 3},
+        "exits": {"color": "C9", "marker": "D", "markersize": 5, "zorder": 5},
         "paper": {"color": "C2", "marker": "."},
         "relu": {"color": "C1", "marker": "x", "zorder": 4},
         "trees": {"color": "C4", "marker": "."},

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info
 from vanishing._export.onnx import onnx_bytes
 
 #: The `mean_ops` of the model that meets the SVM.
-MEAN_OPS = {"letter": 2600, "usps": 1300, "mnist": 2600}
+MEAN_OPS = {"letter": 2600, "usps": 1100, "mnist": 2600}
 #: The `max_ops` at which int8 meets float.
 _INT8_OPS = 2600
 _BATCH_ROWS = 60_000

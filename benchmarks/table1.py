@@ -33,7 +33,7 @@ TIGHT = {
     "fashion": [4000],
 }
 #: Its values of `mean_ops`.
-MEAN = {"letter": [2600], "usps": [1300, 2600], "mnist": [2600], "fashion": [4000]}
+MEAN = {"letter": [2600], "usps": [1100, 2600], "mnist": [2600], "fashion": [4000]}
 AMPLE = {
     "pendigits": [2800, 10_000],
     "letter": [4000, 12_000, 40_000],

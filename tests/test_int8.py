@@ -4,7 +4,6 @@ import ctypes
 import math
 from dataclasses import replace
 from fractions import Fraction
-from functools import cache
 
 import numpy as np
 import pytest
@@ -118,7 +117,7 @@ def test_the_kernel_needs_no_avx2(rng, monkeypatch):
     binding = pytest.importorskip("llvmlite.binding")
     monkeypatch.setattr(binding, "get_host_cpu_name", lambda: "generic")
     monkeypatch.setattr(binding, "get_host_cpu_features", binding.targets.FeatureMap)
-    monkeypatch.setattr(kernel, "_compiler", cache(kernel._Compiler))
+    monkeypatch.setattr(kernel, "_compiler", kernel._Compiler())
     model, X = random_int8("sparse", rng), wild_rows(rng, 7)
     expected = fixed_point.run(model.circuit, model.quantizer, X)
     monkeypatch.setattr(kernel, "by_numpy", None)

@@ -171,7 +171,7 @@ def test_a_model_that_has_run_still_pickles(rng):
 
 def test_without_the_extra_numpy_does_the_work(rng, monkeypatch):
     monkeypatch.setattr(kernel, "find_spec", lambda _: None)
-    monkeypatch.setattr(kernel, "_compiler", kernel._Compiler)
+    monkeypatch.setattr(kernel, "_compiler", kernel._Compiler())
     monkeypatch.setitem(sys.modules, "vanishing._model.kernel.machine", None)
     assert_agrees(random_circuit(rng, np.float32), rng.normal(size=(20, 7)))
 

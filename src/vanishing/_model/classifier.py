@@ -131,6 +131,8 @@ class Classifier:
 
     def predict(self, X: Matrix) -> Array:
         """The class with the highest score at each row."""
+        if self.encoding is None:  # For one row, each call on the way counts.
+            return self.classes.take(kernel.argmax(self.circuit, X, self.quantizer))
         return self.classes.take(self._on_inputs(X, partial(kernel.argmax, self.circuit)))
 
     def novelties(self, X: Matrix) -> Floats:

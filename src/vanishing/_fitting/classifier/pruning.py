@@ -13,7 +13,6 @@ import numpy as np
 from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.descent import Adam, backpropagate, rate_at
 from vanishing._fitting.classifier.network import Dense
-from vanishing._model.packing import packed_bytes
 from vanishing._progress import track
 from vanishing._typing import Array, Floats, Indices
 
@@ -37,23 +36,18 @@ class Limits:
 
     def excess(self, layers: list[Dense], masks: list[Array]) -> Floats:
         """For each piece, the largest ratio of a cost to its limit. The bytes are a bound."""
-        itemsize, is_int8 = self.budget.itemsize, self.budget.is_int8
         alive: Array = np.ones(layers[-1].bias.shape, bool)
         ops = n_bytes = np.zeros(len(alive))
         for layer, mask in zip(layers[::-1], masks[::-1], strict=True):
             used = mask & alive[:, :, None]
             n_weights, n_values = np.count_nonzero(used, axis=(1, 2)), alive.sum(axis=1)
             rows, alive = alive, np.any(used, axis=1)
-            index_size = 1 + (alive.sum(axis=1) > 255)
             ops = ops + n_weights + n_values * (layer.activation is not None)
-            if not is_int8:
-                n_bytes = n_bytes + (n_weights + n_values) * (itemsize + index_size)
-            elif self.budget.bytes < np.inf:
-                n_bytes = n_bytes + packed_bytes(used, rows, alive, self.budget.is_quick)
+            if self.budget.bytes < np.inf:
+                n_bytes = n_bytes + self.budget.sparse_bytes(used, rows, alive)
         n_columns = alive.sum(axis=1)
         ops = ops + n_columns * self.ops_per_column
-        in_circuit = 0 if is_int8 else 2 + itemsize * self.ops_per_column
-        n_bytes = n_bytes + n_columns * (in_circuit + self.budget.entry_bytes)
+        n_bytes = n_bytes + n_columns * self.budget.column_bytes(self.ops_per_column)
         return np.maximum(ops / self.budget.ops, n_bytes / self.budget.bytes)
 
 

@@ -7,7 +7,6 @@ from math import ceil, sqrt
 from typing import TypeAlias
 
 from vanishing._fitting.classifier.budget import Budget
-from vanishing._model.packing import ROW_BYTES
 from vanishing._monomials import n_monomials
 
 #: Beyond these a model takes long to train and gains little.
@@ -78,17 +77,15 @@ class Shape:
         return ops + self.n_polynomials * (n_terms + 1 + problem.n_classes)
 
     def n_bytes(self, problem: Problem, budget: Budget) -> int:
-        """A bound on `Classifier.n_bytes`. An activation stands for a bias, or for two indices."""
-        entry = self.n_columns * budget.entry_bytes
-        if budget.is_int8:
-            n_terms = n_monomials(self.n_directions, self.degree) if self.uses_monomials else 0
-            n_rows = self.n_directions + self.n_squares + self.n_polynomials + problem.n_classes
-            n_weights = self.n_ops(replace(problem, ops_per_column=0))
-            n_weights -= self.n_squares + self.n_polynomials
-            # A monomial has two indices for its factors, and one that gathers it.
-            return n_weights + ROW_BYTES * n_rows + 5 * n_terms + entry
-        n_constants = self.n_ops(problem) + self.n_directions + problem.n_classes
-        return budget.itemsize * n_constants + 2 * self.n_columns * (self.n_columns > 1) + entry
+        """A bound on `Classifier.n_bytes`. A monomial's product counts as a weight."""
+        n_units = self.n_squares + self.n_polynomials
+        n_weights = self.n_ops(replace(problem, ops_per_column=0)) - n_units
+        total = budget.dense_bytes(n_weights, self.n_directions + n_units + problem.n_classes)
+        total += self.n_columns * budget.column_bytes(problem.ops_per_column)
+        if not budget.is_int8:
+            return total - 2 * (self.n_columns == 1)  # One column needs no index.
+        # A monomial has two indices for its factors, and one that gathers it.
+        return total + 5 * n_monomials(self.n_directions, self.degree) * self.uses_monomials
 
     def fits(self, problem: Problem, budget: Budget) -> bool:
         n_bytes = self.n_bytes(problem, budget)

@@ -13,7 +13,6 @@ from vanishing._fitting.classifier.network import Dense, Network, chained
 from vanishing._fitting.classifier.pruning import Limits, pruned_layers
 from vanishing._fitting.classifier.routing import balanced_tests, n_tested, reached
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.packing import ROW_BYTES
 from vanishing._model.tree import Tree, path_ops
 from vanishing._typing import Floats, Indices
 
@@ -149,11 +148,10 @@ class Student:
     def _for_each_piece(self, budget: Budget) -> Budget:
         if self.n_pieces == 1:
             return budget
-        router = Circuit.of(self._router()).astype(budget.dtype).projection
-        own = router.n_bytes
-        if budget.is_int8:
-            # The quantizer now lists its columns apart from the pieces' own lists.
-            budget = replace(budget, entry_bytes=budget.entry_bytes + 2)
-            own = router.weights.size + ROW_BYTES * router.size
-        n_bytes = (budget.bytes - own - budget.entry_bytes * len(router.columns)) / self.n_pieces
+        router = self._router()
+        # In int8, the quantizer now lists its columns apart from the pieces' own lists.
+        budget = replace(budget, entry_bytes=budget.entry_bytes + 2 * budget.is_int8)
+        own = budget.dense_bytes(router.weights.size, router.size)
+        own += len(router.columns) * budget.column_bytes(self.lessons.ops_per_column)
+        n_bytes = (budget.bytes - own) / self.n_pieces
         return replace(budget, ops=budget.ops - path_ops(router).max(), bytes=n_bytes)

@@ -7,8 +7,9 @@ depend on what is installed.
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 from importlib.util import find_spec
+from math import ceil
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,7 +19,7 @@ from vanishing._errors import warn
 from vanishing._model import fixed_point
 from vanishing._model.circuit import Circuit
 from vanishing._model.evaluate import require_columns
-from vanishing._model.kernel.code import INPUT_TYPES, ONE_ROW, Code, Layout, Variant
+from vanishing._model.kernel.code import CACHE_LINE, INPUT_TYPES, ONE_ROW, Code, Layout, Variant
 from vanishing._model.quantizer import Quantizer
 from vanishing._model.threads import share_out
 from vanishing._model.tree import Subset, Tree, pieces_of, run
@@ -32,7 +33,8 @@ _TRAFFIC_OPS = 32
 _FEW_ROWS = 8
 #: What NumPy computes while the kernel is imported and compiled.
 _START_UP_OPS = 1.5e10
-_CACHE_LINE = 64
+#: Rows of so many bytes take long to come from memory, beside the work on them.
+_WIDE_BYTES = 256
 _NO_ROWS = np.zeros(0, np.int64)
 
 
@@ -61,7 +63,7 @@ def evaluate(
     quantizer: Quantizer | None = None,
 ) -> Array:
     """What `by_numpy` gives: the same integers, or the same floats up to rounding."""
-    if not _compiler().is_usable:
+    if not _compiler.is_usable:
         return by_numpy(circuit, X, finish, quantizer)
 
     def of_block(block: Matrix) -> Array:
@@ -83,7 +85,7 @@ def argmax(circuit: Circuit | Tree, X: Matrix, quantizer: Quantizer | None = Non
         best = np.empty(block.shape[0], np.int64)
         return best if _fill(best, circuit, block, quantizer) else by_reference(block)
 
-    return _by_block(circuit, X, of_block) if _compiler().is_usable else by_reference(X)
+    return _by_block(circuit, X, of_block) if _compiler.is_usable else by_reference(X)
 
 
 def _by_block(circuit: Circuit | Tree, X: Matrix, of_block: Callable[[Matrix], Array]) -> Array:
@@ -92,9 +94,10 @@ def _by_block(circuit: Circuit | Tree, X: Matrix, of_block: Callable[[Matrix], A
         return of_block(X)
     row_ops = pieces_of(circuit)[0].n_ops + _TRAFFIC_OPS * (circuit.n_columns + circuit.n_outputs)
     lanes = Layout.for_batches(np.dtype(np.float32)).n_rows
-    step = lanes * max(_TASK_OPS // row_ops // lanes, 1)
-    if n_rows <= step:
+    if n_rows <= lanes or n_rows * row_ops <= _TASK_OPS:
         return of_block(X)
+    n_tasks = 2 * ceil(n_rows * row_ops / _TASK_OPS / 2)  # An odd one would leave a core idle.
+    step = lanes * ceil(n_rows / n_tasks / lanes)
     example = of_block(X[:_FEW_ROWS])  # This also compiles the kernel before the threads need it.
     result = np.empty((n_rows, *example.shape[1:]), example.dtype)
 
@@ -112,28 +115,34 @@ class _FaultError(Exception):
 def _fill(out: Array, circuit: Circuit | Tree, X: Matrix, quantizer: Quantizer | None) -> bool:
     """Write the outputs, or each row's largest. False if NumPy must do it."""
     dtype = X.dtype if X.dtype in INPUT_TYPES else np.float32 if X.dtype.itemsize <= 2 else float
-    rows = np.ascontiguousarray(dense(X), dtype)
-
-    def answer(piece: Circuit, subset: Subset, margin: float, out: Array = out) -> Indices:
-        is_few = len(rows if subset is None else subset) < _FEW_ROWS
-        key = rows.dtype, is_few, out.ndim == 1, quantizer
-        variants = _bound.setdefault(piece, {})
-        if key not in variants:
-            variants[key] = _Bound(piece, *key)
-        return variants[key](rows, subset, margin, out)
-
-    def values_of(tests: Circuit) -> Floats:
-        answer(tests, None, 0.0, values := np.empty((len(rows), tests.n_outputs), tests.dtype))
-        return values
-
+    rows = np.ascontiguousarray(X if type(X) is np.ndarray else dense(X), dtype)
     try:
-        if isinstance(circuit, Tree):
-            circuit.walk(values_of, answer)
+        if isinstance(circuit, Circuit):
+            _answer(out, rows, quantizer, circuit)
         else:
-            answer(circuit, None, 0.0)
+            circuit.walk(partial(_values, rows, quantizer), partial(_answer, out, rows, quantizer))
     except _FaultError:
         return False
     return True
+
+
+def _values(X: Array, quantizer: Quantizer | None, circuit: Circuit) -> Floats:
+    _answer(values := np.empty((len(X), circuit.n_outputs), circuit.dtype), X, quantizer, circuit)
+    return values
+
+
+def _answer(
+    out: Array,
+    X: Array,
+    quantizer: Quantizer | None,
+    circuit: Circuit,
+    subset: Subset = None,
+    margin: float = 0.0,
+) -> Indices:
+    key = X.dtype, len(X if subset is None else subset) < _FEW_ROWS, out.ndim == 1, quantizer
+    if (bound := _bound.get(circuit, {}).get(key)) is None:
+        bound = _bound.setdefault(circuit, {})[key] = _Bound(circuit, *key)
+    return bound.run(X, subset, margin, out)
 
 
 class _Compiler:
@@ -158,7 +167,7 @@ class _Compiler:
         return self._kernels[variant]
 
 
-_compiler = cache(_Compiler)
+_compiler = _Compiler()
 
 
 class _Bound:
@@ -175,29 +184,32 @@ class _Bound:
         sum_type = circuit.dtype if quantizer is None else np.dtype(np.int32)
         layout = ONE_ROW if is_few else Layout.for_batches(sum_type)
         self._code = code = Code.of(circuit, layout, quantizer)
-        variant = Variant(sum_type, input_type, layout, len(code.entry) > 0, is_argmax)
-        self._kernel = _compiler().kernel(variant)
+        is_wide = not is_few and circuit.n_columns * input_type.itemsize >= _WIDE_BYTES
+        variant = Variant(sum_type, input_type, layout, len(code.entry) > 0, is_argmax, is_wide)
+        self._kernel = _compiler.kernel(variant)
         #: Tapes that no thread is using, each with the addresses that the kernel needs.
         self._tapes: list[tuple[Array, ctypes.Array[ctypes.c_void_p]]] = []
 
-    def __call__(self, X: Array, subset: Subset, margin: float, out: Array) -> Indices:
+    def run(self, X: Array, subset: Subset, margin: float, out: Array) -> Indices:
         """Answer those rows, and return the ones whose lead is below `margin`."""
         try:
             tape = self._tapes.pop()
         except IndexError:
             code = self._code
-            memory = np.zeros(code.tape_size + _CACHE_LINE, code.numbers.dtype)
+            memory = np.zeros(code.tape_size + CACHE_LINE, code.numbers.dtype)
             streams = (array.ctypes.data for array in (code.words, code.numbers, code.entry))
-            start = memory.ctypes.data + -memory.ctypes.data % _CACHE_LINE
+            start = memory.ctypes.data + -memory.ctypes.data % CACHE_LINE
             tape = memory, (ctypes.c_void_p * 4)(*streams, start)
         count, rows = (len(X), None) if subset is None else (len(subset), _address(subset))
         unsure = np.empty(count, np.int64) if margin else _NO_ROWS
-        exits = margin, _address(unsure) if margin else None
-        count = self._kernel(tape[1], _address(X), X.shape[1], rows, count, _address(out), *exits)
+        listed = _address(unsure) if margin else None
+        count = self._kernel(
+            tape[1], _address(X), X.shape[1], rows, count, _address(out), margin, listed
+        )
         self._tapes.append(tape)
         if count < 0:
             raise _FaultError
-        return unsure[:count]
+        return unsure[:count] if count else _NO_ROWS
 
 
 def _address(array: Array) -> int:

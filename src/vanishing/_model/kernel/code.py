@@ -2,6 +2,7 @@
 
 The kernel's tape starts with the columns in use, and the circuit's values follow. `words` holds
 
+- about how many turns the inner loops take for a block, over which its prefetching is spread;
 - the number of columns in use, and each one's place in a row;
 - for each step: its `Operation`, where its values go, a count, and then its operands;
 - `Operation.END`, the number of outputs, and each one's place.
@@ -30,6 +31,9 @@ from vanishing._typing import Array, Floats, Indices
 
 #: Rows of these types are read as they are.
 INPUT_TYPES = frozenset(map(np.dtype, (np.float32, np.float64, np.uint8, np.int16)))
+CACHE_LINE = 64
+#: Columns are gathered from this many rows at once. More would evict each other from the cache.
+GATHERED_ROWS = 8
 
 _Sums: TypeAlias = Projection | Linear
 
@@ -76,6 +80,8 @@ class Variant(NamedTuple):
     has_entry: bool
     #: Whether to write the index of each row's largest output, rather than the outputs.
     is_argmax: bool
+    #: Whether to fetch the next block of rows from memory during the work on this one.
+    prefetches: bool
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,8 @@ class Code:
         # The last group of a dense step is filled up with zero weights, and writes past its end.
         tape_size = (n_used + circuit.size + layout.group) * layout.n_rows
         require(tape_size < 2**31, "it has too many values")
-        words: list[Indices | list[int]] = [[n_used], columns]
+        n_turns = 1 + circuit.n_ops + n_used * layout.n_rows // GATHERED_ROWS
+        words: list[Indices | list[int]] = [[n_turns, n_used], columns]
         numbers: list[Array] = [np.zeros(0, circuit.dtype if quantizer is None else np.int32)]
         groups_of = _groups if quantizer is None else _integer_groups
 

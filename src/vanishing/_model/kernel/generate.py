@@ -13,13 +13,12 @@ from llvmlite import ir
 from vanishing._model.fusion import Activation
 from vanishing._model.kernel.arithmetic import IntegerVectors, RealVectors
 from vanishing._model.kernel.builder import BYTE, DOUBLE, FLOAT, SIZE, TYPES, WORD, Builder, Value
-from vanishing._model.kernel.code import Operation, Variant
+from vanishing._model.kernel.code import CACHE_LINE, GATHERED_ROWS, Operation, Variant
 from vanishing._model.steps import LEAST_LOGGED
 
-#: Columns are gathered from this many rows at once. More would evict each other from the cache.
-_GATHERED_ROWS = 8
 #: A scan takes this many values at once.
 _SCANNED = 32
+_READ_TO_LEVEL_2 = 0, 2, 1
 
 
 def kernel_module(variant: Variant, has_avx2: bool) -> ir.Module:
@@ -61,6 +60,11 @@ class _Kernel:
             self._words, self._numbers = b.variable(words), b.variable(numbers)
             count = b.least(b.sub(n_rows, first), SIZE(self._n_lanes))
             self._number_rows(first, count)
+            size = b.mul(b.mul(count, n_columns), SIZE(variant.input_type.itemsize))
+            stride = b.least(b.udiv(size, self._word()), SIZE(CACHE_LINE))
+            self._stride = b.select(self._is_given(self._subset), SIZE(0), stride)
+            block = b.bitcast(b.at(X, b.mul(first, n_columns)), address)
+            self._ahead = b.variable(b.gep(block, [size]))
             self._gather(X, n_columns, count, entry)
             self._steps(group)
             outputs = b.load(self._words)
@@ -82,6 +86,13 @@ class _Kernel:
 
     def _row(self, lane: Value) -> Value:
         return self._b.load(self._b.at(self._rows, lane))
+
+    def _prefetch(self) -> None:
+        """A little more of the next block. Unlike a load, this is harmless beyond the last row."""
+        if self._math.variant.prefetches:
+            b, line = self._b, self._b.load(self._ahead)
+            b.builtin("prefetch.p0", ir.VoidType(), line, *map(WORD, _READ_TO_LEVEL_2))
+            b.store(b.gep(line, [self._stride]), self._ahead)
 
     def _check_finite(self, values: Value, count: Value) -> None:
         """Zero times a value is NaN unless the value is finite."""
@@ -113,7 +124,7 @@ class _Kernel:
 
     def _gather(self, X: Value, n_columns: Value, count: Value, entry: Value) -> None:
         """Put the columns in use at the start of the tape."""
-        b, width = self._b, min(_GATHERED_ROWS, self._n_lanes)
+        b, width = self._b, min(GATHERED_ROWS, self._n_lanes)
         n_used = self._word()
         columns = b.take(self._words, n_used)
         with b.loop(SIZE(self._n_lanes), width) as lane:
@@ -123,6 +134,7 @@ class _Kernel:
                 n_distinct = b.clipped(b.sub(count, lane), SIZE(0), SIZE(width))
                 self._check_finite(rows[0], b.mul(n_distinct, n_columns))
             with b.loop(n_used) as used:
+                self._prefetch()
                 column = b.zext(b.load(b.at(columns, used)), SIZE)
                 values = b.vector([b.load(b.at(row, column)) for row in rows])
                 target = b.at(self._tape, b.add(b.mul(used, SIZE(self._n_lanes)), lane))
@@ -201,6 +213,8 @@ class _Kernel:
             zeros = [b.repeated(WORD(0), n_values)] * n_vectors
             sums = [b.variable(each) for each in math.first_sums(constants, zeros) for _ in parts]
             with b.loop(n_terms):
+                for _ in range(math.term_size):
+                    self._prefetch()
                 pairs = product(constants(), terms(lane))
                 for total, (weights, term) in zip(sums, pairs, strict=True):
                     b.store(math.added(b.load(total), weights, term), total)

@@ -20,7 +20,7 @@ from vanishing._fitting.classifier.quantize import quantized
 from vanishing._model import fixed_point, kernel, packing, tree
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
-from vanishing._model.quantizer import REACH, Quantizer
+from vanishing._model.quantizer import GAP, REACH, Quantizer
 from vanishing._model.steps import Absolute, Linear, Products
 
 KINDS = ["dense", "sparse", "wide", "empty", "tree", "exits"]
@@ -185,6 +185,10 @@ def test_a_row_that_is_not_finite_has_no_class(value, rng, tmp_path):
     expected = [-1, model.predict(X[1:])[0]]
     compiled = Compiled(c_source(model, "abcdefg"), tmp_path)
     assert compiled.returned("vanishing_predict", X).tolist() == expected
+    whole = np.ones(7, np.int16)
+    compiled.library.vanishing_quantize(X[0].ctypes, whole.ctypes)
+    marked = np.where(np.isfinite(X[0]), model.quantizer.apply(X[1:])[0], GAP + np.isinf(value))
+    assert np.array_equal(whole, marked)
     assert session(onnx_bytes(model, "abcdefg")).run(None, {"X": X})[2].tolist() == expected
     with pytest.raises(InputError, match="Input X contains"):
         model.predict(X)

@@ -136,36 +136,49 @@ _IN_INTEGERS = Template("""
 #endif
 
 /* The columns that the model reads, from the bits of each float: times 2^exponent, cut towards
- * zero, less an offset, and clipped. Returns whether all were finite. */
-static int vanishing_convert(const float *x, int16_t *out)
+ * zero, less an offset, and clipped. It takes the first `count`, from the last one backwards, and
+ * stops at one that is not finite. Returns how many are left, with that one. */
+static size_t vanishing_convert(const float *x, int16_t *out, size_t count)
 {
-    size_t i = $n_read;
-    int is_finite = 1;
-
-    while (i--) {
-        const size_t column = $column;
+    for (; count; count--) {
+        const size_t i = count - 1, column = $column;
         uint32_t bits;
         int32_t value;
         int shift;
 
         memcpy(&bits, VANISHING_ALIGNED(x) + column, sizeof bits);
         shift = (int)(bits << 1 >> 24);
-        if (shift == 255) {
-            value = VANISHING_GAP + !(bits << 9);
-            is_finite = 0;
-        } else {
-            shift = 158 - $exponents - shift;
-            value = shift > 31 ? 0 : shift < 2 ? 0x40000000
-                : (int32_t)((bits << 8 | 0x80000000) >> shift);
-            value = (bits >> 31 ? -value : value) - $offsets;
-            if (value < $low)
-                value = $low;
-            if (value > $high)
-                value = $high;
-        }
+        if (shift == 255)
+            break;
+        shift = 158 - $exponents - shift;
+        value = shift > 31 ? 0 : shift < 2 ? 0x40000000
+            : (int32_t)((bits << 8 | 0x80000000) >> shift);
+        value = (bits >> 31 ? -value : value) - $offsets;
+        if (value < $low)
+            value = $low;
+        if (value > $high)
+            value = $high;
         out[column] = (int16_t)value;
     }
-    return is_finite;
+    return count;
+}
+
+static void vanishing_convert_all(const float *x, int16_t *out)
+{
+    size_t i = $n_read;
+    uint32_t bits;
+
+    while ((i = vanishing_convert(x, out, i)) != 0) {
+        i--;
+        memcpy(&bits, VANISHING_ALIGNED(x) + $column, sizeof bits);
+        out[$column] = (int16_t)(VANISHING_GAP + !(bits << 9));
+    }
+}
+
+void vanishing_quantize(const float *x, int16_t *out)
+{
+    memset(out, 0, VANISHING_N_COLUMNS * sizeof *out);
+    vanishing_convert_all(x, out);
 }
 
 /* Writes the circuit's values, and returns the best class, or -1. */
@@ -185,13 +198,8 @@ static int vanishing_classify(const float *x, int16_t *values)
 {
     int16_t row[VANISHING_N_COLUMNS]$cleared;
 
-    return vanishing_convert(x, row)$or_gaps ? vanishing_classify_int(row, values) : -1;
-}
-
-void vanishing_quantize(const float *x, int16_t *out)
-{
-    memset(out, 0, VANISHING_N_COLUMNS * sizeof *out);
-    vanishing_convert(x, out);
+    $convert
+    return vanishing_classify_int(row, values);
 }
 
 int vanishing_scores_int(const int16_t *x, int16_t *out)
@@ -214,6 +222,8 @@ _INTEGER_CHECK = Template("""\
         if (x[$column] <= VANISHING_GAP + 1)
             return -1;
 """)
+
+_REFUSAL = Template("if (vanishing_convert(x, row, $n_read))\n        return -1;")
 
 _WITHOUT_NOVELTIES = """\
     {
@@ -286,7 +296,7 @@ def _in_integers(
     return _IN_INTEGERS.substitute(
         facts | {role: constant(role) for role in ("exponents", "offsets", "low", "high")},
         cleared="" if len(quantizer.columns) else " = {0}",
-        or_gaps=" | 1" * bool(entry),
+        convert="vanishing_convert_all(x, row);" if entry else _REFUSAL.substitute(facts),
         entry=entry or _RAW_ENTRY,
         scores=("" if entry else _INTEGER_CHECK.substitute(facts)) + scores,
     )

@@ -284,7 +284,8 @@ def test_a_category_with_a_decimal_comma_is_one_with_or_without_words_beside_it(
 def test_a_table_of_categories_alone_is_learned_from_its_repeated_rows(rng):
     codes = rng.integers(60, size=1200)
     X, y = pd.DataFrame({"cell": pd.Categorical(codes)}), codes % 2
-    model = VCAClassifier(400, random_state=0).fit(X, y ^ (rng.random(1200) < 0.1))
+    # A budget of 400 would let the model read only 50 of the 60 indicators.
+    model = VCAClassifier(800, random_state=0).fit(X, y ^ (rng.random(1200) < 0.1))
     assert model.score(X, y) > 0.97
 
 

@@ -124,12 +124,12 @@ def map_rows(
     if _is_plainly_valid(estimator, X):
         return function(X)
     if isinstance(X := in_pandas(X), pd.DataFrame):
-        check_columns(estimator, X)
+        _check_columns(estimator, X)
     X = _numeric(estimator, X, allow_gaps)
     return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
 
 
-def check_columns(estimator: BaseEstimator, X: pd.DataFrame) -> None:
+def _check_columns(estimator: BaseEstimator, X: pd.DataFrame) -> None:
     """Refuse a frame whose columns are not those of the fit, before its cells are looked at."""
     names = getattr(estimator, "feature_names_in_", None)
     if X.shape[1] != estimator.n_features_in_ or (names is not None and [*X.columns] != [*names]):

@@ -17,7 +17,7 @@ from vanishing._io.tables.names import distinct_names
 from vanishing._io.tables.source import Source
 from vanishing._io.tables.table import (
     FRAME_CELLS,
-    Cells,
+    Batch,
     Declared,
     Hints,
     NoRowsError,
@@ -41,7 +41,7 @@ class ArrayPiece(Piece):
     #: Those rows, or the npy file that holds them.
     arrays: list[Matrix] | Path
 
-    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Cells]:
+    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Batch]:
         if isinstance(arrays := self.arrays, Path):
             # A map of its own for each piece, so that the pages already read do not stay resident.
             arrays = [np.load(arrays, mmap_mode="r")[self.rows]]
@@ -49,7 +49,7 @@ class ArrayPiece(Piece):
         for block in map(dense, _fields(arrays)):
             native = block.reshape(len(block), -1).astype(block.dtype.newbyteorder("="))
             frames.append(pd.DataFrame(native, index, copy=False))
-        yield Cells(pd.concat(frames, axis=1, ignore_index=True) if frames[1:] else frames[0])
+        yield Batch(pd.concat(frames, axis=1, ignore_index=True) if frames[1:] else frames[0])
 
 
 def open_npy(source: Source) -> Table:

@@ -16,7 +16,7 @@ from vanishing._categories import UNNAMED, coded
 from vanishing._errors import InputError
 from vanishing._io.tables.names import clean_text
 from vanishing._io.tables.numbers import TRUTHS, UNCALCULATED, is_gap, is_number, to_number
-from vanishing._io.tables.table import Cells, Origin, Piece, quoted
+from vanishing._io.tables.table import Batch, Origin, Piece, quoted
 from vanishing._model.encoding import Categories
 from vanishing._typing import Array, Floats, Indices
 
@@ -132,7 +132,7 @@ class Selection:
                 "worker must see the file at that path."
             ) from error
 
-    def _chunk(self, cells: Cells, origin: Origin) -> Chunk:
+    def _chunk(self, cells: Batch, origin: Origin) -> Chunk:
         frame, named = cells.frame, self.named
         chosen = frame.iloc[:, list(self.features)]
         chosen = chosen.copy(deep=False) if named else chosen

@@ -17,7 +17,7 @@ from vanishing._io.tables.header import Heading, find_heading, is_bare_id
 from vanishing._io.tables.names import distinct_names
 from vanishing._io.tables.numbers import GAPS, decimal_mark, is_gap, is_value, label_gaps
 from vanishing._io.tables.source import Source, Span
-from vanishing._io.tables.table import Cells, Hints, Origin, Piece, Table, counted, quoted
+from vanishing._io.tables.table import Batch, Hints, Origin, Piece, Table, counted, quoted
 
 #: Bytes in one piece. pandas has a fixed cost for each column, so wide tables get larger pieces.
 PIECE_BYTES, _BYTES_PER_COLUMN = 2**22, 2**14
@@ -58,11 +58,11 @@ class TextPiece(Piece):
     span: Span
     layout: TextLayout
 
-    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Cells]:
+    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Batch]:
         data = self.span.read()
         yield self._read_regular(data, verbatim) or self._read_irregular(data, verbatim)
 
-    def _read_regular(self, data: bytes, verbatim: tuple[int, ...]) -> Cells | None:
+    def _read_regular(self, data: bytes, verbatim: tuple[int, ...]) -> Batch | None:
         """The cells, if every line is empty or one full row."""
         span, layout, dialect = self.span, self.layout, self.layout.dialect
         if not dialect.is_regular(data):
@@ -78,7 +78,7 @@ class TextPiece(Piece):
         if len(frame) != len(lines) or not self._are_full(frame, data):
             return None
         frame = frame.set_axis(lines).reindex(columns=range(layout.n_columns))
-        return Cells(frame, span.n_lines - len(lines))
+        return Batch(frame, span.n_lines - len(lines))
 
     def _are_full(self, frame: pd.DataFrame, data: bytes) -> bool:
         """Whether no row is too long, too short or blank. pandas pads a short row silently."""
@@ -94,7 +94,7 @@ class TextPiece(Piece):
         n_cells = data.count(dialect.delimiter.encode()) + len(frame)
         return n_cells == frame.size and not frame[doubtful].isna().all(axis=1).any()
 
-    def _read_irregular(self, data: bytes, verbatim: tuple[int, ...]) -> Cells:
+    def _read_irregular(self, data: bytes, verbatim: tuple[int, ...]) -> Batch:
         """Check the lines one by one, and hand pandas a regular copy of those that are rows."""
         regular, lines, n_skipped = io.StringIO(), [], 0
         writer = csv.writer(regular, delimiter=";", lineterminator="\r\n")
@@ -109,9 +109,9 @@ class TextPiece(Piece):
             else:
                 n_skipped += 1
         if not lines:
-            return Cells(pd.DataFrame(columns=range(self.layout.n_columns)), n_skipped)
+            return Batch(pd.DataFrame(columns=range(self.layout.n_columns)), n_skipped)
         frame = self._parse(regular.getvalue().encode(), Dialect(";"), verbatim)
-        return Cells(frame.set_axis(lines), n_skipped)
+        return Batch(frame.set_axis(lines), n_skipped)
 
     def _full_row(self, record: TextRow) -> list[str]:
         cells, layout, width = record.cells, self.layout, self.layout.n_columns

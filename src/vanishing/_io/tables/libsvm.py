@@ -18,7 +18,7 @@ from vanishing._io.tables.source import Source, Span
 from vanishing._io.tables.table import (
     FRAME_CELLS,
     MAX_COLUMNS,
-    Cells,
+    Batch,
     Hints,
     Origin,
     Piece,
@@ -61,7 +61,7 @@ class SparsePiece(Piece):
     index_base: int
     n_features: int
 
-    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Cells]:
+    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Batch]:
         entries = _parse(self.origin, self.span)
         if self.n_features in verbatim:
             _require_single_labels(self.origin, entries)
@@ -73,7 +73,7 @@ class SparsePiece(Piece):
             X[entries.rows[within] - part.start, columns[within]] = entries.values[within]
             frame = pd.DataFrame(X, index=entries.lines[part], copy=False)
             frame[self.n_features] = entries.labels[part]
-            yield Cells(frame, 0 if part.start else n_skipped)
+            yield Batch(frame, 0 if part.start else n_skipped)
 
 
 def is_libsvm(lines: list[str]) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from vanishing._errors import import_extra
 from vanishing._io.tables.names import distinct_names
 from vanishing._io.tables.source import Source
-from vanishing._io.tables.table import FRAME_CELLS, Cells, Declared, Origin, Piece, Table
+from vanishing._io.tables.table import FRAME_CELLS, Batch, Declared, Origin, Piece, Table
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class ParquetPiece(Piece):
     groups: list[int]
     start: int
 
-    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Cells]:
+    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Batch]:
         first = self.start + 1
         with self.source.decoding("Parquet"), _open(self.source) as file:
             n_rows = max(FRAME_CELLS // len(file.schema_arrow), 1)
@@ -32,7 +32,7 @@ class ParquetPiece(Piece):
                 frame.columns = range(frame.shape[1])
                 frame.index = pd.RangeIndex(first, first + len(frame))
                 first += len(frame)
-                yield Cells(frame)
+                yield Batch(frame)
 
 
 def open_parquet(source: Source) -> Table:

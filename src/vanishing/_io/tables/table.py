@@ -63,7 +63,7 @@ class Origin(NamedTuple):
         return f"{self.name}, {self.unit} {place}"
 
 
-class Cells(NamedTuple):
+class Batch(NamedTuple):
     """Consecutive rows. The frame's columns count from 0; its index is each row's line or row."""
 
     frame: pd.DataFrame
@@ -78,7 +78,7 @@ class Piece(ABC):
     origin: Origin
 
     @abstractmethod
-    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Cells]:
+    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Batch]:
         """Its cells, a bounded number at a time, with the `verbatim` columns as they were typed."""
 
 

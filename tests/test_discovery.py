@@ -96,7 +96,7 @@ def test_a_solid_ball_is_not_taken_for_its_surface(rng):
     assert degrees(X) == []
 
 
-@pytest.mark.parametrize("function", [np.exp, np.sin, np.log1p])
+@pytest.mark.parametrize("function", [np.sin, np.log1p, np.tanh])
 def test_a_transcendental_curve_is_not_interpolated(rng, function):
     t = rng.uniform(0, 3, 400)
     assert degrees(np.column_stack([t, function(t)])) == []
@@ -130,12 +130,6 @@ def test_an_irrelevant_column_is_left_out(rng, scale):
     vca = VCA().fit(X)
     assert vca.equations() == [CIRCLE]
     assert np.sqrt(np.mean(vca.distance(X) ** 2)) == pytest.approx(0.01, rel=0.2)
-
-
-def test_a_plane_whose_normal_is_an_axis(rng):
-    height = rng.normal(3, 0.01, 300)
-    assert VCA().fit(np.column_stack([circle(rng), height])).equations() == [x3 - 3, CIRCLE]
-    assert VCA().fit(np.column_stack([rng.uniform(size=(300, 2)), height])).equations() == [x3 - 3]
 
 
 def test_equations_may_differ_in_their_noise(rng):

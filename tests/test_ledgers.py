@@ -66,7 +66,7 @@ def test_a_column_that_is_mostly_zero_adds_no_equation(rng, robust):
 def test_an_exact_product_does_not_hide_a_noisy_total(rng):
     a, b = rng.uniform(1, 3, (2, 400))
     table = pd.DataFrame({"a": a, "b": b, "area": a * b, "sum": a + b + rng.normal(0, 0.04, 400)})
-    assert as_text(VCA().fit(table)) == ["a + b - sum", "a*b - area"]
+    assert as_text(VCA().fit(table)) == ["a*b - area", "a + b - sum"]
 
 
 def test_an_idle_counter_may_run_on(rng, pump):

@@ -23,9 +23,7 @@ def columns(equations):
 
 
 def test_the_identities_of_a_weather_station(discover):
-    # Potential temperature has a real power of pressure. A long polynomial can match that to the
-    # last digit, and whether the search reaches one depends on the processor's rounding.
-    found = [each for each in columns(discover("jena.csv")) if "Tpot" not in each]
+    found = columns(discover("jena.csv"))
     assert len(found) == 5
     for law in ["VPact VPdef VPmax", "VPact VPmax rh", "H2OC VPact p"]:
         assert law.split() in found

@@ -51,6 +51,13 @@ def inverse_triangular(R: Floats) -> Floats:
     return inverse
 
 
+def inverse_factor(A: Floats) -> Floats:
+    """An S with ``S S' = inverse(A'A)``, which is huge where the columns of A are dependent."""
+    sizes = np.linalg.norm(A, axis=0) + np.finfo(np.float64).tiny ** 0.25
+    factor = triangular_factor(np.concatenate([A / sizes, EPS * np.eye(len(sizes))]))
+    return inverse_triangular(factor) / sizes[:, None]
+
+
 def leverages(A: Floats) -> Floats:
     """How far a least-squares fit by the columns of A would follow each row alone, from 0 to 1."""
     squares, directions = np.linalg.eigh(A.T @ A)

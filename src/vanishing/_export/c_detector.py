@@ -11,7 +11,7 @@ from vanishing._export.c_function import Function, Tables
 from vanishing._model.constraints import WORST
 from vanishing._model.detector import Detector
 from vanishing._model.expression import Node
-from vanishing._model.law import _ROUNDINGS
+from vanishing._model.law import ROUNDINGS
 
 _DECLARATIONS = Template("""
 #define VANISHING_OFFSET ($offset)
@@ -89,7 +89,7 @@ def detector_interface(model: Detector, functions: list[Function]) -> Interface:
         trees = *(Node("number", number=n) for n in model.charge(each)), each.miss, each.allowed
         arguments = ", ".join(notation.written(tree, words, style, ["error"]) for tree in trees)
         least = f"({real}){each.precision!r}"
-        lines.append(f"error = {_ROUNDINGS} * ({epsilon} > {least} ? {epsilon} : {least});")
+        lines.append(f"error = {ROUNDINGS} * ({epsilon} > {least} ? {epsilon} : {least});")
         has_all = " && ".join(f"!isnan({words[j]})" for j in each.columns)
         lines += [_wrapped(f"if ({has_all})", ""), _wrapped(f"vanishing_charge(out, {arguments});")]
     body = textwrap.indent("\n".join(lines), "    ")

@@ -8,7 +8,7 @@ import numpy as np
 
 from vanishing._model.checks import check_floats
 from vanishing._model.expression import Node
-from vanishing._model.law import _FINEST, _ROUNDINGS, Law, Verdict
+from vanishing._model.law import FINEST, ROUNDINGS, Law, Verdict
 from vanishing._model.parser import Comparison, parse_rule
 from vanishing._monomials import Monomial
 from vanishing._typing import Array, Floats
@@ -18,7 +18,7 @@ WORST = 1000.0
 #: Keeps an allowance above zero, in float32 too.
 _TINY = 1e-37
 #: A rule allows for values that were written with 15 digits.
-_FINEST_PRECISION = 2e-15
+FINEST_PRECISION = 2e-15
 #: Stands for `Constraint.error`, which depends on the type that holds the rows.
 _ERROR = Node("constant")
 
@@ -46,7 +46,7 @@ class Constraint:
 
     def error(self, precision: float) -> float:
         """The share of a value that arithmetic may lose, in rows of this `precision`."""
-        return _ROUNDINGS * max(precision, self.precision)
+        return ROUNDINGS * max(precision, self.precision)
 
     def ratios(self, X: Array, precision: float) -> Floats:
         """Each row's miss over what is allowed, from 0 to `WORST`. Zero where it has a gap."""
@@ -108,7 +108,7 @@ class Rule:
         if relation in "<>":  # Sides that are equal up to rounding break it.
             miss = _of("+", miss, _of("*", 2, allowed))
         miss = _of("abs", miss) if relation == "=" else miss
-        return Constraint(miss, allowed, is_exact=True, precision=_FINEST_PRECISION)
+        return Constraint(miss, allowed, is_exact=True, precision=FINEST_PRECISION)
 
 
 def of_law(law: Law, *, is_cheap: bool) -> Constraint:
@@ -139,7 +139,7 @@ def of_law(law: Law, *, is_cheap: bool) -> Constraint:
         square = _of("*", slope, slope)
         variances.append(_of("*", noise.absolute[j], _of("max", square, noise.least_slopes[j])))
         variances.append(_product([noise.relative[j], square, u, u]))
-        off = _of("+", _of("*", _ERROR, _of("abs", u)), _FINEST * law.extent[j])
+        off = _of("+", _of("*", _ERROR, _of("abs", u)), FINEST * law.extent[j])
         errors.append(_of("*", _of("abs", slope), off))
     by_noise = _of("*", law.limit, _of("sqrt", _sum(variances)))
     allowed = _sum([by_noise, _TINY, *errors] if is_exact else [by_noise, typical])

@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"-?\d{1,999}(/[1-9]\d{0,999}|(\.\d{1,999})?E[-+]\d{1,5})?"
 #: Bounds on the work that a model file can ask for.
 _MAX_DEGREE, _MAX_EXPANDED = 80, 10**6
 #: An exact law allows for this many roundings of a value, and this share of its column's extent.
-_ROUNDINGS, _FINEST = 4, 1e-10
+ROUNDINGS, FINEST = 4, 1e-10
 
 
 class Verdict(StrEnum):
@@ -194,6 +194,11 @@ class Law:
         """The RMS value over the RMS gradient, with each column in its own unit."""
         return self.rms_value / self.slope(np.ones(len(self.columns)))
 
+    @property
+    def spread_left(self) -> float:
+        """The RMS distance as a share of the columns' spread, whatever their units."""
+        return self.rms_value / float(np.hypot.reduce(self.slopes * self.extent))
+
     def is_broken(self, X: Array) -> Array:
         """Whether each row is too far off for noise. False where it has a gap in these columns."""
         with np.errstate(all="ignore"):
@@ -209,6 +214,6 @@ class Law:
         precision = max(self.precision, float(np.finfo(np.result_type(dtype, np.float32)).eps))
         scaled = self.expression.scaled(X)
         values, gradient = self.expression.linearised(scaled)
-        errors = _ROUNDINGS * precision * np.abs(scaled) + _FINEST * self.extent[:, None]
+        errors = ROUNDINGS * precision * np.abs(scaled) + FINEST * self.extent[:, None]
         allowed = self.limit * np.sqrt(self.noise.in_value(scaled, gradient))
         return values, gradient, allowed + np.sum(np.abs(gradient) * errors, axis=0)

@@ -8,7 +8,7 @@ from math import comb, lcm
 from typing import Any, TypeAlias
 
 from vanishing._digits import Coefficient
-from vanishing._monomials import Monomial
+from vanishing._monomials import Monomial, column_of
 
 #: As it is written: a Fraction is a number that the data single out, and a Decimal a measurement.
 Polynomial: TypeAlias = dict[Monomial, Coefficient]
@@ -54,7 +54,7 @@ def multiplied(polynomials: Iterable[Mapping[Monomial, Any]]) -> Exact:
 
 def writing_order(factors: Monomial) -> tuple[float, ...]:
     """Lexicographic, as SymPy prints: x^2, xy, x, y^2, y, 1."""
-    return (*factors, float("inf"))
+    return (*map(column_of, factors), float("inf"))
 
 
 def highest_first(factors: Monomial) -> tuple[float, ...]:

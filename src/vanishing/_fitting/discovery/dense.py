@@ -9,19 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.discovery.estimate import Fit
+from vanishing._fitting.discovery.estimate import NEAR_ROUNDING, Fit
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.pool import Pool
-from vanishing._fitting.discovery.score import NEAR_ROUNDING, SHARP, Candidate
-from vanishing._fitting.discovery.selection import novelty
+from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.selection import is_new_beside
+from vanishing._fitting.discovery.vetoes import NEEDED
+from vanishing._fitting.evidence.score import SHARP
 from vanishing._fitting.evidence.table import block
 from vanishing._model.spectrum import StopReason
 from vanishing._monomials import Monomial, n_monomials
 
 #: The most terms of a polynomial of degree 1, 2, ... The last holds for all higher ones.
 MAX_TERMS = (250, 250, 125)
-#: A zero set may have parts of several dimensions, so a law is new if it is on this share of rows.
-_PART = 0.25
+#: A term of the top degree may lead a law if it has this share of the largest one's effect.
+_LARGE = 0.3
 
 
 class Outcome(NamedTuple):
@@ -55,7 +57,7 @@ def search_densely(
             ):
                 return search_densely(clean, columns, max_degree, is_clean=True)
             # A mixture of laws can show a pattern that none of them has.
-            least = family[0].fit.sharpness - 0.3 if family and degree > 1 else NEAR_ROUNDING
+            least = family[0].fit.sharpness - SHARP / 4 if family and degree > 1 else NEAR_ROUNDING
             is_tight = found.leaves_noise or found.fit.sharpness > min(least, NEAR_ROUNDING)
             if not (is_tight and _belongs(found, [*laws], family)):
                 break
@@ -63,20 +65,13 @@ def search_densely(
             struck.append(_leading(found.fit))
         if found and not found.leaves_noise and not family:
             pool.improve(found)
-        members = _members(pool, family, struck[len(leading) :], laws)
-        before = leading
-        if members:
+        if members := _members(pool, family, struck[len(leading) :], laws):
             # A fit to all the terms may be led by one that its best form does without.
             own = [_leading(each.fit) for each in members] if len(family) == 1 else []
             laws, leading = laws | members, [*leading, *own] if own else struck
         elif family and family[0].fit.sharpness > NEAR_ROUNDING:
             # Approximations this near are, a degree or two on, lost in rounding.
             return Outcome(laws, degree, StopReason.UNSTABLE)
-        if len(family) == 1 and family[0].dependence.correlation and degree < max_degree:
-            # A faint pattern may be a law of the next degree, which the struck term would hide.
-            affordable = not _objection(pool, columns, degree + 1, before)
-            if affordable and (rival := _best(pool, columns, degree + 1, before, family)):
-                pool.improve(rival)
     return Outcome(laws, degree, reason)
 
 
@@ -101,14 +96,11 @@ def _belongs(found: Candidate, lower: list[Candidate], family: list[Candidate]) 
     a surface has one equation, and a second with the same normals only mimics it.
     """
     n_curved = len(family) + sum(each.form.degree > 1 for each in lower)
-    if family and len(set(found.fit.columns).union(*(each.fit.columns for each in family))) < 3:
-        return False  # Two curves in a plane meet in points.
-    if novelty(found, lower + family, _PART if family else 0.5)[0]:
+    if is_new_beside(found, lower + family, is_part=bool(family))[0]:
         return True
     if n_curved < 2 or not family:
         return False
-    sharpness, distance = np.median([(f.fit.sharpness, f.fit.distance) for f in family], axis=0)
-    return bool(found.fit.sharpness > sharpness - 1 or found.fit.distance < 1.5 * distance)
+    return bool(found.fit.sharpness > np.median([each.fit.sharpness for each in family]) - 1)
 
 
 def _members(
@@ -130,10 +122,7 @@ def _members(
     members: dict[Candidate, bool] = {}
     for best in sorted(shortest.values(), key=Candidate.cost):
         independent = [law for law, is_so in (lower | members).items() if is_so]
-        is_new = novelty(best, independent, _PART if members else 0.5)[0]
-        # One that stays long among short ones is a mixture of them, with a trace of idle terms.
-        if is_new or len(best.form) <= 3 * np.median([len(each) for each in shortest]):
-            members[best] = is_new
+        members[best] = is_new_beside(best, independent, is_part=bool(members))[0]
     n_curved = sum(is_so and law.form.degree > 1 for law, is_so in (lower | members).items())
     return {law: is_so for law, is_so in members.items() if is_so or n_curved > 1}
 
@@ -173,10 +162,10 @@ def _best(
     known: list[Candidate],
 ) -> Candidate | None:
     """The best polynomial of this degree without a multiple of a `struck` term, if it is sharp."""
-    free = [j for j in columns if (j,) not in struck]
+    free = [j for j in columns if (j,) not in struck and pool.has_levels_for(j, degree)]
     monomials = Form.dense(free, degree).monomials
     form = Form.of(m for m in monomials if not any(_divides(each, m) for each in struck))
-    if form.degree < degree:
+    if not free or form.degree < degree:
         return None
     start = known[-1].fit if known else None
     found = pool.fit(form, start)
@@ -185,12 +174,11 @@ def _best(
         ball = pool.fit(Form.sphere(free), start)
         if ball and ball.is_sharp:
             pool.improve(ball)
-    if not (found and found.is_sharp):
-        return None
     # Pruning would hide how many terms it was chosen from, so they are charged here.
-    return (
-        found if degree == 1 or found.fit.sharpness - 1.5 * found.flattery > SHARP - 0.25 else None
-    )
+    if not (found and found.is_sharp and found.fit.sharpness - found.selection_bias > SHARP):
+        return None
+    # Any multiple of a correlation is about as near as that is.
+    return found if degree == 1 or found.margin - found.selection_bias > NEEDED else None
 
 
 def _leading(fit: Fit) -> Monomial:
@@ -202,11 +190,9 @@ def _leading(fit: Fit) -> Monomial:
     top = [(m, abs(c)) for m, c in zip(form.monomials, fit.coefficients, strict=True)]
     top = [(monomial, size) for monomial, size in top if len(monomial) == form.degree]
     effects = {monomial: size * table.extent[list(monomial)].prod() for monomial, size in top}
-    large = [each for each in effects if effects[each] >= 0.3 * max(effects.values())]
+    large = [each for each in effects if effects[each] >= _LARGE * max(effects.values())]
     between = {tuple(sorted(a + b)) for a, b in combinations(large, 2)}
-    # In the data's own units, the largest coefficient leaves the rest of a shape least distorted.
-    sizes = {m: np.log(size + 1e-300) - np.log(table.unit[list(m)]).sum() for m, size in top}
-    return max((m for m in large if tuple(sorted(m * 2)) not in between), key=sizes.__getitem__)
+    return max((m for m in large if tuple(sorted(m * 2)) not in between), key=effects.__getitem__)
 
 
 def _divides(divisor: Monomial, monomial: Monomial) -> bool:

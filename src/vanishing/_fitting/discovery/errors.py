@@ -1,45 +1,36 @@
 """The unrounded coefficients of a printed law, and their errors."""
 
 from collections import Counter
-from decimal import Decimal
 from fractions import Fraction
-from math import prod
 
 import numpy as np
 
-from vanishing._digits import as_decimal
-from vanishing._fitting.discovery.estimate import Fit, uncertainty
+from vanishing._fitting.discovery.rounding import Coefficients, in_table_units
 from vanishing._fitting.evidence.noise import TINY
 from vanishing._linalg import impose, triangular_factor
 from vanishing._model.law import Factor
-from vanishing._typing import Floats, Indices
+from vanishing._monomials import renumbered
+from vanishing._typing import Floats
 
 #: An error this far below the largest is what rounding leaves of a tie between coefficients.
 _TIED = 1e-9
 
 
-def estimates(
-    fit: Fit, mean: Floats, widening: float, printed: Factor, columns: Indices, *, is_exact: bool
-) -> Floats:
+def estimates(fit: Coefficients, printed: Factor, columns: list[int]) -> Floats:
     """One factor's part of `Law.estimates`. The law's own `columns` are these of the table.
 
     The terms that are not printed are held at zero. One coefficient sets the scale and has no
-    error, and nor have the simple numbers of an exact law.
+    error.
     """
-    terms = {tuple(sorted(columns[list(m)].tolist())): c for m, c in printed.polynomial.items()}
-    values, monomials = list(terms.values()), fit.form.monomials
-    if is_exact and all(isinstance(each, Fraction) for each in values):
-        return np.ones((len(values), 1))
-    state = fit.form.about_zero(fit.origin) @ np.column_stack([mean, widening * uncertainty(fit)])
+    terms = {renumbered(m, columns): c for m, c in printed.polynomial.items()}
+    monomials = fit.form.monomials
+    state = fit.form.about_zero(fit.origin) @ np.column_stack([fit.mean, fit.spread])
     for number, monomial in enumerate(monomials):
         if monomial not in terms:
             impose(state, state[number].copy())
     state = state[[monomials.index(each) for each in terms]]
 
-    # The fit is in scaled columns, in which the printed coefficients are these.
-    units = [Decimal(each) for each in fit.table.unit]
-    scaled = [prod((units[j] for j in m), start=as_decimal(terms[m])) for m in terms]
-    state /= np.array([float(each / max(map(abs, scaled))) for each in scaled])[:, None]
+    state /= np.array([*in_table_units(fit.table, terms).values()])[:, None]
     errors = np.linalg.norm(state[:, 1:], axis=1) / (np.abs(state[:, 0]) + TINY)
     n_uses = Counter(j for monomial in terms for j in set(monomial))
     ranks = [

@@ -12,6 +12,7 @@ import numpy as np
 
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.evidence.noise import (
+    COVERED,
     TINY,
     WILD,
     Residuals,
@@ -19,19 +20,21 @@ from vanishing._fitting.evidence.noise import (
     estimate_noise,
     quantile,
 )
-from vanishing._fitting.evidence.score import probability_kept, share_of
+from vanishing._fitting.evidence.score import MOST_ROWS, probability_kept, share_of
 from vanishing._fitting.evidence.table import SEARCH_ROWS, Patch, Table
-from vanishing._linalg import EPS, inverse_triangular, leverages, triangular_factor
+from vanishing._linalg import EPS, inverse_factor, leverages
 from vanishing._model.noise import Noise
 from vanishing._typing import Array, Floats, Indices
 
-_MAX_ROUNDS, _INVERSE_ITERATIONS = 12, 3
-_SETTLED = 0.015
-#: A fit that stays this blunt is given up.
-_HOPELESS = np.log(3)
+#: A fit that stays blunter than this is given up. A sharper one may be a few terms from a law.
+PROMISING = np.log(3)
+#: Errors this far below the spread come from a computation, and need not look like noise.
+COMPUTED = np.log(3000)
+#: Past this sharpness, more terms would only be fitting the errors of some computation.
+NEAR_ROUNDING = 1.5 * COMPUTED
+_MAX_ROUNDS, _SETTLED, _PASSES = 12, 0.015, 3
 #: Forms with up to this many free coefficients also start from fits through that many rows.
 _MOST_DRAWN = 10
-_JUDGING_ROWS = 192
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +81,7 @@ class Fit:
     @cached_property
     def inliers(self) -> Indices:
         """The rows that keep the law, by their places in `patch`."""
-        return np.flatnonzero(self.kept > 0.5)
+        return np.flatnonzero(self.kept.round())
 
     @cached_property
     def feet(self) -> Floats:
@@ -86,14 +89,7 @@ class Fit:
         X, gradient = self.patch.X, self.residuals.gradient
         pulls = (self.noise.in_columns(X) + TINY) * gradient
         along = np.maximum(np.sum(pulls * gradient, axis=0), self.noise.in_value(X, gradient) / 2)
-        return X - pulls * (self.residuals.values / (along + TINY**1.2))
-
-    @cached_property
-    def distance(self) -> float:
-        """The RMS distance of the rows that keep it, in the table's largest unit."""
-        unit, places = self.table.unit, self.inliers
-        slopes = self.residuals.gradient[:, places] * (unit.max() / unit[list(self.columns), None])
-        return float(np.linalg.norm(self.residuals.values[places]) / np.linalg.norm(slopes))
+        return X - pulls * (self.residuals.values / np.maximum(along, TINY))
 
     def keeps(self, rows: Indices) -> Array:
         """Whether each of some rows of the table is near it. False for one with a gap."""
@@ -124,13 +120,14 @@ class Problem:
     def __init__(self, table: Table, form: Form, patch: Patch, share: float | None = None) -> None:
         self.table, self.form, self.patch = table, form, patch
         # A sample may hold a somewhat smaller share of a law's rows than the table does.
-        self.share = table.share - 0.05 if share is None else share
+        self.share = table.share * (1 - 1 / np.sqrt(SEARCH_ROWS)) ** 2 if share is None else share
         self.origin, self.basis = form.origin(table), form.basis(table)
         centred = patch.X - self.origin[:, None]
         self.values, self.partials = form.terms.values(centred), form.terms.partials(centred)
         self.groups = None if table.groups is None else table.groups[patch.rows]
         self.n_free = form.n_free + (0 if self.groups is None else len(np.unique(self.groups)))
-        self.scales = Scales.of(table, form.columns, form.powers, patch)
+        unit = table.unit[list(form.columns)] if form.is_round else None
+        self.scales = Scales.of(patch, form.powers, unit)
 
     def solve(self, weights: Floats, variances: Floats, near: Floats | None = None) -> Floats:
         """The coefficients of least weighted value, for a given variance in each column and row.
@@ -138,17 +135,15 @@ class Problem:
         Where several laws fit alike, the one `near` stays, since the weights suit only that one.
         """
         weighted = self.basis.T @ (self.within_groups(self.values, weights) * np.sqrt(weights))
-        sizes = np.sqrt(np.einsum("ij,ij->i", weighted, weighted)) + TINY**0.5
-        ridge = EPS * np.eye(len(sizes))
-        factor = triangular_factor(np.concatenate([weighted.T / sizes, ridge]))
-        whitening = self.basis / sizes @ inverse_triangular(factor)
+        whitening = self.basis @ inverse_factor(weighted.T)
+        variances = variances / (variances.max() + TINY) + EPS**2
         expected = self.form.terms.gram(self.partials, weights * variances)
         whitening /= np.abs(whitening).max()
         if near is None:
             best = whitening @ np.linalg.eigh(whitening.T @ expected @ whitening)[1][:, -1]
         else:
             best, step = near, whitening @ (whitening.T @ expected)
-            for _ in range(_INVERSE_ITERATIONS):
+            for _ in range(_PASSES):
                 best = step @ best
                 best /= np.abs(best).max() + TINY
         largest = best[np.argmax(np.abs(best))]
@@ -178,8 +173,8 @@ class Problem:
         residuals = Residuals.of(values, gradient, self.patch)
         if kept is None:
             misses = values**2 / (residuals.chance + residuals.rounding)
-            near = values**2 <= 16 * residuals.rounding
-            kept = (near | (misses <= 6 * quantile(misses, self.share - 0.1))).astype(float)
+            near = values**2 <= WILD**2 * residuals.rounding
+            kept = 1.0 * (near | (misses <= COVERED**2 * quantile(misses, self.share**2)))
         noise = estimate_noise(residuals, X, kept, self.n_free, self.scales, self.share)
         variance = residuals.variance(noise, X)
         kept = probability_kept(residuals.likelihood(variance), share_of(kept))
@@ -187,17 +182,16 @@ class Problem:
         return Fit(self.table, self.form, *parts, kept)
 
     def improved(self, fit: Fit) -> Fit:
-        weights = (fit.kept + TINY**0.1) / fit.variance
+        weights = (fit.kept + EPS) / fit.variance
         weights /= weights.max()
-        variances = fit.noise.in_columns(self.patch.X) + 1e-30
-        solved = self.solve(weights, variances / variances.max(), fit.coefficients)
+        solved = self.solve(weights, fit.noise.in_columns(self.patch.X), fit.coefficients)
         return self.assessed(solved, fit.kept, weights)
 
     def converged(self, fit: Fit) -> Fit:
         for _ in range(_MAX_ROUNDS):
             before, fit = fit, self.improved(fit)
             change = abs(fit.sharpness - before.sharpness) + 2 * abs(fit.share - before.share)
-            if change < _SETTLED or fit.sharpness + 3 * change < _HOPELESS:
+            if change < _SETTLED or fit.sharpness + _PASSES * change < PROMISING:
                 break
         return fit
 
@@ -212,11 +206,11 @@ class Problem:
         starts = [self.through(everywhere)]
         if self.groups is None:
             starts += [self.through(self._central_rows()), *self._through_few_rows()]
-            rows = np.s_[..., : _JUDGING_ROWS * (1 + (self.share < 0.7))]
+            rows = np.s_[..., : MOST_ROWS // 2]
             gradients = self.form.terms.gradient(self.partials[rows], np.array(starts))
             chance = np.einsum("jsi,ji->si", gradients**2, self.patch.spread[rows] ** 2)
             misses = (np.array(starts) @ self.values[rows]) ** 2 / (chance + TINY)
-            starts = [starts[np.argmin(quantile(misses, self.share - 0.05))]]
+            starts = [starts[np.argmin(quantile(misses, self.share))]]
         return self.assessed(starts[0], None, everywhere)
 
     def start_from(self, other: Fit) -> Fit:
@@ -226,23 +220,22 @@ class Problem:
         if kept.sum() <= self.n_free:
             return self.fresh_start()
         weights = np.where(kept, np.nanmin(variance) / variance, 0)
-        variances = self.patch.spread**2 + 1e-30
-        return self.assessed(self.solve(weights, variances), None, weights)
+        return self.assessed(self.solve(weights, self.patch.spread**2), None, weights)
 
     def _central_rows(self) -> Floats:
         """Peel off rows of high leverage a few at a time, since one outlier can hide another."""
         kept = np.ones(self.values.shape[1], bool)
         values = self.values.T / (np.abs(self.values).mean(axis=1) + TINY)
-        for _ in range(3 if kept.sum() > 3 * self.n_free else 0):
+        for _ in range(_PASSES if kept.sum() > _PASSES * self.n_free else 0):
             pulls = leverages(values[kept])
-            kept[kept] = pulls <= quantile(pulls, self.share ** (1 / 3))
+            kept[kept] = pulls <= quantile(pulls, self.share ** (1 / _PASSES))
         return kept.astype(float)
 
     def _through_few_rows(self) -> Floats:
         n_free, n_rows = self.form.n_free, self.values.shape[1]
-        if not 0 < n_free <= min(_MOST_DRAWN, n_rows / 4):
+        if not 0 < n_free <= min(_MOST_DRAWN, n_rows / _PASSES):
             return np.zeros((0, len(self.form)))
-        count = int(min(8 / self.share**n_free, 1500))
+        count = int(min(_MOST_DRAWN / self.share**n_free, SEARCH_ROWS))
         rows = np.random.default_rng(0).integers(n_rows, size=(count, n_free))
         values = (self.basis.T @ self.values)[:, rows].swapaxes(0, 1)
         return np.linalg.qr(values, mode="complete")[0][:, :, -1] @ self.basis.T
@@ -252,7 +245,7 @@ def estimate(table: Table, form: Form, start: Fit | None = None) -> Fit | None:
     """The fit of `form`, from a `start` that describes the same rows. None if they are too few."""
     if not form.columns:
         return None
-    patch = table.patch(form.columns, SEARCH_ROWS if len(form) <= 125 else 8 * len(form))
+    patch = table.patch(form.columns, SEARCH_ROWS)
     if len(patch.rows) <= form.n_free + 1:
         return None
     problem = Problem(table, form, patch)
@@ -262,13 +255,7 @@ def estimate(table: Table, form: Form, start: Fit | None = None) -> Fit | None:
         return problem.converged(problem.fresh_start())
     # On rows that are known to be sound, a first fit is near enough to the last to be judged.
     first = problem.start_from(start)
-    if len(form) > len(start.form) and start.share < 0.98:
-        # A new term may be zero on those rows, and mend all the others.
-        everywhere = np.ones(len(patch.rows))
-        whole = problem.assessed(problem.through(everywhere), None, everywhere)
-        if whole.share > start.share + 0.01 and whole.sharpness > start.sharpness - 1:
-            first = whole
-    return first if first.sharpness < _HOPELESS else problem.converged(first)
+    return first if first.sharpness < PROMISING else problem.converged(first)
 
 
 def uncertainty(fit: Fit) -> Floats:
@@ -281,9 +268,7 @@ def uncertainty(fit: Fit) -> Floats:
     at_feet = problem.within_groups(terms.values(fit.feet - fit.origin[:, None]), weights)
     design = (at_feet * np.sqrt(weights)).T @ problem.basis
     slopes = terms.gram(problem.partials, weights / weights.max() * fit.patch.spread**2)
-    sizes = np.linalg.norm(design, axis=0) + TINY**0.5
+    sizes = np.linalg.norm(design, axis=0) + np.sqrt(TINY)
     scale = slopes @ fit.coefficients @ problem.basis / sizes
     across = np.linalg.qr(scale[:, None] / np.abs(scale).max(), mode="complete")[0][:, 1:]
-    ridge = EPS * np.eye(across.shape[1])
-    factor = triangular_factor(np.concatenate([design / sizes @ across, ridge]))
-    return problem.basis / sizes @ across @ inverse_triangular(factor)
+    return problem.basis / sizes @ across @ inverse_factor(design / sizes @ across)

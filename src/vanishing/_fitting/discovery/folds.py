@@ -3,7 +3,7 @@
 import numpy as np
 
 from vanishing._fitting.discovery.estimate import Fit
-from vanishing._fitting.evidence.noise import TINY, quantile
+from vanishing._fitting.evidence.noise import TINY, median
 from vanishing._typing import Floats
 
 _BLURRED_ROWS, _CROSSED_ROWS = 200, 48
@@ -30,7 +30,7 @@ def blur(fit: Fit) -> float:
             noise = spread * np.sqrt(np.minimum(variance / slopes, 1))
         change = terms.gradient(terms.partials(X + signs * noise), fit.coefficients) - gradient
         shares = np.minimum(np.sum((change * spread) ** 2, axis=0) / slopes, 1)
-        return float(np.sqrt(max(quantile(shares, 0.5), shares.mean() / 1.5)))
+        return float(np.sqrt(max(median(shares), shares.mean() / 1.5)))
 
     # The noise may follow the local spreads or be even, and a fold shows either way. The fitted
     # noise is asked too: it can grow in one column until it reaches a second sheet.

@@ -10,6 +10,9 @@ from vanishing._typing import Array, Floats
 _ROWS, _AT_ONCE = 3000, 256
 #: With fewer rows, a missing link says nothing.
 _FEWEST_ROWS = 60
+#: Up to the first number all columns are regressed on the others. A set of linked ones has at most
+#: the second.
+_FEW_COLUMNS, MAX_TARGETS = 30, 250
 
 
 def linked_columns(table: Table) -> list[tuple[int, ...]]:
@@ -29,6 +32,16 @@ def linked_columns(table: Table) -> list[tuple[int, ...]]:
         sums = (features[part] @ flat.T).reshape(-1, 3, table.n_columns, 3)
         links[part] = (sums**2).max(axis=(1, 3)) > threshold * (filled[part] @ filled.T)
     return [each for each in connected(links) if len(each) > 1]
+
+
+def regressed_columns(table: Table, max_linked: int | None) -> tuple[list[int], int]:
+    """The columns to regress on the others, and the number of linked ones that are passed over."""
+    if table.n_columns <= _FEW_COLUMNS:
+        return list(range(table.n_columns)), 0
+    blocks = linked_columns(table)
+    usable = (each[:MAX_TARGETS] for each in blocks if len(each) <= (max_linked or np.inf))
+    targets = [j for each in usable for j in each]
+    return targets, sum(map(len, blocks)) - len(targets)
 
 
 def _features(ranks: Floats, present: Array) -> Floats:

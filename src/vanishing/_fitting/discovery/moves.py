@@ -5,24 +5,26 @@ A multiple of the law vanishes there, and so cannot pass for an improvement.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache
 from itertools import combinations
 from math import comb
 
 import numpy as np
 
-from vanishing._fitting.discovery.estimate import Fit, uncertainty
+from vanishing._fitting.discovery.estimate import NEAR_ROUNDING, Fit, uncertainty
 from vanishing._fitting.discovery.form import Form, is_square
-from vanishing._fitting.discovery.score import NEAR_ROUNDING
 from vanishing._fitting.evidence.noise import TINY, quantile
 from vanishing._fitting.evidence.regression import gains
-from vanishing._fitting.evidence.score import constant_cost, discerning_rows
-from vanishing._linalg import impose
+from vanishing._fitting.evidence.score import MOST_ROWS, SHARE, constant_cost, discerning_rows
+from vanishing._fitting.evidence.table import SEARCH_ROWS
+from vanishing._fitting.evidence.verdict import FEWEST_ROWS
+from vanishing._linalg import EPS, impose
 from vanishing._monomials import Monomial, divisors, n_monomials
-from vanishing._typing import Floats, Indices
+from vanishing._typing import Indices
 
-_MAX_NEW_TERMS, _GROWING_ROWS = 1500, 500
 _MAX_SUPPORTS, _MAX_SHORT, _BEAM = 7000, 5, 30
+#: Moments hold half of the digits, so by them nothing is nearer than this variance.
+_MOMENT_ERROR = 1e-13
 
 
 def pruned(fit: Fit, n_rows: float) -> Form:
@@ -34,17 +36,19 @@ def pruned(fit: Fit, n_rows: float) -> Form:
     about_zero = form.about_zero(fit.origin)
     state = about_zero @ np.column_stack([fit.coefficients, uncertainty(fit)])
     state /= np.abs(state).max(axis=1, keepdims=True) + TINY
-    size = max(float(np.mean(fit.deviations[fit.inliers] ** 2)), 0.1)
+    size = float(np.mean(fit.deviations[fit.inliers] ** 2)) + 1 / len(fit.inliers)
     if fit.sharpness > NEAR_ROUNDING:
-        n_rows = min(n_rows, 10)  # Errors of computation are smooth, and any term takes some up.
+        n_rows = min(
+            n_rows, FEWEST_ROWS
+        )  # Errors of computation are smooth, and any term takes some up.
     degrees = np.array([len(each) for each in form.monomials])
     droppable = np.array([not (form.is_round and is_square(each)) for each in form.monomials])
     left, chi_square = set(form.monomials), 0.0
     best, least = form, form.cost(table) + len(form) * constant_cost(n_rows)
     while droppable.any() and len(left) > 1:
-        scores = state[:, 0] ** 2 / (size * np.sum(state[:, 1:] ** 2, axis=1) + TINY**0.5)
+        scores = state[:, 0] ** 2 / (size * np.sum(state[:, 1:] ** 2, axis=1) + TINY)
         # Either of two terms may stand in for the other. Then the simpler one should stay.
-        chosen = np.argmin(np.where(droppable, np.sqrt(scores) - 0.7 * degrees, np.inf))
+        chosen = np.argmin(np.where(droppable, np.sqrt(2 * scores) - degrees, np.inf))
         chi_square += scores[chosen]
         loss = n_rows * np.log1p(chi_square / len(fit.inliers)) / 2
         if loss > least:
@@ -70,55 +74,37 @@ def without_idle_columns(fit: Fit) -> Form:
 
 
 def grown(fit: Fit, context: tuple[int, ...], max_degree: int) -> list[Form]:
-    """With one more term: the two that best lower the noise, and one that best mends wild rows."""
+    """With one more term: the two that best lower the noise."""
     form, table = fit.form, fit.table
     terms = [each for each in _neighbours(fit, context) if len(each) <= max_degree]
     if not terms or form.is_round:
         return []
-    rows = np.s_[..., :_GROWING_ROWS]
-    X, kept, variance = table.X[:, fit.patch.rows[rows]], fit.kept[rows], fit.variance[rows]
-    X[list(form.columns)] = np.where(kept > 0.5, fit.feet[rows], fit.patch.X[rows])
-    values = _values(terms, X)
-    span = form.terms.values(X[list(form.columns)] - fit.origin[:, None])
-    residual = fit.residuals.values[rows]
+    places = fit.inliers[:MOST_ROWS]
+    X, weights = table.X[:, fit.patch.rows[places]], 1 / fit.variance[places]
+    X[list(form.columns)] = fit.feet[:, places]
+    span = form.terms.values(fit.feet[:, places] - fit.origin[:, None])
     # The law's largest term is left out, or the others would cancel it and leave no residual.
-    pivot = np.argmax(np.abs(fit.coefficients) * np.sqrt(span**2 @ (kept / variance)))
+    pivot = np.argmax(np.abs(fit.coefficients) * np.sqrt(span**2 @ weights))
     span = np.delete(span, pivot, axis=0) if len(span) > 1 else np.zeros_like(span) + TINY
-
-    weightings = [((kept + TINY**0.1) / variance, 2)]
-    if (wild := kept < 0.5).mean() > 0.02:
-        weightings.append((1 / (residual**2 + fit.residuals.chance[rows] * 1e-4 + variance), 1))
-    found = []
-    for weights, count in weightings:
-        saved, n_rows = gains(residual, span, values, weights)
-        if count == 1:
-            saved = np.where(saved > wild.mean() / 4, saved, 0)
-        saved *= np.minimum(n_rows, discerning_rows(len(kept)))
-        forms = {k: Form.of([*form.monomials, terms[k]]) for k in np.argsort(-saved)[:12]}
-        net = {k: saved[k] - each.cost(table) + form.cost(table) for k, each in forms.items()}
-        ranked = sorted(net, key=net.__getitem__, reverse=True)[:count]
-        found += [forms[k] for k in ranked if net[k] > constant_cost(len(kept))]
-    return list(dict.fromkeys(found))
+    values = np.array([X[list(each)].prod(axis=0) for each in terms])
+    saved, n_rows = gains(fit.residuals.values[places], span, values, weights)
+    saved *= np.minimum(n_rows, discerning_rows(len(places)))
+    forms = {k: Form.of([*form.monomials, terms[k]]) for k in np.argsort(-saved)[:_BEAM]}
+    net = {k: saved[k] - each.cost(table) + form.cost(table) for k, each in forms.items()}
+    ranked = sorted(net, key=net.__getitem__, reverse=True)[:2]
+    return [forms[k] for k in ranked if net[k] > constant_cost(len(places))]
 
 
 def _neighbours(fit: Fit, context: tuple[int, ...]) -> list[Monomial]:
     """Each column, and each term times or over one."""
     form = fit.form
     choices = tuple(range(fit.table.n_columns)), context
-    near = next((each for each in choices if len(each) * len(form) <= _MAX_NEW_TERMS), form.columns)
+    near = next((each for each in choices if len(each) * len(form) <= SEARCH_ROWS), form.columns)
     terms: set[Monomial] = {(), *((j,) for j in range(fit.table.n_columns))}
     terms |= {(j, j) for j in near}
     for each in form.monomials:
         terms |= {*divisors(each).values(), *(tuple(sorted((*each, j))) for j in near)}
     return sorted(terms - set(form.monomials))
-
-
-def _values(terms: list[Monomial], X: Floats) -> Floats:
-    values = np.ones((len(terms), X.shape[1]))
-    for slot in range(max(map(len, terms))):
-        numbers = [number for number, each in enumerate(terms) if len(each) > slot]
-        values[numbers] *= X[[terms[number][slot] for number in numbers]]
-    return values
 
 
 def shortened(fit: Fit, max_degree: int) -> Iterator[Form]:
@@ -132,18 +118,17 @@ def shortened(fit: Fit, max_degree: int) -> Iterator[Form]:
     counts = {degree: n_monomials(len(columns), degree) for degree in degrees}
     if not (degree := next((d for d in degrees if comb(counts[d], 3) <= _MAX_SUPPORTS), 0)):
         return
-    places, dense = fit.inliers[:_GROWING_ROWS], Form.dense(columns, degree)
+    places, dense = fit.inliers[:MOST_ROWS], Form.dense(columns, degree)
     X, weights = fit.patch.X[:, places], 1 / fit.variance[places]
-    weights = np.minimum(weights / quantile(weights, 0.9), 1)
+    weights = np.minimum(weights / quantile(weights, SHARE), 1)
     values, gradient = dense.terms.values(X), fit.residuals.gradient[:, places]
-    noise = fit.noise.in_columns(X) + 1e-30
+    noise = fit.noise.in_columns(X) + EPS**2
     squares = (values * weights) @ values.T
     expected = dense.terms.gram(dense.terms.partials(X), weights * noise)
-    # The moments hold half of the digits, so nothing seems nearer than that.
-    level = weights @ (fit.variance[places] + 1e-12 * fit.residuals.chance[places])
+    level = weights @ (fit.variance[places] + _MOMENT_ERROR * fit.residuals.chance[places])
     expected *= level / (weights @ np.sum(noise * gradient**2, axis=0) + TINY)
-    sizes = np.outer(*[np.sqrt(squares.diagonal()) + TINY**0.25] * 2)
-    squares, expected = squares / sizes + 1e-14 * np.eye(len(sizes)), expected / sizes
+    sizes = np.outer(*[np.sqrt(squares.diagonal()) + EPS**2] * 2)
+    squares, expected = squares / sizes + _MOMENT_ERROR * np.eye(len(sizes)), expected / sizes
 
     n_rows = discerning_rows(len(fit.inliers))
     holds = np.array([[j in each for j in columns] for each in dense.monomials])
@@ -159,9 +144,9 @@ def shortened(fit: Fit, max_degree: int) -> Iterator[Form]:
         savings = n_rows * np.log(np.maximum(fitness[leaders], TINY)) / 2
         totals = savings - [each.cost(table) for each in forms]
         # At a fitness of 1 a form is as near as the fit. A shorter one may be somewhat farther.
-        least = np.exp(-1 - min(len(fit.form) - size, 4) / 2)
+        least = np.exp(-1 - min(len(fit.form) - size, _MAX_SHORT) / 2)
         for k in np.argsort(-totals)[:2]:
-            if totals[k] > totals.max() - 15 and fitness[leaders[k]] > least:
+            if totals[k] > totals.max() - _BEAM / 2 and fitness[leaders[k]] > least:
                 yield forms[k]
         longer = {
             (*sorted({*s, k}),) for s in supports[leaders].tolist() for k in range(len(dense))
@@ -169,6 +154,6 @@ def shortened(fit: Fit, max_degree: int) -> Iterator[Form]:
         supports = np.array(sorted(each for each in longer if len(each) > size))
 
 
-@lru_cache(maxsize=16)
+@cache
 def _subsets(count: int, size: int) -> Indices:
     return np.array(list(combinations(range(count), size)))

@@ -1,200 +1,224 @@
 """Propose short forms in a wide table, by stepwise regression of each column on the others.
 
-It is done three times: on the columns, which finds sums; on their squares too, which finds spheres
-and the like; and on their logarithms, in which a product of any powers is a sum.
+It is done three times: on the columns, which finds sums; on their logarithms, in which a product
+of any powers is a sum; and on the columns with their logarithms and products.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.evidence.noise import TINY, quantile
-from vanishing._fitting.evidence.regression import gains
+from vanishing._fitting.evidence.noise import TINY, median
+from vanishing._fitting.evidence.regression import cauchy_regression, gains
+from vanishing._fitting.evidence.score import MOST_ROWS, constant_cost
 from vanishing._fitting.evidence.table import Table
-from vanishing._monomials import Monomial
-from vanishing._typing import Array, Floats
+from vanishing._linalg import EPS, impose, inverse_factor
+from vanishing._monomials import Monomial, column_of, renumbered
+from vanishing._typing import Floats, Indices
 
-#: The most columns on one side of a sum, and of a product.
-MAX_SUMMANDS, MAX_FACTORS = 10, 5
+#: The most terms on one side of a sum, and on one side of any other form.
+MAX_SUMMANDS, MAX_FACTORS = 12, 5
 MAX_POWER = 12
-_ROWS, _ROUNDS = 600, 21
-#: Every part of an exact sum of up to this many terms is tried, on this many rows.
-_MOST_SPLIT, _SPLIT_ROWS = 16, 40
-#: A path is worth a proper fit once it is this sharp.
-PROMISING = np.log(2.5)
+MAX_DEGREE = MAX_POWER * MAX_FACTORS
+ROWS = MOST_ROWS
+#: A step that gains less sharpness than this is no sign of a law.
+_STRIDE = 0.15
 
 
 class Proposal(NamedTuple):
-    #: The log of how many times nearer than chance the regression comes.
+    #: The log of how many times nearer the regression comes than a constant does.
     sharpness: float
     form: Form
+    #: The term that was regressed on the others.
+    target: Monomial
+    #: The sharpness that its last term added.
+    gain: float = np.inf
 
 
 class _Step(NamedTuple):
     sharpness: float
-    chosen: list[int]
-    coefficients: Floats
-    #: The inputs and the target at the rows that were used, times their weights.
-    weighted: Floats
+    terms: list[Monomial]
+    slopes: Floats
+    #: Those of the path's rows that have all the terms. The rest is given at these.
+    places: Indices
+    #: Of the terms, and last of the target.
+    values: Floats
+    residual: Floats
+    weights: Floats
+    gain: float = 0.0
+
+    @property
+    def standardised(self) -> Floats:
+        """The values about their means, times the roots of the weights."""
+        means = self.values @ self.weights / self.weights.sum()
+        return (self.values - means[:, None]) * np.sqrt(self.weights)
 
 
 def proposals(table: Table, target: int, columns: tuple[int, ...], degree: int) -> list[Proposal]:
     """Forms of at most `degree` that relate `target` to a few of the other `columns`."""
-    rows = np.flatnonzero(table.complete((target,)))[:_ROWS]
-    others = [j for j in columns if j != target]
-    _, X, spread, *_ = table.at((target, *others), rows)
-    centred = X - table.middle[[target, *others], None]
-    linear: list[Monomial] = [(j,) for j in (target, *others)]
-    found = [
-        Proposal(step.sharpness, Form.of([(), linear[0], *(linear[k] for k in step.chosen)]))
-        for step in _paths(centred, spread, MAX_SUMMANDS, table.share)
-    ]
-    if degree < 2:
-        return found
+    rows, others = _varied_rows(table, target), [j for j in columns if j != target]
+    singles: list[Monomial] = [(j,) for j in others]
+    logs: list[Monomial] = [(~j,) for j in others]
+    plain = singles + [(j, j) for j in others] + [(~j,) for j in others if table.bounds[0][j] > 0]
 
-    terms = [(j, j) for (j,) in linear] + linear
-    spreads = np.concatenate([2 * np.abs(centred) * spread + spread**2, spread])
-    for step in _paths(
-        np.concatenate([centred**2, centred]), spreads, MAX_SUMMANDS, table.share, 1
-    ):
-        chosen = [terms[k] for k in [0, *step.chosen]]
-        form = Form.of([(), *chosen, *(each[:1] for each in chosen)])
-        # The square of a column nearly follows the square of any column that it follows.
-        if step.sharpness > max((each.sharpness for each in found), default=0):
-            found.append(Proposal(step.sharpness, form))
+    def with_products(chosen: list[Monomial]) -> list[Monomial]:
+        factors: set[Monomial] = {(j,) for each in [*chosen, (target,)] for j in each}
+        factors |= {each for each in chosen if len(each) == 2 < degree and target not in each}
+        longer = (sorted((*each, j)) for each in factors if min(each) >= 0 for j in others)
+        return plain + sorted(set(map(tuple, longer)))
 
-    sizes = np.where(X != 0, np.abs(X), np.nan)
-    for step in _paths(np.log(sizes), np.minimum(spread / sizes, 1.5), MAX_FACTORS, table.share):
-        chosen_columns = [linear[k][0] for k in [0, *step.chosen]]
-        if (product := _product(step, chosen_columns)) and product.degree <= degree:
-            found.append(Proposal(step.sharpness, product))
+    linear = _Path(table, target, rows)
+    steps = [*linear.ends(lambda _: singles, MAX_SUMMANDS)]
+    steps += linear.backwards(singles)
+    if degree == 1:
+        return [_as_proposal(each, target) for each in steps]
+    steps += linear.ends(with_products, MAX_FACTORS + 1)
+    found = [_as_proposal(each, target) for each in steps]
+    for step in _Path(table, ~target, rows).ends(lambda _: logs, MAX_FACTORS):
+        found += _products(step, target, degree)
     return found
 
 
-def _paths(A: Floats, spread: Floats, length: int, share: float, width: int = 2) -> Iterator[_Step]:
-    """The promising steps of the paths that begin with each of the `width` best inputs for A[0]."""
-    if not (start := _regression(A, spread, [], share)):
-        return
-    seen: set[frozenset[int]] = set()
-    together, sharpness = _all_at_once(A, spread, share) if width > 1 else ([], 0.0)
-    is_promising = 0 < len(together) <= length and sharpness > 3 * PROMISING
-    if is_promising and (found := _regression(A, spread, together, share)):
-        yield found[0]._replace(sharpness=sharpness)
-    for first in _next_inputs(A, [], *start[1:])[:width]:
-        steps, chosen = [start[0]], [first]
-        while frozenset(chosen) not in seen and (found := _regression(A, spread, chosen, share)):
-            seen.add(frozenset(chosen))
-            steps.append(found[0])
-            stalls = len(steps) > 3 and steps[-1].sharpness < steps[-4].sharpness + 0.15
-            if len(chosen) == length or stalls or steps[-1].sharpness > 25:
+def among(found: list[Proposal], columns: tuple[int, ...]) -> list[Proposal]:
+    """The polynomials whose last term matters, for a table of just these `columns`."""
+    places = {column: number for number, column in enumerate(columns)}
+    return [
+        each._replace(form=Form.of(renumbered(m, places) for m in each.form.monomials))
+        for each in found
+        if places.keys() >= {*each.form.columns} and each.gain > 3 * _STRIDE
+    ]
+
+
+def _as_proposal(step: _Step, target: int) -> Proposal:
+    return Proposal(step.sharpness, Form.of([(), (target,), *step.terms]), (target,), step.gain)
+
+
+def _varied_rows(table: Table, target: int) -> Indices:
+    """Rows of which few have the target's commonest value, or a constant would fit most of them."""
+    rows = np.flatnonzero(table.complete((target,)))
+    codes = table.codes[target, rows].astype(np.intp)
+    is_usual = codes == np.argmax(np.bincount(codes))
+    most = max(min(np.sum(~is_usual), ROWS) / 2, 2 * MAX_SUMMANDS)
+    return rows[~is_usual | (np.cumsum(is_usual) <= most)][:ROWS]
+
+
+class _Path:
+    """Forward selection, in which a term leaves again once later ones have made it idle."""
+
+    def __init__(self, table: Table, target: int, rows: Indices) -> None:
+        self._table, self._target = table, target
+        self._X, self._floor = table.with_logs.X[:, rows], table.with_logs.step[target, rows] ** 2
+
+    def ends(self, offered: Callable[[list[Monomial]], list[Monomial]], length: int) -> list[_Step]:
+        """The steps that may end a law: the last, and any that gains more than the next one."""
+        steps, step = list[_Step](), self._fitted([])
+        while step and all({*step.terms} != {*each.terms} for each in steps):
+            steps.append(step)
+            is_exact = step.weights @ step.residual**2 < 1
+            if is_exact or len(step.terms) == length or len(steps) > 2 * length:
                 break
-            chosen = chosen + _next_inputs(A, chosen, *found[1:])[:1]
-        # A step ends a law if it gained much, and the next gains less.
+            step = self._next(step, offered(step.terms))
         jumps = np.diff([each.sharpness for each in steps], append=-np.inf)
-        for step, jump, after in zip(steps[1:], jumps, jumps[1:], strict=False):
-            if step.sharpness > PROMISING and jump > max(after, 0.2):
-                yield step
-
-
-def _all_at_once(A: Floats, spread: Floats, share: float) -> tuple[list[int], float]:
-    """The inputs left by a regression on all that shrinks its coefficients, and its sharpness.
-
-    That finds a sum whose terms cancel, where no one of them says much before the others are in.
-    """
-    gaps = np.isnan(A)
-    fullest = np.argsort(gaps[1:].sum(axis=1), kind="stable") + 1
-    n_rows = np.sum(~np.logical_or.accumulate(gaps[fullest] | gaps[0]), axis=1)
-    inputs = fullest[n_rows >= np.maximum(A.shape[1] / 2, 2 * np.arange(2, len(A) + 1))]
-    if len(inputs) < 3:
-        return [], 0.0
-    used = ~gaps[[0, *inputs]].any(axis=0)
-    sizes = quantile(spread[[0, *inputs]][:, used], 0.9)[:, None] + 1e-3
-    y, *_ = scaled = A[[0, *inputs]][:, used] / sizes
-    design = np.vstack([np.ones(len(y)), scaled[1:]])
-    row_sizes = np.mean((spread[[0, *inputs]][:, used] / sizes) ** 2, axis=0) + 0.01
-    weights, ridge = 1 / row_sizes, np.full(len(design), 1e-3)
-    for count in range(_ROUNDS):
-        weighted = design * weights
-        coefficients = np.linalg.solve(weighted @ design.T + np.diag(ridge), weighted @ y)
-        squares = (y - coefficients @ design) ** 2
-        level = max(float(quantile(squares / row_sizes, share - 0.2)), 1e-7)
-        weights = 1 / (squares / level + row_sizes)
-        # First as the lasso does, whose optimum is unique, and then more harshly. At the end wild
-        # rows have no say, or a second law that they also break would be drawn in to mend them.
-        harshness = 0.5 if count < _ROUNDS / 3 else 1
-        weights *= (squares < 100 * level * row_sizes) | (count < _ROUNDS * 2 / 3)
-        ridge = np.maximum(10 * level / (coefficients**2 + level / 100) ** harshness, 1e-9)
-    left = np.flatnonzero(coefficients[1:] ** 2 > 10 * level)
-    if 3 < len(left) <= _MOST_SPLIT and level < 1e-5:
-        terms = coefficients[1:, None] * design[1:, :_SPLIT_ROWS]
-        left = left[
-            _shortest_part(y[:_SPLIT_ROWS], terms[left], level * row_sizes[:_SPLIT_ROWS], share)
+        return [
+            step._replace(gain=jump)
+            for step, jump, after in zip(steps[1:], jumps, jumps[1:], strict=False)
+            if step is steps[-1] or jump > max(after, _STRIDE)
         ]
-    return inputs[left].tolist(), -np.log(level) / 2
+
+    def backwards(self, terms: list[Monomial]) -> list[_Step]:
+        """What is left of a regression on all terms. Of those that cancel, none gains by itself."""
+        terms = [each for each in terms if np.isfinite(self._values(each)).all()]
+        step = self._pruned(terms) if 2 < len(terms) < len(self._floor) / 2 else None
+        return [step] if step and 2 < len(step.terms) <= MAX_SUMMANDS else []
+
+    def _values(self, term: Monomial) -> Floats:
+        if self._target in term:
+            # Times the target, a column that hardly varies would be as good as the target itself.
+            other = sum(term) - self._target
+            return self._X[self._target] * (self._X[other] - self._table.middle[other])
+        return self._X[term[0]] * self._values(term[1:]) if term[1:] else self._X[term[0]]
+
+    def _next(self, step: _Step, offered: list[Monomial]) -> _Step | None:
+        values = np.array([*map(self._values, offered)]).reshape(len(offered), len(self._floor))
+        span = np.vstack([np.ones(len(step.places)), step.values[:-1]])
+        term = best_term(offered, values[:, step.places], step.residual, span, step.weights)
+        return self._pruned([*step.terms, term]) if term else None
+
+    def _pruned(self, terms: list[Monomial]) -> _Step | None:
+        if not (longer := self._fitted(terms)):
+            return None
+        size = np.sqrt((longer.weights @ longer.residual**2 + 1) / len(longer.places))
+        state = np.column_stack([longer.slopes, size * inverse_factor(longer.standardised[:-1].T)])
+        needed = [longer.terms[k] for k in significant(state, len(longer.places))]
+        return longer if needed == longer.terms else self._fitted(needed)
+
+    def _fitted(self, terms: list[Monomial]) -> _Step | None:
+        values = np.vstack([*map(self._values, terms), self._X[self._target]])
+        places = np.flatnonzero(np.isfinite(values).all(axis=0))
+        if len(places) <= len(values):
+            return None
+        values = values[:, places]
+        X, y, (variances, spread) = values[:-1], values[-1], row_sizes(values)
+        solved, weights, level = cauchy_regression(
+            X, y, variances * spread[-1] ** 2, self._table.share, self._floor[places]
+        )
+        residual = y - solved[:-1] @ X - solved[-1]
+        return _Step(-np.log(level) / 2, terms, solved[:-1], places, values, residual, weights)
 
 
-def _shortest_part(y: Floats, terms: Floats, variances: Floats, share: float) -> Array:
-    """Which `terms` are enough to add up to `y` on most rows, up to a constant.
+def best_term(
+    terms: list[Monomial], values: Floats, residual: Floats, span: Floats, weights: Floats
+) -> Monomial | None:
+    """The one that would add most to a regression on `span`, if that pays for naming it."""
+    if not terms:
+        return None
+    saved, counts = gains(residual, span, values, weights)
+    net = saved * counts - np.log(len(terms)) * np.array([*map(len, terms)])
+    best = int(np.argmax(net / np.sqrt(counts + 1)))
+    return terms[best] if net[best] > 0 else None
 
-    Two sums that fail on the same rows can make up for each other there, and are then found as one.
+
+def significant(state: Floats, n_rows: int) -> list[int]:
+    """Set the least significant of the coefficients ``[mean, *spread]`` to zero, again and again.
+
+    Returns the places of those that are left, which are refitted in place.
     """
-    misses, sizes = y[None].astype(np.float32), np.zeros(1, int)
-    for term in terms.astype(np.float32):
-        misses, sizes = np.vstack([misses, misses - term]), np.append(sizes, sizes + 1)
-    misses -= quantile(misses, 0.5)[:, None]
-    enough = np.mean(misses**2 < 30 * variances, axis=1) >= share - 0.15
-    best = np.argmin(np.where(enough, sizes, len(terms) + 1)) if enough.any() else len(sizes) - 1
-    return best >> np.arange(len(terms)) & 1 == 1
+    left = list(range(len(state)))
+    while left:
+        scores = state[left, 0] ** 2 / (np.sum(state[left, 1:] ** 2, axis=1) + TINY)
+        if not scores.min() <= 2 * constant_cost(n_rows):
+            break
+        impose(state, state[left.pop(int(np.argmin(scores)))].copy())
+    return left
 
 
-def _next_inputs(A: Floats, chosen: list[int], residual: Floats, weights: Floats) -> list[int]:
-    """The inputs that would lower the residual by more than chance, the best first."""
-    used = weights > 0
-    span = np.vstack([np.ones(used.sum()), A[chosen][:, used]])
-    saved, counts = gains(residual[used], span, A[:, used], weights[used])
-    saved[0] = 0
-    significant = saved * counts > np.log(len(A)) + 3
-    return [int(k) for k in np.argsort(-saved * np.sqrt(counts))[:3] if significant[k]]
+def row_sizes(values: Floats) -> tuple[Floats, Floats]:
+    """How far out each row is in some terms, as a variance, and the spread of each term."""
+    away = np.abs(values - median(values)[:, None])
+    # The median of the distances that are not zero, since a flag or a fee mostly has one value.
+    middle = -1 - np.count_nonzero(away, axis=1) // 2
+    spread = np.sort(away)[np.arange(len(values)), middle] + EPS**2
+    return 1 + np.mean((away / spread[:, None]) ** 2, axis=0), spread
 
 
-def _regression(
-    A: Floats, spread: Floats, chosen: list[int], share: float
-) -> tuple[_Step, Floats, Floats] | None:
-    """A[0] on the `chosen` rows of A with Cauchy weights: the step, residual and weights."""
-    used: Array = np.isnan(A[[0, *chosen]]).sum(axis=0) == 0
-    if used.sum() < len(chosen) + 4:
-        return None
-    design = np.vstack([np.ones(used.sum()), A[[*chosen, 0]][:, used]])
-    spreads = spread[[*chosen, 0]][:, used] ** 2
-    spreads += 0.01 * quantile(spreads, 0.75)[:, None] + 1e-12
-    weights = 1 / np.sum(spreads / spreads.mean(axis=1, keepdims=True), axis=0)
-    for _ in range(4):
-        gram = (design * weights) @ design[:-1].T
-        ridge = np.diag(1e-14 * gram.diagonal() + TINY)
-        coefficients = np.linalg.solve(gram[:-1] + ridge, gram[-1])
-        residual = design[-1] - coefficients @ design[:-1]
-        chance = np.append(coefficients[1:], 1) ** 2 @ spreads
-        level = max(float(quantile(residual**2 / chance, share - 0.1)), 1e-26)
-        weights = 1 / (residual**2 + 2 * level * chance)
-    by_row = np.zeros((2, len(used)))
-    by_row[:, used] = residual, weights
-    step = _Step(-np.log(level) / 2, chosen, coefficients[1:], design * np.sqrt(weights))
-    return step, by_row[0], by_row[1]
+def _products(step: _Step, target: int, degree: int) -> Iterator[Proposal]:
+    """The two terms whose whole powers, for their size, best match a regression in logarithms.
 
-
-def _product(step: _Step, columns: list[int]) -> Form | None:
-    """The two terms whose whole powers, for their size, best match a regression in logarithms."""
-    real = np.append(1, -step.coefficients)
+    The regression itself is proposed too, if it is clearly nearer.
+    """
+    real, logs = np.append(-step.slopes, 1), step.standardised
     powers = np.round(np.outer(np.arange(1, MAX_POWER + 1), real / np.abs(real).max()))
-    constant, logs = step.weighted[0], np.roll(step.weighted[1:], 1, axis=0)
-    logs = logs - np.outer(logs @ constant / (constant @ constant), constant)
+    powers = np.vstack([powers, real])
     misses = np.sum((powers @ logs) ** 2, axis=1) / (powers**2 @ np.sum(logs**2, axis=1) + TINY)
-    best = powers[np.argmin(np.log(misses + 1e-24) / 2 + 0.15 * np.log(np.abs(powers).sum(axis=1)))]
-    if np.count_nonzero(best) < 2:
-        return None
-    whole = best.astype(int) // np.gcd.reduce(best.astype(int))
-    return Form.of(
-        tuple(np.repeat(columns, np.maximum(side, 0)).tolist()) for side in (whole, -whole)
-    )
+    costs = np.log(misses + EPS) / 2 + _STRIDE * np.log(np.abs(powers).sum(axis=1))
+    best = np.argmin(costs[:-1])
+    if misses[best] > 2 * misses[-1] + EPS:
+        yield _as_proposal(step, ~target)
+    whole = powers[best].astype(int)
+    whole //= np.gcd.reduce(whole)
+    columns = [*(column_of(j) for (j,) in step.terms), target]
+    sides = [tuple(sorted(np.repeat(columns, np.maximum(k, 0)).tolist())) for k in (whole, -whole)]
+    if np.count_nonzero(whole) > 1 and max(map(len, sides)) <= degree:
+        yield Proposal(step.sharpness, Form.of(sides), sides[0] or sides[1], step.gain)

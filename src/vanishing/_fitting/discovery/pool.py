@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vanishing._fitting.discovery import moves, unions
+from vanishing._fitting.discovery import moves, unions, vetoes
 from vanishing._fitting.discovery.estimate import Fit, estimate
 from vanishing._fitting.discovery.form import Form, is_square
 from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.spheres import are_alike
+from vanishing._fitting.evidence.score import MAX_APPROXIMATE_TERMS, SHARE, discerning_rows
 from vanishing._fitting.evidence.table import Table
 
 _MAX_MOVES = 10
 #: A term that saves this much on a row may be on the way to a law, even if it is not yet worth it.
 _STRIDE = 0.3
-_MOST_CONSTANTS = 6
 
 
 class Pool:
@@ -30,6 +31,10 @@ class Pool:
         """The fit of `form`, or None if the rows are too few for it."""
         form = form.reduced(self.table.is_one_signed)
         known = self._fits.get(form)
+        if form.is_round and not are_alike(self.table, form.columns):
+            return None
+        if len(form) > 2 and not all(map(self.has_levels_for, form.columns, form.powers)):
+            return None
         if form not in self._fits or (start is not None and known and not known.is_sharp):
             if (
                 len(form.columns) < self._fewest_columns
@@ -40,6 +45,10 @@ class Pool:
             found = Candidate(fit, tuple(sorted(set(fit.columns).union(*linked))))
             self._fits[form] = found if not known or found.saving > known.saving else known
         return self._fits[form]
+
+    def has_levels_for(self, column: int, power: float) -> bool:
+        """Whether its values can test this power. Any few are the zeros of some polynomial."""
+        return power == 1 or bool(self.table.n_levels[column] > 2 * power)
 
     def improve(self, start: Candidate) -> Candidate:
         """Move to a better form for as long as there is one."""
@@ -91,20 +100,36 @@ class Pool:
         if form.degree == 2 and len(squared) > 1 and not form.is_round:
             yield [Form.sphere(squared)]
         if form.is_round:
-            yield [moves.without_idle_columns(fit)]
+            # A circle has to beat the parabolas, which do not depend on the columns' units.
+            parabolas = (Form.of({*form.monomials} - {(j, j)}) for j in squared)
+            yield [moves.without_idle_columns(fit), *parabolas]
         shorter = moves.pruned(fit, found.dependence.n_effective)
         yield [shorter, shorter.reduced(np.ones(self.table.n_columns, bool))]
-        if found.n_constants > 1 and form.degree > 1 and not (form.is_round and found.n_sheets > 1):
+        is_sphere = form.is_round and found.n_sheets > 1
+        if (
+            found.n_constants > 1
+            and form.degree > 1
+            and found.margin > vetoes.NEEDED
+            and not is_sphere
+        ):
             yield list(moves.shortened(fit, self.max_degree))
 
     def _extended(self, found: Candidate) -> Candidate | None:
-        if found.n_constants > _MOST_CONSTANTS and found.form.degree > 1 and not found.leaves_noise:
+        if (
+            found.n_constants > MAX_APPROXIMATE_TERMS / 2
+            and found.form.degree > 1
+            and not found.leaves_noise
+        ):
             return None  # Term by term, a series follows any smooth curve down to its rounding.
+        if vetoes.follows_a_drift(found):
+            return None
         forms = moves.grown(found.fit, found.context, min(self.max_degree, found.form.degree + 1))
         rivals = [each for form in forms if (each := self.fit(form, found.fit))]
         advantages = {each: each.advantage(found) for each in rivals if each is not found}
+        # To a mere correlation, many a term adds a little.
+        least = 0 if found.margin > vetoes.TIGHT - 1 else np.inf
         worthy = [
-            k for k, gain in advantages.items() if gain > 0 or k.saving > found.saving + _STRIDE
+            k for k in advantages if advantages[k] > least or k.saving > found.saving + _STRIDE
         ]
         return max(worthy, key=advantages.__getitem__, default=None)
 
@@ -113,14 +138,20 @@ class Pool:
         is_surface = fit.form.degree > 1 and len(fit.columns) <= unions.MAX_COLUMNS
         if not (is_surface and found.is_sharp) or fit.form.is_round or fit.levels is not None:
             return None
-        if found.n_sheets < 1.05 or (product := unions.factored(fit)) is None:
+        if found.n_sheets == 1 or (product := unions.factored(fit)) is None:
             return None
         union = Candidate(product, found.context)
-        if union.saving < found.saving - 0.05 - found.cost() / found.dependence.n_effective / 2:
+        if union.saving < found.saving - found.cost() / discerning_rows(
+            found.dependence.n_effective
+        ):
             return None
         for part in product.factors:
             # A part that most rows lie on is the law, and the others are clutter.
             alone = self.fit(part.form, part)
-            if alone and alone.fit.share >= 0.8 and alone.fit.sharpness > product.sharpness - 0.5:
+            if (
+                alone
+                and alone.fit.share >= SHARE
+                and alone.fit.sharpness > product.sharpness - 2 * _STRIDE
+            ):
                 return self.improve(alone)
         return union if union.is_law and union.leaves_noise >= found.leaves_noise else None

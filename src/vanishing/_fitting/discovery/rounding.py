@@ -2,28 +2,57 @@
 
 from decimal import Decimal, localcontext
 from fractions import Fraction
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from vanishing._digits import as_decimal, precise
-from vanishing._fitting.discovery.estimate import Fit
+from vanishing._fitting.discovery.form import Form
+from vanishing._fitting.evidence.noise import WILD
 from vanishing._fitting.evidence.rounding import written
+from vanishing._fitting.evidence.table import Table
 from vanishing._linalg import EPS, impose
 from vanishing._model.polynomial import Polynomial, substituted, tidied, writing_order
+from vanishing._monomials import Monomial
 from vanishing._typing import Floats
 
 _MAX_LEADS = 5
 
 
-def rounded(fit: Fit, coefficients: Floats, spread: Floats) -> Polynomial:
-    """The polynomial in the user's units, whose error in `fit`'s terms is ``spread @ normal``.
+class Coefficients(NamedTuple):
+    """Those of a form about `origin`, whose error is ``spread @ u`` for a standard normal u."""
+
+    table: Table
+    form: Form
+    origin: Floats
+    mean: Floats
+    spread: Floats
+
+    def widened(self, factor: float) -> "Coefficients":
+        return self._replace(spread=factor * self.spread)
+
+
+def in_table_units(table: Table, terms: Polynomial) -> dict[Monomial, float]:
+    """The coefficients for the table's scaled columns, of which the largest is 1 in size."""
+    with localcontext(precise(0)):
+        scaled = {
+            m: prod(map(Decimal, table.unit[list(m)]), start=as_decimal(terms[m])) for m in terms
+        }
+        return {m: float(each / max(map(abs, scaled.values()))) for m, each in scaled.items()}
+
+
+def rounded(fit: Coefficients) -> tuple[Polynomial, bool]:
+    """The polynomial in the user's units, and whether the rows single out its coefficients.
 
     It is scaled so that its coefficients are simple numbers if they can be, and otherwise as in
     y = 50 - 4.9 t^2, to a column that occurs only on its own.
     """
+    coefficients, spread = fit.mean, fit.spread
     monomials, extent = fit.form.monomials, fit.table.extent
     sizes = np.abs(coefficients) * [extent[list(each)].prod() for each in monomials]
-    is_vague = np.abs(coefficients) < 8 * np.linalg.norm(spread, axis=1)
+    is_vague = np.abs(coefficients) < 2 * WILD * np.linalg.norm(spread, axis=1)
+    is_vague |= sizes < EPS * sizes.max()
     is_alone = [len(m) == 1 and sum(m[0] in each for each in monomials) == 1 for m in monomials]
     # Moving the origin changes the coefficient of any term that divides another.
     moves = np.count_nonzero(fit.form.about_zero(fit.origin), axis=1) > 1
@@ -35,18 +64,18 @@ def rounded(fit: Fit, coefficients: Floats, spread: Floats) -> Polynomial:
         state = np.column_stack([coefficients, spread])
         options = (_settled(fit, state, lead, if_simple=True) for lead in leads)
         if simple := list(filter(None, options)):
-            return _in_one_style(min(simple, key=_length))
-        return _settled(fit, state, leads[0], if_simple=False)
+            return _in_one_style(min(simple, key=_length)), True
+        return _settled(fit, state, leads[0], if_simple=False), False
 
 
-def _settled(fit: Fit, state: Floats, lead: int, *, if_simple: bool) -> Polynomial:
+def _settled(fit: Coefficients, state: Floats, lead: int, *, if_simple: bool) -> Polynomial:
     """Round from the top degree down, with a refit of the rest after each coefficient.
 
     In that order each depends on one centred coefficient and on those already settled, whose share
     is known exactly. So no digits are lost, however far away the origin is. With `if_simple` the
     result is empty, unless the rows single out every coefficient of the top degree.
     """
-    monomials, columns = fit.form.monomials, fit.columns
+    monomials, columns = fit.form.monomials, fit.form.columns
     state = state / state[lead, 0]
     state[:, 1:] -= np.outer(state[:, 0], state[lead, 1:])
     unit = {j: Decimal(fit.table.unit[j]) for j in columns}

@@ -1,10 +1,13 @@
 """Propose forms among the columns that are linked, and keep the laws that the score chooses."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from vanishing._fitting.discovery.dense import Outcome, search_densely
+from vanishing._fitting.discovery.estimate import PROMISING
 from vanishing._fitting.discovery.links import linked_columns
-from vanishing._fitting.discovery.paths import MAX_FACTORS, MAX_POWER, proposals
+from vanishing._fitting.discovery.paths import MAX_DEGREE, Proposal
 from vanishing._fitting.discovery.pool import Pool
 from vanishing._fitting.discovery.score import Candidate
 from vanishing._fitting.discovery.selection import select
@@ -18,9 +21,6 @@ from vanishing._progress import track
 DEFAULT_DEGREE = 6
 #: Up to this many columns are also searched together, if the linked ones give no law.
 _FEW_COLUMNS = 12
-MAX_TARGETS = 250
-#: A fit this sharp may become a law by a few moves.
-_IMPROVABLE = np.log(3)
 
 
 class Search:
@@ -29,22 +29,17 @@ class Search:
     def __init__(self, table: Table, max_degree: int | None, max_linked: int | None = None) -> None:
         """A set of more than `max_linked` linked columns is passed over."""
         self._table, self._dense_degree = table, max_degree or DEFAULT_DEGREE
-        self._pool = Pool(table, linked_columns(table), max_degree or MAX_POWER * MAX_FACTORS)
+        self._pool = Pool(table, linked_columns(table), max_degree or MAX_DEGREE)
         self._too_large = [each for each in self._pool.blocks if len(each) > (max_linked or np.inf)]
         self._outcomes: dict[tuple[int, ...], Outcome] = {}
 
-    def laws(self) -> dict[Candidate, bool]:
+    def laws(self, seeds: Sequence[Proposal] = ()) -> dict[Candidate, bool]:
         """The chosen laws, and whether each is independent of the others."""
         everything = tuple(range(self._table.n_columns))
         blocks = [everything] if len(everything) <= 3 else self._pool.blocks
         for block in (each for each in blocks if each not in self._too_large):
             self.dense_candidates(block)
-            if not _explains(self._outcomes[block], block):
-                self._search_sparsely(block)
-                # What looks like noise among linked columns may be a small column outside them.
-                for law in self._outcomes[block].laws:
-                    if law.form.degree == 1 and not law.is_exact and len(block) < len(everything):
-                        self._pool.improve(law)
+            self._search_sparsely(block, seeds)
         # A shape can hide from every pair of its columns.
         is_settled = any(each.leaves_noise and each.is_law for each in self._found())
         if len(everything) <= _FEW_COLUMNS and everything not in blocks and not is_settled:
@@ -60,36 +55,23 @@ class Search:
     def scope(self) -> Scope:
         """It names the set of columns whose search stopped at the lowest degree."""
         n_rows, outcomes = self._table.X.shape[1], self._outcomes
-        n_passed_over = sum(max(len(block) - MAX_TARGETS, 0) for block in outcomes)
-        n_passed_over += sum(map(len, self._too_large))
         if not outcomes:
-            return Scope(n_rows, self._dense_degree, 0, StopReason.MAX_DEGREE, n_passed_over)
+            return Scope(n_rows, self._dense_degree, 0, StopReason.MAX_DEGREE)
         block = min(outcomes, key=lambda b: (outcomes[b].reason == "complete", outcomes[b].degree))
-        return Scope(
-            n_rows, outcomes[block].degree, len(block), outcomes[block].reason, n_passed_over
-        )
+        return Scope(n_rows, outcomes[block].degree, len(block), outcomes[block].reason)
 
     def _found(self) -> list[Candidate]:
         dense = (law for outcome in self._outcomes.values() for law in outcome.laws)
         return list(dict.fromkeys([*self._pool.found.values(), *dense]))
 
-    def _search_sparsely(self, block: tuple[int, ...]) -> None:
-        pool, targets = self._pool, block[:MAX_TARGETS]
+    def _search_sparsely(self, block: tuple[int, ...], proposed: Sequence[Proposal]) -> None:
+        pool = self._pool
+        seeds = [each for each in proposed if len({*each.form.columns} & {*block}) > 1]
+        seeds += spheres(self._table, block)
         seeds = [
-            proposal
-            for target in track(targets, "Regressing columns", len(targets))
-            for proposal in proposals(self._table, target, block, pool.max_degree)
+            each for each in seeds if each.sharpness > 1 and each.form.degree <= pool.max_degree
         ]
-        seeds += spheres(self._table, targets) if pool.max_degree > 1 else []
         forms = dict.fromkeys(each.form for each in sorted(seeds, key=lambda p: -p.sharpness))
         for form in track(forms, "Fitting forms", len(forms)):
-            if (first := pool.fit(form)) and first.fit.sharpness >= _IMPROVABLE:
+            if (first := pool.fit(form)) and first.fit.sharpness >= PROMISING:
                 pool.improve(first)
-
-
-def _explains(outcome: Outcome, block: tuple[int, ...]) -> bool:
-    """Whether one plain law takes up all of a few columns, which leaves nothing to propose."""
-    if len(outcome.laws) != 1 or len(block) > 3:
-        return False
-    (law,) = outcome.laws
-    return law.fit.columns == block and (law.n_constants <= 1 or law.n_sheets > 1.5)

@@ -11,15 +11,14 @@ import numpy as np
 from vanishing._fitting.discovery.estimate import Fit
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.evidence.noise import TINY
+from vanishing._fitting.evidence.score import MOST_ROWS
 from vanishing._monomials import n_monomials
 from vanishing._typing import Floats
 
-_ROWS, _MAX_COLUMNS, _MAX_TERMS = 400, 4, 60
+_MAX_COLUMNS, _MAX_TERMS = 4, 60
 _REFINEMENTS = 16
 #: Fewer constants than this bend too little to pass for a curve that they are not.
-_FEWEST_CONSTANTS = 3
-#: A surface that turns less than this, yet takes more constants, is the start of a Taylor series.
-_NEARLY_FLAT = 0.1
+FEWEST_CONSTANTS = 3
 #: Under more noise than this leaves, any gentle curve has rivals, and they say nothing.
 _PRECISE = np.log(18)
 #: The chi-square by which a rival may fall short by chance.
@@ -29,15 +28,13 @@ _CHANCE = 8.0
 def has_smooth_rival(fit: Fit, n_constants: int) -> bool:
     """Whether one column is as well described as a series, or a wave, in the others."""
     # Few smooth functions are a circle by chance.
-    if fit.form.degree < 2 or n_constants < _FEWEST_CONSTANTS or fit.form.is_round:
+    if fit.form.degree < 2 or n_constants < FEWEST_CONSTANTS or fit.form.is_round:
         return False
     if fit.sharpness < _PRECISE:
         return False
-    if n_constants > _FEWEST_CONSTANTS and _turning(fit) < _NEARLY_FLAT:
-        return True
     if len(fit.columns) > _MAX_COLUMNS:
         return False
-    places = fit.inliers[:_ROWS]
+    places = fit.inliers[:MOST_ROWS]
     X, slopes = fit.patch.X[:, places], fit.residuals.gradient[:, places]
     limit = np.sum(fit.deviations[places] ** 2) + _CHANCE
     for place, column in enumerate(fit.columns):
@@ -50,13 +47,6 @@ def has_smooth_rival(fit: Fit, n_constants: int) -> bool:
             if misfit <= limit:
                 return True
     return False
-
-
-def _turning(fit: Fit) -> float:
-    """The RMS angle between the rows' normals and their mean."""
-    normals = fit.residuals.gradient[:, fit.inliers] * fit.table.extent[list(fit.columns), None]
-    normals /= np.linalg.norm(normals, axis=0) + TINY
-    return float(np.sqrt(normals.var(axis=1).sum()))
 
 
 def _misfits(
@@ -74,7 +64,7 @@ def _misfits(
         x = _standardised(X)[0]
         yield _best_rate(y, x, weights, np.linspace(-8, 8, 24), is_wave=False)
         # A slow wave is a parabola, and with its four constants no rival to one.
-        if n_constants > _FEWEST_CONSTANTS or not is_explicit:
+        if n_constants > FEWEST_CONSTANTS or not is_explicit:
             yield _best_rate(y, x, weights, np.linspace(0.6, 12, 24), is_wave=True)
 
 

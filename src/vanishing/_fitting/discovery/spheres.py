@@ -8,53 +8,66 @@ from itertools import combinations
 import numpy as np
 
 from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.discovery.paths import PROMISING, Proposal
+from vanishing._fitting.discovery.paths import Proposal
 from vanishing._fitting.evidence.noise import TINY, quantile
+from vanishing._fitting.evidence.score import MOST_ROWS
 from vanishing._fitting.evidence.table import Table
+from vanishing._linalg import EPS
 from vanishing._typing import Floats, Indices
 
-#: Each column is tried with the next few in extent, if they are within this ratio of it.
-_COMPANIONS, _ALIKE = 6, 5
-_ROWS, _MOST_PROPOSED = 250, 8
+#: The extents of a sphere's columns are within this ratio.
+_ALIKE = 10
+#: Each column is tried with the next few in extent, in sets of up to 4, and as many are proposed.
+_COMPANIONS, _MAX_COLUMNS = 6, 4
+
+
+def are_alike(table: Table, columns: tuple[int, ...]) -> bool:
+    """Whether these columns could be in one unit, without which a sphere means nothing."""
+    return bool(np.ptp(_log_extents(table)[list(columns)]) < np.log(_ALIKE))
+
+
+def _log_extents(table: Table) -> Floats:
+    return np.log(table.extent) + np.log(table.unit)
 
 
 def spheres(table: Table, columns: tuple[int, ...]) -> list[Proposal]:
-    """The sets of two to four of these columns that lie nearest to a sphere."""
-    extent = np.log(table.extent) + np.log(table.unit)
-    ascending, found = sorted(columns, key=extent.__getitem__), []
-    for size in (2, 3, 4):
+    """The sets of a few of these columns that lie nearest to a sphere."""
+    extent = _log_extents(table)
+    ascending, found = (
+        sorted(columns, key=extent.__getitem__),
+        list[tuple[float, tuple[int, ...]]](),
+    )
+    for size in range(1, _MAX_COLUMNS):
         sets = [
             (first, *rest)
             for place, first in enumerate(ascending)
-            for rest in combinations(ascending[place + 1 : place + 1 + _COMPANIONS], size - 1)
+            for rest in combinations(ascending[place + 1 :][:_COMPANIONS], size)
             if extent[rest[-1]] - extent[first] < np.log(_ALIKE)
         ]
-        if sets:
-            sharpness = _sharpness(table, np.array(sets))
-            found += [
-                Proposal(s, Form.sphere(each)) for s, each in zip(sharpness, sets, strict=True)
-            ]
-    found.sort(key=lambda each: -each.sharpness)
-    return [each for each in found[:_MOST_PROPOSED] if each.sharpness > PROMISING]
+        found += zip(_sharpness(table, np.array(sets)), sets, strict=True) if sets else []
+    best = sorted(found, reverse=True)[:_COMPANIONS]
+    return [Proposal(sharpness, Form.sphere(each), ()) for sharpness, each in best]
 
 
 def _sharpness(table: Table, sets: Indices) -> Floats:
     """Regress each set's sum of squares on its columns, with Cauchy weights."""
     units = (table.unit[sets] / table.unit[sets[:, :1]])[..., None]
-    X = (table.X[:, :_ROWS] - table.middle[:, None])[sets] * units
+    X = (table.X[:, : MOST_ROWS // 2] - table.middle[:, None])[sets] * units
     present = np.isnan(X).sum(axis=1) == 0
-    X, spread = np.nan_to_num(X), np.nan_to_num(table.spread[:, :_ROWS][sets]) * units
+    X, spread = np.nan_to_num(X), np.nan_to_num(table.spread[:, : MOST_ROWS // 2][sets]) * units
     design, squares = np.concatenate([X, present[:, None]], axis=1), np.sum(X**2, axis=1)
     weights = 1.0 * present
-    for _ in range(4):
+    for _ in range(_MAX_COLUMNS):
         weighted = design * weights[:, None]
-        gram = weighted @ design.mT + 1e-9 * np.eye(design.shape[1])
+        gram = weighted @ design.mT + np.sqrt(EPS) * np.eye(design.shape[1])
         coefficients = np.linalg.solve(gram, weighted @ squares[..., None])
         residuals = squares - (coefficients.mT @ design)[:, 0]
         chance = np.sum(((2 * X - coefficients[:, :-1]) * spread) ** 2, axis=1) + TINY
         misses = np.where(present, residuals**2 / chance, np.inf)
-        level = np.maximum(quantile(misses, (table.share - 0.1) * present.mean()), 1e-20)
+        level = quantile(misses, table.share**2 * present.mean()) + EPS
         weights = present / (1 + np.where(present, misses, 0) / level[:, None])
     # A sphere that is far larger than the rows is a plane, which is proposed as one.
-    is_bent = np.sum(coefficients[:, :-1, 0] ** 2, axis=1) < 400 * squares.mean(axis=1)
+    is_bent = np.sum(coefficients[:, :-1, 0] ** 2, axis=1) < (2 * _ALIKE) ** 2 * squares.mean(
+        axis=1
+    )
     return np.where(is_bent, -np.log(level) / 2, 0)

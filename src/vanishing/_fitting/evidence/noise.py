@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.evidence.table import Patch, Table
+from vanishing._fitting.evidence.score import SHARE
+from vanishing._fitting.evidence.table import Patch
 from vanishing._linalg import EPS
 from vanishing._model.noise import Noise
 from vanishing._typing import Floats
 
 TINY = 1e-250
+#: That of rounding to a step of 1.
+ROUNDING_VARIANCE = 1 / 12
 #: A row that is this many standard deviations from a fit is wild.
 WILD = 4
 #: The nats by which noise in one column, or in proportion, must beat noise that is alike in all.
@@ -24,6 +27,7 @@ _FEWEST_FOR_COLUMNS = 30
 COVERED = 3.0
 #: Proportional noise is at most this share of a term. At 100%, any term would "be zero".
 _MOST_RELATIVE = 0.3
+_SINGULAR, _ROUNDS = 10, 4
 
 
 class Residuals(NamedTuple):
@@ -45,7 +49,7 @@ class Residuals(NamedTuple):
         chance = effects.sum(axis=0)
         # The finest column sets the floor, since a coarser one may be exact, as a count is.
         finest = np.min(squares * patch.step**2, 0, where=effects >= 1e-4 * chance, initial=np.inf)
-        return cls(values, gradient, chance, finest / 12 + floating + TINY)
+        return cls(values, gradient, chance, finest * ROUNDING_VARIANCE + floating + TINY)
 
     def variance(self, noise: Noise, X: Floats) -> Floats:
         return np.maximum(noise.in_value(X, self.gradient), self.rounding)
@@ -62,8 +66,8 @@ class Residuals(NamedTuple):
 class Scales(NamedTuple):
     """For each column of a law, what its noise might be in proportion to."""
 
-    #: One of the data's own units.
-    unit: Floats
+    #: Its spread or, if the columns are known to share a unit, that unit.
+    usual: Floats
     spread: Floats
     #: That of a typical value.
     size: Floats
@@ -71,72 +75,59 @@ class Scales(NamedTuple):
     power: Floats
 
     @classmethod
-    def of(cls, table: Table, columns: tuple[int, ...], powers: Floats, patch: Patch) -> "Scales":
-        unit = table.unit[list(columns)]
-        spread, size = (quantile(np.abs(each[:, :256]), 0.75) for each in (patch.spread, patch.X))
-        sizes = (
-            np.maximum(unit.min() / unit, 1e-30),
-            np.maximum(spread, 1e-3),
-            np.maximum(size, 1e-3),
-        )
-        return cls(*sizes, powers)
+    def of(cls, patch: Patch, powers: Floats, unit: Floats | None) -> "Scales":
+        spread, size = (quantile(np.abs(each), SHARE) + EPS for each in (patch.spread, patch.X))
+        return cls(spread if unit is None else unit.min() / unit, spread, size, powers)
 
 
 def estimate_noise(
     residuals: Residuals, X: Floats, kept: Floats, n_free: int, scales: Scales, share: float
 ) -> Noise:
     """The likeliest noise, given the probability that each row is `kept`."""
-    slopes, n_kept = residuals.gradient**2, max(float(kept.sum()), 1.0)
-    # One standard deviation from a singular point, a squared gradient is about this share of usual.
-    thinness = float(quantile(residuals.values[:256] ** 2 / (residuals.chance[:256] + TINY), 0.5))
-    least = min(10 * thinness, 0.05) * quantile(slopes[:, :256], 0.5)
+    slopes, n_kept, floor = residuals.gradient**2, max(float(kept.sum()), 1.0), residuals.rounding
+    # Near a singular point the squared gradient is about this share of its usual size.
+    singular = min(_SINGULAR * float(median(residuals.values**2 / (residuals.chance + TINY))), 0.05)
+    least = singular * median(slopes)
     # What a unit of each source adds to each row's variance: absolute sources, then relative ones.
     sources = np.concatenate([np.maximum(slopes, least[:, None]), slopes * X**2])
     # The size at which a source would be all that its column holds.
     whole = np.concatenate([scales.spread**2, (scales.spread / scales.size) ** 2])
-    squares = kept * residuals.values**2 * (n_kept / max(n_kept - n_free, 0.5))
-    floor, by_column = residuals.rounding, n_kept >= _FEWEST_FOR_COLUMNS
+    most = np.concatenate([np.full(len(X), 1 / TINY), (_MOST_RELATIVE / scales.power) ** 2])
+    squares = kept * residuals.values**2 * (n_kept / max(n_kept - n_free, 1))
 
-    kinds, prices = _kinds(scales, by_column=by_column)
+    # The simple kinds: alike in all columns, absolute or relative, and then each source alone.
+    kinds = np.vstack([np.kron(np.eye(2), np.ones(len(X))), np.eye(len(sources))])
+    kinds[0, : len(X)] = scales.usual**2
+    prices = np.append([0, SPECIAL_NOISE], np.full(len(sources), SPECIAL_NOISE + np.log(len(X))))
     shapes = kinds @ sources
-    shapes += 1e-30 * shapes.mean(axis=1, keepdims=True) + TINY
+    shapes += EPS**2 * shapes.mean(axis=1, keepdims=True) + TINY
     sizes = (1 / shapes) @ squares / n_kept
     variances = np.maximum(sizes[:, None] * shapes, floor)
     costs = (np.log(variances) @ kept + (1 / variances) @ squares) / 2 + prices
-    most = np.concatenate([np.full(len(X), 1e100), (_MOST_RELATIVE / scales.power) ** 2])
-    limits = np.concatenate([[np.inf, np.inf, most.min()], np.minimum(whole / 10, most)])
-    costs[sizes > limits[: len(sizes)]] = np.inf
-    best = np.argmin(costs)
+    costs[sizes > np.append([np.inf, most.min()], np.minimum(whole / _SINGULAR, most))] = np.inf
+    best = np.argmin(costs if n_kept >= _FEWEST_FOR_COLUMNS else costs[:2])
     weights = sizes[best] * kinds[best]
 
-    if by_column:
+    if n_kept >= _FEWEST_FOR_COLUMNS:
         # Every other source starts small, and grows if the rows on which it shows call for it.
         unseen = 1 / (np.max(sources * (kept / variances[best]), axis=1) + TINY)
-        weights = weights + 0.2 / len(sources) * np.minimum(unseen, 5 * thinness * whole)
-        for _ in range(4):
+        weights = weights + np.minimum(unseen, singular * whole) / len(sources) / _ROUNDS
+        for _ in range(_ROUNDS):
             inverse = 1 / np.maximum(weights @ sources, floor)
             weights *= sources @ (squares * inverse * inverse) / (sources @ (kept * inverse) + TINY)
             weights = np.minimum(weights, most)
 
     variance = weights @ sources
     if quantile(residuals.values**2 / np.maximum(variance, floor), share) > COVERED**2:
-        if np.mean(variance < floor) > 0.5:
-            weights, variance = kinds[1], shapes[1]
+        if median(variance - floor) < 0:
+            weights, variance = kinds[0], shapes[0]
         weights = weights * quantile(residuals.values**2 / (variance + TINY), share) / COVERED**2
     absolute, relative = np.fmin(weights, most).reshape(2, -1)
     return Noise(absolute, relative, least)
 
 
-def _kinds(scales: Scales, *, by_column: bool) -> tuple[Floats, Floats]:
-    """Simple kinds of noise, as absolute and then relative variances, and the price of each."""
-    n_columns = len(scales.unit)
-    pooled = np.zeros((3, 2 * n_columns))
-    pooled[:2, :n_columns], pooled[2, n_columns:] = np.square([scales.unit, scales.spread]), 1
-    prices = np.array([0, SPECIAL_NOISE / 2, SPECIAL_NOISE])
-    if not by_column:
-        return pooled, prices
-    single = np.full(2 * n_columns, SPECIAL_NOISE + np.log(n_columns))
-    return np.vstack([pooled, np.eye(2 * n_columns)]), np.concatenate([prices, single])
+def median(values: Floats) -> Floats:
+    return quantile(values, 1 / 2)
 
 
 def quantile(values: Floats, share: float) -> Floats:

@@ -4,9 +4,10 @@ import numpy as np
 
 from vanishing._fitting.evidence.noise import TINY, quantile
 from vanishing._fitting.evidence.score import SHARE
+from vanishing._linalg import EPS
 from vanishing._typing import Floats
 
-_ROUNDS, _RIDGE = 5, 1e-13
+_ROUNDS, _SETTLED, _RIDGE = 20, 0.9, 1e-13
 
 
 def gains(residual: Floats, span: Floats, terms: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -18,7 +19,7 @@ def gains(residual: Floats, span: Floats, terms: Floats, weights: Floats) -> tup
     span = span * roots
     span /= np.linalg.norm(span, axis=1, keepdims=True) + TINY
     _, sizes, basis = np.linalg.svd(span, full_matrices=False)
-    basis, residual = basis[sizes > 1e-9 * sizes[0]], residual * roots
+    basis, residual = basis[sizes > _RIDGE * sizes[0]], residual * roots
     present = ~np.isnan(terms)
     terms = np.where(present, terms, 0.0) * roots
     squares, along = np.einsum("ij,ij->i", terms, terms), terms @ basis.T
@@ -33,34 +34,41 @@ def gains(residual: Floats, span: Floats, terms: Floats, weights: Floats) -> tup
             -1, size, size
         )
         sides = np.stack([along[gappy], masks @ (basis * residual).T], axis=2)
-        explained = sides.mT @ np.linalg.solve(grams + 1e-12 * np.eye(size), sides)
+        explained = sides.mT @ np.linalg.solve(grams + _RIDGE * np.eye(size), sides)
         own[gappy] = squares[gappy] - explained[:, 0, 0]
         shared[gappy] -= explained[:, 0, 1]
         left[gappy] = masks @ residual**2 - explained[:, 1, 1]
 
     counts = present @ (weights > 0).astype(float)
-    usable = (own > 1e-13 * squares) & (left > 0) & (counts > 3 * (len(basis) + 1))
+    usable = (own > _RIDGE * squares) & (left > 0) & (counts > 3 * (len(basis) + 1))
     shares = np.divide(shared**2, own * left + TINY, out=np.zeros(len(terms)), where=usable)
-    return -np.log1p(-np.minimum(shares, 1 - 1e-12)) / 2, counts
+    return -np.log1p(-np.minimum(shares, 1 - _RIDGE)) / 2, counts
 
 
 def cauchy_regression(
-    X: Floats, y: Floats, variances: Floats, share: float = SHARE
+    X: Floats, y: Floats, variances: Floats, share: float = SHARE, floor: Floats | float = 0.0
 ) -> tuple[Floats, Floats, float]:
     """Regress `y` on the rows of `X` and a constant, so that wild rows have little weight.
 
-    A row's variance is a level times its entry in `variances`, which may be infinite. Returns the
-    slopes followed by the intercept, the rows' weights, and a level that nearly `share` of the
-    rows are within.
+    A row's variance is `floor` plus a level times its entry in `variances`, which may be infinite.
+    Returns the slopes followed by the intercept, the rows' weights, and a level that nearly
+    `share` of the rows are within.
     """
     weights, is_used = 1 / variances, variances < np.inf
     middle = X @ weights / weights.sum()
     design = np.vstack([X - middle[:, None], np.ones(len(y))])
+    solved, residual, level = np.zeros(len(design)), y, np.inf
     for _ in range(_ROUNDS):
         weighted = design * (weights / weights.max())
         gram = weighted @ design.T
-        solved = np.linalg.solve(gram + np.diag(_RIDGE * gram.diagonal() + TINY), weighted @ y)
-        squares = (y - solved @ design) ** 2
-        level = float(quantile((squares / variances)[is_used], share**1.5)) + _RIDGE**2
-        weights = 1 / (squares + 2 * level * variances)
+        # Solving for the change wins back the digits that the normal equations lose.
+        solved += np.linalg.solve(
+            gram + np.diag(_RIDGE * gram.diagonal() + TINY), weighted @ residual
+        )
+        residual = y - solved @ design
+        squares = (residual**2 + floor) / variances
+        before, level = level, float(quantile(squares[is_used], share**2)) + EPS**2
+        weights = 1 / (residual**2 + floor + level * variances)
+        if level > _SETTLED * before:
+            break
     return np.append(solved[:-1], solved[-1] - solved[:-1] @ middle), weights, level

@@ -11,6 +11,8 @@ from vanishing._typing import Floats
 
 #: The least share of the rows that must keep a law, by default and in a robust fit.
 SHARE, ROBUST_SHARE = 0.8, 0.55
+#: A law pins its rows down this many times better than chance. Less is a mere correlation.
+SHARP = np.log(4.5)
 #: No model of the noise is so exact that more rows than this could tell two good laws apart.
 MOST_ROWS = 500
 #: An approximation has at most this many terms.

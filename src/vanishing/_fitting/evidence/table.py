@@ -4,12 +4,14 @@ Arrays have shape (n_columns, n_rows), and each column is divided by a power of 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from vanishing._digits import precise
 from vanishing._fitting.frame import precision_of
 from vanishing._linalg import EPS
 from vanishing._typing import Array, Floats, Indices
@@ -25,6 +27,8 @@ _COMMON = 0.2
 #: Clumps are thinned on a grid with this many cells along each column.
 _CELLS = 24
 _DIGIT_ROWS = 200
+#: The relative rounding error of a float32, and the digits that it takes to write one.
+SINGLE, SINGLE_DIGITS = float(np.finfo(np.float32).eps), 9
 
 
 def block(columns: Sequence[int], rows: Indices) -> tuple[Indices, Indices]:
@@ -91,12 +95,12 @@ class Table:
         A row that `is_trusted` keeps its values however far they lie.
         """
         described = map(np.array, zip(*(_described(each, is_trusted) for each in X.T), strict=True))
-        tame, unit, spread, step, ranks, cells, codes, is_setting = described
+        tame, unit, spread, step, ranks, cells, codes, is_setting, own = described
         with np.errstate(over="ignore"):
             # A table's type may be that of only some columns, and the others then do not fit it.
             stored = X.astype(dtype) if dtype.kind == "f" else X
             fits = np.sum(np.abs(stored - X) > 0, axis=0) == 0
-            precision = np.where(fits, precision_of(dtype), EPS)
+            precision = np.maximum(np.where(fits, precision_of(dtype), EPS), own)
             head = np.clip(head / unit, -1e20, 1e20).T
         return cls(
             tame, unit, spread, step, ranks, cells, codes, is_setting, head, precision, share
@@ -121,6 +125,11 @@ class Table:
         return np.nanmin(self.X, axis=1), np.nanmax(self.X, axis=1)
 
     @cached_property
+    def n_levels(self) -> Array:
+        """The number of distinct values in each column."""
+        return self.codes.max(axis=1) + 1
+
+    @cached_property
     def is_one_signed(self) -> Array:
         """Whether each column keeps to one side of zero, but for noise. It is then no factor."""
         positive, negative = np.sum(self.X > 0, axis=1), np.sum(self.X < 0, axis=1)
@@ -132,9 +141,24 @@ class Table:
         steps = np.abs(np.diff(self.head[:, : 2 * SEARCH_ROWS]))
         return np.sum(steps < self.extent[:, None] / 4, axis=1) > 0.8 * np.sum(steps >= 0, axis=1)
 
+    @cached_property
+    def with_logs(self) -> "Table":
+        """With the values and digits of the logarithm of each column j's size, as column ~j."""
+        sizes = np.where(self.X != 0, np.abs(self.X), np.nan)[::-1]
+        return replace(
+            self,
+            X=np.vstack([self.X, np.log(sizes) + np.log(self.unit[::-1, None])]),
+            unit=np.append(self.unit, np.ones(self.n_columns)),
+            step=np.vstack([self.step, self.step[::-1] / sizes]),
+        )
+
     def complete(self, columns: tuple[int, ...]) -> Array:
         """Whether each row has a usable value in all these columns."""
         return np.isnan(self.X[list(columns)]).sum(axis=0) == 0
+
+    def distinct(self, columns: tuple[int, ...], rows: Indices) -> Indices:
+        """The places among `rows` of those that differ in these columns from all before them."""
+        return np.sort(np.unique(_keys(self.codes[block(columns, rows)]), return_index=True)[1])
 
     def at(self, columns: tuple[int, ...], rows: Indices) -> Patch:
         chosen = block(columns, rows)
@@ -147,10 +171,8 @@ class Table:
         """Up to `size` rows that are complete and distinct in these columns, clumps thinned out."""
         if (columns, size) not in self._patches:
             rows = np.flatnonzero(self.complete(columns))[: 4 * size]
-            salts = np.random.default_rng(0).integers(2**64, size=len(columns), dtype=np.uint64)
-            keys = salts @ self.codes[block(columns, rows)]
-            rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
-            kept = _thinned(salts @ self.cells[block(columns, rows)])
+            rows = rows[self.distinct(columns, rows)]
+            kept = _thinned(_keys(self.cells[block(columns, rows)]))
             self._patches[columns, size] = self.at(columns, rows[kept][:size])
         return self._patches[columns, size]
 
@@ -170,6 +192,14 @@ class Table:
         return self._narrowings[columns]
 
 
+def _keys(codes: Array) -> Array:
+    """One number for each row, which is equal for rows with equal codes."""
+    return (
+        np.frombuffer(np.random.default_rng(0).bytes(len(codes) * codes.itemsize), np.uint64)
+        @ codes
+    )
+
+
 def _thinned(cells: Array) -> Array:
     """Which rows to keep, so that no cell holds a large part of them and many times the average."""
     order = np.argsort(cells, kind="stable")
@@ -184,12 +214,12 @@ def _thinned(cells: Array) -> Array:
 
 def _described(
     column: Floats, is_trusted: Array | bool
-) -> tuple[Floats, float, Floats, Floats, Floats, Array, Array, bool]:
+) -> tuple[Floats, float, Floats, Floats, Floats, Array, Array, bool, float]:
     """One column's part of each of a `Table`'s arrays."""
     low, high = _body(np.unique(column[~np.isnan(column)]))
     present = (low <= column) & (column <= high) | is_trusted & ~np.isnan(column)
     values, codes, counts = np.unique(column[present], return_inverse=True, return_counts=True)
-    steps = _steps(values, column[present][:_DIGIT_ROWS])
+    steps, precision = _digits(values, column[present][:_DIGIT_ROWS])
     unit = 2.0 ** np.floor(np.log2(np.ptp(values[[len(values) // 8, ~(len(values) // 8)]] / 2)))
     values, steps = values / unit, steps / unit
 
@@ -214,7 +244,10 @@ def _described(
         return result
 
     multiples = gaps / gaps.min()
-    is_setting = multiples.sum() < 100 and np.allclose(multiples, multiples.round(), atol=1e-3)
+    is_even = np.abs(multiples - multiples.round()).max() < 1e-3
+    is_setting = is_even and multiples.sum() < 100
+    if is_even and not is_setting:  # A change of unit hides the last digit, but not the spacing.
+        steps = np.maximum(steps, gaps.min())
     return (
         by_row(values, np.nan),
         float(unit),
@@ -224,6 +257,7 @@ def _described(
         by_row(cells.astype(np.uint64), 0),
         by_row(np.arange(len(values), dtype=np.uint64), 0),
         bool(is_setting),
+        precision,
     )
 
 
@@ -239,11 +273,30 @@ def _body(values: Floats) -> tuple[float, float]:
     return values[below.max(initial=-1) + 1], values[high + above[0] if len(above) else -1]
 
 
-def _steps(values: Floats, examples: Floats) -> Floats:
-    """One in the last digit of each value, if it was rounded as finely as any of the `examples`."""
-    written = [f"{abs(each):.14e}".split("e") for each in examples.tolist() if each]
-    digits = np.array([len(mantissa.rstrip("0")) - 1 for mantissa, _ in written] or [15])
-    last_places = np.array([int(power) for _, power in written] or [-300]) - digits + 1
-    with np.errstate(divide="ignore"):
-        first_places = np.floor(np.log10(np.abs(values)))
-    return 10.0 ** np.maximum(first_places - digits.max() + 1, last_places.min())
+def _digits(values: Floats, examples: Floats) -> tuple[Floats, float]:
+    """One in the last digit of each value, and the precision of the type that they once had.
+
+    A value is taken to be rounded as finely as most `examples` are, unless it shows otherwise.
+    """
+    examples = examples[examples != 0] if examples.any() else values[values != 0]
+    digits, places = _written(examples)
+    with np.errstate(all="ignore"):
+        single = examples.astype(np.float32)
+        is_same = np.abs(single - examples) <= 10.0 ** (digits + places - digits.max() + 2)
+        was_single = digits.max() > SINGLE_DIGITS + 2 and is_same.all()
+        if was_single:
+            digits, places = _written(single.astype(str).astype(float))
+        first = np.floor(np.log10(np.abs(values))) + 1
+        tenth = len(places) // 10
+        finest = 10.0 ** np.maximum(first - digits.max(), places.min())
+        in_largest = digits[digits + places >= np.sort(digits + places)[~tenth]].max()
+        usual = 10.0 ** np.maximum(first - in_largest, np.sort(places)[tenth])
+        is_usual = np.abs(values - usual * np.round(values / usual)) < finest / 2
+    return np.where(is_usual, usual, finest), SINGLE if was_single else EPS
+
+
+def _written(values: Floats) -> Array:
+    """The number of digits in each value, and the place of its last."""
+    numbers = [Decimal(f"{each:.14e}") for each in values.tolist()]
+    parts = (each.normalize(precise(0)).as_tuple() for each in numbers)
+    return np.transpose([(len(each.digits), int(each.exponent)) for each in parts])

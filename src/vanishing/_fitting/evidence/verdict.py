@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.evidence.noise import Residuals, quantile
+from vanishing._fitting.evidence.noise import ROUNDING_VARIANCE, Residuals, quantile
 from vanishing._model.law import LIMIT, Verdict
 from vanishing._typing import Floats, Indices
 
 NEIGHBOUR_ROWS, _MOST_NEIGHBOURS = 400, 512
+#: Fewer rows than this show no pattern.
+FEWEST_ROWS = 10
 #: Neighbours whose residuals are correlated this much show that more than noise is left.
 PATTERN = 0.15
 
@@ -56,6 +58,8 @@ def judged(
 
 def among_neighbours(deviations: Floats, points: Floats, n_rows: int) -> Dependence:
     """Bartlett's sum of correlations, over ever farther neighbours, until they fade."""
+    if len(deviations) < FEWEST_ROWS or deviations @ deviations < 1:
+        return Dependence(0.0, n_rows)
     points = points.astype(np.float32)
     squares = np.sum(points**2, axis=0)
     apart = np.abs(-2 * points.T @ points + squares + squares[:, None])
@@ -112,8 +116,10 @@ def is_rounding(residuals: Residuals, step: Floats, variance: Floats, places: In
     sizes = np.abs(residuals.values[places])
     steps = np.abs(residuals.gradient * step)[:, places]
     weights = 1 / variance[places]
-    is_rounded = steps**2 @ weights / 12 <= 2 * (sizes**2 @ weights)
+    is_rounded = steps**2 @ weights * ROUNDING_VARIANCE <= 2 * (sizes**2 @ weights)
     bound = steps[is_rounded].sum(axis=0) / 2 + np.sqrt(residuals.rounding[places])
-    explained = np.sum(steps[is_rounded] ** 2, axis=0) / 12 + residuals.rounding[places]
+    explained = (
+        np.sum(steps[is_rounded] ** 2, axis=0) * ROUNDING_VARIANCE + residuals.rounding[places]
+    )
     # The fitted coefficients are off by a little too, so a few rows may pass the bound.
     return bool(np.mean(sizes <= 1.1 * bound) > 0.97 and np.mean(sizes**2 / explained) < 1.5)

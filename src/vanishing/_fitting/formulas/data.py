@@ -10,6 +10,7 @@ from vanishing._fitting.evidence.regression import gains
 from vanishing._fitting.evidence.table import SEARCH_ROWS, Table
 from vanishing._fitting.formulas.readings import Readings
 from vanishing._model.trace import Columns
+from vanishing._monomials import columns_of
 from vanishing._typing import Floats, Indices
 
 #: A formula is sought in at most this many columns.
@@ -111,7 +112,7 @@ def search_data(readings: Readings, table: Table) -> Data:
         best = max(
             found, key=lambda each: each.sharpness - len(each.form.columns) / 4, default=None
         )
-        chosen = [j for j in best.form.columns if j != target] if best else []
+        chosen = [j for j in columns_of(best.form.monomials) if j != target] if best else []
         enough = min(n_complete(chosen) / 3, SEARCH_ROWS)
         for column in by_relevance(table):
             has_room = len(chosen) < MAX_COLUMNS and column not in chosen

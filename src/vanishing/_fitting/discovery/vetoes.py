@@ -1,0 +1,136 @@
+"""What keeps a fit with a good score from being a law. Each names the case that needs it.
+
+``benchmarks/vetoes.py`` switches each off in turn. One that changes no result does not belong here.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from vanishing._fitting.discovery import correlations, folds, residuals
+from vanishing._fitting.discovery.estimate import COMPUTED, NEAR_ROUNDING
+from vanishing._fitting.discovery.smooth import FEWEST_CONSTANTS, has_smooth_rival
+from vanishing._fitting.evidence.score import MAX_APPROXIMATE_TERMS, SHARP
+from vanishing._fitting.evidence.verdict import PATTERN, is_hollow
+from vanishing._model.law import Verdict
+
+if TYPE_CHECKING:
+    from vanishing._fitting.discovery.score import Candidate
+
+Veto: TypeAlias = Callable[["Candidate"], bool]
+
+#: A short law is tight if it is this sharp, and `SHARP` beyond any correlation in fewer columns.
+TIGHT = np.log(20)
+#: Any other firm law is this far beyond those, and beyond the stand-ins for its rows.
+LEAD = np.log(2.5)
+#: A form that is less far beyond those has columns that it does not need.
+NEEDED = LEAD / 2
+#: An approximation in two columns is this sharp.
+_SHARP_APPROXIMATION = np.log(6.5)
+#: All over a cloud, a polynomial's gradient changes by more than this across the noise.
+_BLURRED = 0.39
+
+
+def folds_through_a_cloud(law: "Candidate") -> bool:
+    """A cloud of any kind: a polynomial is small all over it by winding to and fro."""
+    return folds.blur(law.fit) > _BLURRED * law.fit.share
+
+
+def owes_it_to_few_rows(law: "Candidate") -> bool:
+    """A heavy-tailed cloud: setting rows aside sharpens it, and a plane passes through its rays."""
+    fit = law.fit
+    saved = law.saving + fit.share * np.log(law.n_sheets) + 1 - fit.table.share
+    return bool(saved < SHARP + residuals.owed_to_tails(fit))
+
+
+def rests_on_one_column(law: "Candidate") -> bool:
+    """A column that is mostly near zero: that relates it to no other."""
+    fit = law.fit
+    effects = (fit.residuals.gradient * fit.patch.spread) ** 2
+    rest = np.log1p(np.maximum(fit.residuals.chance - effects, 0) / fit.variance) @ fit.kept
+    return fit.levels is None and bool(rest.min() < SHARP * fit.kept.sum())
+
+
+def follows_a_drift(law: "Candidate") -> bool:
+    """Random walks: they trace a curve, and some polynomial follows any curve for a while."""
+    fit = law.fit
+    if not law.drifts or law.succession.holds_for_jumps or fit.factors:
+        return False
+    is_plain = law.n_constants <= len(fit.columns) and fit.sharpness > TIGHT + 1
+    if not (is_plain or (law.leaves_noise and not law.dependence.correlation)):
+        return True
+    # It must stay sharp on a stretch that it was not fitted to, and about as near as it was.
+    allowed = max(min(fit.sharpness - SHARP, 1), fit.sharpness - NEAR_ROUNDING)
+    return bool(np.log(residuals.miss_elsewhere(fit)) > allowed)
+
+
+def is_the_edge_of_a_solid(law: "Candidate") -> bool:
+    """A ball in nine columns: most rows are near its surface, but all the others are inside."""
+    is_blunt = law.fit.sharpness < TIGHT and law.dependence.correlation <= PATTERN
+    return is_blunt and not law.is_exact and residuals.is_edge(law.fit)
+
+
+def runs_between_two_sheets(law: "Candidate") -> bool:
+    """Two circles that are close together: one between them misses every row alike."""
+    return not law.leaves_noise and is_hollow(law.fit.deviations)
+
+
+def is_a_loose_approximation(law: "Candidate") -> bool:
+    """Most published tables: among many related columns some approximation can always be found."""
+    fit = law.fit
+    if law.verdict is not Verdict.APPROXIMATE:
+        return False
+    choices = len(law.context) / 2 * (1 if fit.factors else max(law.form.degree / 2, 1) ** 2)
+    is_short = bool(fit.factors) or len(law.form) <= MAX_APPROXIMATE_TERMS
+    is_needed = law.margin > NEEDED and (law.is_short or not stands_in_for_a_power(law))
+    return (
+        not (is_short and is_needed) or fit.sharpness < _SHARP_APPROXIMATION + np.log(choices) / 4
+    )
+
+
+def is_a_correlation(law: "Candidate") -> bool:
+    """Batting figures, or prices in successive years: related columns keep near many surfaces."""
+    fit, n_rows = law.fit, law.dependence.n_effective
+    if fit.levels is not None:
+        return False
+    # Its terms were chosen for being near, which the fewer rows show the less.
+    price = law.cost(n_rows) / n_rows * law.is_alone
+    if law.is_short and min(fit.sharpness - TIGHT, law.margin - SHARP) > price:
+        return False
+    if law.form.degree == 1 or law.margin < LEAD + price:
+        return True
+    return min(correlations.lead_over_stand_ins(fit), TIGHT) < LEAD + price
+
+
+def stands_in_for_a_power(law: "Candidate") -> bool:
+    """A potential temperature: a long polynomial follows a monotone function to the last digit."""
+    slopes = law.fit.residuals.gradient[:, law.fit.inliers]
+    is_monotone = ((slopes > 0).all(axis=1) | (slopes < 0).all(axis=1)).all()
+    is_nearly_flat = law.fit.sharpness - law.margin > TIGHT
+    if law.form.degree == 1 or law.form.is_round or law.fit.factors:
+        return False
+    if law.is_short:
+        return is_nearly_flat and law.n_constants > FEWEST_CONSTANTS
+    return is_nearly_flat or bool(is_monotone and law.is_alone)
+
+
+def stands_in_for_a_wave(law: "Candidate") -> bool:
+    """A sine or an exponential: it fits as well as the polynomial, with no more constants."""
+    fit = law.fit
+    is_surface = law.is_alone and not fit.factors and fit.sharpness < NEAR_ROUNDING + COMPUTED
+    return is_surface and has_smooth_rival(fit, law.n_constants)
+
+
+#: The search builds on no fit that one of these turns down.
+OF_SHARPNESS: list[Veto] = [owes_it_to_few_rows, folds_through_a_cloud, rests_on_one_column]
+#: These make a law approximate. The search compares forms by the first kind alone.
+OF_FORM: list[Veto] = [stands_in_for_a_power, stands_in_for_a_wave]
+OF_FIRMNESS: list[Veto] = [is_a_correlation]
+#: These keep it from being reported.
+OF_REPORTING: list[Veto] = [
+    follows_a_drift,
+    is_the_edge_of_a_solid,
+    runs_between_two_sheets,
+    is_a_loose_approximation,
+]

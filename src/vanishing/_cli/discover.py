@@ -85,6 +85,9 @@ def discover(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="MODEL", help="Save the model here.")
     ] = None,
+    shows_all: Annotated[
+        bool, typer.Option("--all", help="Print every approximation, and not only the best three.")
+    ] = False,
     as_json: AsJson = False,
     *,
     reader: "Reader",
@@ -141,7 +144,10 @@ def discover(
     if as_json:
         console.result_json(summary)
     else:
-        console.result(*_report(summary))
+        lines = equations.report(summary, shows_all)
+        if robust and summary["equations"]:
+            lines.append(console.outliers_line(summary["outliers"]))
+        console.result(*lines)
     remarks = scope.searched(ideal, degree, robust)
     if not (summary["equations"] or summary.get("conserved")):
         remarks.append(scope.advice(tol == "auto", not robust and method is Method.VCA))
@@ -202,17 +208,6 @@ def _outliers(ideal: "Ideal | Laws", data: "Training") -> list[int]:
 
     is_outlier = checker(ideal).is_outlier
     return [int(row) for numbers, X in data.numbered() for row in numbers[is_outlier(X)]]
-
-
-def _report(summary: dict[str, Any]) -> list[str]:
-    lines = []
-    for key, noun in [("equations", "equation"), ("conserved", "conserved quantity")]:
-        if key in summary:
-            found = [line for each in summary[key] for line in equations.lines(key, each)]
-            lines += found or [f"No {noun} found."]
-    if summary["equations"] and (rows := summary.get("outliers")) is not None:
-        lines.append(console.outliers_line(rows))
-    return lines
 
 
 def _remarks(ideal: "Ideal | Laws", names: list[str]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Equations as `discover` and `inspect` both report them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 #: For each key of `described`, what a line of text says of its polynomials.
 CLAIMS = {"equations": "= 0", "conserved": "is conserved"}
+_MOST_APPROXIMATIONS = 3
 
 
 def described(model: "Ideal | Laws", names: Sequence[str], as_json: bool) -> dict[str, Any]:
@@ -31,13 +32,16 @@ def line(key: str, facts: dict[str, Any], most_letters: int | None = None) -> st
     """One of the polynomials that `described` gives under `key`, as text."""
     from vanishing._equations.shapes import in_words
 
-    expression, distance, share = facts["expression"], facts["rms_distance"], facts["share"]
-    if most_letters is not None and len(expression) > most_letters:
-        expression = expression[:most_letters].rpartition(" ")[0] + " ... (--json has it all)"
-    claim = f"{expression} {CLAIMS[key]}"
+    distance, share, left = facts["rms_distance"], facts["share"], facts["spread_left"]
+    claim = facts["solved"] or f"{facts['expression']} {CLAIMS[key]}"
+    if most_letters is not None and len(claim) > most_letters:
+        claim = claim[:most_letters].rpartition(" ")[0] + f" ... (--json has it all) {CLAIMS[key]}"
     if distance is None:
         return claim
-    remark = f"RMS distance {distance:.3g}, {facts['verdict'].replace('_', ' ')}"
+    remark = facts["verdict"].replace("_", " ")
+    if not facts["solved"]:
+        of_spread = f" or {100 * left:.2g}% of the spread" if left and remark != "exact" else ""
+        remark = f"RMS distance {distance:.3g}{of_spread}, {remark}"
     if share is not None and share < 0.995:
         remark += f", in {share:.0%} of rows"
     if "shape" in facts:
@@ -45,16 +49,36 @@ def line(key: str, facts: dict[str, Any], most_letters: int | None = None) -> st
     return f"{claim}    ({remark})"
 
 
-def lines(key: str, facts: dict[str, Any]) -> list[str]:
-    """Its `line` and, if it has measured coefficients, a second one with their standard errors."""
-    errors = [f"    {facts['with_errors']} {CLAIMS[key]}"] if facts["with_errors"] else []
-    return [line(key, facts), *errors]
+def report(summary: dict[str, Any], shows_all: bool) -> list[str]:
+    """Identities, noisy laws, constant columns, conserved quantities, and last approximations."""
+
+    def lines(key: str, found: list[dict[str, Any]]) -> Iterator[str]:
+        for each in found:
+            yield line(key, each)
+            if "±" in (each["with_errors"] or ""):
+                yield f"    {each['with_errors']} {CLAIMS[key]}"
+
+    laws, quantities = summary["equations"], summary.get("conserved")
+    constant = [each for each in laws if each["solved"] and len(each["columns"]) == 1]
+    rough = [each for each in laws if each["verdict"] == "approximate"]
+    text = [*lines("equations", [each for each in laws if each not in constant + rough])]
+    if constant:
+        text.append("Constant: " + ", ".join(each["solved"] for each in constant))
+    if not (laws or quantities):
+        text.append("No equation found.")
+    if quantities is not None:
+        text += [*lines("conserved", quantities)] or ["No conserved quantity found."]
+    if rough:
+        shown = rough if shows_all else rough[:_MOST_APPROXIMATIONS]
+        more = f", the best {len(shown)} of {len(rough)} (--all gives the rest)" * (shown != rough)
+        text += [""] * bool(text) + [f"Approximations{more}:", *lines("equations", shown)]
+    return text
 
 
 def _facts(
     equation: "Equation", names: Sequence[str], as_json: bool, shape: "Shape | None"
 ) -> dict[str, Any]:
-    from vanishing._equations.text import as_text, with_errors
+    from vanishing._equations.text import as_text, stated, with_errors
 
     facts = {
         "expression": as_text(equation, names, "**" if as_json else "^"),
@@ -66,6 +90,10 @@ def _facts(
         "share": equation.share,
         "terms": [_term(*each, names) for each in equation.terms.items()],
     }
+    if not as_json:
+        is_solved = equation.result is not None and shape is None
+        facts["solved"] = stated(equation, names) if is_solved else None
+        facts["spread_left"] = equation.spread_left
     return facts if shape is None else facts | {"shape": _named(shape, names)}
 
 

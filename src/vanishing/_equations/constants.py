@@ -38,7 +38,7 @@ class Constants(NamedTuple):
 def of_equation(equation: Equation, model: Ideal | Laws, names: Sequence[str]) -> Constants:
     """Each is called after its term. In a union, the factors are numbered."""
     keys, printed = [], []
-    for number, terms in enumerate(equation.factors or [equation.terms], 1):
+    for number, terms in enumerate(equation.parts, 1):
         suffix = f" in factor {number}" * bool(equation.factors)
         keys += [as_text(Equation({each: Fraction(1)}), names) + suffix for each in terms]
         printed += [float(as_decimal(each)) for each in terms.values()]

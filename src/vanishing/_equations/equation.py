@@ -24,6 +24,14 @@ class Equation:
     share: float | None = None
     #: Those of its `Law`, if it has one.
     estimates: Floats | None = None
+    spread_left: float | None = None
+    #: For an identity, the variable that it is solved for when it is printed.
+    result: int | None = None
+
+    @property
+    def parts(self) -> tuple[Polynomial, ...]:
+        """The polynomials whose product it is written as, which is one unless it is a union."""
+        return self.factors or (self.terms,)
 
     @property
     def degree(self) -> int:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from vanishing._equations.basis import derive
 from vanishing._equations.basis.checker import Checker
 from vanishing._equations.equation import Equation
+from vanishing._equations.solved import with_result
 from vanishing._model.ideal import Ideal
 from vanishing._model.law import Law, Verdict
 from vanishing._model.law_checker import LawChecker
@@ -30,7 +31,7 @@ def conserved(model: Ideal | Laws) -> list[Equation]:
     """The polynomials that are constant within each group. They have no constant term."""
     if isinstance(model.conserved, Conserved):
         return derive.conserved(model.conserved)
-    return [_of_law(law) for law in model.conserved or ()]
+    return [replace(_of_law(law), result=None) for law in model.conserved or ()]
 
 
 def are_short(model: Ideal | Laws) -> bool:
@@ -53,8 +54,9 @@ def _of_law(law: Law) -> Equation:
     equation = Equation(
         factors[0], law.rms_distance, verdict=law.verdict, share=law.share, estimates=law.estimates
     )
+    equation = replace(equation, spread_left=law.spread_left)
     if len(factors) == 1:
-        return equation
+        return with_result(equation, law)
     return replace(equation, terms=_in_decimals(multiplied(factors), 200), factors=factors)
 
 

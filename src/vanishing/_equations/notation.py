@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from vanishing._equations.text import latex_number
 from vanishing._model.expression import Node
 
 
@@ -23,6 +22,11 @@ class Notation(NamedTuple):
     whole: str = "{}"
     real: Callable[[str], str] = str
     pi: str = "pi"
+
+
+def latex_number(text: str) -> str:
+    text = re.sub(r"(\d+)/(\d+)", r"\\frac{\1}{\2}", text.replace("±", r"\pm"))
+    return re.sub(r"e\+?(-?\d+)", r" \\cdot 10^{\1}", text)
 
 
 TEXT = Notation()
@@ -112,9 +116,9 @@ def _joined(kind: str, parts: list[_Phrase], style: Notation) -> _Phrase:
     if kind == "neg":
         return first._replace(is_negative=not first.is_negative)
     if kind in ("+", "-"):
-        is_minus = (kind == "-") != last.is_negative
-        rest = last.within(_Binding.PRODUCT, style)
-        return _Phrase(f"{first.signed(style).text} {'+-'[is_minus]} {rest}", _Binding.SUM)
+        signs = ("+-"[(kind == "-") != each.is_negative] for each in parts[1:])
+        rest = map(" {} {}".format, signs, (e.within(_Binding.PRODUCT, style) for e in parts[1:]))
+        return _Phrase(first.signed(style).text + "".join(rest), _Binding.SUM)
     if kind in ("*", "/"):
         left = first.within(_Binding.PRODUCT, style)
         if kind in style.special:

@@ -44,7 +44,7 @@ def _shape(equation: Equation, middle: Floats, extent: Floats, is_surface: bool)
     if (ratio := own.max() / own.min()) > _ALIKE:
         return None
     parts = []
-    for terms in equation.factors or [equation.terms]:
+    for terms in equation.parts:
         # A sum of three columns is a plane too, but nobody who keeps accounts wants to hear it.
         is_sum = all(isinstance(each, Fraction) for each in terms.values())
         is_free = len(middle) == 3 and not (is_sum and len(equation.columns) == 2)

@@ -5,20 +5,25 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from vanishing._digits import Coefficient, as_decimal
+from vanishing._digits import Coefficient, as_decimal, precise
 from vanishing._equations.equation import Equation
 from vanishing._equations.listing import are_short, conserved, equations
 from vanishing._equations.measured import Measured, conditional_errors
+from vanishing._equations.notation import LATEX, PYTHON, TEXT, Notation, latex_number, written
+from vanishing._equations.solved import solved
+from vanishing._model.expression import Node
 from vanishing._model.ideal import Ideal
 from vanishing._model.law import Verdict
 from vanishing._model.laws import Laws
 from vanishing._model.polynomial import Polynomial
+from vanishing._monomials import Monomial, column_of
 
 _LATEX_ESCAPES = {
     **{letter: "\\" + letter for letter in "#$%&_{}"},
@@ -50,42 +55,53 @@ def column_names(names: Iterable[object] | None, n_columns: int) -> list[str]:
 
 def as_text(equation: Equation, names: Sequence[str], power: str = "^") -> str:
     """Such as ``x^2 + y^2 - 25``. A name that is not one word stands in double quotes."""
-    return _written(
-        equation, _variables(map(word, names), "log({})"), _plain_number, "{}" + power + "{}", "*"
+    style = TEXT if power == "^" else PYTHON
+    return _written(equation.parts, map(word, names), style, _plain_number)
+
+
+def stated(equation: Equation, names: Sequence[str], latex: bool = False) -> str:
+    """The whole equation: an identity solved for its result, and anything else as "= 0"."""
+    words = [*map(latex_name if latex else word, names)]
+    how = (LATEX, _latex_number) if latex else (TEXT, _plain_number)
+    left, above, below = solved(equation) or (None, [{}], [])
+    sign = r"\approx" if latex and equation.verdict is Verdict.APPROXIMATE else "="
+    sides = (
+        _written([left] if left else equation.parts, words, *how),
+        _written(above, words, *how, below),
     )
+    return f" {sign} ".join(sides)
 
 
 def word(name: str) -> str:
     return name if name.isidentifier() else json.dumps(name, ensure_ascii=False)
 
 
-def with_errors(equation: Equation, names: Sequence[str], latex: bool = False) -> str | None:
-    """With unrounded coefficients and their standard errors. None if all are simple numbers."""
-    factors = equation.factors or (equation.terms,)
-    printed = [value for terms in factors for value in terms.values()]
+def unrounded(equation: Equation) -> Equation | None:
+    """With its coefficients as they were measured. None if all are simple numbers."""
+    printed = [value for terms in equation.parts for value in terms.values()]
     if equation.estimates is None or not any(isinstance(each, Decimal) for each in printed):
         return None
     if not (spread := equation.estimates[:, 1:]).any():
         return None
     errors, finest = np.linalg.norm(spread, axis=1), conditional_errors(spread)
-    numbers = iter(
+    numbers = (
         Measured(*(as_decimal(value) * Decimal(each) for each in sizes)) if sizes[1] else value
         for value, *sizes in zip(printed, equation.estimates[:, 0], errors, finest, strict=True)
     )
-    unrounded = tuple({monomial: next(numbers) for monomial in terms} for terms in factors)
-    equation = Equation(unrounded[0], factors=unrounded if equation.factors else ())
-    return as_latex(equation, names) if latex else as_text(equation, names)
+    with localcontext(precise(1)):
+        parts = tuple({monomial: next(numbers) for monomial in terms} for terms in equation.parts)
+    return Equation(parts[0], factors=parts if equation.factors else (), verdict=equation.verdict)
+
+
+def with_errors(equation: Equation, names: Sequence[str], latex: bool = False) -> str | None:
+    """The `unrounded` polynomial, with standard errors."""
+    measured = unrounded(equation)
+    return (as_latex if latex else as_text)(measured, names) if measured else None
 
 
 def as_latex(equation: Equation, names: Sequence[str]) -> str:
     """The polynomial for LaTeX's math mode."""
-    return _written(
-        equation,
-        _variables(map(latex_name, names), r"\ln\left({}\right)"),
-        _latex_number,
-        "{}^{{{}}}",
-        r" \, ",
-    )
+    return _written(equation.parts, map(latex_name, names), LATEX, _latex_number)
 
 
 def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
@@ -101,20 +117,14 @@ def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
     symbols += [sympy.log(each) for each in reversed(symbols)] if equation.has_logs else []
     sums = (
         sympy.Add(*(sympy.Mul(number(terms[m]), *(symbols[j] for j in m)) for m in terms))
-        for terms in equation.factors or [equation.terms]
+        for terms in equation.parts
     )
     return sympy.Mul(*sums)
 
 
 def as_python(equation: Equation, n_columns: int) -> str:
     """The polynomial as Python source in x1, x2, ..., with SymPy's Float and Rational."""
-    return _written(
-        equation,
-        _variables(column_names(None, n_columns), "log({})"),
-        _python_number,
-        "{}**{}",
-        "*",
-    )
+    return _written(equation.parts, column_names(None, n_columns), PYTHON, _python_number)
 
 
 def summary(ideal: Ideal | Laws, names: Sequence[str]) -> list[str]:
@@ -122,47 +132,46 @@ def summary(ideal: Ideal | Laws, names: Sequence[str]) -> list[str]:
     if not are_short(ideal):
         return [f"{len(ideal.degrees)} equations, too long to show here. See equations()."]
     lines = [
-        f"{as_text(each, names)} = 0" + " (approximate)" * (each.verdict is Verdict.APPROXIMATE)
+        stated(each, names) + " (approximate)" * (each.verdict is Verdict.APPROXIMATE)
         for each in equations(ideal)
     ]
     lines += [f"{as_text(each, names)} is conserved" for each in conserved(ideal)]
     return lines or ["No equation found."]
 
 
-def _variables(words: Iterable[str], log: str) -> list[str]:
-    """The columns and their logarithms, as a monomial numbers them."""
-    words = list(words)
-    return [*words, *map(log.format, reversed(words))]
-
-
 def _written(
-    equation: Equation,
-    names: Sequence[str],
+    above: Sequence[Polynomial],
+    words: Iterable[str],
+    style: Notation,
     number: Callable[[Coefficient], str],
-    power: str,
-    times: str,
+    below: Sequence[Polynomial] = (),
 ) -> str:
-    if not equation.factors:
-        return _sum(equation.terms, names, number, power, times)
-    return times.join(f"({_sum(each, names, number, power, times)})" for each in equation.factors)
+    """A product of polynomials, over another if there is one."""
+    constants = list[str]()
 
+    def product(factors: list[Node]) -> Node:
+        return reduce(lambda *pair: Node("*", pair), factors or [Node("number", number=1.0)])
 
-def _sum(
-    terms: Polynomial,
-    names: Sequence[str],
-    number: Callable[[Coefficient], str],
-    power: str,
-    times: str,
-) -> str:
-    text = ""
-    for factors, value in terms.items():
+    def power(variable: int, count: int) -> Node:
+        node = Node("column", index=column_of(variable))
+        node = node if variable >= 0 else Node("log", (node,))
+        return node if count == 1 else Node("^", (node, Node("number", number=float(count))))
+
+    def term(monomial: Monomial, value: Coefficient) -> Node:
         size = value.copy_abs() if isinstance(value, Decimal) else abs(value)
-        parts = [] if size == 1 and factors and not isinstance(size, Measured) else [number(size)]
-        for column, count in Counter(factors).items():
-            parts.append(names[column] if count == 1 else power.format(names[column], count))
-        signs = (" + ", " - ") if text else ("", "-")
-        text += signs[value < 0] + times.join(parts)
-    return text or "0"
+        factors = [power(*each) for each in Counter(monomial).items()]
+        if size != 1 or isinstance(size, Measured):
+            factors.insert(0, Node("constant", index=len(constants)))
+            constants.append(number(size))
+        return Node("neg", (product(factors),)) if value < 0 else product(factors)
+
+    def total(terms: Polynomial) -> Node:
+        nodes = [term(*each) for each in terms.items()] or [Node("number")]
+        return Node("+", tuple(nodes)) if len(nodes) > 1 else nodes[0]
+
+    tree = product([*map(total, above)])
+    tree = Node("/", (tree, product([*map(total, below)]))) if below else tree
+    return written(tree, list(words), style, constants)
 
 
 def _plain_number(value: Coefficient) -> str:
@@ -175,11 +184,6 @@ def _plain_number(value: Coefficient) -> str:
 
 def _latex_number(value: Coefficient) -> str:
     return latex_number(_plain_number(value))
-
-
-def latex_number(text: str) -> str:
-    text = re.sub(r"(\d+)/(\d+)", r"\\frac{\1}{\2}", text.replace("±", r"\pm"))
-    return re.sub(r"e\+?(-?\d+)", r" \\cdot 10^{\1}", text)
 
 
 def _python_number(value: Coefficient) -> str:

@@ -105,8 +105,7 @@ def laws_of(model: Ideal | Laws, names: Sequence[str]) -> list[NamedLaw]:
             each.share,
             each.rms_distance,
             f"{text.with_errors(each, names) or text.as_text(each, names)} = 0",
-            (text.with_errors(each, names, latex=True) or text.as_latex(each, names))
-            + (r" \approx 0" if each.verdict is Verdict.APPROXIMATE else " = 0"),
+            text.stated(text.unrounded(each) or each, names, latex=True),
             partial(constants.of_equation, each, model, names),
         )
         for each in equations(model)

@@ -9,7 +9,8 @@ import numpy as np
 
 from vanishing._equations import formulas, notation
 from vanishing._equations.constants import of_formula
-from vanishing._equations.text import column_names, latex_name, latex_number
+from vanishing._equations.notation import latex_number
+from vanishing._equations.text import column_names, latex_name
 from vanishing._export.c import _string, _strings, precision_guard
 from vanishing._export.latex import displayed
 from vanishing._export.onnx import _Graph

@@ -1,11 +1,13 @@
 """From rows to their laws."""
 
 from dataclasses import replace
+from decimal import localcontext
 from fractions import Fraction
 
 import numpy as np
 
 from vanishing._blocks import Rows
+from vanishing._digits import precise
 from vanishing._fitting.discovery import conserved, summary
 from vanishing._fitting.discovery.finish import finished
 from vanishing._fitting.discovery.identities import identities
@@ -49,7 +51,7 @@ def discover(
 
     # The matrices are small, and threads would only wait for each other.
     # A hopeless form may overflow on its way to being turned down.
-    with borrowed_blas_threads(), np.errstate(all="ignore"):
+    with borrowed_blas_threads(), np.errstate(all="ignore"), localcontext(precise(1)):
         found, seeds = list[Law](), list[Proposal]()
         if len(sources) > 1:
             table = table_of(sources, _certifying_rows(drawn))
@@ -134,7 +136,7 @@ def _constants_and_copies(
         if (values[present] == first).all():
             terms: Polynomial = {(column,): Fraction(1)}
             if first:
-                terms[()] = -as_recorded(first, dtype)
+                terms[()] = as_recorded(-first, dtype)
             laws.append(plain_law(terms, values[present], precision))
         elif (
             original := originals.setdefault(np.fmin(values, np.inf).tobytes(), column)

@@ -11,7 +11,7 @@ from vanishing._fitting.discovery.exact import certified
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.novelty import LEAST_ANGLE, fullest, novelty
 from vanishing._fitting.discovery.paths import Proposal, proposals
-from vanishing._fitting.evidence.score import SHARP
+from vanishing._fitting.evidence.score import SHARE, SHARP
 from vanishing._fitting.evidence.table import Table
 from vanishing._monomials import Monomial
 from vanishing._progress import track
@@ -110,7 +110,9 @@ def _free_columns(table: Table, chosen: list[Identity]) -> tuple[int, ...]:
         # A column that is used again is an input, unless it is the total of this sum.
         n_uses = np.count_nonzero(jacobian, axis=0) + n_in_all * (not each.is_sum)
         usable = [j for j in free if abs(row[j]) >= np.abs(row[free]).max() / np.exp(2 * SHARP)]
-        free.remove(result := max(usable, key=lambda j: (-n_uses[j], rounding[j], abs(row[j]))))
+        is_rounded = rounding > SHARE * rounding.sum()
+        ranks = {j: (-n_uses[j], is_rounded[j], (j,) in each.terms, abs(row[j])) for j in usable}
+        free.remove(result := max(usable, key=ranks.__getitem__))
         jacobian -= np.outer(jacobian[:, result], row / row[result])
         row[:] = 0
     return tuple(free)

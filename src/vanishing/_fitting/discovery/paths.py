@@ -65,6 +65,7 @@ def proposals(table: Table, target: int, columns: tuple[int, ...], degree: int) 
 
     def with_products(chosen: list[Monomial]) -> list[Monomial]:
         factors: set[Monomial] = {(j,) for each in [*chosen, (target,)] for j in each}
+        factors |= {*singles} if len(others) <= MAX_SUMMANDS else set()
         factors |= {each for each in chosen if len(each) == 2 < degree and target not in each}
         longer = (sorted((*each, j)) for each in factors if min(each) >= 0 for j in others)
         return plain + sorted(set(map(tuple, longer)))

@@ -328,11 +328,16 @@ def test_the_names_that_files_hold():
         "Absolute": "inputs",
         "Circuit": "projection steps outputs",
         "ClassIdeals": "classes ideals",
-        "Classifier": "circuit classes owners degree quantizer unit novelty threshold encoding",
+        "Classifier": "circuit classes owners degree quantizer unit novelty threshold encoding "
+        "is_quick mean_ops",
         "Encoding": "categories columns matches values",
         "Quantizer": "n_columns columns exponents offsets low high",
         "Conserved": "moments within leading others",
-        "Detector": "circuit offset ideal is_summed",
+        "Detector": "circuit offset ideal is_summed cells gap_circuit omissions noisy_level rules "
+        "n_bits",
+        "Cells": "scales weights reach",
+        "Scales": "knees center spread",
+        "Rule": "text names absolute relative",
         "Estimate": "columns formula spread held_out_error",
         "Expression": "columns factors scale origin",
         "Factor": "monomials coefficients",
@@ -360,7 +365,7 @@ def test_the_names_that_files_hold():
         "Settings": "kind parameters",
         "Spectrum": "levels n_vanishing",
         "StopReason": "complete max_degree size_limit unstable too_few_rows outliers",
-        "Tree": "tests pieces",
+        "Tree": "tests pieces margins",
         "Verdict": "exact within_noise approximate",
     }
 

@@ -40,7 +40,7 @@ PYTHON = {
     "OAVI": (f"({SEARCH}, *, test='regression')", {*GENERATORS, "fit(X, y=None)"}),
     "VCAClassifier": (
         "(max_ops='auto', refine=True, random_state=None, *, class_weight=None, "
-        "max_bytes=None, precision='float', unknown=None)",
+        "max_bytes=None, precision='float', unknown=None, mean_ops=None)",
         {
             "fit(X, y, sample_weight=None)",
             "predict(X)",
@@ -49,6 +49,7 @@ PYTHON = {
             "score(X, y, sample_weight=None)",
             "classes_",
             "is_unknown(X)",
+            "mean_ops_",
             "n_ops_",
             "n_bytes_",
         },
@@ -58,8 +59,9 @@ PYTHON = {
         {"fit(X, y)", "transform(X)", "classes_", "feature_classes_", "degrees_"},
     ),
     "VCAOutlierDetector": (
-        "(contamination='auto', *, max_degree=None, max_ops=None)",
+        "(contamination='auto', *, max_degree=None, max_ops=None, rules=None)",
         {
+            "column_scores(X)",
             "fit(X, y=None)",
             "fit_predict(X, y=None)",
             "blame(X)",
@@ -132,6 +134,7 @@ COMMANDS = {
         "--method <vca|avi|oavi>",
         "--plot PNG",
         "-o, --output MODEL",
+        "--all",
         "--json",
         *READING,
     ],
@@ -143,6 +146,7 @@ COMMANDS = {
         "--categorical LIST|auto",
         "--keep-gaps",
         "--max-ops N",
+        "--mean-ops N",
         "--max-bytes N",
         "--precision <float|int8>",
         "--unknown SHARE",
@@ -157,6 +161,7 @@ COMMANDS = {
         "--columns LIST",
         "--contamination SHARE",
         "--max-ops N",
+        "--rule TEXT",
         "--json",
         *READING,
     ],

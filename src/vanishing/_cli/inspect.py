@@ -59,6 +59,8 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
         facts["polynomials"] = np.bincount(fitted.owners, minlength=len(fitted.classes)).tolist()
         facts["degree"] = fitted.degree
         facts["bytes"] = fitted.n_bytes
+        if fitted.mean_ops is not None:
+            facts["mean_ops"] = round(fitted.mean_ops)
         facts["pieces"] = len(pieces_of(fitted.circuit))
         if fitted.categories is not None:
             pairs = zip(names, fitted.categories, strict=True)

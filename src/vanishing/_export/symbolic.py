@@ -88,7 +88,8 @@ def _by_class(model: Classifier | ClassIdeals) -> list[tuple[Any, list[Equation]
         if len(pieces := model.polynomials) > 1:
             raise InputError(
                 f"This model routes each row to one of {len(pieces)} pieces, so no polynomial "
-                "holds for a whole class. Export it to c or onnx, or train without max_bytes."
+                "holds for a whole class. Export it to c or onnx, or train without max_bytes "
+                "and mean_ops."
             )
         polynomials = multiplied_out(pieces[0], model.degree)
         owned = (np.flatnonzero(model.owners == number) for number in range(len(model.classes)))

@@ -35,14 +35,14 @@ def power_law(rng):
 def saturation(rng):
     s, top, half = rng.uniform(0, 15, ROWS), size(rng), size(rng)
     y = top * s / (s + half) + rng.normal(0, 0.03, ROWS)
-    return formula([s], y), {"x1/(...)": top, "1 in (...)": half}
+    return formula([s], y), {"vmax": top, "km": half}
 
 
 def error_bars(rng):
     t, start, rate = rng.uniform(0, 1, ROWS), size(rng), size(rng)
     errors = rng.choice([0.01, 0.1], ROWS)
     y = rng.normal(start * np.exp(-rate * t), errors)
-    return formula([t], y, errors**-2), {"exp(...)": start, "x1 in exp": -rate}
+    return formula([t], y, errors**-2), {"amplitude": start, "k": rate}
 
 
 def running_on(rng):

@@ -194,6 +194,12 @@ def test_counts_are_weighted_as_counts(rng):
     assert "weighted" in str(regressor.law_)
 
 
+def test_a_zero_at_the_origin_is_no_reason_to_reweight(rng):
+    x = np.arange(11.0)
+    y = rng.normal(5 * (1 - np.exp(-x / 3)), 0.1) * (x > 0)
+    assert "weighted" not in str(fitted(x, y, "a*(1 - exp(-k*x))").law_)
+
+
 def test_rounded_replicates_have_the_errors_of_least_squares(rng):
     x = np.repeat(np.arange(1.0, 9), 100)
     y = np.round(rng.normal(3.3 + 2.7 * x, 2))

@@ -154,9 +154,10 @@ def _best_forms(
     for form in track(forms, "Comparing forms", len(forms)):
         fits = [fit for data in some if (fit := given.robust_fit(form, data, request.start, 2))]
         if len(fits) == len(some):
-            # The form is stated once, and its constants for each group.
-            scores[form] = sum(fit.score() + fit.form_cost * (1 - 1 / len(fits)) for fit in fits)
             saved[form] = sum(fit.saving * fit.data.n_rows for fit in fits)
+            # The form is stated once. Further groups have like constants, which cost half as much.
+            digits = np.mean([fit.length - fit.form_cost for fit in fits]) * (len(fits) + 1) / 2
+            scores[form] = saved[form] - float(np.mean([fit.form_cost for fit in fits]) + digits)
     best, *others = sorted(forms, key=lambda form: -scores[form])
     least = scores[best] - rivals_margin(sum(data.n_rows for data in some))
     return [best, *(f for f in others if scores[f] > least and saved[f] > saved[best] - AS_NEAR)]

@@ -136,7 +136,9 @@ def _outliers(fit: AnyFit) -> Indices:
     """The rows that Student's t rejects, unless they lie together: then the formula is at fault."""
     data, formula = fit.data, fit.formula
     changes = linearised(fit, formula).spread.T @ jacobian(formula, data.columns.X) / data.unit
-    deviations = fit.residuals / np.sqrt(fit.variance + np.sum(changes**2, axis=0))
+    # The rows may well not be reweighted, so none is held to less than the usual noise.
+    variance = np.maximum(fit.variance, np.median(fit.variance * data.weights) / data.weights)
+    deviations = fit.residuals / np.sqrt(variance + np.sum(changes**2, axis=0))
     limit = -stdtrit(fit.n_spare(formula), 0.5 / _TABLES_PER_OUTLIER / data.n_rows)
     is_wild = (np.abs(deviations) > limit) & (fit.kept < 0.5)
     if np.sum(deviations[is_wild] ** 2) < data.n_rows:  # They weigh less than the others' noise.

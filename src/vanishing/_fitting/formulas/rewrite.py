@@ -26,10 +26,10 @@ def with_free_coefficients(formula: Formula) -> Formula:
     return replace(formula, is_free=is_free)
 
 
-def relaxed(point: Point, columns: Indices, turn: int = 0) -> Formula:
+def relaxed(point: Point, columns: Indices) -> Formula:
     """With every coefficient free, and the exponents of these `columns` in every term.
 
-    A factor can move in and out of a group, so one term of each stays fixed. `turn` picks which.
+    A factor can move in and out of a group, so one term of each stays fixed.
     """
     draft, X = Draft(point.formula), point.data.columns.X
     is_fitted = point.formula.is_free.copy()
@@ -40,7 +40,7 @@ def relaxed(point: Point, columns: Indices, turn: int = 0) -> Formula:
             draft.is_free[draft.users(node)[:1], draft.place(node)] = False
     for group in draft.groups():
         terms = draft.terms(group)
-        term = terms[np.argsort(is_fitted[terms].sum(axis=1), kind="stable")[turn % len(terms)]]
+        term = terms[np.argmin(is_fitted[terms].sum(axis=1))]
         for base in np.flatnonzero(is_fitted[term, 1:]).tolist():
             draft.shift(group, base, draft.numbers[term, 1 + base])
             draft.is_free[[*terms, *draft.users(group)], 1 + base] = True

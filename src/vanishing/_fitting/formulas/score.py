@@ -18,7 +18,7 @@ from vanishing._fitting.evidence.score import (
     savings,
     share_of,
 )
-from vanishing._fitting.formulas.cost import form_cost, named_cost
+from vanishing._fitting.formulas.cost import TERM, form_cost, named_cost
 from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.draft import unshifted
 from vanishing._fitting.formulas.least_squares import SETTLED, Point, minimised
@@ -67,7 +67,8 @@ class Scored(Generic[Kind_co]):
     @cached_property
     def form_cost(self) -> float:
         if isinstance(self.formula, Formula):
-            return form_cost(self.formula)
+            has_origin = any(origin for _, origin in self.data.shifts.values())
+            return form_cost(self.formula) + TERM * has_origin
         return named_cost(self.formula, self.data.columns.X)
 
     @cached_property
@@ -157,7 +158,8 @@ def scored(
     residuals, sizes = data.y / data.unit - values, values**2
     if not (high := float(sizes.max()) + TINY**0.5) < np.inf:
         return None
-    low = max(float(quantile(sizes, 0.02)), 1e-60 * high)
+    # A zero that the formula meets by construction says nothing about the noise.
+    low = float(quantile(np.where(sizes > 1e-50 * high, sizes, high), 0.02))
     kinds = np.zeros((len(_PRICES), 3))
     kinds[:, 0] = 1, 1e-4 * low, *low * (high / low) ** _KNEES, _STRAY / data.unit
     kinds[1:-1, 2] = kinds[-1, 1] = 1

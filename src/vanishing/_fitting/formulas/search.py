@@ -33,6 +33,8 @@ _FIRST_WORK, _MORE_WORK, _LAST_WORK = 18, 110, 45
 _FEW_COLUMNS = 3
 #: A formula that leaves only noise is challenged for a round, for every so many nats of its length.
 _NATS_PER_ROUND = 9
+#: One that is pliant enough to be an imitation is challenged so many times as long.
+_PLIANT = 3
 #: What simplifying may take from a proposal's length.
 _SLACK = 12
 
@@ -228,7 +230,10 @@ def _patience(fit: Fit) -> float:
         return 0 if fit.is_perfect else 1
     if fit.is_perfect:
         return fit.form_cost / _NATS_PER_ROUND if _may_imitate(fit.formula) else 1
-    return fit.length / _NATS_PER_ROUND
+    # A high or fitted power of a sum, like (1 + x/n)^n, can follow almost any gentle curve.
+    powers = fit.formula.exponents[:, fit.formula.n_columns :]
+    is_pliant = ((np.abs(powers) > 2) | (powers % 0.5 != 0)).any()
+    return fit.length / _NATS_PER_ROUND * (_PLIANT if is_pliant else 1)
 
 
 def _rough_length(formula: Formula, parent: Fit) -> float:

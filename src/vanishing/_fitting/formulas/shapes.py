@@ -221,6 +221,8 @@ def _grids(
         typical = np.median(np.abs(u))
         raised = tuple((c, {j: power * e for j, e in powers.items()}) for c, powers in argument)
         for shape in (each for each in SHAPES if power in each.reach or len(argument) > 1):
+            if shape.function is Function.ABS and not is_column:
+                continue  # It would stand in for the square of a difference.
             grid: tuple[Floats, Floats | float]
             if shape.grid is None:
                 rates = _frequencies(ordered, _PERIODS[not (is_column and power == 1)])

@@ -197,22 +197,22 @@ def alarms():
     def cell(shares):
         return f"{np.mean(shares):.1f} ({np.max(shares):.1f})"
 
-    def halved(X):
-        return [flagged(rng.permutation(X), len(X) // 2) for _ in range(N_SPLITS)]
+    def shuffled(X, n_rows):
+        return [flagged(rng.permutation(X), n_rows) for _ in range(N_SPLITS)]
 
     rng, rows = np.random.default_rng(0), []
     kinds = ["normal", "heavy tails", "clusters", "a law", "sparse counts", "sums and repeats"]
-    for n, width in [(50, 30), (200, 5), (500, 30), (5000, 3)]:
+    for n, width in [(50, 10), (200, 5), (1000, 8)]:
         draws = [[made_up(k, n + 5000, width, rng) for _ in range(N_SPLITS)] for k in kinds]
         rows.append([f"{n:,} x {width}", *(cell([flagged(X, n) for X in own]) for own in draws)])
     print_table(["training rows", *kinds], rows)
-    names = ["iris", "wine", "diabetes", "breast_cancer", "digits"]
+    names = ["iris", "wine", "diabetes", "breast_cancer"]
     tables = {name: getattr(datasets, f"load_{name}")().data for name in names}
     tables["image segments"] = np.array([[*row.values()] for row, _ in ImageSegments()])
-    rows = [[name, f"{len(X) // 2} x {X.shape[1]}", cell(halved(X))] for name, X in tables.items()]
-    found = {name: halved(X) for name, X in published(400)}
-    rows.append([f"{len(found)} published tables", "200 to 1,500", cell([*found.values()])])
-    rows += [[name, "", cell(own)] for name, own in found.items() if max(own) > 6]
+    rows = [[name, len(X) // 2, cell(shuffled(X, len(X) // 2))] for name, X in tables.items()]
+    found = {name: shuffled(X, 200) for name, X in published(1000)}
+    rows.append([f"{len(found)} published tables", 200, cell([*found.values()])])
+    rows += [[name, 200, cell(own)] for name, own in found.items() if max(own) > 6]
     print_table(["table", "training rows", "flagged"], rows)
 
 

@@ -238,3 +238,13 @@ def test_a_law_that_is_left_out_of_the_score_is_told(rng):
     X[::6, 2] = rng.normal(size=167)
     with pytest.warns(UserWarning, match=r"x1\*x2 - x3 = 0 is left out .* 1\d% of the rows break"):
         VCAOutlierDetector().fit(X)
+
+
+@pytest.mark.parametrize("value", [1.5, 30])
+def test_a_row_that_is_often_repeated_is_among_the_most_ordinary(rng, value):
+    X = rng.gamma(4, size=(3000, 4))
+    X[::3] = value
+    detector = VCAOutlierDetector(0.02, max_degree=1).fit(X[:900])
+    scores = detector.score_samples(X[900:])
+    assert scores[0] > np.median(np.unique(scores))
+    assert 0.01 < np.mean(scores < detector.offset_) < 0.035

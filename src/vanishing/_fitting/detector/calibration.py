@@ -18,6 +18,8 @@ _FEWEST_FOLDS, _MOST_FOLDS, _FOLDED_VALUES = 5, 20, 40_000
 #: A cell counts for nothing until it is nearly rare, and then rises three times as fast as the
 #: distance. Below that, the distance ranks rows better.
 _STEEPNESS = np.array([1.0, 3.0])
+#: A row is common if it has so many times the usual number of copies.
+_COMMON = 3
 #: A circuit is calibrated on the rows of its own kind alone, if there are so many.
 _ENOUGH_ROWS = 50
 #: Floors under each circuit's rare distance and cell, for rows that hardly vary.
@@ -35,18 +37,22 @@ class Calibrated(NamedTuple):
     unseen: Floats
 
 
-def calibrated(
-    X: Floats, whole: Floats, is_ordinary: Array, ops: float, ranges: Floats
-) -> Calibrated:
-    """Fitted on the ordinary rows. `whole` is `X` with its gaps filled."""
-    ordinary, kinds = np.flatnonzero(is_ordinary), np.isnan(X).any(axis=1).astype(int)
-    plan = Plan.within(ops, len(ordinary), fit_scales(whole[ordinary], ranges))
-    measures = Measures.fitted(whole[ordinary], plan, ranges)
+def calibrated(X: Floats, whole: Floats, repeats: Array, ops: float, ranges: Floats) -> Calibrated:
+    """`whole` is `X` with its gaps filled. Rows that are not ordinary have 0 `repeats`."""
+    ordinary, kinds = np.flatnonzero(repeats), np.isnan(X).any(axis=1).astype(int)
+    # A common row weighs more, and new rows will repeat it, so it is never held out.
+    copies = repeats / np.median(repeats[ordinary])
+    copies *= (is_common := copies >= _COMMON)
+    copies *= len(ordinary) / max(copies.sum(), len(ordinary))
+    common = np.repeat(np.arange(len(X)), np.ceil(copies).astype(int))
+    single = ordinary[~is_common[ordinary]]
+    plan = Plan.within(ops, len(ordinary), fit_scales(whole[np.r_[single, common]], ranges))
+    measures = Measures.fitted(whole[np.r_[single, common]], plan, ranges)
     unseen = (seen := measures.values(X, whole)).copy()
     n_folds = int(np.clip(_FOLDED_VALUES // X.size, _FEWEST_FOLDS, _MOST_FOLDS))
-    n_folds = min(n_folds, len(ordinary)) if len(ordinary) > 1 else 0
+    n_folds = min(n_folds, len(single)) if len(ordinary) > 1 else 0
     for fold in track(range(n_folds), "Setting the threshold", n_folds):
-        others, own = np.delete(ordinary, np.s_[fold::n_folds]), ordinary[fold::n_folds]
+        others, own = np.r_[np.delete(single, np.s_[fold::n_folds]), common], single[fold::n_folds]
         unseen[:, own] = Measures.fitted(whole[others], plan, ranges).values(X[own], whole[own])
 
     rare = [_rare(unseen[kind, ordinary], kinds[ordinary] == kind) for kind in (0, 1)]

@@ -15,6 +15,7 @@ from vanishing._fitting.detector.rules import fit_rule, recorded_bits
 from vanishing._fitting.detector.screening import is_isolated, is_wild
 from vanishing._fitting.detector.threshold import USUAL_SHARE, threshold, warn_of_outliers
 from vanishing._fitting.discovery.fit import discover
+from vanishing._fitting.fences import MOST_OUTLIERS
 from vanishing._fitting.sample import SAMPLE_ROWS, Sample, sample
 from vanishing._model.constraints import Constraint, of_law
 from vanishing._model.detector import Detector
@@ -67,8 +68,10 @@ def fit_detector(
         scales = fit_scales(X[~wild], ranges)
         whole = np.where(np.isnan(X), scales.usual, X)
         whole[~wild] = filled(X[~wild], scales)
-        is_ordinary = _is_ordinary(scales.apply(whole), wild, is_broken | (misses > 1))
-        fit = calibrated(X, whole, is_ordinary, ops, ranges)
+        is_ordinary = _is_ordinary(
+            scales.apply(whole), drawn.repeats, wild, is_broken | (misses > 1)
+        )
+        fit = calibrated(X, whole, drawn.repeats * is_ordinary, ops, ranges)
         warn_of_drift(rows, n_rows, fit.cells.scales, ranges, names)
 
     seen, unseen = np.maximum([fit.seen, fit.unseen], fit.level * misses**2)
@@ -117,10 +120,10 @@ def _discovered(rows: Rows, max_degree: int | None) -> Laws:
     return found
 
 
-def _is_ordinary(Z: Floats, wild: Array, breaks_law: Array) -> Array:
+def _is_ordinary(Z: Floats, repeats: Array, wild: Array, breaks_law: Array) -> Array:
     kept = ~wild & ~breaks_law
     kept = kept if kept.mean() > 0.5 else ~wild
-    kept[kept] = ~is_isolated(Z[kept])
+    kept[kept] = ~is_isolated(Z[kept]) | (repeats[kept] > MOST_OUTLIERS * repeats.sum())
     return kept
 
 

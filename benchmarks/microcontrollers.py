@@ -28,7 +28,7 @@ FLASH = {"letter": [2500, 4500, 8000, 13_000], "mnist": [6000, 12_000]}
 #: What is left out of max_bytes for the code, on a Cortex-M0.
 CODE_BYTES = {"int8": 500, "float": 2700}
 #: The same for a model with exits, and its mean cost.
-EXITS_CODE_BYTES, MEAN_OPS = 700, 1370
+EXITS_CODE_BYTES, MEAN_OPS = 700, 1390
 EMULATED_ROWS = 100
 
 

@@ -120,7 +120,8 @@ class Tree:
             reached = route(values_of(self._all_tests))
             order, ends = np.argsort(reached, kind="stable"), np.cumsum(np.bincount(reached))
             groups = zip(self.pieces, np.split(order, ends[:-1]), strict=False)
-            unsure = np.concatenate([answer(piece, rows, margins[0]) for piece, rows in groups])
+            left = (answer(piece, rows, margins[0]) for piece, rows in groups if len(rows))
+            unsure = np.concatenate([order[:0], *left])
         for piece, margin in zip(self.later_pieces, margins[1:], strict=True):
             if len(unsure):
                 unsure = answer(piece, unsure, margin)

@@ -27,8 +27,8 @@ from vanishing import VCAClassifier, export
 FLASH = {"letter": [2500, 4500, 8000, 13_000], "mnist": [6000, 12_000]}
 #: What is left out of max_bytes for the code, on a Cortex-M0.
 CODE_BYTES = {"int8": 500, "float": 2700}
-#: The same for a model with exits, and its mean cost.
-EXITS_CODE_BYTES, MEAN_OPS = 700, 1390
+#: The same for a model with exits, and the mean costs that come to about 12,000 instructions.
+EXITS_CODE_BYTES, MEAN_OPS = 700, (1370, 1390)
 EMULATED_ROWS = 100
 
 
@@ -54,8 +54,11 @@ def on_letter(flash, **settings):
 
 METHODS = {
     "int8": lambda *given: ours(*given, "int8"),
-    "int8, max_ops": on_letter(8000, max_ops=2600),
-    "int8, mean_ops": on_letter(8000, mean_ops=MEAN_OPS, max_bytes=8000 - EXITS_CODE_BYTES),
+    "int8, max_ops=2600": on_letter(8000, max_ops=2600),
+    **{
+        f"int8, mean_ops={ops}": on_letter(8000, mean_ops=ops, max_bytes=8000 - EXITS_CODE_BYTES)
+        for ops in MEAN_OPS
+    },
     "int8, routed": on_letter(13_000, max_ops=600, max_bytes=11_850),
     "float": lambda *given: ours(*given, "float"),
     "int8 ReLU": lambda X, y, flash, seed: rivals.int8_relu(X, y, flash - CODE_BYTES["int8"], seed),

@@ -22,7 +22,7 @@ from vanishing._export.c import c_source
 from vanishing._export.onnx import onnx_bytes
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.exits import with_margin
-from vanishing._fitting.classifier.search import Search
+from vanishing._fitting.classifier.search import Tuner
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
 from vanishing._model.evaluate import evaluate
@@ -33,7 +33,7 @@ X, X_new, y, y_new = train_test_split(*load_digits(return_X_y=True), train_size=
 
 def fitted(X, y, **settings):
     """Without the search for the teacher's settings, which would take most of the time."""
-    with patch.object(Search, "stages", lambda search: [search.first]):
+    with patch.object(Tuner, "stages", lambda search: [search.first]):
         return VCAClassifier(random_state=0, **settings).fit(X, y)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from vanishing._export.c_function import Function
 from vanishing._model.fixed_point import BIAS_STEP, FRACTION_BITS, MAX_SHIFT, MAX_TOTAL
 from vanishing._model.fusion import Activation
-from vanishing._model.packing import RUN, WINDOW, Form, packed
+from vanishing._model.packing import RUN, WINDOW, RowForm, packed
 from vanishing._model.steps import Linear
 
 #: Helpers are written in sorted order, which puts these macros first, and then `_FINISH`.
@@ -149,9 +149,9 @@ _RUNS = rf"""#ifdef VANISHING_ASM
 _READERS = {
     form: _STEP.substitute(form=form, terms=terms, more=more, bias=bias, layout=layout)
     for form, terms, more, bias, layout in [
-        (Form.DENSE, _DENSE, ", size_t n_in", "VANISHING_BIAS", "a weight for each input"),
-        (Form.PAIRS, _PAIRS, "", "VANISHING_BIAS", "pairs of weights, each after two strides"),
-        (Form.RUNS, _RUNS, "", "bias", "runs: what each lacks, places and weights, and a move"),
+        (RowForm.DENSE, _DENSE, ", size_t n_in", "VANISHING_BIAS", "a weight for each input"),
+        (RowForm.PAIRS, _PAIRS, "", "VANISHING_BIAS", "pairs of weights, each after two strides"),
+        (RowForm.RUNS, _RUNS, "", "bias", "runs: what each lacks, places and weights, and a move"),
     ]
 }
 
@@ -201,10 +201,10 @@ class IntegerFunction(Function):
     def _linear(self, targets: str, inputs: str, step: Linear, activation: Activation) -> None:
         rows, form = packed(step, self.is_quick)
         arguments = [targets, str(step.size), inputs, self._table(rows, form)]
-        arguments += [_ACTIVATIONS[activation], *[str(len(step.inputs))] * (form is Form.DENSE)]
+        arguments += [_ACTIVATIONS[activation], *[str(len(step.inputs))] * (form is RowForm.DENSE)]
         self._body.append(f"vanishing_{form}({', '.join(arguments)});")
 
-    def _table(self, rows: bytes, form: Form) -> str:
+    def _table(self, rows: bytes, form: RowForm) -> str:
         self.helpers |= {_COMMON, _FINISH, _READERS[form]}
         return self.tables.add("rows", np.frombuffer(rows, np.uint8), " VANISHING_EVEN")
 

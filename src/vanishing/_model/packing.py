@@ -31,13 +31,13 @@ RUN, WINDOW = 14, 128
 _LONGEST_STRIDE = 15
 
 
-class Form(StrEnum):
+class RowForm(StrEnum):
     DENSE = "dense"
     PAIRS = "pairs"
     RUNS = "runs"
 
 
-def packed(part: Projection | Linear, is_quick: bool) -> tuple[bytes, Form]:
+def packed(part: Projection | Linear, is_quick: bool) -> tuple[bytes, RowForm]:
     """A sparse step takes runs if it `is_quick`, and otherwise the shorter of the other forms."""
     weights, shifts = split(part.weights)
     ends = [
@@ -45,15 +45,15 @@ def packed(part: Projection | Linear, is_quick: bool) -> tuple[bytes, Form]:
         for shift, bias in zip(shifts, part.bias, strict=True)
     ]
 
-    def table(form: Form) -> tuple[bytes, Form]:
+    def table(form: RowForm) -> tuple[bytes, RowForm]:
         rows = map(_WRITERS[form], weights)
         return b"".join(row + end for row, end in zip(rows, ends, strict=True)), form
 
     if not (part.sparse and weights.size):
-        return table(Form.DENSE)
+        return table(RowForm.DENSE)
     if is_quick:
-        return table(Form.RUNS)
-    return min(table(Form.DENSE), table(Form.PAIRS), key=lambda each: len(each[0]))
+        return table(RowForm.RUNS)
+    return min(table(RowForm.DENSE), table(RowForm.PAIRS), key=lambda each: len(each[0]))
 
 
 def packed_bytes(kept: Array, rows: Array, inputs: Array, is_quick: bool) -> Indices:
@@ -121,8 +121,8 @@ def _runs(weights: Array) -> bytes:
     return data[1:]
 
 
-_WRITERS: dict[Form, Callable[[Array], bytes]] = {
-    Form.DENSE: np.ndarray.tobytes,
-    Form.PAIRS: _pairs,
-    Form.RUNS: _runs,
+_WRITERS: dict[RowForm, Callable[[Array], bytes]] = {
+    RowForm.DENSE: np.ndarray.tobytes,
+    RowForm.PAIRS: _pairs,
+    RowForm.RUNS: _runs,
 }

@@ -10,8 +10,8 @@ from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.learners import Learner
 from vanishing._fitting.classifier.network import Network
-from vanishing._fitting.classifier.search import Search, Trial
-from vanishing._fitting.classifier.shapes import SMALLEST, Problem, widest_within
+from vanishing._fitting.classifier.search import Trial, Tuner
+from vanishing._fitting.classifier.shapes import SMALLEST, Extent, widest_within
 from vanishing._model.circuit import Circuit
 from vanishing._progress import track
 
@@ -35,7 +35,7 @@ class DenseFit:
     best: Trial
 
     @classmethod
-    def found_by(cls, search: Search) -> "DenseFit":
+    def found_by(cls, search: Tuner) -> "DenseFit":
         *_, best = track(search.stages(), "Choosing settings")
         return cls(search.embedding, search.learner, best)
 
@@ -63,17 +63,17 @@ class DenseFit:
         return self.embedding.seen_through(self.best.shape.n_columns)
 
 
-def begun_search(options: Options, budget: Budget) -> Search:
+def begun_search(options: Options, budget: Budget) -> Tuner:
     """The search on the first of the `options`, unless the last far outdoes it at the defaults."""
     searches = [
-        Search(embedding, learner, budget)
+        Tuner(embedding, learner, budget)
         for embedding, learner in options
         if SMALLEST.fits(embedding.problem, budget)
     ]
     return searches[-1] if searches[-1].first.far_outdoes(searches[0].first) else searches[0]
 
 
-def require_room(problems: list[Problem], budget: Budget) -> None:
+def require_room(problems: list[Extent], budget: Budget) -> None:
     """Refuse a budget that the smallest model does not fit, and name the least that it does."""
     problem = min(problems, key=SMALLEST.n_ops)
     costs = {

@@ -8,7 +8,7 @@ from vanishing._fitting.classifier.lessons import Focus, Lessons
 from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.routing import most_pieces
 from vanishing._fitting.classifier.search import Trial
-from vanishing._fitting.classifier.shapes import Shape
+from vanishing._fitting.classifier.shapes import Sizes
 from vanishing._fitting.classifier.student import Student
 
 #: A teacher may cost this many times its student's budget, within a limit that bounds the time.
@@ -85,7 +85,7 @@ def _fresh(teacher: DenseFit, degree: int, ops: float, is_lean: bool) -> Network
     n_directions = min(problem.n_directions, n_columns, ceil(0.9 * sqrt(ops)))
     if (degree == 1 or is_lean) and n_directions == n_columns:
         n_directions = 0
-    shape = Shape(n_columns, n_directions, degree, width * (degree > 1), width)
+    shape = Sizes(n_columns, n_directions, degree, width * (degree > 1), width)
     examples = teacher.embedding.seen_through(n_columns)
     return teacher.learner.fit(examples, shape, teacher.best.setting, trial=True)
 

@@ -8,7 +8,7 @@ from vanishing._blocks import block_rows, slices
 from vanishing._fitting.classifier.examples import Examples, squared_distances
 from vanishing._fitting.classifier.moments import Covariance
 from vanishing._fitting.classifier.scaling import SAMPLE_SIZE, Scaling
-from vanishing._fitting.classifier.shapes import Problem
+from vanishing._fitting.classifier.shapes import Extent
 from vanishing._model.circuit import Projection
 from vanishing._typing import Floats, Indices
 
@@ -41,7 +41,7 @@ class Embedding:
         self._centred = scaling.limit is not None or bool(
             (offset > _FAR * spread)[self._order].any()
         )
-        self.problem = Problem(
+        self.problem = Extent(
             n_columns=len(self._order),
             n_directions=self._directions.shape[1],
             n_classes=raw.n_classes,

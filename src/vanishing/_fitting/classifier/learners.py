@@ -10,7 +10,7 @@ from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.paper import paper_network
 from vanishing._fitting.classifier.refine import Schedule, refined_network
-from vanishing._fitting.classifier.shapes import Problem, Setting, Shape, fixed_shape, trained_shape
+from vanishing._fitting.classifier.shapes import Extent, Setting, Sizes, fixed_shape, trained_shape
 
 
 class Learner(Protocol):
@@ -22,10 +22,10 @@ class Learner(Protocol):
     def widths(self, examples: Examples) -> tuple[int, int]:
         """The number of polynomials to try first, and the most that are of any use."""
 
-    def shape(self, problem: Problem, setting: Setting) -> Shape:
+    def shape(self, problem: Extent, setting: Setting) -> Sizes:
         """The shape for `setting`, at its full width."""
 
-    def fit(self, examples: Examples, shape: Shape, setting: Setting, *, trial: bool) -> Network:
+    def fit(self, examples: Examples, shape: Sizes, setting: Setting, *, trial: bool) -> Network:
         """Fit thoroughly or, for a `trial`, only well enough to compare settings."""
 
 
@@ -45,7 +45,7 @@ class Refiner:
     _MAX_WORK: ClassVar = 1.2e11
     _TRIAL_SHARE: ClassVar = 1 / 8
 
-    problem: Problem
+    problem: Extent
     #: The typical distance between classes, which sets the size of the noise.
     margin: float
     seed: int
@@ -55,10 +55,10 @@ class Refiner:
         first = max(24, 2 * examples.n_classes)
         return first, max(first, min(len(examples) // 4, 400))
 
-    def shape(self, problem: Problem, setting: Setting) -> Shape:
+    def shape(self, problem: Extent, setting: Setting) -> Sizes:
         return trained_shape(problem, setting)
 
-    def fit(self, examples: Examples, shape: Shape, setting: Setting, *, trial: bool) -> Network:
+    def fit(self, examples: Examples, shape: Sizes, setting: Setting, *, trial: bool) -> Network:
         n_ops = shape.n_ops(self.problem)
         batch_size = int(np.clip(2 ** round(np.log2(len(examples) / 20)), 64, 512))
         n_rows = min(self._EPOCHS * len(examples), self._MAX_ROWS, self._MAX_WORK / n_ops)
@@ -96,10 +96,10 @@ class PaperPipeline:
     def widths(self, examples: Examples) -> tuple[int, int]:
         return min(200 * examples.n_classes, self._MAX_WIDTH), self._MAX_WIDTH
 
-    def shape(self, problem: Problem, setting: Setting) -> Shape:
+    def shape(self, problem: Extent, setting: Setting) -> Sizes:
         return fixed_shape(problem, setting)
 
-    def fit(self, examples: Examples, shape: Shape, setting: Setting, *, trial: bool) -> Network:
+    def fit(self, examples: Examples, shape: Sizes, setting: Setting, *, trial: bool) -> Network:
         n_rows = self._TRIAL_ROWS if trial else self._MAX_VALUES // self._MAX_WIDTH
         penalty, n_steps = 0.4 * setting.strength, 25 if trial else 60
         return paper_network(examples.at_most(n_rows), shape, setting.tolerance, penalty, n_steps)

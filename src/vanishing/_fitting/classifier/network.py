@@ -8,7 +8,7 @@ import numpy as np
 
 from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.polynomials import monomial_circuit
-from vanishing._fitting.classifier.shapes import Shape
+from vanishing._fitting.classifier.shapes import Sizes
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.steps import Absolute, Linear, Products
 from vanishing._typing import Floats, Indices
@@ -60,7 +60,7 @@ class Network:
     otherwise the coordinates themselves.
     """
 
-    shape: Shape
+    shape: Sizes
     layers: list[Dense]
     #: The class on which each polynomial is small.
     owners: Indices

@@ -15,7 +15,7 @@ from vanishing._fitting.classifier.polynomials import (
     monomial_circuit,
     shared_out,
 )
-from vanishing._fitting.classifier.shapes import Shape
+from vanishing._fitting.classifier.shapes import Sizes
 from vanishing._typing import Floats, Indices
 
 #: The head is offered at least this many polynomials per class, however few it may keep.
@@ -28,7 +28,7 @@ _PATH = [(16, 16), (2, 4), (0.1, 1)]
 
 
 def paper_network(
-    examples: Examples, shape: Shape, tolerance: float, penalty: float, n_steps: int
+    examples: Examples, shape: Sizes, tolerance: float, penalty: float, n_steps: int
 ) -> Network:
     """At most ``shape.n_polynomials`` polynomials, and only those that the head uses.
 
@@ -58,7 +58,7 @@ def paper_network(
 
 
 def _vanishing_polynomials(
-    terms: Floats, examples: Examples, shape: Shape, tolerance: float, ridges: Floats
+    terms: Floats, examples: Examples, shape: Sizes, tolerance: float, ridges: Floats
 ) -> tuple[Floats, Indices]:
     """The coefficients and classes of those within `tolerance`, and of each class's best."""
     counts = np.maximum(shared_out(shape.n_polynomials, examples), _FEWEST_OFFERED)

@@ -13,7 +13,7 @@ from vanishing._fitting.classifier.polynomials import (
     monomial_circuit,
     shared_out,
 )
-from vanishing._fitting.classifier.shapes import Shape
+from vanishing._fitting.classifier.shapes import Sizes
 from vanishing._progress import track
 from vanishing._typing import Floats, Indices
 
@@ -40,7 +40,7 @@ class Schedule:
 
 def refined_network(
     examples: Examples,
-    shape: Shape,
+    shape: Sizes,
     schedule: Schedule,
     rng: np.random.Generator,
     *,
@@ -72,7 +72,7 @@ def refined_network(
     return Network(shape, [layers[0].after(*standardiser), *layers[1:]], owners)
 
 
-def _inputs(Z: Floats, shape: Shape) -> tuple[Callable[[Floats], Floats], tuple[Floats, Floats]]:
+def _inputs(Z: Floats, shape: Sizes) -> tuple[Callable[[Floats], Floats], tuple[Floats, Floats]]:
     """The first layer's inputs at given rows, and the weights and bias that standardised them."""
     if not shape.uses_monomials:
         width = Z.shape[1]
@@ -94,7 +94,7 @@ def _inputs(Z: Floats, shape: Shape) -> tuple[Callable[[Floats], Floats], tuple[
     return whitened, (whitening, bias)
 
 
-def _random_front(n_inputs: int, shape: Shape, rng: np.random.Generator) -> list[Dense]:
+def _random_front(n_inputs: int, shape: Sizes, rng: np.random.Generator) -> list[Dense]:
     """The layers before the polynomials: the leading directions, and squares of random forms."""
     layers = []
     if shape.n_directions and not shape.uses_monomials:

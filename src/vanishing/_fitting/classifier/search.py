@@ -16,7 +16,7 @@ from vanishing._fitting.classifier.losses import (
     calibration,
     clearly_lower,
 )
-from vanishing._fitting.classifier.shapes import Setting, Shape, widest_within
+from vanishing._fitting.classifier.shapes import Setting, Sizes, widest_within
 from vanishing._model.evaluate import evaluate
 from vanishing._typing import Floats
 
@@ -40,7 +40,7 @@ class Trial:
     """How one setting did on the held-out rows."""
 
     setting: Setting
-    shape: Shape
+    shape: Sizes
     #: The factor that calibrates its scores.
     factor: float
     losses: Floats
@@ -71,7 +71,7 @@ class Trial:
         return clearly_lower(self.losses, dearer.losses, self.weights, errors=1, by=-dearer.knee)
 
 
-class Search:
+class Tuner:
     """A walk from sensible defaults, which moves only on the evidence of the held-out rows."""
 
     def __init__(self, embedding: Embedding, learner: Learner, budget: Budget) -> None:
@@ -79,7 +79,7 @@ class Search:
         self.learner, self.budget = learner, budget
         self._first_width, self._max_width = learner.widths(embedding.examples)
         self._folds: dict[int, list[tuple[Examples, Examples]]] = {}
-        self._trials: dict[tuple[Shape, float, float], Trial] = {}
+        self._trials: dict[tuple[Sizes, float, float], Trial] = {}
         self._choices = dict(learner.choices)
         setting = Setting(self._max_width if budget.is_set else self._first_width)
         if (
@@ -169,7 +169,7 @@ class Search:
             best = trial
         return best
 
-    def _shape(self, setting: Setting) -> Shape | None:
+    def _shape(self, setting: Setting) -> Sizes | None:
         return widest_within(self.budget, self.problem, self.learner.shape, setting)
 
     def _trial(self, setting: Setting) -> Trial | None:
@@ -182,7 +182,7 @@ class Search:
             self._trials[key] = self._run(setting, shape)
         return replace(self._trials[key], setting=setting)
 
-    def _run(self, setting: Setting, shape: Shape) -> Trial:
+    def _run(self, setting: Setting, shape: Sizes) -> Trial:
         if shape.n_columns not in self._folds:
             self._folds = {shape.n_columns: self.embedding.seen_through(shape.n_columns).folds()}
         folds = self._folds[shape.n_columns]

@@ -16,7 +16,7 @@ _FEW_MONOMIALS = 64
 
 
 @dataclass(frozen=True)
-class Problem:
+class Extent:
     """What the cost of a model depends on."""
 
     #: The columns that vary.
@@ -46,7 +46,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Shape:
+class Sizes:
     """Columns, then directions, then terms, then polynomials, then class scores."""
 
     n_columns: int
@@ -63,7 +63,7 @@ class Shape:
     def uses_monomials(self) -> bool:
         return self.degree > 1 and not self.n_squares
 
-    def n_ops(self, problem: Problem) -> int:
+    def n_ops(self, problem: Extent) -> int:
         """What `Circuit.n_ops` will be for a model of this shape."""
         ops = self.n_columns * (problem.ops_per_column + self.n_directions)
         n_terms = n_linear = self.n_directions or self.n_columns
@@ -76,7 +76,7 @@ class Shape:
             ops += n_terms - n_linear
         return ops + self.n_polynomials * (n_terms + 1 + problem.n_classes)
 
-    def n_bytes(self, problem: Problem, budget: Budget) -> int:
+    def n_bytes(self, problem: Extent, budget: Budget) -> int:
         """A bound on `Classifier.n_bytes`. A monomial's product counts as a weight."""
         n_units = self.n_squares + self.n_polynomials
         n_weights = self.n_ops(replace(problem, ops_per_column=0)) - n_units
@@ -87,17 +87,17 @@ class Shape:
         # A monomial has two indices for its factors, and one that gathers it.
         return total + 5 * n_monomials(self.n_directions, self.degree) * self.uses_monomials
 
-    def fits(self, problem: Problem, budget: Budget) -> bool:
+    def fits(self, problem: Extent, budget: Budget) -> bool:
         n_bytes = self.n_bytes(problem, budget)
         return self.n_ops(problem) <= budget.ops and n_bytes <= budget.bytes
 
 
-ShapeRule: TypeAlias = Callable[[Problem, Setting], Shape]
+ShapeRule: TypeAlias = Callable[[Extent, Setting], Sizes]
 
-SMALLEST = Shape(n_columns=1, n_directions=0, degree=1, n_squares=0, n_polynomials=1)
+SMALLEST = Sizes(n_columns=1, n_directions=0, degree=1, n_squares=0, n_polynomials=1)
 
 
-def trained_shape(problem: Problem, setting: Setting) -> Shape:
+def trained_shape(problem: Extent, setting: Setting) -> Sizes:
     """The shape of a refined model.
 
     Squares of trained forms span the same quadrics as monomials, and far fewer of them will do.
@@ -111,16 +111,16 @@ def trained_shape(problem: Problem, setting: Setting) -> Shape:
     n_columns = _n_columns(problem, setting.columns_per_direction * n_directions)
     n_quadratic = n_monomials(problem.n_directions, 2) - 1
     if degree > 2 or n_quadratic <= min(n_squares, _FEW_MONOMIALS):
-        return Shape(n_columns, n_directions, degree, 0, width)
+        return Sizes(n_columns, n_directions, degree, 0, width)
     if n_quadratic > _FEW_MONOMIALS:
         n_squares = min(n_squares, 3 * n_quadratic // 4)
     next_width = n_squares or width
     if n_columns * next_width <= n_directions * (n_columns + next_width):
         n_directions = 0
-    return Shape(n_columns, n_directions, degree, n_squares, width)
+    return Sizes(n_columns, n_directions, degree, n_squares, width)
 
 
-def fixed_shape(problem: Problem, setting: Setting) -> Shape:
+def fixed_shape(problem: Extent, setting: Setting) -> Sizes:
     """The shape of an unrefined model, whose polynomials are sums of monomials."""
     if setting.degree == 1:
         return trained_shape(problem, setting)
@@ -129,15 +129,15 @@ def fixed_shape(problem: Problem, setting: Setting) -> Shape:
     n_columns = _n_columns(problem, 2 * setting.columns_per_direction * n_directions)
     spare = min(problem.n_directions, n_columns) - n_directions if setting.degree == 2 else 0
     spare = min(spare, setting.width // 20)
-    return Shape(n_columns, n_directions + spare, setting.degree, 0, setting.width, spare)
+    return Sizes(n_columns, n_directions + spare, setting.degree, 0, setting.width, spare)
 
 
 def widest_within(
-    budget: Budget, problem: Problem, shape_of: ShapeRule, setting: Setting
-) -> Shape | None:
+    budget: Budget, problem: Extent, shape_of: ShapeRule, setting: Setting
+) -> Sizes | None:
     """The shape for `setting`, narrowed until it is within `budget`. None if no width is."""
 
-    def at(width: int) -> Shape:
+    def at(width: int) -> Sizes:
         return shape_of(problem, replace(setting, width=width))
 
     widths = range(1, setting.width + 1)
@@ -153,6 +153,6 @@ def _most_variables(n_variables: int, degree: int) -> int:
     return n_variables
 
 
-def _n_columns(problem: Problem, wanted: int) -> int:
+def _n_columns(problem: Extent, wanted: int) -> int:
     """Leaving out only a few columns would cost more time in gathering than it saves."""
     return wanted if wanted < 0.85 * problem.n_columns else problem.n_columns

@@ -19,7 +19,7 @@ from vanishing._errors import warn
 from vanishing._model import fixed_point
 from vanishing._model.circuit import Circuit
 from vanishing._model.evaluate import require_columns
-from vanishing._model.kernel.code import CACHE_LINE, INPUT_TYPES, ONE_ROW, Code, Layout, Variant
+from vanishing._model.kernel.code import CACHE_LINE, INPUT_TYPES, ONE_ROW, Code, Flavour, Layout
 from vanishing._model.quantizer import Quantizer
 from vanishing._model.threads import share_out
 from vanishing._model.tree import Subset, Tree, pieces_of, run
@@ -148,25 +148,25 @@ def _answer(
 
 
 class _Compiler:
-    """Compiles each variant once. After one failure it gives one warning, and tries no more."""
+    """Compiles each flavour once. After one failure it gives one warning, and tries no more."""
 
     def __init__(self) -> None:
         self.is_usable = find_spec("llvmlite") is not None
-        self._kernels: dict[Variant, Callable[..., int]] = {}
+        self._kernels: dict[Flavour, Callable[..., int]] = {}
 
-    def kernel(self, variant: Variant) -> Callable[..., int]:
-        if self.is_usable and variant not in self._kernels:
+    def kernel(self, flavour: Flavour) -> Callable[..., int]:
+        if self.is_usable and flavour not in self._kernels:
             try:
                 from vanishing._model.kernel.machine import compiled
 
-                self._kernels[variant] = compiled(variant)
+                self._kernels[flavour] = compiled(flavour)
             except (ImportError, OSError, RuntimeError) as error:
                 was_usable, self.is_usable = self.is_usable, False
                 if was_usable:
                     warn(f"Predictions run on NumPy, without the faster compiled kernel. {error}")
         if not self.is_usable:
             raise _FaultError
-        return self._kernels[variant]
+        return self._kernels[flavour]
 
 
 _compiler = _Compiler()
@@ -187,8 +187,8 @@ class _Bound:
         layout = ONE_ROW if is_few else Layout.for_batches(sum_type)
         self._code = code = Code.of(circuit, layout, quantizer)
         is_wide = not is_few and circuit.n_columns * input_type.itemsize >= _WIDE_BYTES
-        variant = Variant(sum_type, input_type, layout, len(code.entry) > 0, is_argmax, is_wide)
-        self._kernel = _compiler.kernel(variant)
+        flavour = Flavour(sum_type, input_type, layout, len(code.entry) > 0, is_argmax, is_wide)
+        self._kernel = _compiler.kernel(flavour)
         #: Tapes that no thread is using, each with the addresses that the kernel needs.
         self._tapes: list[tuple[Array, ctypes.Array[ctypes.c_void_p]]] = []
 

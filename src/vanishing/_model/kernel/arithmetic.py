@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from vanishing._model.fixed_point import FRACTION_BITS, LARGEST
 from vanishing._model.kernel.builder import DOUBLE, FLOAT, SHORT, SIZE, TYPES, WORD, Builder, Value
-from vanishing._model.kernel.code import Variant
+from vanishing._model.kernel.code import Flavour
 
 #: x86 interleaves and packs within each half of a register. With its 16 sums in this order, neither
 #: takes a further shuffle. The order is its own inverse.
@@ -25,17 +25,17 @@ class RealVectors:
 
     term_size = 1
 
-    def __init__(self, b: Builder, variant: Variant) -> None:
-        self.b, self.variant = b, variant
+    def __init__(self, b: Builder, flavour: Flavour) -> None:
+        self.b, self.flavour = b, flavour
         #: The types of the values on the tape, and of the kernel's outputs.
-        self.value = self.output = TYPES[variant.sum_type]
+        self.value = self.output = TYPES[flavour.sum_type]
         #: The least value, and a type for the number of an output that fills as many registers.
         self.lowest, self.index = self.value(-np.inf), WORD
 
     def entered(self, values: Value, entry: Value, used: Value) -> Value:
         """The values of the `used`-th column, as they go on the tape."""
         b = self.b
-        if self.variant.has_entry:
+        if self.flavour.has_entry:
             center, limit = self._entry(entry, used, [DOUBLE] * 2, values.type.count)
             values = b.clipped(b.fsub(b.converted(values, DOUBLE), center), b.fneg(limit), limit)
         return b.converted(values, self.value)
@@ -71,9 +71,9 @@ class IntegerVectors(RealVectors):
 
     term_size = 2
 
-    def __init__(self, b: Builder, variant: Variant, has_avx2: bool) -> None:
-        super().__init__(b, variant)
-        self._packs = has_avx2 and variant.layout.n_rows > 1
+    def __init__(self, b: Builder, flavour: Flavour, has_avx2: bool) -> None:
+        super().__init__(b, flavour)
+        self._packs = has_avx2 and flavour.layout.n_rows > 1
         self.value, self.output = SHORT, DOUBLE
         self.lowest, self.index = SHORT(-LARGEST - 1), SHORT
 
@@ -135,4 +135,4 @@ class IntegerVectors(RealVectors):
         return self.b.converted(self.b.clipped(values, *bounds), SHORT)
 
     def _order(self, width: int) -> Sequence[int]:
-        return _BY_HALVES if self.variant.layout.n_rows > 1 else range(width)
+        return _BY_HALVES if self.flavour.layout.n_rows > 1 else range(width)

@@ -70,7 +70,7 @@ class Layout(NamedTuple):
 ONE_ROW = Layout(n_rows=1, group=32)
 
 
-class Variant(NamedTuple):
+class Flavour(NamedTuple):
     """What a kernel is specialised for. Nothing here depends on a circuit's size or weights."""
 
     #: int32 stands for integer arithmetic.

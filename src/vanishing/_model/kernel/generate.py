@@ -13,7 +13,7 @@ from llvmlite import ir
 from vanishing._model.fusion import Activation
 from vanishing._model.kernel.arithmetic import IntegerVectors, RealVectors
 from vanishing._model.kernel.builder import BYTE, DOUBLE, FLOAT, SIZE, TYPES, WORD, Builder, Value
-from vanishing._model.kernel.code import CACHE_LINE, GATHERED_ROWS, Operation, Variant
+from vanishing._model.kernel.code import CACHE_LINE, GATHERED_ROWS, Flavour, Operation
 from vanishing._model.steps import LEAST_LOGGED
 
 #: A scan takes this many values at once.
@@ -21,7 +21,7 @@ _SCANNED = 32
 _READ_TO_LEVEL_2 = 0, 2, 1
 
 
-def kernel_module(variant: Variant, has_avx2: bool) -> ir.Module:
+def kernel_module(flavour: Flavour, has_avx2: bool) -> ir.Module:
     """``kernel(streams, X, n_columns, subset, n_rows, out, margin, unsure)``.
 
     `streams` has the addresses of a `Code`'s words, numbers and entry, and of a tape. The kernel
@@ -29,30 +29,30 @@ def kernel_module(variant: Variant, has_avx2: bool) -> ir.Module:
     null, it lists there those whose lead is below `margin`. It returns their number, or -1 if an
     output is not finite or, without a `subset`, a value in `X`.
     """
-    return _Kernel(variant, has_avx2).module
+    return _Kernel(flavour, has_avx2).module
 
 
 class _Kernel:
     """Writes the IR. `_words` and `_numbers` are cursors into the two streams."""
 
-    def __init__(self, variant: Variant, has_avx2: bool) -> None:
-        self._n_lanes, group = variant.layout
+    def __init__(self, flavour: Flavour, has_avx2: bool) -> None:
+        self._n_lanes, group = flavour.layout
         #: The lanes of one vector.
         self._width = max(self._n_lanes // group, 1)
         address, indices = BYTE.as_pointer(), SIZE.as_pointer()
-        rows = TYPES[variant.input_type].as_pointer()
+        rows = TYPES[flavour.input_type].as_pointer()
         arguments = address.as_pointer(), rows, SIZE, indices, SIZE, address, DOUBLE, indices
         self.module = ir.Module()
         function = ir.Function(self.module, ir.FunctionType(SIZE, arguments), "kernel")
         streams, X, n_columns, self._subset, n_rows, out, margin, unsure = function.args
         self._b = b = Builder(function.append_basic_block())
-        is_whole = variant.sum_type.kind == "i"
-        self._math = IntegerVectors(b, variant, has_avx2) if is_whole else RealVectors(b, variant)
+        is_whole = flavour.sum_type.kind == "i"
+        self._math = IntegerVectors(b, flavour, has_avx2) if is_whole else RealVectors(b, flavour)
         words, numbers, entry, self._tape = (
             b.bitcast(b.load(b.at(streams, i)), kind.as_pointer())
-            for i, kind in enumerate([WORD, TYPES[variant.sum_type], BYTE, self._math.value])
+            for i, kind in enumerate([WORD, TYPES[flavour.sum_type], BYTE, self._math.value])
         )
-        out = b.bitcast(out, (SIZE if variant.is_argmax else self._math.output).as_pointer())
+        out = b.bitcast(out, (SIZE if flavour.is_argmax else self._math.output).as_pointer())
         self._faults, self._n_unsure = b.variable(WORD(0)), b.variable(SIZE(0))
         #: The number of the row in each lane.
         self._rows = b.alloca(SIZE, self._n_lanes)
@@ -60,7 +60,7 @@ class _Kernel:
             self._words, self._numbers = b.variable(words), b.variable(numbers)
             count = b.least(b.sub(n_rows, first), SIZE(self._n_lanes))
             self._number_rows(first, count)
-            size = b.mul(b.mul(count, n_columns), SIZE(variant.input_type.itemsize))
+            size = b.mul(b.mul(count, n_columns), SIZE(flavour.input_type.itemsize))
             stride = b.least(b.udiv(size, self._word()), SIZE(CACHE_LINE))
             self._stride = b.select(self._is_given(self._subset), SIZE(0), stride)
             block = b.bitcast(b.at(X, b.mul(first, n_columns)), address)
@@ -68,11 +68,11 @@ class _Kernel:
             self._gather(X, n_columns, count, entry)
             self._steps(group)
             outputs = b.load(self._words)
-            if not variant.is_argmax:
+            if not flavour.is_argmax:
                 self._outputs(out, count)
-            with b.if_then(b.or_(self._is_given(unsure), ir.IntType(1)(variant.is_argmax))):
+            with b.if_then(b.or_(self._is_given(unsure), ir.IntType(1)(flavour.is_argmax))):
                 b.store(outputs, self._words)
-                self._rank(out if variant.is_argmax else None, count, margin, unsure)
+                self._rank(out if flavour.is_argmax else None, count, margin, unsure)
         b.ret(b.select(self._is_given(b.load(self._faults)), SIZE(-1), b.load(self._n_unsure)))
 
     def _word(self) -> Value:
@@ -89,7 +89,7 @@ class _Kernel:
 
     def _prefetch(self) -> None:
         """A little more of the next block. Unlike a load, this is harmless beyond the last row."""
-        if self._math.variant.prefetches:
+        if self._math.flavour.prefetches:
             b, line = self._b, self._b.load(self._ahead)
             b.builtin("prefetch.p0", ir.VoidType(), line, *map(WORD, _READ_TO_LEVEL_2))
             b.store(b.gep(line, [self._stride]), self._ahead)

@@ -6,13 +6,13 @@ from typing import Any
 
 import llvmlite
 
-from vanishing._model.kernel.code import Variant
+from vanishing._model.kernel.code import Flavour
 
 #: Earlier releases lack functions that are used here, or abort the process.
 _OLDEST = "0.45"
 
 
-def compiled(variant: Variant) -> Callable[..., int]:
+def compiled(flavour: Flavour) -> Callable[..., int]:
     """The function that `generate` describes. It releases the GIL."""
     if _release(llvmlite.__version__) < _release(_OLDEST):
         raise ImportError(
@@ -36,7 +36,7 @@ def compiled(variant: Variant) -> Callable[..., int]:
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         cpu=binding.get_host_cpu_name(), features=features.flatten(), jit=True
     )
-    source = kernel_module(variant, features.get("avx2", False))
+    source = kernel_module(flavour, features.get("avx2", False))
     module = binding.parse_assembly(str(source), binding.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     tuning = binding.create_pipeline_tuning_options(speed_level=2)

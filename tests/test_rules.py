@@ -53,6 +53,12 @@ def test_a_few_slips_in_the_last_digit_are_not_taken_for_rounding(rng):
     assert broken("c = a + b", history, [[1, 2, 3], [1, 2, 4]]) == [0, 1]
 
 
+def test_a_rule_allows_for_values_that_were_once_in_float32(rng):
+    a = rng.uniform(100, 700, 88).round(1).astype(np.float32)
+    history = np.column_stack([a, np.log(a)]).astype(float)
+    assert broken("b = log(a)", history, [*history, [300, 5.7039]]) == [0] * 88 + [1]
+
+
 def test_a_rule_allows_for_significant_digits(rng):
     a, b = rng.lognormal(0, 4, (2, 200))
     history = np.vectorize(lambda x: float(f"{x:.4g}"))(np.column_stack([a, b, a * b]))

@@ -48,7 +48,7 @@ def fit_detector(
     drawn, n_rows = _drawn(rows, names)
     X, wild = drawn.X, is_wild(drawn.X)
     ranges = _ranges(X[~wild])
-    rules = tuple(fit_rule(text, names, X, rows.dtype, precision) for text in rule_texts)
+    rules = tuple(fit_rule(text, names, X, precision) for text in rule_texts)
     constraints = [each for rule in rules for each in rule.constraints]
     ops_for_laws = np.inf if max_ops is None else _ops_for_laws(max_ops, constraints, len(names))
     if max_ops is not None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from vanishing._errors import warn
+from vanishing._fitting.evidence.table import recorded_digits
 from vanishing._fitting.fences import MOST_OUTLIERS
 from vanishing._model.constraints import Constraint, Rule
 from vanishing._model.expression import Node
@@ -17,9 +18,7 @@ _SPARE_BITS = 4
 _MOST_EXAMPLES = 500
 
 
-def fit_rule(
-    text: str, names: Sequence[str], X: Floats, dtype: np.dtype[np.generic], precision: float
-) -> Rule:
+def fit_rule(text: str, names: Sequence[str], X: Floats, precision: float) -> Rule:
     """The rule with as few rounded columns as the rows need.
 
     A total is rounded, but the count and the rate that it came from are exact. So the column that
@@ -28,23 +27,24 @@ def fit_rule(
     """
     rule = Rule(text, tuple(names), *np.zeros((2, len(names))))
     equations = [each for each in rule.comparisons if each.relation == "="]
-    absolute, relative, effects = np.zeros((3, X.shape[1]))
+    absolute, relative, by_type, effects = np.zeros((4, X.shape[1]))
     for left, _, right in equations:
         for j, slopes in Node("-", (left, right)).linearised("column", X.T)[1].items():
-            absolute[j], relative[j] = _rounding(X[:, j], dtype)
+            absolute[j], relative[j], by_type[j] = _rounding(X[:, j])
             effects[j] = max(effects[j], absolute[j] * np.abs(slopes).mean())
     for left, _, right in equations:
         if alone := [side.index for side in (left, right) if side.kind == "column"]:
             effects[min(alone, key=effects.__getitem__)] = 0
     order = sorted(np.flatnonzero(absolute).tolist(), key=effects.__getitem__)
     rounded = (np.isin(np.arange(X.shape[1]), order[: k + 1]) for k in range(len(order)))
-    options = [replace(rule, absolute=absolute * each) for each in rounded]
-    options.append(replace(rule, absolute=absolute, relative=relative))
+    options = [replace(rule, absolute=absolute * each, relative=by_type) for each in rounded]
+    options.append(replace(rule, absolute=absolute, relative=relative + by_type))
     broken = np.array([each.is_broken(X, precision).mean() for each in options])
     if broken.min() > 0.5:
+        advice = " An equation allows only for rounding. For noise, write abs(a - b) <= 0.1."
         warn(
-            f"Most rows break the rule {printable(rule.text)}, and will be flagged. An equation "
-            "allows only for rounding. To allow for noise, write it like abs(a - b) <= 0.1."
+            f"Most rows break the rule {printable(text)}, and will be flagged."
+            + advice * bool(equations)
         )
     # Rounding that doubles the allowance mends many rows. If it mends few, they are slips.
     sizes = np.array([_usual_allowance(each, X) for each in options])
@@ -62,16 +62,15 @@ def recorded_bits(constraints: list[Constraint], X: Floats, dtype: np.dtype[np.g
     bits, most = np.zeros(X.shape[1]), 24 if dtype == np.float32 else 53
     compared = (each.columns for each in constraints if each.is_exact and len(each.columns) > 1)
     for j in set().union(*compared):
-        steps = np.fmax.reduce(np.abs(X[:, j]), initial=1e-300) / _rounding(X[:, j], dtype)[0]
+        steps = np.fmax.reduce(np.abs(X[:, j]), initial=1e-300) / _rounding(X[:, j])[0]
         bits[j] = min(np.ceil(np.log2(steps)) + _SPARE_BITS, most)
     return bits
 
 
-def _rounding(values: Floats, dtype: np.dtype[np.generic]) -> tuple[float, float]:
-    """Half a unit of the last decimal, and the most that significant digits lose, as a share."""
-    examples = values[np.abs(values) > 0][:_MOST_EXAMPLES]
-    examples = examples.astype(dtype if dtype == np.float32 else np.float64)
-    written = [np.format_float_scientific(each, 14).split("e") for each in np.abs(examples)]
-    decimals = np.array([len(mantissa.rstrip("0")) - 2 for mantissa, _ in written] or [0])
-    last_place = (np.array([int(power) for _, power in written] or [0]) - decimals).min(initial=0)
-    return 0.5 * 10.0**last_place, 0.5 * 10.0 ** -max(decimals.max(), 2)
+def _rounding(values: Floats) -> tuple[float, float, float]:
+    """Half a unit of the last decimal, and the shares that significant digits and the type lose."""
+    if not len(sizes := np.abs(values[np.abs(values) > 0])):
+        return 0.5, 0.0, 0.0
+    steps, precision = recorded_digits(sizes, sizes[:_MOST_EXAMPLES])
+    shares = (steps / sizes)[steps > steps.min()]
+    return min(steps.min(), 1) / 2, min(shares.max(initial=0), 0.01) / 2, precision

@@ -219,7 +219,7 @@ def _described(
     low, high = _body(np.unique(column[~np.isnan(column)]))
     present = (low <= column) & (column <= high) | is_trusted & ~np.isnan(column)
     values, codes, counts = np.unique(column[present], return_inverse=True, return_counts=True)
-    steps, precision = _digits(values, column[present][:_DIGIT_ROWS])
+    steps, precision = recorded_digits(values, column[present][:_DIGIT_ROWS])
     unit = 2.0 ** np.floor(np.log2(np.ptp(values[[len(values) // 8, ~(len(values) // 8)]] / 2)))
     values, steps = values / unit, steps / unit
 
@@ -273,7 +273,7 @@ def _body(values: Floats) -> tuple[float, float]:
     return values[below.max(initial=-1) + 1], values[high + above[0] if len(above) else -1]
 
 
-def _digits(values: Floats, examples: Floats) -> tuple[Floats, float]:
+def recorded_digits(values: Floats, examples: Floats) -> tuple[Floats, float]:
     """One in the last digit of each value, and the precision of the type that they once had.
 
     A value is taken to be rounded as finely as most `examples` are, unless it shows otherwise.

@@ -364,7 +364,8 @@ def run(assay, tmp_path, capsys, monkeypatch):
 
 def test_formula_errors_and_groups_on_the_command_line(run, assay):
     flags = "--formula v*id/(k+id) --start k=0.1 --errors sd --group state -o m --plot m.png"
-    status, out, _ = run(f"discover a.csv --target rate {flags} --json")
+    status, out, err = run(f"discover a.csv --target rate {flags} --json")
+    assert "times as much as their error bars" in err
     assert status == 0
     facts, rows = json.loads(out), assay[assay.state == "plain"]
     values, _ = curve_fit(

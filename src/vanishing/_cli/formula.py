@@ -52,8 +52,12 @@ def discover(
     n_inputs = data.rows.n_columns - 1 - has_errors
     names = column_names(data.names and data.names[:n_inputs], n_inputs)
     request = Request(names, data.names[n_inputs] if data.names else "y", text, start)
-    rows = _in_memory(data, has_errors) if has_errors or data.rows.has_labels else data.rows
+    rows, errors = data.rows, None
+    if has_errors or rows.has_labels:
+        rows, errors = _in_memory(data, has_errors)
     model = _fitted(rows, request, data)
+    if errors is not None:
+        _compare_errors(model, rows, errors)
     summary = {"rows": data.n_rows, "columns": names} | described(model, names, as_json)
     if text is not None:
         with warnings.catch_warnings(), suppress(InputError):  # The search is only a comparison.
@@ -88,22 +92,44 @@ def _parts(model: "Regression") -> Sequence["Regression"]:
     return getattr(model, "parts", [model])
 
 
-def _in_memory(data: "Training", has_errors: bool) -> "Rows":
+def _in_memory(data: "Training", has_errors: bool) -> tuple["Rows", "Floats | None"]:
     """With their groups, and with weights in the place of a last column of error bars."""
     import numpy as np
 
     from vanishing._blocks import ArrayRows
 
     blocks = data.rows.reduce(lambda block: [block], list.__add__)
-    X, weights = np.concatenate([block.X for block in blocks]), None
+    X, errors, weights = np.concatenate([block.X for block in blocks]), None, None
     if has_errors:
         if not 0 < X[:, -1].min() > 1e-100 * X[:, -1].max():
             raise InputError(f"--errors must all be positive, but one is {X[:, -1].min():g}.")
-        X, weights = X[:, :-1], (X[:, -1].min() / X[:, -1]) ** 2
+        X, errors, weights = X[:, :-1], X[:, -1], (X[:, -1].min() / X[:, -1]) ** 2
     labels = np.concatenate([block.labels for block in blocks]) if data.rows.has_labels else None
     rows = ArrayRows(X, labels, weights=weights)
     rows.dtype = data.rows.dtype
-    return rows
+    return rows, errors
+
+
+def _with_groups(rows: Any) -> "Floats":
+    """Rows in memory, with the places of any groups before the target, as a model takes them."""
+    import numpy as np
+
+    X = np.asarray(rows.X, np.float64)
+    if rows.labels is None:
+        return X
+    return np.insert(X, -1, np.unique(rows.labels, return_inverse=True)[1], axis=1)
+
+
+def _compare_errors(model: "Regression", rows: "Rows", errors: "Floats") -> None:
+    import numpy as np
+
+    X = _with_groups(rows)
+    ratio = np.sqrt(np.nanmean(((X[:, -1] - model.values(X[:, :-1])) / errors) ** 2))
+    if not 0.5 < ratio < 2:
+        console.note(
+            f"The rows scatter {ratio:.2g} times as much as their error bars, so the bars or the "
+            "formula are off. The standard errors follow the scatter."
+        )
 
 
 def _fitted(rows: "Rows", request: "Request", data: "Training") -> "Regression":
@@ -236,10 +262,8 @@ def _draw(model: "Regression", names: list[str], rows: "Rows", path: Path) -> No
 
     if isinstance(rows, ArrayRows):
         some = slice(None, None, -(-len(rows.X) // _PLOTTED_ROWS))
-        X: Floats = np.asarray(rows.X[some], np.float64)
+        X: Floats = _with_groups(rows)[some]
         weights = np.ones(len(X)) if rows.weights is None else rows.weights[some]
-        if rows.labels is not None:
-            X = np.insert(X, -1, np.unique(rows.labels, return_inverse=True)[1][some], axis=1)
     else:
         weights = np.ones(len(X := sample(rows, _PLOTTED_ROWS, allow_gaps=True).X))
     figure = import_extra("matplotlib.figure", "plot").Figure(**_formula_plot.FIGURE)

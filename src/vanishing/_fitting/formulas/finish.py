@@ -48,6 +48,10 @@ def finished(fits: list[AnyFit], readings: Readings) -> Regression:
     fit = with_simple_numbers(fit, Leftover(fit).redundancy, verdict)
     model = concluded(fit, readings, verdict, Leftover(fit).redundancy, best.data.inputs)
 
+    if (n_aside := int(np.sum(~fit.is_inlier))) and fit.data.n_rows < _FEW_ROWS:
+        remark = f"{n_aside} of {fit.data.n_rows} rows were set aside, and count in no error here."
+        model = replace(model, remarks=(*model.remarks, remark))
+
     winner = replace(model.best, held_out_error=_held_out_error(best, best))
     others = _other_lengths(fits, best, winner, readings, left.redundancy)
     candidates = tuple(sorted([winner, *others], key=lambda each: each.formula.length))

@@ -67,7 +67,7 @@ _BASELINE_COST = 0.5
 _FAR = 3
 
 
-class Variant(NamedTuple):
+class StandardForm(NamedTuple):
     family: Family
     baseline: str
     n_parts: int = 1
@@ -99,23 +99,23 @@ def _parsed(text: str, n_parts: int, baseline: str) -> tuple[Node, tuple[str, ..
     return parse_formula(text + baseline, ["x", "dx"])
 
 
-def _variants() -> Iterator[Variant]:
+def _variants() -> Iterator[StandardForm]:
     for family in FAMILIES:
         baselines = list(_BASELINES)[: family.n_baselines]
         for n_parts, baseline in product([1, 2, 3] if family.plural else [1], baselines):
-            yield Variant(family, baseline, n_parts)
+            yield StandardForm(family, baseline, n_parts)
 
 
 VARIANTS = {each.title: each for each in _variants()}
 
 
-def called(text: str) -> list[Variant]:
+def called(text: str) -> list[StandardForm]:
     """The forms of this name, in any case and spacing. It need not say which baseline."""
 
     def letters(name: str) -> str:
         return re.sub(r"[\s_\-\N{EN DASH}]", "", name.lower())
 
-    def names(each: Variant) -> list[str]:
+    def names(each: StandardForm) -> list[str]:
         aliases = each.family.aliases * (each.n_parts == 1)
         return [each.title, each._replace(baseline="").title, *aliases]
 

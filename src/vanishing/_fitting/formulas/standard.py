@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from vanishing._fitting.formulas.data import by_relevance
-from vanishing._fitting.formulas.forms import FAMILIES, VARIANTS, Variant, is_positive
+from vanishing._fitting.formulas.forms import FAMILIES, VARIANTS, StandardForm, is_positive
 from vanishing._fitting.formulas.refit import least_squares, linearised
 from vanishing._fitting.formulas.score import AnyFit, Fit
 from vanishing._fitting.formulas.verdict import leaves_noise
@@ -34,9 +34,9 @@ def standard_fits(best: Fit, taken: Collection[str]) -> list[AnyFit]:
     x = data.columns.X[used[0]]
     # What a poor formula takes for outliers may be a peak.
     roots = best.roots if leaves_noise(best) else np.sqrt(data.weights) / data.unit
-    found: dict[Variant, AnyFit] = {}
+    found: dict[StandardForm, AnyFit] = {}
 
-    def attempt(variant: Variant, rounds: int) -> None:
+    def attempt(variant: StandardForm, rounds: int) -> None:
         form = variant.formula(used[0], x, taken)
         has_room = form.n_constants < min(len(np.unique(x)), data.n_rows // 2 + 2)
         if has_room and (variant.family.takes_negative_x or x.min() >= 0):

@@ -35,10 +35,10 @@ TIGHT = {
 #: Its values of `mean_ops`.
 MEAN = {"letter": [2600], "usps": [1100, 2600], "mnist": [2600], "fashion": [4000]}
 AMPLE = {
-    "pendigits": [2800, 10_000],
-    "letter": [4000, 12_000, 40_000],
-    "usps": [12_000, 45_000],
-    "mnist": [8000, 10_000, 30_000, 100_000],
+    "pendigits": [2800],
+    "letter": [4000, 12_000],
+    "usps": [12_000],
+    "mnist": [8000, 30_000],
     "fashion": [30_000],
 }
 #: The paper's printed count and error.

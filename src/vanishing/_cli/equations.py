@@ -44,7 +44,7 @@ def line(key: str, facts: dict[str, Any], most_letters: int | None = None) -> st
         remark = f"RMS distance {distance:.3g}{of_spread}, {remark}"
     if share is not None and share < 0.995:
         remark += f", in {share:.0%} of rows"
-    if "shape" in facts:
+    if "shape" in facts and not facts["solved"]:
         remark += f"; {in_words(facts['shape'], distance)}"
     return f"{claim}    ({remark})"
 
@@ -91,7 +91,9 @@ def _facts(
         "terms": [_term(*each, names) for each in equation.terms.items()],
     }
     if not as_json:
-        is_solved = equation.result is not None and shape is None
+        # A simple sum is a plane too, but reads better as a sum.
+        is_sum = equation.degree == 1 and not facts["with_errors"]
+        is_solved = equation.result is not None and (shape is None or is_sum)
         facts["solved"] = stated(equation, names) if is_solved else None
         facts["spread_left"] = equation.spread_left
     return facts if shape is None else facts | {"shape": _named(shape, names)}

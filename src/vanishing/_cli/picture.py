@@ -8,7 +8,7 @@ import numpy as np
 from vanishing import plots
 from vanishing._equations.equation import Equation
 from vanishing._equations.listing import are_short, checker, equations
-from vanishing._equations.text import as_text
+from vanishing._equations.text import as_text, stated
 from vanishing._errors import import_extra
 from vanishing._estimators.base import IdealEstimator
 from vanishing._model.polynomial import Polynomial
@@ -89,7 +89,7 @@ def _draw_law(panel: Any, equation: Equation, names: list[str], X: Floats, broke
     residuals.set_ylabel("difference between the sides" + ", %" * is_logarithmic)
     if broken.any():
         sides.legend(loc="upper left")
-    title = textwrap.shorten(f"{printable(as_text(equation, names))} = 0", 200, placeholder=" ...")
+    title = textwrap.shorten(printable(stated(equation, names)), 200, placeholder=" ...")
     title += f"  ({equation.verdict.replace('_', ' ')})"
     panel.suptitle(textwrap.fill(title, 2 * _LETTERS), fontsize=10, parse_math=False)
 

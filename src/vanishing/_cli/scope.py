@@ -28,7 +28,7 @@ def searched(model: Ideal | Laws, max_degree: int | None, robust: bool) -> list[
     scope = model.scope
     if not (scope.dense_degree or scope.n_linked):
         if scope.stop_reason is StopReason.COMPLETE:
-            return ["Apart from copies, no two columns vary, so there was no more to search."]
+            return ["No two columns vary freely, so there was no more to search."]
         if scope.stop_reason is StopReason.TOO_FEW_ROWS:
             return ["The distinct rows or columns are too few to tell an equation from chance."]
     kinds = f"sums of up to {MAX_SUMMANDS + 1} columns"

@@ -32,7 +32,8 @@ def with_result(equation: Equation, law: Law) -> Equation:
     That is the total of a sum, or else the column that was rounded, or else the last.
     """
     terms = equation.terms
-    if law.verdict is not Verdict.EXACT or equation.factors:
+    is_product = equation.factors or (len(terms) > 1 and set.intersection(*map(set, terms)))
+    if law.verdict is not Verdict.EXACT or is_product:
         return equation
     sizes = law.noise.absolute + law.noise.relative * (law.middle**2 + law.extent**2)
     rounding = dict(zip(law.columns.tolist(), law.slopes**2 * sizes, strict=True))

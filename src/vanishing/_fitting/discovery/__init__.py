@@ -1,19 +1,18 @@
 """The search for a table's laws, which is what `VCA` does when it is given no tolerance.
 
-`fit` is the entry. The rest falls into four parts.
+`fit` is the entry. A `form` is a law's monomials, and `paths` proposes forms by stepwise regression
+of the columns that `links` finds related. `novelty` tells whether a law follows from others.
 
-terms
-    `drawing` samples the rows, `table` describes their columns, and a `form` is a law's monomials.
-noise
-    `estimate` fits a form's coefficients, and `noise` its noise and its wild rows.
-score
-    `score` is the description length that a fit saves. `residuals`, `folds` and `smooth` test what
-    it takes for granted, and `selection` weighs laws given each other.
-search
-    `search` works through the sets of columns that `links` finds. `dense`, `paths` and `spheres`
-    propose forms, and `pool` improves them by `moves` and `unions`. `regression` ranks new terms.
-    `flat` and `conserved` add planes along an axis, and quantities that groups keep constant.
+identities
+    `identities` chooses among the proposals that `exact` fits and that pass the `certificate`.
+noisy laws
+    `search` goes on among the columns that are left. `dense` and `spheres` propose more forms,
+    `estimate` fits them, and `pool` improves them by `moves` and `unions`. `score` weighs each, and
+    `selection` weighs them given each other. `conserved` finds what groups keep constant.
+vetoes
+    `vetoes` lists what turns a noisy fit down, as measured by `correlations`, `folds`, `residuals`
+    and `smooth`.
 
-`rounding` and `finish` turn each winner into the `Law` that is printed and saved, and `summary`
-adds what the laws say of the whole table.
+`finish`, `rounding`, `errors` and `statement` turn each winner into the `Law` that is printed and
+saved, and `summary` adds what the laws say of the whole table.
 """

@@ -19,7 +19,7 @@ from vanishing._fitting.evidence.noise import ROUNDING_VARIANCE, median
 from vanishing._fitting.evidence.score import SHARP, discerning_rows, savings, share_of
 from vanishing._fitting.evidence.table import SEARCH_ROWS, SINGLE, SINGLE_DIGITS, Table, block
 from vanishing._linalg import EPS
-from vanishing._model.law import FINEST, ROUNDINGS
+from vanishing._model.law import FINEST, LIMIT, ROUNDINGS
 from vanishing._model.polynomial import Polynomial
 from vanishing._monomials import Monomial, column_of
 from vanishing._typing import Array, Floats, Indices
@@ -28,6 +28,8 @@ from vanishing._typing import Array, Floats, Indices
 _SLIP = 7
 #: The share of rows that may miss by less than twice the bound.
 _NEAR_MISSES = 0.02
+#: How fast the share that may break it falls with the chance of keeping it.
+_STRICTNESS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +111,7 @@ class Identity:
             for n_rounded in range(len(ranks) + 1)
             for stored in (0, single)
         )
-        # Digits beyond those that count cost nothing to allow for, and show which is the result.
+        # Allowing for the rounding of a column with all its digits marks it as the result.
         is_computed = self._effects.mean(axis=1, keepdims=True) <= self._bound(np.zeros(1)).mean()
         return np.maximum(min(accounts, key=self._row_cost), self.own(table.step) / 2 * is_computed)
 
@@ -125,13 +127,15 @@ class Identity:
 
     @property
     def _may_be_rounded(self) -> Array:
-        """Not an input of a few even steps, nor a column whose rounding would show as more."""
+        """False for a count that is an input, and where rounding would leave larger misses."""
         is_input = np.array([each not in self.target for each in self.form.columns])
         misses = np.abs(self.values)
         is_off = misses > self._bound(np.zeros(1))
         shown = np.minimum(misses / (2 * self._effects + EPS**2), 1)[:, is_off] ** 2
         is_shown = shown.sum(axis=1) >= ROUNDING_VARIANCE / 2 * is_off.sum()
-        return is_shown & ~(is_input & self.table.is_setting[list(self.columns)])
+        own = list(self.columns)
+        is_whole = self.own(self.table.step).min(axis=1) * self.table.unit[own] >= 1
+        return is_shown & ~(is_input & is_whole & self.table.is_setting[own])
 
     @cached_property
     def _storage(self) -> Floats:
@@ -147,7 +151,7 @@ class Identity:
         """The nats that place an average row in its interval, or name it and state its miss."""
         bound, misses = self._bound(errors), np.abs(self.values)
         # A miss is the less like a slip if it is nearly within the bound, or under half a step.
-        powers = 1 + (misses <= _SLIP * bound) + 2 * (misses <= median(self._finest))
+        powers = 1 + (misses <= 2 * LIMIT * bound) + 2 * (misses <= median(self._finest))
         price = _SLIP**powers * (misses > bound)
         return float(np.mean(np.log(np.max([bound, misses, self._finest], axis=0)) + price))
 
@@ -194,7 +198,7 @@ class Identity:
 
     @cached_property
     def _witnesses(self) -> Indices:
-        """The rows that count. Some function fits any few settings, so only sums count repeats."""
+        """The rows that count as evidence. Repeated rows count only for an exact, simple sum."""
         is_plain = self.is_sum and self.is_simple and not self.is_rounded
         return np.arange(len(self.rows)) if is_plain else self._distinct
 
@@ -220,16 +224,23 @@ class Identity:
         holds = self.holds[self._witnesses]
         return float(savings(holds / self.chance, share_of(holds)).sum() - self.cost)
 
+    @property
+    def holds_where_it_varies(self) -> bool:
+        """Whether, for each column, it holds on most rows that do not have the usual value."""
+        is_unusual = self.variables != median(self.variables)[:, None]
+        return bool((2 * (is_unusual & self.holds).sum(axis=1) > is_unusual.sum(axis=1)).all())
+
     @cached_property
     def is_certified(self) -> bool:
         # Two flags often agree, so the likelier a row is to keep it by chance, the fewer may not.
-        allowed = (1 - self.table.share) * (1 - self.chance) ** _SLIP
+        allowed = (1 - self.table.share) * (1 - self.chance) ** _STRICTNESS
         is_near = ~self.holds & (np.abs(self.values) <= 2 * self.bound)
         share = min(self.share, self.holds[self._witnesses].mean())
         holds = 1 - share <= allowed and is_near.mean() <= _NEAR_MISSES
         # (a - b) * flag = 0 lists cases, and gives no column on every row.
         is_solvable = (self.gradient[:, self.holds] != 0).all(axis=1).any()
-        return holds and is_solvable and self.saving > 0 and self._is_tested and self._is_sharp
+        holds = holds and is_solvable and self.holds_where_it_varies
+        return holds and self.saving > 0 and self._is_tested and self._is_sharp
 
     @property
     def n_measured(self) -> int:
@@ -240,7 +251,7 @@ class Identity:
     def _is_tested(self) -> bool:
         """Whether it could have failed, unlike a series or an interpolation of a few settings."""
         n_settings, n_columns = self.holds[self._distinct].sum(), len(self.columns)
-        if self.n_measured > 1 and (self.is_rounded or not (self.is_sum or self.is_log.all())):
+        if self.n_measured > 1 and not (self.is_log.all() or (self.is_sum and not self.is_rounded)):
             return False  # They can bend to a smooth function, which takes a test of the noise.
         if self.is_sum:
             is_recoding = self.table.is_setting[list(self.columns)].all() and not self.n_measured
@@ -253,9 +264,9 @@ class Identity:
 
     @property
     def _is_sharp(self) -> bool:
-        """Whether each column matters, and by more if measured constants could steer it."""
-        typical = [np.median(np.append(each[each > 1 / SEARCH_ROWS], 0)) for each in self._moves]
-        return min(typical) > 1 and log(max(typical)) > SHARP * (1 + bool(self.n_measured))
+        """Whether shuffling any column breaks it. Measured constants call for a wider margin."""
+        typical = [np.median(np.append(each[each > np.sqrt(SINGLE)], 0)) for each in self._moves]
+        return min(typical) > 1 and log(max(typical)) > SHARP * (1 + min(self.n_measured, 2))
 
 
 def _length(value: Coefficient) -> float:

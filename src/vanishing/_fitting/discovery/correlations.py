@@ -13,8 +13,14 @@ _FOLDS = 4
 
 
 def sharpness_in_fewer_columns(fit: Fit) -> float:
-    """That of the best plane through its rows, or their logarithms, with one column left out."""
-    patch = fit.patch.at(fit.inliers[:MOST_ROWS])
+    """That of the best plane through its rows, or their logarithms, with one column left out.
+
+    A plane without a minor column is nearly the same plane, so it has to lose its chief one.
+    """
+    places = fit.inliers[:MOST_ROWS]
+    patch = fit.patch.at(places)
+    effects = median(np.abs(fit.residuals.gradient[:, places] * patch.spread))
+    left_out = [np.argmax(effects)] if fit.form.degree == 1 else range(len(effects))
     spaces, best = [(patch.X, patch.spread)], 0.0
     if (patch.X > 0).all():
         spaces.append((np.log(patch.X), patch.spread / patch.X))
@@ -23,9 +29,9 @@ def sharpness_in_fewer_columns(fit: Fit) -> float:
         centred = X - np.average(X, axis=1, weights=weights**2, keepdims=True)
         sizes = np.linalg.norm(centred * weights, axis=1, keepdims=True) + TINY
         centred, spread = centred / sizes, spread / sizes
-        others = np.array([np.delete(np.arange(len(X)), j) for j in range(len(X))])
+        others = np.array([np.delete(np.arange(len(X)), j) for j in left_out])
         gram = (centred * weights**2) @ centred.T
-        normals = np.zeros(gram.shape)
+        normals = np.zeros((len(others), len(X)))
         thinnest = np.linalg.eigh(gram[others[:, :, None], others[:, None]])[1][:, :, 0]
         np.put_along_axis(normals, others, thinnest, axis=1)
         # The median of the squares of normal noise is about half of its variance.

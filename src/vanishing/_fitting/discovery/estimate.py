@@ -35,6 +35,8 @@ NEAR_ROUNDING = 1.5 * COMPUTED
 _MAX_ROUNDS, _SETTLED, _PASSES = 12, 0.015, 3
 #: Forms with up to this many free coefficients also start from fits through that many rows.
 _MOST_DRAWN = 10
+#: A sample may hold this much smaller a share of a law's rows than the table does.
+SLACK = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +121,7 @@ class Problem:
 
     def __init__(self, table: Table, form: Form, patch: Patch, share: float | None = None) -> None:
         self.table, self.form, self.patch = table, form, patch
-        # A sample may hold a somewhat smaller share of a law's rows than the table does.
-        self.share = table.share * (1 - 1 / np.sqrt(SEARCH_ROWS)) ** 2 if share is None else share
+        self.share = table.share - SLACK if share is None else share
         self.origin, self.basis = form.origin(table), form.basis(table)
         centred = patch.X - self.origin[:, None]
         self.values, self.partials = form.terms.values(centred), form.terms.partials(centred)
@@ -174,7 +175,7 @@ class Problem:
         if kept is None:
             misses = values**2 / (residuals.chance + residuals.rounding)
             near = values**2 <= WILD**2 * residuals.rounding
-            kept = 1.0 * (near | (misses <= COVERED**2 * quantile(misses, self.share**2)))
+            kept = 1.0 * (near | (misses <= 2 * COVERED * quantile(misses, self.share - 2 * SLACK)))
         noise = estimate_noise(residuals, X, kept, self.n_free, self.scales, self.share)
         variance = residuals.variance(noise, X)
         kept = probability_kept(residuals.likelihood(variance), share_of(kept))
@@ -206,11 +207,11 @@ class Problem:
         starts = [self.through(everywhere)]
         if self.groups is None:
             starts += [self.through(self._central_rows()), *self._through_few_rows()]
-            rows = np.s_[..., : MOST_ROWS // 2]
+            rows = np.s_[..., :MOST_ROWS]
             gradients = self.form.terms.gradient(self.partials[rows], np.array(starts))
             chance = np.einsum("jsi,ji->si", gradients**2, self.patch.spread[rows] ** 2)
             misses = (np.array(starts) @ self.values[rows]) ** 2 / (chance + TINY)
-            starts = [starts[np.argmin(quantile(misses, self.share))]]
+            starts = [starts[np.argmin(quantile(misses, self.share - SLACK))]]
         return self.assessed(starts[0], None, everywhere)
 
     def start_from(self, other: Fit) -> Fit:

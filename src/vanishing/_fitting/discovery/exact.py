@@ -23,6 +23,8 @@ def certified(table: Table, form: Form, target: Monomial, max_degree: int) -> Id
         n_mended = (longer.share - found.share) * len(longer.rows) if longer else 0
         if not longer or -n_mended * np.log(longer.chance) <= max(longer.cost - found.cost, 0):
             break
+        if not longer.holds_where_it_varies:
+            break
         found = longer
     return found if found and found.is_certified else None
 
@@ -64,13 +66,16 @@ def _regressed(table: Table, form: Form, target: Monomial, rows: Indices) -> Coe
     def bound(errors: Floats) -> Floats:
         return np.sum(np.abs(form.terms.gradient(partials, mean)) * errors, axis=0) + storage
 
-    mean[others], weights, _ = cauchy_regression(
-        values[others[:-1]], values[lead], variances, table.share, bound(steps) ** 2
-    )
-    misses = np.abs(mean @ values)
-    widest = bound(steps / 2 + ROUNDINGS * SINGLE * (np.abs(X) + np.less(form.columns, 0)[:, None]))
-    if np.mean(misses <= widest) < ROBUST_SHARE:
-        return None
+    errors = steps / 2 + ROUNDINGS * SINGLE * (np.abs(X) + np.less(form.columns, 0)[:, None])
+    floor = bound(steps) ** 2
+    for _ in range(2):  # The second time without the rows that break it.
+        mean[others], weights, _ = cauchy_regression(
+            values[others[:-1]], values[lead], variances, table.share, floor
+        )
+        misses, widest = np.abs(mean @ values), bound(errors)
+        if np.mean(misses <= widest) < ROBUST_SHARE:
+            return None
+        variances = np.where(misses <= 2 * widest, variances, np.inf)
     size = np.sqrt(np.mean(weights * (np.minimum(misses, widest) + storage) ** 2))
     state = np.zeros((len(form), len(form)))
     state[:, 0], state[others, 1:] = mean, size * inverse_factor((values[others] * weights**0.5).T)

@@ -85,7 +85,9 @@ def _certifying_rows(drawn: Sample) -> Indices:
     """A few thousand. A table of flags has few distinct rows, so then their copies count too."""
     copies = np.ceil(drawn.repeats * min(MOST_ROWS / drawn.repeats.sum(), 1)).astype(np.intp)
     rows = np.arange(min(len(drawn.X), _CERTIFYING_ROWS))
-    return np.repeat(rows, copies) if len(rows) < MOST_ROWS else rows
+    if len(rows) >= MOST_ROWS or copies.max() == 1:
+        return rows
+    return np.random.default_rng(0).permutation(np.repeat(rows, copies))
 
 
 def _rank(law: Law) -> tuple[float, ...]:

@@ -11,7 +11,7 @@ from vanishing._fitting.discovery.exact import certified
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.novelty import LEAST_ANGLE, fullest, novelty
 from vanishing._fitting.discovery.paths import Proposal, proposals
-from vanishing._fitting.evidence.score import SHARE, SHARP
+from vanishing._fitting.evidence.score import SHARP
 from vanishing._fitting.evidence.table import Table
 from vanishing._monomials import Monomial
 from vanishing._progress import track
@@ -50,9 +50,10 @@ def identities(
 
 
 def _rank(identity: Identity) -> tuple[float, ...]:
-    """Those that need no rounding come first, and then those with the fewest factors."""
-    n_factors = sum(map(len, identity.terms)) + identity.is_log.sum()
-    return identity.is_rounded, n_factors, identity.cost
+    """First those that need no rounding and no measured constant, and then the shortest."""
+    sizes = [len(each) for each in identity.terms if each]
+    n_factors = sum(sizes) + identity.is_log.sum()
+    return identity.is_rounded, identity.n_measured > 0, n_factors, len(sizes), identity.cost
 
 
 def _eliminations(found: list[Identity]) -> Iterator[tuple[Form, Monomial]]:
@@ -84,6 +85,8 @@ def _independent(table: Table, candidates: list[Identity]) -> list[Identity]:
     for each in candidates:
         if any({*each.columns} >= {*other.columns} for other in chosen):
             continue  # It is no shortest form, since that one can take a column out of it.
+        if any(each.terms.keys() < k.terms.keys() and each.share < k.share for k in candidates):
+            continue  # It lacks a term that some rows need.
         kept = each.rows[each.holds]
         if chosen:
             rows = kept[fullest(n_kept[kept])]
@@ -105,12 +108,14 @@ def _free_columns(table: Table, chosen: list[Identity]) -> tuple[int, ...]:
         own, slopes = list(each.columns), np.abs(each.gradient)
         row[own] = np.copysign(slopes.mean(axis=1), each.gradient.sum(axis=1)) * table.extent[own]
         rounding[own] = np.mean(slopes * each.errors, axis=1)
-    free, n_in_all = list(range(table.n_columns)), np.count_nonzero(jacobian, axis=0)
+    free = list(range(table.n_columns))
+    n_products = np.count_nonzero(jacobian[[not each.is_sum for each in chosen]], axis=0)
     for row, rounding, each in zip(jacobian, roundings, chosen, strict=True):
-        # A column that is used again is an input, unless it is the total of this sum.
-        n_uses = np.count_nonzero(jacobian, axis=0) + n_in_all * (not each.is_sum)
-        usable = [j for j in free if abs(row[j]) >= np.abs(row[free]).max() / np.exp(2 * SHARP)]
-        is_rounded = rounding > SHARE * rounding.sum()
+        # A column that other products use too is an input.
+        n_uses = np.count_nonzero(jacobian, axis=0) + n_products * (not each.is_sum)
+        # Without a minor column the others would nearly keep the identity, and be found again.
+        usable = [j for j in free if abs(row[j]) >= np.abs(row[free]).max() / np.exp(SHARP)]
+        is_rounded = rounding > 2 * (rounding.sum() - rounding)
         ranks = {j: (-n_uses[j], is_rounded[j], (j,) in each.terms, abs(row[j])) for j in usable}
         free.remove(result := max(usable, key=ranks.__getitem__))
         jacobian -= np.outer(jacobian[:, result], row / row[result])

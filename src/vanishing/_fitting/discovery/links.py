@@ -10,9 +10,10 @@ from vanishing._typing import Array, Floats
 _ROWS, _AT_ONCE = 3000, 256
 #: With fewer rows, a missing link says nothing.
 _FEWEST_ROWS = 60
-#: Up to the first number all columns are regressed on the others. A set of linked ones has at most
-#: the second.
-_FEW_COLUMNS, MAX_TARGETS = 30, 250
+#: In a table of more columns, only linked ones are regressed on the others.
+_FEW_COLUMNS = 30
+#: The most that are regressed of one set of linked columns.
+MAX_TARGETS = 250
 
 
 def linked_columns(table: Table) -> list[tuple[int, ...]]:

@@ -5,6 +5,7 @@ of any powers is a sum; and on the columns with their logarithms and products.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,10 @@ import numpy as np
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.evidence.noise import TINY, median
 from vanishing._fitting.evidence.regression import cauchy_regression, gains
-from vanishing._fitting.evidence.score import MOST_ROWS, constant_cost
+from vanishing._fitting.evidence.score import MOST_ROWS, SHARP, constant_cost
 from vanishing._fitting.evidence.table import Table
 from vanishing._linalg import EPS, impose, inverse_factor
-from vanishing._monomials import Monomial, column_of, renumbered
+from vanishing._monomials import Monomial, column_of, columns_of, renumbered
 from vanishing._typing import Floats, Indices
 
 #: The most terms on one side of a sum, and on one side of any other form.
@@ -61,25 +62,31 @@ def proposals(table: Table, target: int, columns: tuple[int, ...], degree: int) 
     rows, others = _varied_rows(table, target), [j for j in columns if j != target]
     singles: list[Monomial] = [(j,) for j in others]
     logs: list[Monomial] = [(~j,) for j in others]
-    plain = singles + [(j, j) for j in others] + [(~j,) for j in others if table.bounds[0][j] > 0]
-
-    def with_products(chosen: list[Monomial]) -> list[Monomial]:
-        factors: set[Monomial] = {(j,) for each in [*chosen, (target,)] for j in each}
-        factors |= {*singles} if len(others) <= MAX_SUMMANDS else set()
-        factors |= {each for each in chosen if len(each) == 2 < degree and target not in each}
-        longer = (sorted((*each, j)) for each in factors if min(each) >= 0 for j in others)
-        return plain + sorted(set(map(tuple, longer)))
-
     linear = _Path(table, target, rows)
-    steps = [*linear.ends(lambda _: singles, MAX_SUMMANDS)]
-    steps += linear.backwards(singles)
-    if degree == 1:
-        return [_as_proposal(each, target) for each in steps]
-    steps += linear.ends(with_products, MAX_FACTORS + 1)
-    found = [_as_proposal(each, target) for each in steps]
-    for step in _Path(table, ~target, rows).ends(lambda _: logs, MAX_FACTORS):
-        found += _products(step, target, degree)
-    return found
+    steps = [*linear.ends(lambda _: singles, MAX_SUMMANDS), *linear.backwards(singles)]
+    found = list[Proposal]()
+    if degree > 1:
+        in_logs = _Path(table, ~target, rows).ends(lambda _: logs, MAX_FACTORS)
+        found += [each for step in in_logs for each in _products(step, target, degree)]
+        sets = [others]
+        if in_logs and in_logs[-1].sharpness > 2 * SHARP:
+            # A product can pass for a sum of products, whose path other columns lead astray.
+            sets.append(columns_of(in_logs[-1].terms))
+        for own in sets:
+            steps += linear.ends(partial(_offered, table, target, own, degree), MAX_FACTORS + 1)
+    return found + [_as_proposal(each, target) for each in steps]
+
+
+def _offered(
+    table: Table, target: int, others: list[int], degree: int, chosen: list[Monomial]
+) -> list[Monomial]:
+    """Columns, their logarithms and squares, and their products with what is in the sum already."""
+    factors: set[Monomial] = {(), (target,), *((j,) for each in chosen for j in each if j >= 0)}
+    factors |= {(j,) for j in others if len(others) <= MAX_SUMMANDS}
+    factors |= {each for each in chosen if len(each) == 2 < degree and target not in each}
+    terms = {tuple(sorted((*each, j))) for each in factors for j in others}
+    terms |= {(j, j) for j in others} | {(~j,) for j in others if table.bounds[0][j] > 0}
+    return sorted(terms, key=lambda each: (len(each), min(each) < 0, each))
 
 
 def among(found: list[Proposal], columns: tuple[int, ...]) -> list[Proposal]:

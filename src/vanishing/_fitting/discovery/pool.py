@@ -35,6 +35,8 @@ class Pool:
             return None
         if len(form) > 2 and not all(map(self.has_levels_for, form.columns, form.powers)):
             return None
+        if any(self.table.n_levels[list(m)].min() <= 2 for m in form.monomials if len(m) > 1):
+            return None  # Times a flag, a term only lists cases.
         if form not in self._fits or (start is not None and known and not known.is_sharp):
             if (
                 len(form.columns) < self._fewest_columns

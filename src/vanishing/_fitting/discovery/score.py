@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from vanishing._fitting.discovery import correlations, folds, residuals, vetoes
-from vanishing._fitting.discovery.estimate import COMPUTED, NEAR_ROUNDING, Fit
+from vanishing._fitting.discovery.estimate import COMPUTED, NEAR_ROUNDING, SLACK, Fit
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.evidence import score
 from vanishing._fitting.evidence.noise import TINY, Residuals
@@ -134,7 +134,7 @@ class Candidate:
     def is_sharp(self) -> bool:
         """Whether enough rows lie near enough to it, in a way that no cloud does."""
         fit = self.fit
-        holds = fit.share >= fit.table.share**1.5 and len(fit.inliers) > fit.n_free + 1
+        holds = fit.share >= fit.table.share - 2 * SLACK and len(fit.inliers) > fit.n_free + 1
         return holds and fit.sharpness >= SHARP and self._passes(vetoes.OF_SHARPNESS)
 
     @cached_property

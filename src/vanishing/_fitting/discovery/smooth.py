@@ -27,8 +27,7 @@ _CHANCE = 8.0
 
 def has_smooth_rival(fit: Fit, n_constants: int) -> bool:
     """Whether one column is as well described as a series, or a wave, in the others."""
-    # Few smooth functions are a circle by chance.
-    if fit.form.degree < 2 or n_constants < FEWEST_CONSTANTS or fit.form.is_round:
+    if fit.form.degree < 2 or n_constants < FEWEST_CONSTANTS:
         return False
     if fit.sharpness < _PRECISE:
         return False
@@ -53,11 +52,11 @@ def _misfits(
     y: Floats, X: Floats, weights: Floats, n_constants: int, is_explicit: bool
 ) -> Iterator[float]:
     """The chi-square of each rival. If the law is a polynomial for y, that is no rival."""
-    logs = np.array([np.log(np.abs(each)) if _spans_a_ratio(each) else each for each in X])
+    logs = np.array([np.log(np.abs(each)) if _has_one_sign(each) else each for each in X])
     inputs = [X, logs] if (logs != X).any() else [X]
     for each in inputs[is_explicit:]:
         yield _series(y, each, weights, n_constants)
-    if _spans_a_ratio(y):
+    if _has_one_sign(y):
         for each in inputs:
             yield _series(np.log(np.abs(y)), each, weights * np.abs(y), n_constants)
     if len(X) == 1:
@@ -68,10 +67,8 @@ def _misfits(
             yield _best_rate(y, x, weights, np.linspace(0.6, 12, 24), is_wave=True)
 
 
-def _spans_a_ratio(column: Floats) -> bool:
-    """Over a narrow range, a logarithm is the column itself."""
-    one_signed = column.min() > 0 or column.max() < 0
-    return bool(one_signed and np.abs(column).max() > 3 * np.abs(column).min())
+def _has_one_sign(column: Floats) -> bool:
+    return bool(column.min() > 0 or column.max() < 0)
 
 
 def _standardised(X: Floats) -> Floats:

@@ -19,6 +19,7 @@ from vanishing._typing import Floats, Indices
 _ALIKE = 10
 #: Each column is tried with the next few in extent, in sets of up to 4, and as many are proposed.
 _COMPANIONS, _MAX_COLUMNS = 6, 4
+_ROUNDS = 4
 
 
 def are_alike(table: Table, columns: tuple[int, ...]) -> bool:
@@ -57,7 +58,7 @@ def _sharpness(table: Table, sets: Indices) -> Floats:
     X, spread = np.nan_to_num(X), np.nan_to_num(table.spread[:, : MOST_ROWS // 2][sets]) * units
     design, squares = np.concatenate([X, present[:, None]], axis=1), np.sum(X**2, axis=1)
     weights = 1.0 * present
-    for _ in range(_MAX_COLUMNS):
+    for _ in range(_ROUNDS):
         weighted = design * weights[:, None]
         gram = weighted @ design.mT + np.sqrt(EPS) * np.eye(design.shape[1])
         coefficients = np.linalg.solve(gram, weighted @ squares[..., None])

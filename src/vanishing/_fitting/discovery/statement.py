@@ -10,6 +10,8 @@ import numpy as np
 from vanishing._fitting.discovery.certificate import Identity
 from vanishing._fitting.discovery.errors import estimates
 from vanishing._fitting.discovery.form import Form
+from vanishing._fitting.evidence.noise import quantile
+from vanishing._fitting.evidence.score import SHARE
 from vanishing._fitting.evidence.table import Table, block
 from vanishing._linalg import EPS
 from vanishing._model.law import LIMIT, Expression, Factor, Law, Verdict
@@ -81,14 +83,16 @@ def certified_law(identity: Identity, sources: Indices) -> Law:
     order = [identity.columns.index(j) for j in statement.own]
     X = identity.table.X[block(statement.own, identity.rows[identity.holds])]
     errors = identity.errors[order][:, identity.holds]
-    absolute = errors.min(axis=1) ** 2
+    # The smallest values show the fixed last place, and larger ones any limit on the digits.
+    is_small = np.abs(X) <= quantile(np.abs(X), 1 - SHARE)[:, None]
+    absolute = np.max(errors * is_small, axis=1) ** 2
     relative = np.max((errors**2 - absolute[:, None]) / X**2, axis=1, where=X != 0, initial=0)
     noise = Noise(absolute / 3, relative / 3, 0 * absolute)
     values, gradient = statement.expression.linearised(X)
     worst = np.sum(np.abs(gradient) * errors, axis=0) / np.sqrt(noise.in_value(X, gradient))
     (printed,) = statement.expression.factors
     measured: Floats = np.ones((len(printed.monomials), 1))
-    if identity.n_measured:
+    if not identity.is_simple:
         measured = estimates(identity.fit, printed, statement.own)
     limit = float(np.max(worst, where=worst < np.inf, initial=1))
     return statement.law(Verdict.EXACT, values, gradient, noise, limit, measured)

@@ -1,4 +1,4 @@
-"""What keeps a fit with a good score from being a law. Each names the case that needs it.
+"""What keeps a noisy fit with a good score from being a law, each with the case that needs it.
 
 ``benchmarks/vetoes.py`` switches each off in turn. One that changes no result does not belong here.
 """
@@ -30,6 +30,10 @@ NEEDED = LEAD / 2
 _SHARP_APPROXIMATION = np.log(6.5)
 #: All over a cloud, a polynomial's gradient changes by more than this across the noise.
 _BLURRED = 0.39
+#: A zero set with more sheets than this is no graph of a function.
+_CLOSED = 1.5
+#: The rows that each constant needs in a curved graph, and in anything else.
+_ROWS_PER_CONSTANT = 20, 4
 
 
 def folds_through_a_cloud(law: "Candidate") -> bool:
@@ -38,7 +42,7 @@ def folds_through_a_cloud(law: "Candidate") -> bool:
 
 
 def owes_it_to_few_rows(law: "Candidate") -> bool:
-    """A heavy-tailed cloud: setting rows aside sharpens it, and a plane passes through its rays."""
+    """A heavy-tailed cloud: it looks thin along its rays, or with its far rows set aside."""
     fit = law.fit
     saved = law.saving + fit.share * np.log(law.n_sheets) + 1 - fit.table.share
     return bool(saved < SHARP + residuals.owed_to_tails(fit))
@@ -81,12 +85,13 @@ def is_a_loose_approximation(law: "Candidate") -> bool:
     fit = law.fit
     if law.verdict is not Verdict.APPROXIMATE:
         return False
-    choices = len(law.context) / 2 * (1 if fit.factors else max(law.form.degree / 2, 1) ** 2)
     is_short = bool(fit.factors) or len(law.form) <= MAX_APPROXIMATE_TERMS
-    is_needed = law.margin > NEEDED and (law.is_short or not stands_in_for_a_power(law))
-    return (
-        not (is_short and is_needed) or fit.sharpness < _SHARP_APPROXIMATION + np.log(choices) / 4
-    )
+    if not is_short or law.margin < NEEDED or (stands_in_for_a_power(law) and not law.is_short):
+        return True
+    if law.form.degree == 1 and law.leaves_noise:
+        return False
+    choices = len(law.context) / 2 * (1 if fit.factors else max(law.form.degree / 2, 1) ** 2)
+    return bool(fit.sharpness < _SHARP_APPROXIMATION + np.log(choices) / 4)
 
 
 def is_a_correlation(law: "Candidate") -> bool:
@@ -94,13 +99,20 @@ def is_a_correlation(law: "Candidate") -> bool:
     fit, n_rows = law.fit, law.dependence.n_effective
     if fit.levels is not None:
         return False
-    # Its terms were chosen for being near, which the fewer rows show the less.
-    price = law.cost(n_rows) / n_rows * law.is_alone
-    if law.is_short and min(fit.sharpness - TIGHT, law.margin - SHARP) > price:
+    # Its terms were chosen on these rows, so each row pays its share of their cost.
+    price = law.cost(n_rows) / n_rows * (law.is_alone or law.form.degree == 1)
+    if law.is_short and min(fit.sharpness - TIGHT, law.margin - SHARP) > 2 * price:
         return False
     if law.form.degree == 1 or law.margin < LEAD + price:
         return True
     return min(correlations.lead_over_stand_ins(fit), TIGHT) < LEAD + price
+
+
+def has_too_few_rows(law: "Candidate") -> bool:
+    """Fifteen heights and weights: with a few constants, many curves pass through few rows."""
+    is_graph = law.form.degree > 1 and law.n_sheets <= _CLOSED
+    needed = law.n_constants * _ROWS_PER_CONSTANT[not is_graph] * (law.n_constants > 1)
+    return len(law.fit.inliers) < needed and law.fit.sharpness < NEAR_ROUNDING
 
 
 def stands_in_for_a_power(law: "Candidate") -> bool:
@@ -108,10 +120,9 @@ def stands_in_for_a_power(law: "Candidate") -> bool:
     slopes = law.fit.residuals.gradient[:, law.fit.inliers]
     is_monotone = ((slopes > 0).all(axis=1) | (slopes < 0).all(axis=1)).all()
     is_nearly_flat = law.fit.sharpness - law.margin > TIGHT
-    if law.form.degree == 1 or law.form.is_round or law.fit.factors:
+    is_plain = law.is_short and law.n_constants <= FEWEST_CONSTANTS
+    if is_plain or law.form.degree == 1 or law.form.is_round or law.fit.factors:
         return False
-    if law.is_short:
-        return is_nearly_flat and law.n_constants > FEWEST_CONSTANTS
     return is_nearly_flat or bool(is_monotone and law.is_alone)
 
 
@@ -119,14 +130,15 @@ def stands_in_for_a_wave(law: "Candidate") -> bool:
     """A sine or an exponential: it fits as well as the polynomial, with no more constants."""
     fit = law.fit
     is_surface = law.is_alone and not fit.factors and fit.sharpness < NEAR_ROUNDING + COMPUTED
-    return is_surface and has_smooth_rival(fit, law.n_constants)
+    is_closed = law.form.is_round and law.n_sheets > _CLOSED
+    return is_surface and not is_closed and has_smooth_rival(fit, law.n_constants)
 
 
 #: The search builds on no fit that one of these turns down.
 OF_SHARPNESS: list[Veto] = [owes_it_to_few_rows, folds_through_a_cloud, rests_on_one_column]
 #: These make a law approximate. The search compares forms by the first kind alone.
 OF_FORM: list[Veto] = [stands_in_for_a_power, stands_in_for_a_wave]
-OF_FIRMNESS: list[Veto] = [is_a_correlation]
+OF_FIRMNESS: list[Veto] = [has_too_few_rows, is_a_correlation]
 #: These keep it from being reported.
 OF_REPORTING: list[Veto] = [
     follows_a_drift,

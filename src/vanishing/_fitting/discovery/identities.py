@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from vanishing._fitting.discovery.novelty import LEAST_ANGLE, fullest, novelty
 from vanishing._fitting.discovery.paths import Proposal, proposals
 from vanishing._fitting.evidence.score import SHARP
 from vanishing._fitting.evidence.table import Table
-from vanishing._monomials import Monomial
+from vanishing._monomials import Monomial, renumbered
 from vanishing._progress import track
 from vanishing._typing import Floats, Indices
 
@@ -45,7 +45,7 @@ def identities(
         found = best_with((each.form, each.target) for each in proposed)
         if len(found) <= len(chosen):
             return chosen, free, proposed
-        chosen = best_with(_eliminations(found))
+        chosen = best_with([*_eliminations(found), *_substitutions(found)])
         free = _free_columns(table, chosen)
 
 
@@ -64,6 +64,18 @@ def _eliminations(found: list[Identity]) -> Iterator[tuple[Form, Monomial]]:
             left = [m for m in a | b if a.get(m, 0) * b[shared] != b.get(m, 0) * a[shared]]
             if 1 < len(left) <= max(len(a), len(b)):
                 yield Form.of(left), max(left, key=len)
+
+
+def _substitutions(found: list[Identity]) -> Iterator[tuple[Form, Monomial]]:
+    """Each identity with a column exchanged for the same one in another unit."""
+    for recoding, each in permutations(found, 2):
+        if recoding.is_sum and len(recoding.columns) == 2:
+            swapped = dict(zip(recoding.columns, recoding.columns[::-1], strict=True))
+            numbers = {j: swapped.get(j, j) for j in each.columns}
+            yield (
+                Form.of(renumbered(m, numbers) for m in each.terms),
+                renumbered(each.target, numbers),
+            )
 
 
 def _normals(table: Table, identity: Identity, rows: Indices) -> Floats:

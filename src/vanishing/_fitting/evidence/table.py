@@ -278,7 +278,8 @@ def recorded_digits(values: Floats, examples: Floats) -> tuple[Floats, float]:
 
     A value is taken to be rounded as finely as most `examples` are, unless it shows otherwise.
     """
-    examples = examples[examples != 0] if examples.any() else values[values != 0]
+    examples = np.append(examples, values[np.argsort(np.abs(values))[-_DIGIT_ROWS // 10 :]])
+    examples = examples[examples != 0]
     digits, places = _written(examples)
     with np.errstate(all="ignore"):
         single = examples.astype(np.float32)

@@ -62,6 +62,14 @@ def test_nist_certified_values(shared):
             assert law.standard_errors == pytest.approx(problem["standard_errors"], rel=1e-2), name
 
 
+def test_short_published_tables_get_their_known_forms(shared):
+    planets = pd.read_csv(shared / "cases" / "kepler.csv")
+    assert list(LawRegressor().fit(planets[["a"]], planets.P).law_.coefficients) == ["a^(3/2)"]
+    problems = json.loads((shared / "curves" / "nist.json").read_text())
+    for name, form in [("Rat42", "logistic"), ("Lanczos3", "three exponentials")]:
+        assert f"({form})" in str(fitted(**problems[name]["rows"]).law_)
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1e7])
 def test_no_start_is_needed_in_any_unit(unit, rng):
     u = np.linspace(0, 10, 80)

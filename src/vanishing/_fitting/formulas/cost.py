@@ -57,6 +57,8 @@ def named_cost(formula: NamedFormula, X: Floats) -> float:
         return _PER_SYMBOL * formula.length
     # A rise is also a decay with a negative amplitude, and should be called a rise.
     own = VARIANTS[formula.title].cost + float(formula.constants[0] < 0)
+    if formula.title == "power" and (formula.constants[1] + 0.01) % 0.5 < 0.02:
+        own += _IMITATION  # Of the same power with a simple exponent.
     return own + _OUT_OF_SIGHT * is_out_of_sight(formula, X[formula.used[0]])
 
 

@@ -155,8 +155,8 @@ def _best_forms(
         fits = [fit for data in some if (fit := given.robust_fit(form, data, request.start, 2))]
         if len(fits) == len(some):
             saved[form] = sum(fit.saving * fit.data.n_rows for fit in fits)
-            # The form is stated once. Further groups have like constants, which cost half as much.
-            digits = np.mean([fit.length - fit.form_cost for fit in fits]) * (len(fits) + 1) / 2
+            # The form is stated once. Further groups have like constants, which cost a third less.
+            digits = np.mean([fit.length - fit.form_cost for fit in fits]) * (2 * len(fits) + 1) / 3
             scores[form] = saved[form] - float(np.mean([fit.form_cost for fit in fits]) + digits)
     best, *others = sorted(forms, key=lambda form: -scores[form])
     least = scores[best] - rivals_margin(sum(data.n_rows for data in some))

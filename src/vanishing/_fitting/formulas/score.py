@@ -33,6 +33,9 @@ _KNEES = np.linspace(0, 1, 7)
 _PRICES = SPECIAL_NOISE * np.array([0, 1, *[1.5] * len(_KNEES), 0.5])
 #: What is added to a count's mean to give its variance, so that a stray 1 in a tail is not wild.
 _STRAY = 0.3
+_FEW_ROWS = 20
+#: The share of the forfeit for a standard form, which was not picked from thousands.
+_NAMED = 0.85
 
 Kind_co = TypeVar("Kind_co", bound=AnyFormula, covariant=True)
 Kind = TypeVar("Kind", bound=AnyFormula)
@@ -68,7 +71,9 @@ class Scored(Generic[Kind_co]):
     def form_cost(self) -> float:
         if isinstance(self.formula, Formula):
             has_origin = any(origin for _, origin in self.data.shifts.values())
-            return form_cost(self.formula) + TERM * has_origin
+            # Among few rows, one of the many nested forms fits by chance.
+            chance = max(1 - self.data.n_rows / _FEW_ROWS, 0) * (len(self.formula.functions) > 1)
+            return form_cost(self.formula) * (1 + chance) + TERM * has_origin
         return named_cost(self.formula, self.data.columns.X)
 
     @cached_property
@@ -87,7 +92,10 @@ class Scored(Generic[Kind_co]):
 
     def constant_cost(self, n_rows: float) -> float:
         """Any k constants can meet k rows, so in a short table each forfeits a row's saving."""
-        return constant_cost(n_rows) + max(self.saving, 0) / (1 + self.data.n_rows / 100)
+        forfeit = max(self.saving, 0) / (1 + self.data.n_rows / 100)
+        return constant_cost(n_rows) + forfeit * (
+            1 if isinstance(self.formula, Formula) else _NAMED
+        )
 
     @cached_property
     def length(self) -> float:

@@ -70,7 +70,7 @@ def _frequencies(u: Floats, periods: int) -> Floats:
     return np.append(np.arange(1, 2 * np.pi * most, 1.25) / span, 1)
 
 
-class Template(NamedTuple):
+class Shape(NamedTuple):
     """``function(z)``, or ``outer(offset + sign * function(z) ** inner_power)``, to a power."""
 
     function: Function
@@ -98,32 +98,32 @@ class Template(NamedTuple):
 
 
 SHAPES = [
-    Template(Function.SUM, _beside_one, -1, reach=(1, -1, 2, -2)),
-    Template(Function.EXP, _both_ways, reach=(1, -1, 2, -2)),
-    Template(Function.EXP, _both_ways, outer=Function.SUM, offset=1, sign=-1),
-    Template(Function.EXP, _located_both_ways, -1, reach=(1,), outer=Function.SUM, offset=1),
-    Template(Function.SUM, _located, reach=(1,), outer=Function.EXP, sign=-1, inner_power=2),
-    Template(Function.SUM, _located, -1, reach=(1,), outer=Function.SUM, offset=1, inner_power=2),
-    Template(Function.SUM, _scales, reach=(), outer=Function.EXP, sign=-1, inner_power=2),
-    Template(Function.SUM, _scales, -1, reach=(), outer=Function.SUM, offset=1, inner_power=2),
-    Template(Function.LOG, _scales, reach=(1,)),
-    Template(Function.LOG, _beside_one),
-    Template(Function.TANH, _scales),
-    Template(Function.ATAN, _scales),
-    Template(Function.ASIN, _within_one),
-    Template(Function.SINH, _scales),
-    Template(Function.COSH, _scales),
-    Template(Function.ABS, _folded, reach=(1,)),
-    Template(Function.SIN, None),
-    Template(Function.COS, None),
-    Template(Function.SIN, None, phases=(np.pi / 4, -np.pi / 4)),
+    Shape(Function.SUM, _beside_one, -1, reach=(1, -1, 2, -2)),
+    Shape(Function.EXP, _both_ways, reach=(1, -1, 2, -2)),
+    Shape(Function.EXP, _both_ways, outer=Function.SUM, offset=1, sign=-1),
+    Shape(Function.EXP, _located_both_ways, -1, reach=(1,), outer=Function.SUM, offset=1),
+    Shape(Function.SUM, _located, reach=(1,), outer=Function.EXP, sign=-1, inner_power=2),
+    Shape(Function.SUM, _located, -1, reach=(1,), outer=Function.SUM, offset=1, inner_power=2),
+    Shape(Function.SUM, _scales, reach=(), outer=Function.EXP, sign=-1, inner_power=2),
+    Shape(Function.SUM, _scales, -1, reach=(), outer=Function.SUM, offset=1, inner_power=2),
+    Shape(Function.LOG, _scales, reach=(1,)),
+    Shape(Function.LOG, _beside_one),
+    Shape(Function.TANH, _scales),
+    Shape(Function.ATAN, _scales),
+    Shape(Function.ASIN, _within_one),
+    Shape(Function.SINH, _scales),
+    Shape(Function.COSH, _scales),
+    Shape(Function.ABS, _folded, reach=(1,)),
+    Shape(Function.SIN, None),
+    Shape(Function.COS, None),
+    Shape(Function.SIN, None, phases=(np.pi / 4, -np.pi / 4)),
 ]
 
 
 class Atom(NamedTuple):
     """A shape of ``scale * argument + offset``."""
 
-    shape: Template
+    shape: Shape
     argument: Argument
     scale: float
     offset: float
@@ -159,7 +159,7 @@ class Atoms:
     """Every shape of one argument. Those that keep their sign also appear as their logarithms."""
 
     def __init__(self, argument: Argument, trace: Trace) -> None:
-        self._parts: list[tuple[Template, Argument]] = []
+        self._parts: list[tuple[Shape, Argument]] = []
         blocks, facts = [], []
         for shape, raised, u, scales, offsets in _grids(argument, trace):
             size = np.abs(u).max()
@@ -206,7 +206,7 @@ class Atoms:
 
 def _grids(
     argument: Argument, trace: Trace
-) -> Iterator[tuple[Template, Argument, Floats, Floats, Floats]]:
+) -> Iterator[tuple[Shape, Argument, Floats, Floats, Floats]]:
     exponents = np.zeros((len(argument), len(trace.logs)))
     for row, (_, powers) in zip(exponents, argument, strict=True):
         row[list(powers)] = list(powers.values())

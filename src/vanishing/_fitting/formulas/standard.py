@@ -52,8 +52,10 @@ def standard_fits(best: Fit, taken: Collection[str]) -> list[AnyFit]:
         is_enough, least = leaves_noise(top := found[ranked[0]]), top.score() - _PROMISING
         for family in (each for each in FAMILIES if each.plural):
             for variant in [each for each in ranked if each.family is family][:_N_EXTENDED]:
-                if variant.n_parts == n_parts and (not is_enough or found[variant].score() > least):
-                    attempt(variant._replace(n_parts=n_parts + 1), 1 if is_enough else 2 * n_parts)
+                # Any one exponential is far from a sum of several, however well that would fit.
+                is_open = not is_enough or family.plural == "exponentials"
+                if variant.n_parts == n_parts and (is_open or found[variant].score() > least):
+                    attempt(variant._replace(n_parts=n_parts + 1), 2 * n_parts if is_open else 1)
     return list(found.values())
 
 

@@ -24,6 +24,8 @@ from vanishing._typing import Array, Floats
 
 #: The stages are sized for this share of the rows to go on, and for this share of the mean cost.
 _UNSURE, _LATER_COST = 0.22, 0.5
+#: The second stage has not learnt the easy rows, so they exit even if the budget has room.
+_MOST_UNSURE = 0.28
 #: A second stage is worth having if it can take this many times the mean cost.
 _LEAST_GROWTH = 1.25
 #: A smaller first stage could not tell the classes apart.
@@ -102,7 +104,7 @@ def with_margin(model: Classifier, raw: Examples, mean_ops: float) -> Classifier
     weights = raw.row_weights[held_out]
     most = min((mean_ops - least_ops) / max(later_ops, 1), 1)
     error = _standard_error(most, weights[::2])
-    share = most - _STANDARD_ERRORS * error
+    share = min(most - _STANDARD_ERRORS * error, _MOST_UNSURE)
     while True:
         margin = _margin(found[::2], weights[::2], share)
         margin = float(np.float32(margin) if model.quantizer is None else np.ceil(margin))

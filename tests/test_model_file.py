@@ -22,6 +22,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from version_1.write import FOLDER, PROBES, predicted, results
 from version_2 import write as version_2
+from version_3 import write as version_3
 
 from vanishing import VCA, VCAFeatures, load, save
 from vanishing._cli.models import open_model
@@ -32,12 +33,17 @@ from vanishing._export.formula import exported
 from vanishing._io import model_file
 from vanishing._io.archive import Archive, pack
 from vanishing._io.model_file import MODELS, SavedModel, Settings, read_model, write_model
-from vanishing._model.regression import Regression
+from vanishing._model.regression import GroupedRegression, Regression
 from vanishing._model.tree import Tree
 
 X, y = make_circles(60, noise=0.01, random_state=0)
 RELEASED = [FOLDER / f"{kind}.npz" for kind in MODELS if kind != "LawRegressor"]
-FILES = [*RELEASED, *sorted(version_2.FOLDER.glob("*.npz"))]
+FILES = [*RELEASED, *sorted(FOLDER.parent.glob("version_[23]/*.npz"))]
+RESULTS = {
+    FOLDER: results,
+    version_2.FOLDER: version_2.results,
+    version_3.FOLDER: version_3.results,
+}
 FILE_IDS = [f"{file.parent.name}-{file.stem}" for file in FILES]
 
 
@@ -256,11 +262,14 @@ def mutated(manifest, arrays, rng):
 def use(path, folder):
     """Do with a model file all that a user can. Only an InputError may come of it."""
     estimator, saved = load(path), open_model(path)[0]
+    rows = np.resize(PROBES, (2, estimator.n_features_in_))
+    is_grouped = isinstance(saved.model, GroupedRegression)
+    groups = {"groups": [next(iter(estimator.laws_))] * 2} if is_grouped else {}
     for method in ["transform", "predict", "distance"]:
         if hasattr(estimator, method):
-            assert len(getattr(estimator, method)(PROBES.to_numpy()[:2])) == 2
+            assert len(getattr(estimator, method)(rows, **groups)) == 2
     save(estimator, folder / "again")
-    if isinstance(saved.model, Regression):
+    if is_grouped or isinstance(saved.model, Regression):
         for target in ("c", "latex", "sympy"):
             exported(saved.model, estimator._names, target)
         return
@@ -300,11 +309,12 @@ def test_a_changed_file_with_a_valid_checksum_is_refused_or_works(file, rng, tmp
 @pytest.mark.parametrize("file", FILES, ids=FILE_IDS)
 def test_saved_files_give_the_results_that_they_gave(file):
     expected = json.loads(file.with_suffix(".json").read_text())
-    found = (results if file.parent == FOLDER else version_2.results)(load(file))
+    found = RESULTS[file.parent](load(file))
     assert found.keys() >= expected.keys()
     for name, values in expected.items():
         if np.asarray(values).dtype.kind == "f":
-            tol = 1e-5 if file.stem == "VCAClassifier" else 1e-9  # Its weights are float32.
+            # Their weights are float32.
+            tol = 1e-5 if file.stem in ("VCAClassifier", "exits") else 1e-9
             np.testing.assert_allclose(found[name], values, rtol=tol, atol=tol, err_msg=name)
         else:
             assert found[name] == values
@@ -374,4 +384,4 @@ def test_the_names_that_files_hold():
 def test_saving_a_loaded_model_loses_nothing(file, tmp_path):
     loaded = load(file)
     save(loaded, tmp_path / "again")
-    assert results(load(tmp_path / "again")) == results(loaded)
+    assert RESULTS[file.parent](load(tmp_path / "again")) == RESULTS[file.parent](loaded)

@@ -94,12 +94,10 @@ def _rank(law: Law) -> tuple[float, ...]:
     """By verdict. Then firm laws by degree, share and length, and approximations by nearness."""
     terms = [each for factor in law.expression.factors for each in factor.monomials]
     length = len(terms), sum(map(len, terms)), len(law.columns)
-    order = (
-        ()
-        if law.verdict is Verdict.APPROXIMATE
-        else (law.expression.degree, -round(law.share, 1), *length)
-    )
-    return list(Verdict).index(law.verdict), *order, law.spread_left
+    verdict = list(Verdict).index(law.verdict)
+    if law.verdict is Verdict.APPROXIMATE:
+        return verdict, law.spread_left
+    return verdict, law.expression.degree, -round(law.share, 1), *length, law.spread_left
 
 
 def _search(

@@ -18,7 +18,7 @@ _STRIDE = 0.3
 
 
 class Pool:
-    """Fits each form once, and keeps every candidate that deserves a hearing."""
+    """Fits each form once, and keeps every candidate that is sharp."""
 
     def __init__(self, table: Table, blocks: list[tuple[int, ...]], max_degree: int) -> None:
         self.table, self.blocks, self.max_degree = table, blocks, max_degree
@@ -28,25 +28,27 @@ class Pool:
         self._improved: dict[Form, Candidate] = {}
 
     def fit(self, form: Form, start: Fit | None = None) -> Candidate | None:
-        """The fit of `form`, or None if the rows are too few for it."""
+        """The fit of `form`, or None if the rows cannot test it."""
         form = form.reduced(self.table.is_one_signed)
         known = self._fits.get(form)
-        if form.is_round and not are_alike(self.table, form.columns):
+        if not self._can_test(form):
             return None
-        if len(form) > 2 and not all(map(self.has_levels_for, form.columns, form.powers)):
-            return None
-        if any(self.table.n_levels[list(m)].min() <= 2 for m in form.monomials if len(m) > 1):
-            return None  # Times a flag, a term only lists cases.
         if form not in self._fits or (start is not None and known and not known.is_sharp):
-            if (
-                len(form.columns) < self._fewest_columns
-                or (fit := estimate(self.table, form, start)) is None
-            ):
+            if (fit := estimate(self.table, form, start)) is None:
                 return self._fits.setdefault(form, None)
             linked = (block for block in self.blocks if set(block) & set(fit.columns))
             found = Candidate(fit, tuple(sorted(set(fit.columns).union(*linked))))
             self._fits[form] = found if not known or found.saving > known.saving else known
         return self._fits[form]
+
+    def _can_test(self, form: Form) -> bool:
+        if len(form.columns) < self._fewest_columns:
+            return False
+        if form.is_round and not are_alike(self.table, form.columns):
+            return False
+        if any(self.table.n_levels[list(m)].min() <= 2 for m in form.monomials if len(m) > 1):
+            return False  # Times a flag, a term only lists cases.
+        return len(form) == 2 or all(map(self.has_levels_for, form.columns, form.powers))
 
     def has_levels_for(self, column: int, power: float) -> bool:
         """Whether its values can test this power. Any few are the zeros of some polynomial."""
@@ -107,21 +109,13 @@ class Pool:
             yield [moves.without_idle_columns(fit), *parabolas]
         shorter = moves.pruned(fit, found.dependence.n_effective)
         yield [shorter, shorter.reduced(np.ones(self.table.n_columns, bool))]
-        is_sphere = form.is_round and found.n_sheets > 1
-        if (
-            found.n_constants > 1
-            and form.degree > 1
-            and found.margin > vetoes.NEEDED
-            and not is_sphere
-        ):
+        is_long = found.n_constants > 1 and form.degree > 1
+        if is_long and found.margin > vetoes.NEEDED and not (form.is_round and found.n_sheets > 1):
             yield list(moves.shortened(fit, self.max_degree))
 
     def _extended(self, found: Candidate) -> Candidate | None:
-        if (
-            found.n_constants > MAX_APPROXIMATE_TERMS / 2
-            and found.form.degree > 1
-            and not found.leaves_noise
-        ):
+        is_series = found.n_constants > MAX_APPROXIMATE_TERMS / 2 and found.form.degree > 1
+        if is_series and not found.leaves_noise:
             return None  # Term by term, a series follows any smooth curve down to its rounding.
         if vetoes.follows_a_drift(found):
             return None
@@ -142,18 +136,12 @@ class Pool:
             return None
         if found.n_sheets == 1 or (product := unions.factored(fit)) is None:
             return None
-        union = Candidate(product, found.context)
-        if union.saving < found.saving - found.cost() / discerning_rows(
-            found.dependence.n_effective
-        ):
+        union, n_rows = Candidate(product, found.context), found.dependence.n_effective
+        if union.saving < found.saving - found.cost() / discerning_rows(n_rows):
             return None
         for part in product.factors:
             # A part that most rows lie on is the law, and the others are clutter.
-            alone = self.fit(part.form, part)
-            if (
-                alone
-                and alone.fit.share >= SHARE
-                and alone.fit.sharpness > product.sharpness - 2 * _STRIDE
-            ):
+            alone, least = self.fit(part.form, part), product.sharpness - 2 * _STRIDE
+            if alone and alone.fit.share >= SHARE and alone.fit.sharpness > least:
                 return self.improve(alone)
         return union if union.is_law and union.leaves_noise >= found.leaves_noise else None

@@ -68,10 +68,9 @@ class Search:
         pool = self._pool
         seeds = [each for each in proposed if len({*each.form.columns} & {*block}) > 1]
         seeds += spheres(self._table, block)
-        seeds = [
-            each for each in seeds if each.sharpness > 1 and each.form.degree <= pool.max_degree
-        ]
-        forms = dict.fromkeys(each.form for each in sorted(seeds, key=lambda p: -p.sharpness))
+        seeds.sort(key=lambda each: -each.sharpness)
+        near = dict.fromkeys(each.form for each in seeds if each.sharpness > 1)
+        forms = [each for each in near if each.degree <= pool.max_degree]
         for form in track(forms, "Fitting forms", len(forms)):
             if (first := pool.fit(form)) and first.fit.sharpness >= PROMISING:
                 pool.improve(first)

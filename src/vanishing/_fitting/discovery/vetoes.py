@@ -32,8 +32,7 @@ _SHARP_APPROXIMATION = np.log(6.5)
 _BLURRED = 0.39
 #: A zero set with more sheets than this is no graph of a function.
 _CLOSED = 1.5
-#: The rows that each constant needs in a curved graph, and in anything else.
-_ROWS_PER_CONSTANT = 20, 4
+_ROWS_PER_CONSTANT, _ROWS_OF_A_GRAPH = 4, 60
 
 
 def folds_through_a_cloud(law: "Candidate") -> bool:
@@ -111,8 +110,11 @@ def is_a_correlation(law: "Candidate") -> bool:
 def has_too_few_rows(law: "Candidate") -> bool:
     """Fifteen heights and weights: with a few constants, many curves pass through few rows."""
     is_graph = law.form.degree > 1 and law.n_sheets <= _CLOSED
-    needed = law.n_constants * _ROWS_PER_CONSTANT[not is_graph] * (law.n_constants > 1)
-    return len(law.fit.inliers) < needed and law.fit.sharpness < NEAR_ROUNDING
+    n_rows = len(law.fit.inliers)
+    is_few = n_rows < law.n_constants * _ROWS_PER_CONSTANT or (
+        is_graph and n_rows < _ROWS_OF_A_GRAPH
+    )
+    return is_few and law.n_constants > 1 and law.fit.sharpness < NEAR_ROUNDING
 
 
 def stands_in_for_a_power(law: "Candidate") -> bool:
@@ -136,8 +138,9 @@ def stands_in_for_a_wave(law: "Candidate") -> bool:
 
 #: The search builds on no fit that one of these turns down.
 OF_SHARPNESS: list[Veto] = [owes_it_to_few_rows, folds_through_a_cloud, rests_on_one_column]
-#: These make a law approximate. The search compares forms by the first kind alone.
+#: These make a law approximate, and count when two forms are compared.
 OF_FORM: list[Veto] = [stands_in_for_a_power, stands_in_for_a_wave]
+#: These make it approximate too.
 OF_FIRMNESS: list[Veto] = [has_too_few_rows, is_a_correlation]
 #: These keep it from being reported.
 OF_REPORTING: list[Veto] = [

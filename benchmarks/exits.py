@@ -1,4 +1,4 @@
-"""Early exits beside one model of the same mean cost, on a table that no constant was chosen on.
+"""Early exits beside one model of the same mean cost, on a table with noisy classes.
 
     python benchmarks/exits.py
 

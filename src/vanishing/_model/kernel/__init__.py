@@ -92,7 +92,8 @@ def _by_block(circuit: Circuit | Tree, X: Matrix, of_block: Callable[[Matrix], A
     require_columns(circuit, X)
     if (n_rows := X.shape[0]) < _FEW_ROWS:
         return of_block(X)
-    row_ops = pieces_of(circuit)[0].n_ops + _TRAFFIC_OPS * (circuit.n_columns + circuit.n_outputs)
+    n_words = circuit.n_columns * min(X.dtype.itemsize, 4) // 4 + circuit.n_outputs
+    row_ops = pieces_of(circuit)[0].n_ops + _TRAFFIC_OPS * n_words
     if isinstance(circuit, Tree):  # Each piece that rows are routed to should get many.
         row_ops //= 1 + circuit.n_tests // 8
     lanes = Layout.for_batches(np.dtype(np.float32)).n_rows

@@ -55,7 +55,7 @@ def test_plain_discovery_starts_without_scikit_learn(tmp_path):
         "print(sorted({'scipy', 'sklearn', 'sympy'} & set(sys.modules)))"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.startswith("x1^2 - x2 = 0")
+    assert done.stdout.startswith("x2 = x1^2")
     assert done.stdout.splitlines()[-1] == "[]"
 
 

@@ -238,7 +238,7 @@ def test_resaved_points_give_the_same_equations_and_distances(run):
 def test_predict_says_which_equation_a_row_breaks(run, rng):
     u, v = rng.uniform(-1, 1, (2, 300))
     pd.DataFrame({"sum": u + v, "u": u, "v": v, "product": u * v}).to_csv("a.csv", index=False)
-    assert run("discover", "a.csv", "-o", "m").startswith("sum - u - v = 0")
+    assert run("discover", "a.csv", "-o", "m").startswith("sum = u + v")
     Path("b.csv").write_text("sum,u,v,product\n5,2,3,6\n5.1,2,3,6\n5,2,3,6.1\n")
     found = pd.read_csv(io.StringIO(run("predict", "m", "b.csv")))
     assert found.iloc[:, 1:].to_dict("list") == {

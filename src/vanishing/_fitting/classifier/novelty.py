@@ -129,6 +129,10 @@ def with_novelty(
     level = min((1 - share) * (1 + 1 / len(held_out)), 1)
     novelties = judged.novelties(held_out.Z)
     threshold = np.quantile(novelties, level, weights=held_out.weights, method="inverted_cdf")
+    # New rows are at least as strange as the fitted ones, which show ties that few rows can miss.
+    fitted = judged.novelties(raw.Z)
+    least = np.quantile(fitted, 1 - share, weights=raw.row_weights, method="inverted_cdf")
+    threshold = max(threshold, least)
     if model.quantizer is None:
         threshold += _ROUNDING * (1 + abs(threshold))
     return replace(judged, threshold=float(threshold))

@@ -6,6 +6,7 @@ Each check takes the printed equations and the table, and yields a Finding for e
 import json
 import subprocess
 import sys
+from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
@@ -204,9 +205,19 @@ def discover(path):
     if done.returncode:
         return [], f"exit code {done.returncode}: " + done.stderr.strip().rpartition("\n")[2]
     return [
-        Equation(each["expression"], poly.parse(each["expression"]), each.get("verdict"))
+        Equation(each["expression"], _polynomial(each["terms"]), each.get("verdict"))
         for each in json.loads(done.stdout)["equations"]
     ], None
+
+
+def _polynomial(terms):
+    """From JSON. A logarithm is one more column."""
+
+    def factors(term):
+        logs = {f"log({name})": count for name, count in term.get("logs", {}).items()}
+        return tuple(sorted(Counter(term["powers"] | logs).elements()))
+
+    return {factors(each): each["coefficient"] for each in terms}
 
 
 def examine(path):

@@ -34,7 +34,7 @@ def pump(rng):
 
 def test_rounding_to_the_cent_is_noise(orders):
     vca = VCA().fit(orders)
-    assert vca.degrees_.tolist() == [1, 2]
+    assert as_text(vca) == ["count*price - 5*tax", "count*price + shipping + tax - total"]
     assert not vca.is_outlier(orders).any()
 
 

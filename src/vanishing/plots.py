@@ -48,7 +48,7 @@ def zero_set(estimator: IdealEstimator, X: Any, ax: Any = None) -> Any:
     >>> x = np.linspace(-1, 1, 50)
     >>> X = np.column_stack([x, x**2])
     >>> plots.zero_set(VCA().fit(X), X).get_title()
-    'x1^2 - x2 = 0'
+    'x2 = x1^2'
     """
     ideal = estimator._fitted
     if (n_columns := ideal.circuit.n_columns) not in (2, 3):

@@ -144,6 +144,7 @@ class GroupedRegression(Regression):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.labels.shape == (len(self.parts),) != (0,), "its groups lack their labels")
+        require(len(set(self.labels.tolist())) == len(self.parts), "two groups share a label")
         forms = {
             (each.n_columns, each.best.formula.tree, *each.best.columns.tolist())
             for each in (self, *self.parts)

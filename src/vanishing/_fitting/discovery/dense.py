@@ -15,6 +15,7 @@ from vanishing._fitting.discovery.pool import Pool
 from vanishing._fitting.discovery.score import Candidate
 from vanishing._fitting.discovery.selection import is_new_beside
 from vanishing._fitting.discovery.vetoes import NEEDED
+from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.evidence.score import SHARP
 from vanishing._fitting.evidence.table import block
 from vanishing._model.spectrum import StopReason
@@ -69,6 +70,9 @@ def search_densely(
             # A fit to all the terms may be led by one that its best form does without.
             own = [_leading(each.fit) for each in members] if len(family) == 1 else []
             laws, leading = laws | members, [*leading, *own] if own else struck
+        elif degree > 1 and family and family[0].leaves_noise and not family[0].has_its_form:
+            # It stands in for some other function, and so would all of a higher degree.
+            return Outcome(laws, degree, StopReason.MAX_DEGREE)
         elif family and family[0].fit.sharpness > NEAR_ROUNDING:
             # Approximations this near are, a degree or two on, lost in rounding.
             return Outcome(laws, degree, StopReason.UNSTABLE)
@@ -192,7 +196,9 @@ def _leading(fit: Fit) -> Monomial:
     effects = {monomial: size * table.extent[list(monomial)].prod() for monomial, size in top}
     large = [each for each in effects if effects[each] >= _LARGE * max(effects.values())]
     between = {tuple(sorted(a + b)) for a, b in combinations(large, 2)}
-    return max((m for m in large if tuple(sorted(m * 2)) not in between), key=effects.__getitem__)
+    # In the data's own units, the largest coefficient leaves the rest of a shape least distorted.
+    sizes = {m: np.log(size + TINY) - np.log(table.unit[list(m)]).sum() for m, size in top}
+    return max((m for m in large if tuple(sorted(m * 2)) not in between), key=sizes.__getitem__)
 
 
 def _divides(divisor: Monomial, monomial: Monomial) -> bool:

@@ -22,6 +22,7 @@ from vanishing._fitting.evidence.noise import (
 )
 from vanishing._fitting.evidence.score import MOST_ROWS, probability_kept, share_of
 from vanishing._fitting.evidence.table import SEARCH_ROWS, Patch, Table
+from vanishing._fitting.evidence.verdict import FEWEST_ROWS
 from vanishing._linalg import EPS, inverse_factor, leverages
 from vanishing._model.noise import Noise
 from vanishing._typing import Array, Floats, Indices
@@ -172,7 +173,9 @@ class Problem:
             values = values - levels[self.groups]
         gradient = self.form.terms.gradient(self.partials, coefficients)
         residuals = Residuals.of(values, gradient, self.patch)
-        if kept is None:
+        if len(values) < FEWEST_ROWS:  # Among so few, none can be told to be wild.
+            kept = np.ones(len(values))
+        elif kept is None:
             misses = values**2 / (residuals.chance + residuals.rounding)
             near = values**2 <= WILD**2 * residuals.rounding
             kept = 1.0 * (near | (misses <= 2 * COVERED * quantile(misses, self.share - 2 * SLACK)))

@@ -17,7 +17,7 @@ from vanishing._model.polynomial import Polynomial, substituted, tidied, writing
 from vanishing._monomials import Monomial
 from vanishing._typing import Floats
 
-_MAX_LEADS = 5
+_MAX_LEADS, _ZEROS = 5, 100
 
 
 class Coefficients(NamedTuple):
@@ -90,7 +90,11 @@ def _settled(fit: Coefficients, state: Floats, lead: int, *, if_simple: bool) ->
         value = (Decimal(mean) * scale - settled[monomial]) / own
         error = float(np.linalg.norm(state[number, 1:]))
         least = 16 * EPS * float(max(abs(mean), 1e-3 * largest * fit.origin.any(), 1e-250))
-        coefficient, is_simple = written(value, Decimal(max(error, least)) * scale / own, if_simple)
+        margin = Decimal(max(error, least)) * scale / own
+        coefficient, is_simple = written(value, margin, if_simple)
+        # A longer number is singled out too if zeros follow it, as in 1.082500.
+        last_place = Decimal(1).scaleb(int(as_decimal(coefficient).as_tuple().exponent))
+        is_simple |= _ZEROS * margin < last_place
         if if_simple and not (is_simple or is_implied or not monomial):
             return {}
         if error > least:

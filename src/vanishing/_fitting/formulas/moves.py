@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache, partial
-from itertools import product
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from vanishing._fitting.formulas.shapes import SHAPES, Atom, Atoms
 from vanishing._fitting.formulas.sites import Site, offsets, sites
 from vanishing._model.formula import Formula, Function
 from vanishing._model.trace import Trace
-from vanishing._typing import Indices
+from vanishing._typing import Floats, Indices
 
 #: How many new terms and new functions are fitted, and how many arguments are tried for those.
 _N_TERMS, _N_FUNCTIONS, _N_EXCHANGES, _N_ARGUMENTS = 5, 7, 6, 5
@@ -61,7 +61,7 @@ class Moves:
             changes = _best(_new_terms(screen, places, monomials, digits), _N_TERMS)
             changes += _best(functions, _N_FUNCTIONS) + _best(_origins(screen, start, digits), 2)
             changes += _best(self._exchanges(start, digits), _N_EXCHANGES, -len(fit.kept) / 4)
-            changes += _removals(formula) if formula is loose else []
+            changes += _removals(formula) if formula is loose else _logarithms(formula)
             found.append([_matched(each, start) for each in _applied(changes, formula)])
         found[0].append(relaxed(point, np.arange(fit.formula.n_columns)))
         return found
@@ -251,3 +251,24 @@ def _removals(formula: Formula) -> Iterator[Callable[[Draft], object]]:
         if span.stop - span.start > 1:
             yield from (partial(Draft.drop, terms=[term]) for term in range(span.start, span.stop))
     yield from (partial(without, node) for node in range(1, len(formula.functions)))
+
+
+def _logarithms(formula: Formula) -> Iterator[Callable[[Draft], object]]:
+    """Two terms that nearly cancel stand for a logarithm, since u^p - 1 tends to p log(u)."""
+
+    def merged(first: int, second: int, gap: Floats, draft: Draft) -> None:
+        ((_, powers),) = direction(gap)
+        lead, c = max(powers, key=lambda base: abs(powers[base])), formula.coefficients[first]
+        draft.add_term(node := draft.add_node(Function.LOG), 1.0, powers, free=False)
+        shared, owner = powers_of(formula.exponents[second]), int(formula.owners[first])
+        draft.add_term(owner, c * gap[lead] / powers[lead], shared, {draft.base(node): 1})
+        draft.numbers[second, 0] += c
+        draft.is_free[second, 0] = True
+        draft.drop([first] if draft.numbers[second, 0] else [first, second])
+
+    for span in formula.spans:
+        for first, second in combinations(range(span.start, span.stop), 2):
+            gap = formula.exponents[first] - formula.exponents[second]
+            is_opposed = formula.coefficients[first] * formula.coefficients[second] < 0
+            if is_opposed and gap.any() and not np.rint(2 * gap).any():
+                yield partial(merged, first, second, gap)

@@ -266,7 +266,9 @@ class Identity:
     def _is_sharp(self) -> bool:
         """Whether shuffling any column breaks it. Measured constants call for a wider margin."""
         typical = [np.median(np.append(each[each > np.sqrt(SINGLE)], 0)) for each in self._moves]
-        return min(typical) > 1 and log(max(typical)) > SHARP * (1 + min(self.n_measured, 2))
+        # Beside other measured constants, a minor column could make up for a wrong form.
+        least = np.exp(2 * SHARP) if self.n_measured > 1 and self.is_rounded else 1
+        return min(typical) > least and log(max(typical)) > SHARP * (1 + min(self.n_measured, 2))
 
 
 def _length(value: Coefficient) -> float:

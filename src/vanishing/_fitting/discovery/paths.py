@@ -6,6 +6,7 @@ of any powers is a sum; and on the columns with their logarithms and products.
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -139,6 +140,11 @@ class _Path:
         """What is left of a regression on all terms. Of those that cancel, none gains by itself."""
         terms = [each for each in terms if np.isfinite(self._values(each)).all()]
         step = self._pruned(terms) if 2 < len(terms) < len(self._floor) / 2 else None
+        while step and step.sharpness > 3 * SHARP and MAX_SUMMANDS < len(step.terms) < len(terms):
+            # In an exact sum of many columns, errors of arithmetic make idle ones significant.
+            terms, (_, spread) = step.terms, row_sizes(step.values)
+            is_felt = np.abs(step.slopes) * spread[:-1] > spread[-1] / np.exp(3 * SHARP)
+            step = self._pruned([*compress(terms, is_felt)])
         return [step] if step and 2 < len(step.terms) <= MAX_SUMMANDS else []
 
     def _values(self, term: Monomial) -> Floats:

@@ -198,7 +198,9 @@ def _leading(fit: Fit) -> Monomial:
     between = {tuple(sorted(a + b)) for a, b in combinations(large, 2)}
     # In the data's own units, the largest coefficient leaves the rest of a shape least distorted.
     sizes = {m: np.log(size + TINY) - np.log(table.unit[list(m)]).sum() for m, size in top}
-    return max((m for m in large if tuple(sorted(m * 2)) not in between), key=sizes.__getitem__)
+    # With groups, the term that varies most is the one that carries their levels.
+    rank = sizes if table.groups is None else effects
+    return max((m for m in large if tuple(sorted(m * 2)) not in between), key=rank.__getitem__)
 
 
 def _divides(divisor: Monomial, monomial: Monomial) -> bool:

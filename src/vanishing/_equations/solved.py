@@ -42,10 +42,8 @@ def with_result(equation: Equation, law: Law) -> Equation:
     def rank(j: int) -> tuple[float, ...]:
         own = [value for monomial, value in terms.items() if j in monomial]
         is_total = equation.degree == 1 and n_alike[own[0] > 0] == 1
-        is_short = _over(terms, own[0]) is not None or {*map(abs, terms.values())} <= {
-            1,
-            abs(own[0]),
-        }
+        is_mean = {*map(abs, terms.values())} <= {1, abs(own[0])}
+        is_short = is_mean or _over(terms, own[0]) is not None
         return j >= 0, -len(own), is_total, is_short, rounding[column_of(j)], column_of(j)
 
     options = {j for each in terms for j in each if all(m.count(j) <= 1 for m in terms)}

@@ -20,10 +20,10 @@ def certified(table: Table, form: Form, target: Monomial, max_degree: int) -> Id
     found = _checked(table, form.monomials, target)
     while found and (term := _mending(table, found, max_degree)):
         longer = _checked(table, (*found.terms, term), target)
-        n_mended = (longer.share - found.share) * len(longer.rows) if longer else 0
-        if not longer or -n_mended * np.log(longer.chance) <= max(longer.cost - found.cost, 0):
+        if not (longer and longer.holds_where_it_varies):
             break
-        if not longer.holds_where_it_varies:
+        n_mended = (longer.share - found.share) * len(longer.rows)
+        if -n_mended * np.log(longer.chance) <= max(longer.cost - found.cost, 0):
             break
         found = longer
     return found if found and found.is_certified else None

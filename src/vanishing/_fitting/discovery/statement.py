@@ -107,10 +107,8 @@ def plain_law(terms: Polynomial, examples: Floats, precision: float) -> Law:
     scale = 2.0 ** np.floor(np.log2(extent))
     expression = Expression(columns, (Factor.of(local),), scale * ones, 0 * ones)
     slopes = np.array([abs(expression.centred[j,]) for j in range(len(columns))])
-    noise, (middles, extents) = (
-        Noise(0 * ones, 0 * ones, 0 * ones),
-        np.outer([middle, extent], ones / scale),
-    )
+    noise = Noise(0 * ones, 0 * ones, 0 * ones)
+    middles, extents = np.outer([middle, extent], ones / scale)
     law = Law(
         expression, Verdict.EXACT, 1.0, noise, 0.0, slopes, LIMIT, precision, middles, extents
     )

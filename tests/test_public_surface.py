@@ -225,7 +225,8 @@ def surface(thing):
 def test_public_modules():
     names = [module.name for module in pkgutil.iter_modules(vanishing.__path__)]
     assert [name for name in names if not name.startswith("_")] == ["kernels", "plots"]
-    assert all(module.name.startswith("_") for module in pkgutil.iter_modules(kernels.__path__))
+    inner = pkgutil.iter_modules([*kernels.__path__, *plots.__path__])
+    assert all(module.name.startswith("_") for module in inner)
 
 
 def test_public_names_and_signatures():

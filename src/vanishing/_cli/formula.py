@@ -254,11 +254,11 @@ def report(summary: dict[str, Any]) -> list[str]:
 def _draw(model: "Regression", names: list[str], rows: "Rows", path: Path) -> None:
     import numpy as np
 
-    from vanishing import _formula_plot
     from vanishing._blocks import ArrayRows
     from vanishing._errors import import_extra
     from vanishing._fitting.sample import sample
     from vanishing._io.atomic import replacing
+    from vanishing.plots._formula import FIGURE, draw
 
     if isinstance(rows, ArrayRows):
         some = slice(None, None, -(-len(rows.X) // _PLOTTED_ROWS))
@@ -266,8 +266,8 @@ def _draw(model: "Regression", names: list[str], rows: "Rows", path: Path) -> No
         weights = np.ones(len(X)) if rows.weights is None else rows.weights[some]
     else:
         weights = np.ones(len(X := sample(rows, _PLOTTED_ROWS, allow_gaps=True).X))
-    figure = import_extra("matplotlib.figure", "plot").Figure(**_formula_plot.FIGURE)
-    _formula_plot.draw(figure, model, names, X[:, :-1], X[:, -1], weights)
+    figure = import_extra("matplotlib.figure", "plot").Figure(**FIGURE)
+    draw(figure, model, names, X[:, :-1], X[:, -1], weights)
     with replacing(path) as file:
         figure.savefig(file, format=path.suffix.lower()[1:], dpi=120)
     console.note(f"Saved the plot to {path}.")

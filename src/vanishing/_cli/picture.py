@@ -14,6 +14,8 @@ from vanishing._estimators.base import IdealEstimator
 from vanishing._model.polynomial import Polynomial
 from vanishing._text import printable
 from vanishing._typing import Array, Floats
+from vanishing.plots._ideal import draw_zero_set
+from vanishing.plots._style import FITTED, OUTLIERS, POINTS
 
 _MAX_LAWS, _LETTERS = 12, 52
 #: An equation with more terms is drawn as its largest term against the others.
@@ -41,7 +43,7 @@ def overview(estimator: IdealEstimator, X: Floats) -> Any:
     if has_zero_set:
         panel = next(panels)
         ax = panel.add_subplot(1, 2, 1, projection="3d" if X.shape[1] == 3 else None)
-        plots._draw_zero_set(ax, model, names, X)
+        draw_zero_set(ax, model, names, X)
         plots.spectrum(estimator, panel.add_subplot(1, 2, 2))
     elif not shown:
         plots.spectrum(estimator, next(panels).add_subplot())
@@ -69,7 +71,7 @@ def _draw_law(panel: Any, equation: Equation, names: list[str], X: Floats, broke
 
     sides, residuals = panel.subplots(1, 2)
     for ax, heights in [(sides, y), (residuals, misses)]:
-        ax.scatter(x[~broken], heights[~broken], 6, plots._POINTS, alpha=0.6, linewidths=0)
+        ax.scatter(x[~broken], heights[~broken], 6, POINTS, alpha=0.6, linewidths=0)
         ax.set(xscale="log" if is_logarithmic else "linear")
         if ax is sides:
             ax.set(yscale=ax.get_xscale())
@@ -80,12 +82,12 @@ def _draw_law(panel: Any, equation: Equation, names: list[str], X: Floats, broke
             label = f"{broken.sum():,} of {len(broken):,} rows break it"
             at = np.clip(x[broken], *limits["xlim"]), np.clip(heights[broken], *limits["ylim"])
             style = {"marker": "x", "linewidths": 0.7, "label": label, "clip_on": False}
-            ax.scatter(*at, 14, plots._OUTLIERS, **style)
+            ax.scatter(*at, 14, OUTLIERS, **style)
         ax.set(**limits)
         ax.set_xlabel(_label({m: -c for m, c in right.items()}, names), parse_math=False)
-    sides.plot(*[sides.get_xlim()] * 2, color=plots._ZEROS, linewidth=1, zorder=0)
+    sides.plot(*[sides.get_xlim()] * 2, color=FITTED, linewidth=1, zorder=0)
     sides.set_ylabel(_label(left, names), parse_math=False)
-    residuals.axhline(0, color=plots._ZEROS, linewidth=1, zorder=0)
+    residuals.axhline(0, color=FITTED, linewidth=1, zorder=0)
     residuals.set_ylabel("difference between the sides" + ", %" * is_logarithmic)
     if broken.any():
         sides.legend(loc="upper left")

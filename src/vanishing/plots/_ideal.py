@@ -1,27 +1,23 @@
-"""Pictures of a fitted `VCA`, `AVI`, `OAVI` or `LawRegressor`. They need the ``plot`` extra."""
+"""Pictures of a fitted `VCA`, `AVI` or `OAVI`."""
 
 import textwrap
 from typing import Any
 
 import numpy as np
 
-from vanishing import _formula_plot
 from vanishing._blocks import dense
 from vanishing._equations.listing import checker
 from vanishing._equations.text import summary
 from vanishing._errors import InputError, import_extra
 from vanishing._estimators.base import IdealEstimator
-from vanishing._estimators.regressor import LawRegressor
-from vanishing._estimators.validation import map_rows, row_weights
+from vanishing._estimators.validation import map_rows
 from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import Ideal
 from vanishing._model.laws import Laws
 from vanishing._text import printable
 from vanishing._typing import Floats
+from vanishing.plots._style import FITTED, OUTLIERS, POINTS, pyplot
 
-__all__ = ["formula", "spectrum", "zero_set"]
-
-_POINTS, _ZEROS, _OUTLIERS = "#4c72b0", "#dd8452", "#c44e52"
 _GRID, _SLICES, _SEEDS = 300, 17, 4000
 _TITLE_LINES, _TITLE_LETTERS = 4, 50
 
@@ -58,8 +54,8 @@ def zero_set(estimator: IdealEstimator, X: Any, ax: Any = None) -> Any:
         )
     points = np.asarray(map_rows(estimator, X, dense), dtype=np.float64)
     if ax is None:
-        ax = _pyplot().figure().add_subplot(projection="3d" if n_columns == 3 else None)
-    _draw_zero_set(ax, ideal, estimator._names, points)
+        ax = pyplot().figure().add_subplot(projection="3d" if n_columns == 3 else None)
+    draw_zero_set(ax, ideal, estimator._names, points)
     return ax
 
 
@@ -82,15 +78,15 @@ def spectrum(estimator: IdealEstimator, ax: Any = None) -> Any:
     'degree'
     """
     spectra = estimator._fitted.spectra
-    ax = _pyplot().figure().add_subplot() if ax is None else ax
+    ax = pyplot().figure().add_subplot() if ax is None else ax
     highest = max((each.levels.max(initial=0) for each in spectra), default=0) or 1.0
     labels = {"generator": "generator", "other": "does not vanish", "cut": "cut"}
     for degree, each in enumerate(spectra, 1):
         levels, cut = np.maximum(each.levels, 1e-17 * highest), each.n_vanishing
         places = degree + np.linspace(-0.35, 0.35, len(levels) + 2)[1:-1]
         for kind, part, colour in [
-            ("generator", np.s_[:cut], _ZEROS),
-            ("other", np.s_[cut:], _POINTS),
+            ("generator", np.s_[:cut], FITTED),
+            ("other", np.s_[cut:], POINTS),
         ]:
             if len(levels[part]):
                 ax.scatter(places[part], levels[part], 18, colour, label=labels.pop(kind, None))
@@ -109,56 +105,7 @@ def spectrum(estimator: IdealEstimator, ax: Any = None) -> Any:
     return ax
 
 
-def formula(
-    estimator: LawRegressor,
-    X: Any,
-    y: Any,
-    figure: Any = None,
-    *,
-    sample_weight: Any = None,
-    groups: Any = None,
-) -> Any:
-    """Draw a formula through the rows with its 95% bands, the residuals, and the candidates.
-
-    A formula of one column is drawn against that column, and any other against its own value.
-
-    Parameters
-    ----------
-    estimator : fitted LawRegressor
-    X : array-like of shape (n_rows, n_columns)
-    y : array-like of shape (n_rows,)
-    figure : matplotlib Figure, optional
-        An empty one to draw in.
-    sample_weight : array-like of shape (n_rows,), optional
-        As given to `fit`. Each row is then judged by its own error bar.
-    groups : array-like of shape (n_rows,), optional
-        As given to `fit`. Each group gets its own colour and curve.
-
-    Returns
-    -------
-    figure : matplotlib Figure
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from vanishing import LawRegressor, plots
-    >>> X = np.linspace(1, 5, 50)[:, None]
-    >>> plots.formula(LawRegressor().fit(X, 3 / X[:, 0]), X, 3 / X[:, 0]).get_suptitle()
-    'y = 3/x1  (exact)'
-    """
-    if not isinstance(estimator, LawRegressor):
-        raise InputError("plots.formula draws a LawRegressor. For a VCA, use plots.zero_set.")
-    model, y = estimator._fitted, np.asarray(y, np.float64).ravel()
-    points = estimator._rows(X, groups)
-    if len(y) != len(points):
-        raise InputError(f"X has {len(points)} rows and y has {len(y)}. Give one y for each row.")
-    weights = row_weights(1 if sample_weight is None else sample_weight, len(y))
-    figure = _pyplot().figure(**_formula_plot.FIGURE) if figure is None else figure
-    _formula_plot.draw(figure, model, estimator._names, points, y, weights)
-    return figure
-
-
-def _draw_zero_set(ax: Any, ideal: Ideal | Laws, names: list[str], points: Floats) -> None:
+def draw_zero_set(ax: Any, ideal: Ideal | Laws, names: list[str], points: Floats) -> None:
     points = points[~np.isnan(points).any(axis=1)]
     if not len(points):
         raise InputError("Every row has a gap, so there is no point to draw. Choose fewer columns.")
@@ -168,9 +115,9 @@ def _draw_zero_set(ax: Any, ideal: Ideal | Laws, names: list[str], points: Float
         style = {"s": 9, "alpha": 0.8, "depthshade": False, "zorder": 3}
         ax.computed_zorder = False
         ax.locator_params(nbins=4)
-    ax.scatter(*points[~strange].T, color=_POINTS, linewidths=0, **style)
+    ax.scatter(*points[~strange].T, color=POINTS, linewidths=0, **style)
     if strange.any():
-        ax.scatter(*points[strange].T, s=22, color=_OUTLIERS, marker="x", label="outlier")
+        ax.scatter(*points[strange].T, s=22, color=OUTLIERS, marker="x", label="outlier")
         ax.legend()
     if not strange.all():
         # A fill value would leave the shape a dot, so far outliers are out of the picture.
@@ -191,7 +138,7 @@ def _draw_zero_set(ax: Any, ideal: Ideal | Laws, names: list[str], points: Float
         ax.scatter(
             *zeros[((low <= zeros) & (zeros <= high)).all(axis=1)].T,
             s=30 if isolated else 2,
-            color=_ZEROS,
+            color=FITTED,
         )
     for axis, name, *limits in zip("xyz", names, low, high, strict=False):
         getattr(ax, f"set_{axis}lim")(limits)
@@ -217,8 +164,4 @@ def _draw_contours(ax: Any, ideal: Ideal | Laws, low: Floats, high: Floats) -> N
         height = (step + 0.5) / _SLICES
         values = evaluate(ideal.circuit, placed(np.column_stack([u.flat, v.flat]), axis, height))
         for line in contourpy.contour_generator(u, v, values.reshape(u.shape)).lines(0):
-            ax.plot(*placed(line, axis, height).T, color=_ZEROS, linewidth=0.3 if solid else 1.5)
-
-
-def _pyplot() -> Any:
-    return import_extra("matplotlib.pyplot", "plot")
+            ax.plot(*placed(line, axis, height).T, color=FITTED, linewidth=0.3 if solid else 1.5)

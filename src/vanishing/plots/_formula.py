@@ -1,4 +1,4 @@
-"""The picture of a fitted formula, for `plots.formula` and the command line."""
+"""The picture of a fitted formula."""
 
 import textwrap
 import warnings
@@ -10,14 +10,16 @@ import numpy as np
 
 from vanishing._equations import formulas
 from vanishing._errors import FitWarning, InputError, import_extra
+from vanishing._estimators.regressor import LawRegressor
+from vanishing._estimators.validation import row_weights
 from vanishing._model.law import LIMIT
 from vanishing._model.regression import BAND, GroupedRegression, Regression
 from vanishing._text import printable
 from vanishing._typing import Array, Floats
+from vanishing.plots._style import FITTED, OUTLIERS, POINTS, pyplot
 
 FIGURE = {"figsize": (10.5, 5.6), "layout": "constrained"}
-_POINTS, _CURVE = "#4c72b0", "#dd8452"
-_WILD = {"s": 14, "c": "#c44e52", "marker": "x", "linewidths": 0.7, "clip_on": False, "zorder": 0.5}
+_WILD = {"s": 14, "c": OUTLIERS, "marker": "x", "linewidths": 0.7, "clip_on": False, "zorder": 0.5}
 #: Values that span this ratio are drawn on a logarithmic axis.
 _DECADES = 100
 #: More groups than this get no legend, since their colours repeat.
@@ -33,6 +35,55 @@ class _Series(NamedTuple):
     is_wild: Array
     grid: Floats
     bands: Floats
+
+
+def formula(
+    estimator: LawRegressor,
+    X: Any,
+    y: Any,
+    figure: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> Any:
+    """Draw a formula through the rows with its 95% bands, the residuals, and the candidates.
+
+    A formula of one column is drawn against that column, and any other against its own value.
+
+    Parameters
+    ----------
+    estimator : fitted LawRegressor
+    X : array-like of shape (n_rows, n_columns)
+    y : array-like of shape (n_rows,)
+    figure : matplotlib Figure, optional
+        An empty one to draw in.
+    sample_weight : array-like of shape (n_rows,), optional
+        As given to `fit`. Each row is then judged by its own error bar.
+    groups : array-like of shape (n_rows,), optional
+        As given to `fit`. Each group gets its own colour and curve.
+
+    Returns
+    -------
+    figure : matplotlib Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from vanishing import LawRegressor, plots
+    >>> X = np.linspace(1, 5, 50)[:, None]
+    >>> plots.formula(LawRegressor().fit(X, 3 / X[:, 0]), X, 3 / X[:, 0]).get_suptitle()
+    'y = 3/x1  (exact)'
+    """
+    if not isinstance(estimator, LawRegressor):
+        raise InputError("plots.formula draws a LawRegressor. For a VCA, use plots.zero_set.")
+    model, y = estimator._fitted, np.asarray(y, np.float64).ravel()
+    points = estimator._rows(X, groups)
+    if len(y) != len(points):
+        raise InputError(f"X has {len(points)} rows and y has {len(y)}. Give one y for each row.")
+    weights = row_weights(1 if sample_weight is None else sample_weight, len(y))
+    figure = pyplot().figure(**FIGURE) if figure is None else figure
+    draw(figure, model, estimator._names, points, y, weights)
+    return figure
 
 
 def draw(
@@ -103,11 +154,11 @@ def _draw_fit(ax: Any, below: Any, series: dict[str, _Series], model: Regression
     ax.set(yscale="log" if is_log else "linear")
     ax.set(xscale="log" if _spans_decades(x) and (is_curve or is_log) else "linear")
     palette = import_extra("matplotlib", "plot").colormaps["tab20"].colors
-    colours = cycle([*palette[::2], *palette[1::2]] if is_grouped else [_CURVE])
+    colours = cycle([*palette[::2], *palette[1::2]] if is_grouped else [FITTED])
     curves = dict(zip(series, colours, strict=False))
     dots = np.repeat([*curves.values()], [len(each.x) for each in series.values()], axis=0)
     for panel, heights in [(ax, y), (below, missed(y - values, values))]:
-        style = {"s": 14 if len(y) < 200 else 5, "c": dots[~is_wild] if is_grouped else _POINTS}
+        style = {"s": 14 if len(y) < 200 else 5, "c": dots[~is_wild] if is_grouped else POINTS}
         panel.scatter(x[~is_wild], heights[~is_wild], alpha=0.7, linewidths=0, **style)
         panel.margins(y=0.1 if panel is ax else 0.25)
         panel.set_ylim(limits := panel.get_ylim())  # Wild rows and bands must not set the limits.
@@ -149,8 +200,8 @@ def _draw_candidates(ax: Any, model: Regression) -> None:
     lengths = [each.formula.length for each in model.candidates]
     errors = np.array([each.held_out_error for each in model.candidates])
     errors = np.maximum(errors, 1e-16 * errors.max() or 1e-16)
-    ax.plot(lengths, errors, "o-", color=_POINTS, markersize=4, linewidth=1)
-    ax.scatter(lengths[model.choice], errors[model.choice], 90, _CURVE, label="chosen")
+    ax.plot(lengths, errors, "o-", color=POINTS, markersize=4, linewidth=1)
+    ax.scatter(lengths[model.choice], errors[model.choice], 90, FITTED, label="chosen")
     ax.set(xlabel="length", ylabel="held-out error", yscale="log")
     ax.xaxis.get_major_locator().set_params(integer=True)
     ax.legend(fontsize=9)

@@ -8,17 +8,17 @@ import pytest
 from scipy.signal import lfilter
 
 from vanishing._fitting.evidence import score, verdict
-from vanishing._fitting.evidence.noise import Residuals, Scales, estimate_noise
+from vanishing._fitting.evidence.noise import Misfit, NoiseScales, estimate_noise
 from vanishing._fitting.evidence.regression import cauchy_regression, gains
 from vanishing._fitting.evidence.rounding import written
-from vanishing._fitting.evidence.table import SINGLE, Table
+from vanishing._fitting.evidence.table import SINGLE, ScaledTable
 
 seeds = pytest.mark.parametrize("rng", range(5), indirect=True)
 
 
 def table_of(*columns):
     X = np.column_stack(columns).astype(float)
-    return Table.of(X, X, X.dtype, score.SHARE)
+    return ScaledTable.of(X, X, X.dtype, score.SHARE)
 
 
 @pytest.mark.parametrize(
@@ -55,8 +55,10 @@ def test_noise_is_traced_to_its_column(rng, is_relative):
     table = table_of(a, b, rng.normal(a * b, 0.01 * a * b if is_relative else 0.3))
     patch = table.patch((0, 1, 2))
     a, b, y = patch.X * table.unit[:, None]
-    found = Residuals.of(a * b - y, np.array([b, a, -1 + 0 * y]) * table.unit[:, None], patch)
-    noise = estimate_noise(found, patch.X, 1 + 0 * y, 0, Scales.of(patch, np.ones(3), None), 0.8)
+    found = Misfit.of(a * b - y, np.array([b, a, -1 + 0 * y]) * table.unit[:, None], patch)
+    noise = estimate_noise(
+        found, patch.X, 1 + 0 * y, 0, NoiseScales.of(patch, np.ones(3), None), 0.8
+    )
     ratios = np.sqrt(found.variance(noise, patch.X)) / (0.01 * y if is_relative else 0.3)
     assert np.quantile(ratios, [0.05, 0.95]) == pytest.approx([1, 1], abs=0.2)
 

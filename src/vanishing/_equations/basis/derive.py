@@ -8,7 +8,7 @@ import numpy as np
 
 from vanishing._digits import precise
 from vanishing._equations.basis.forms import best_form
-from vanishing._equations.basis.regression import Measure, Regression
+from vanishing._equations.basis.regression import Measure, MomentFit
 from vanishing._equations.equation import Equation
 from vanishing._errors import InputError, warn
 from vanishing._model.circuit import Circuit
@@ -96,7 +96,7 @@ def _fitted(
     for degree in sorted({len(factors[number]) for number in leading}):
         with localcontext(precise(degree)):
             measure = Measure(moments, degree, unevenness, good_enough)
-            regression = Regression(measure, residuals, others[others < len(measure.basis)])
+            regression = MomentFit(measure, residuals, others[others < len(measure.basis)])
             numbers = np.intersect1d(leading, measure.basis.of_degree(degree)).tolist()
             for number in numbers:
                 terms = tidied(best_form(regression, number, is_alone=len(numbers) == 1), order)

@@ -11,7 +11,7 @@ from math import comb
 
 import numpy as np
 
-from vanishing._equations.basis.regression import Regression
+from vanishing._equations.basis.regression import MomentFit
 from vanishing._model.polynomial import Polynomial
 from vanishing._typing import Floats, Indices
 
@@ -25,7 +25,7 @@ _MOST_GAIN, _NEARLY = 3, 5
 _MAX_RIVALS, _MAX_SUPPORTS = 15, 10_000
 
 
-def best_form(regression: Regression, leading: int, *, is_alone: bool) -> Polynomial:
+def best_form(regression: MomentFit, leading: int, *, is_alone: bool) -> Polynomial:
     """The equation that `leading` leads. If it `is_alone` in its degree, another term may lead."""
     terms = regression.equation(leading)
     if is_alone:
@@ -33,7 +33,7 @@ def best_form(regression: Regression, leading: int, *, is_alone: bool) -> Polyno
     return _solved_for_a_column(_with_few_terms(terms, regression, leading, is_alone), regression)
 
 
-def _with_best_leader(terms: Polynomial, regression: Regression, leading: int) -> Polynomial:
+def _with_best_leader(terms: Polynomial, regression: MomentFit, leading: int) -> Polynomial:
     """The shortest form of an equation whose leading coefficient may itself be only noise."""
     basis = regression.measure.basis
     rivals = [basis.numbers[each] for each in terms if len(each) == basis.degree]
@@ -48,7 +48,7 @@ def _with_best_leader(terms: Polynomial, regression: Regression, leading: int) -
 
 
 def _with_few_terms(
-    terms: Polynomial, regression: Regression, leading: int, is_alone: bool
+    terms: Polynomial, regression: MomentFit, leading: int, is_alone: bool
 ) -> Polynomial:
     """The best form of two or three terms, if it fits and is at most half as long."""
     basis, numbers = regression.measure.basis, np.union1d(regression.others, leading)
@@ -64,7 +64,7 @@ def _with_few_terms(
     return terms
 
 
-def _fits_as_well(short: Polynomial, terms: Polynomial, regression: Regression) -> bool:
+def _fits_as_well(short: Polynomial, terms: Polynomial, regression: MomentFit) -> bool:
     """Whether all that the many `terms` gain on the `short` form is chance, or uneven noise.
 
     Where the noise is in one column, or grows with the reading, a fit gains by mixing in other
@@ -82,7 +82,7 @@ def _fits_as_well(short: Polynomial, terms: Polynomial, regression: Regression) 
     return regression.explained(measure.centred(short), _NEARLY * best) <= 1 - slack**-2
 
 
-def _best_support(regression: Regression, numbers: Indices, size: int) -> list[int]:
+def _best_support(regression: MomentFit, numbers: Indices, size: int) -> list[int]:
     """The `size` monomials in x, ascending, that combine to come nearest to the rows."""
     measure = regression.measure
     in_z = np.transpose(
@@ -101,7 +101,7 @@ def _best_support(regression: Regression, numbers: Indices, size: int) -> list[i
     return numbers[supports[np.argmin(levels * (1 + _SLACK) ** n_factors)]].tolist()
 
 
-def _solved_for_a_column(terms: Polynomial, regression: Regression) -> Polynomial:
+def _solved_for_a_column(terms: Polynomial, regression: MomentFit) -> Polynomial:
     """Scale measured coefficients as in y = 50 - 4.9 t^2, if a column occurs only on its own."""
     uses = Counter(column for factors in terms for column in factors)
     alone = [each for each in terms if len(each) == 1 and uses[each[0]] == 1]
@@ -115,5 +115,5 @@ def _solved_for_a_column(terms: Polynomial, regression: Regression) -> Polynomia
     return solved if fits and len(solved) <= len(terms) else terms
 
 
-def _allowance(terms: Polynomial, regression: Regression) -> float:
+def _allowance(terms: Polynomial, regression: MomentFit) -> float:
     return regression.level_of(terms) * (1 + _SLACK * regression.measure.doubt)

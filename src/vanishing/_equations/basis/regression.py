@@ -89,7 +89,7 @@ class Measure:
         ]
 
 
-class Regression:
+class MomentFit:
     """Fits equations that have one leading monomial and any of the `others`.
 
     `residuals` maps coefficients to a vector whose norm is the RMS value that is to be small.
@@ -110,9 +110,9 @@ class Regression:
         self._steepness, rotation = np.linalg.eigh(whitening.T @ measure.gradients @ whitening)
         self._span, self._whitening = self._span @ rotation, whitening @ rotation
 
-    def among(self, others: Indices) -> "Regression":
+    def among(self, others: Indices) -> "MomentFit":
         """The same regression on other monomials."""
-        return Regression(self.measure, self.residuals, others)
+        return MomentFit(self.measure, self.residuals, others)
 
     def level(self, polynomial: Floats) -> float:
         """The RMS value over the RMS gradient, as a share of the radius."""

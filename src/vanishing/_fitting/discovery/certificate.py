@@ -17,7 +17,7 @@ from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.rounding import Coefficients, in_table_units
 from vanishing._fitting.evidence.noise import ROUNDING_VARIANCE, median
 from vanishing._fitting.evidence.score import SHARP, discerning_rows, savings, share_of
-from vanishing._fitting.evidence.table import SEARCH_ROWS, SINGLE, SINGLE_DIGITS, Table, block
+from vanishing._fitting.evidence.table import SEARCH_ROWS, SINGLE, SINGLE_DIGITS, ScaledTable, block
 from vanishing._linalg import EPS
 from vanishing._model.law import FINEST, LIMIT, ROUNDINGS
 from vanishing._model.polynomial import Polynomial
@@ -48,7 +48,7 @@ class Identity:
     is_simple: bool
 
     @property
-    def table(self) -> Table:
+    def table(self) -> ScaledTable:
         return self.fit.table
 
     @cached_property

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.score import CandidateLaw
 from vanishing._fitting.discovery.search import Search
 from vanishing._fitting.discovery.selection import select
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._model.law import Verdict
 from vanishing._typing import Floats, Indices
 
 _MAX_DEGREE = 4
 
 
-def quantities(table: Table, groups: Indices, max_degree: int | None) -> list[Candidate]:
+def quantities(table: ScaledTable, groups: Indices, max_degree: int | None) -> list[CandidateLaw]:
     """All candidates that are constant within each group, and not the same in all."""
     # A column with one value in each group is conserved by itself, and would hide the rest.
     varying = [j for j, column in enumerate(table.X) if not is_fixed(column, groups)]
@@ -38,17 +38,17 @@ def is_fixed(column: Floats, groups: Indices) -> bool:
     return not (high > low).any()
 
 
-def highest_law(found: list[Candidate], groups: Indices) -> int | None:
+def highest_law(found: list[CandidateLaw], groups: Indices) -> int | None:
     """The highest degree of a law beside these: k values of Q make (Q - Q1)...(Q - Qk) vanish."""
     return (int(groups.max()) + 1) * min(each.form.degree for each in found) - 1 if found else None
 
 
-def beyond(found: list[Candidate], laws: list[Candidate]) -> list[Candidate]:
+def beyond(found: list[CandidateLaw], laws: list[CandidateLaw]) -> list[CandidateLaw]:
     """Those that follow neither from the `laws` nor from each other."""
     return sorted(select(found, given=laws), key=lambda each: (each.form.degree, each.cost()))
 
 
-def _differs(candidate: Candidate) -> bool:
+def _differs(candidate: CandidateLaw) -> bool:
     fit = candidate.fit
     assert fit.levels is not None
     assert fit.table.groups is not None
@@ -56,5 +56,5 @@ def _differs(candidate: Candidate) -> bool:
     return bool(levels.var() > 4 * np.mean(fit.variance[fit.inliers]))
 
 
-def _is_plain(candidate: Candidate) -> bool:
+def _is_plain(candidate: CandidateLaw) -> bool:
     return candidate.n_constants <= 3

@@ -12,7 +12,7 @@ import numpy as np
 from vanishing._fitting.discovery.estimate import NEAR_ROUNDING, Fit
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.pool import Pool
-from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.score import CandidateLaw
 from vanishing._fitting.discovery.selection import is_new_beside
 from vanishing._fitting.discovery.vetoes import NEEDED
 from vanishing._fitting.evidence.noise import TINY
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
     """What the search of one set of columns came to."""
 
     #: The laws that leave only noise, and whether each is independent of those before it.
-    laws: dict[Candidate, bool]
+    laws: dict[CandidateLaw, bool]
     #: The last degree that was examined, and why it was the last.
     degree: int
     reason: StopReason
@@ -44,11 +44,11 @@ def search_densely(
 
     With `is_clean`, the pool's table has been cleared of wild rows.
     """
-    laws: dict[Candidate, bool] = {}
+    laws: dict[CandidateLaw, bool] = {}
     leading, degree = list[Monomial](), 0
     while not (reason := _reason_to_stop(pool, columns, degree + 1, max_degree, leading, laws)):
         degree += 1
-        family, struck = list[Candidate](), list(leading)
+        family, struck = list[CandidateLaw](), list(leading)
         while found := _best(pool, columns, degree, struck, [*laws, *family]):
             if (
                 family
@@ -79,7 +79,7 @@ def search_densely(
     return Outcome(laws, degree, reason)
 
 
-def _cleared(pool: Pool, first: Candidate, second: Candidate) -> Pool | None:
+def _cleared(pool: Pool, first: CandidateLaw, second: CandidateLaw) -> Pool | None:
     """A pool without the rows that break either of two equally sharp laws, if there are such rows.
 
     Among several laws a fit is free to pass through a few wild rows, and is bent by them.
@@ -93,7 +93,7 @@ def _cleared(pool: Pool, first: Candidate, second: Candidate) -> Pool | None:
     return Pool(replace(pool.table, X=X), pool.blocks, pool.max_degree)
 
 
-def _belongs(found: Candidate, lower: list[Candidate], family: list[Candidate]) -> bool:
+def _belongs(found: CandidateLaw, lower: list[CandidateLaw], family: list[CandidateLaw]) -> bool:
     """Whether it is a new law, or as near as the `family` that already leaves no surface.
 
     A twisted cubic lies on three quadrics, and any two of them also hold on a line beside it. But
@@ -108,13 +108,13 @@ def _belongs(found: Candidate, lower: list[Candidate], family: list[Candidate]) 
 
 
 def _members(
-    pool: Pool, family: list[Candidate], leading: list[Monomial], lower: dict[Candidate, bool]
-) -> dict[Candidate, bool]:
+    pool: Pool, family: list[CandidateLaw], leading: list[Monomial], lower: dict[CandidateLaw, bool]
+) -> dict[CandidateLaw, bool]:
     """The laws of one degree, each in its best form, if the rows bear them out."""
     if len(family) == 1 and not any(each.form.degree > 1 for each in lower):
         options = [pool.improve(family[0]), family[0]]
         return dict.fromkeys([o for o in options if o.is_law and o.leaves_noise][:1], True)
-    shortest: dict[Form, Candidate] = {}
+    shortest: dict[Form, CandidateLaw] = {}
     for found, lead in zip(family, leading, strict=True):
         # Without the others' leading terms it is the only one of its form, and can be pruned.
         own = Form.of(each for each in found.form.monomials if each == lead or each not in leading)
@@ -123,8 +123,8 @@ def _members(
         pruned = (replace(pool.pruned(each), is_alone=False) for each in options)
         if best := next((each for each in pruned if each.leaves_noise and each.is_law), None):
             shortest[best.form] = best
-    members: dict[Candidate, bool] = {}
-    for best in sorted(shortest.values(), key=Candidate.cost):
+    members: dict[CandidateLaw, bool] = {}
+    for best in sorted(shortest.values(), key=CandidateLaw.cost):
         independent = [law for law, is_so in (lower | members).items() if is_so]
         members[best] = is_new_beside(best, independent, is_part=bool(members))[0]
     n_curved = sum(is_so and law.form.degree > 1 for law, is_so in (lower | members).items())
@@ -137,7 +137,7 @@ def _reason_to_stop(
     degree: int,
     max_degree: int,
     leading: list[Monomial],
-    laws: dict[Candidate, bool],
+    laws: dict[CandidateLaw, bool],
 ) -> StopReason | None:
     if sum(laws.values()) >= len(columns) - 1:
         return StopReason.COMPLETE  # The rows lie on a curve, and another law would leave points.
@@ -163,8 +163,8 @@ def _best(
     columns: tuple[int, ...],
     degree: int,
     struck: list[Monomial],
-    known: list[Candidate],
-) -> Candidate | None:
+    known: list[CandidateLaw],
+) -> CandidateLaw | None:
     """The best polynomial of this degree without a multiple of a `struck` term, if it is sharp."""
     free = [j for j in columns if (j,) not in struck and pool.has_levels_for(j, degree)]
     monomials = Form.dense(free, degree).monomials

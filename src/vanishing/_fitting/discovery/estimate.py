@@ -15,13 +15,13 @@ from vanishing._fitting.evidence.noise import (
     COVERED,
     TINY,
     WILD,
-    Residuals,
-    Scales,
+    Misfit,
+    NoiseScales,
     estimate_noise,
     quantile,
 )
 from vanishing._fitting.evidence.score import MOST_ROWS, probability_kept, share_of
-from vanishing._fitting.evidence.table import SEARCH_ROWS, Patch, Table
+from vanishing._fitting.evidence.table import SEARCH_ROWS, Patch, ScaledTable
 from vanishing._fitting.evidence.verdict import FEWEST_ROWS
 from vanishing._linalg import EPS, inverse_factor, leverages
 from vanishing._model.noise import Noise
@@ -44,7 +44,7 @@ SLACK = 0.05
 class Fit:
     """A form with its coefficients about `origin`, and how the rows of `patch` lie about it."""
 
-    table: Table
+    table: ScaledTable
     form: Form
     origin: Floats
     coefficients: Floats
@@ -52,7 +52,7 @@ class Fit:
     levels: Floats | None
     noise: Noise
     patch: Patch
-    residuals: Residuals
+    residuals: Misfit
     variance: Floats
     #: The probability that each row keeps the law.
     kept: Floats
@@ -101,18 +101,18 @@ class Fit:
     def values(self, X: Floats) -> Floats:
         return self.coefficients @ self.form.terms.values(X - self.origin[:, None])
 
-    def at(self, rows: Indices) -> tuple[Residuals, Floats]:
+    def at(self, rows: Indices) -> tuple[Misfit, Floats]:
         """The residuals and their variance at other rows of the table. NaN where one has a gap."""
         patch, terms = self.table.at(self.columns, rows), self.form.terms
         values = self.values(patch.X)
         if self.levels is not None and self.table.groups is not None:
             values -= self.levels[self.table.groups[rows]]
         partials = terms.partials(patch.X - self.origin[:, None])
-        found = Residuals.of(values, terms.gradient(partials, self.coefficients), patch)
+        found = Misfit.of(values, terms.gradient(partials, self.coefficients), patch)
         return found, found.variance(self.noise, patch.X)
 
 
-def is_near(residuals: Residuals, variance: Floats) -> Array:
+def is_near(residuals: Misfit, variance: Floats) -> Array:
     """Whether each row is within `WILD` standard deviations. False for one with a gap."""
     return residuals.values**2 <= WILD**2 * variance
 
@@ -120,7 +120,9 @@ def is_near(residuals: Residuals, variance: Floats) -> Array:
 class Problem:
     """A form's terms at the rows of a patch."""
 
-    def __init__(self, table: Table, form: Form, patch: Patch, share: float | None = None) -> None:
+    def __init__(
+        self, table: ScaledTable, form: Form, patch: Patch, share: float | None = None
+    ) -> None:
         self.table, self.form, self.patch = table, form, patch
         self.share = table.share - SLACK if share is None else share
         self.origin, self.basis = form.origin(table), form.basis(table)
@@ -129,7 +131,7 @@ class Problem:
         self.groups = None if table.groups is None else table.groups[patch.rows]
         self.n_free = form.n_free + (0 if self.groups is None else len(np.unique(self.groups)))
         unit = table.unit[list(form.columns)] if form.is_round else None
-        self.scales = Scales.of(patch, form.powers, unit)
+        self.scales = NoiseScales.of(patch, form.powers, unit)
 
     def solve(self, weights: Floats, variances: Floats, near: Floats | None = None) -> Floats:
         """The coefficients of least weighted value, for a given variance in each column and row.
@@ -172,7 +174,7 @@ class Problem:
             levels = self._means(values, weights)
             values = values - levels[self.groups]
         gradient = self.form.terms.gradient(self.partials, coefficients)
-        residuals = Residuals.of(values, gradient, self.patch)
+        residuals = Misfit.of(values, gradient, self.patch)
         if len(values) < FEWEST_ROWS:  # Among so few, none can be told to be wild.
             kept = np.ones(len(values))
         elif kept is None:
@@ -245,7 +247,7 @@ class Problem:
         return np.linalg.qr(values, mode="complete")[0][:, :, -1] @ self.basis.T
 
 
-def estimate(table: Table, form: Form, start: Fit | None = None) -> Fit | None:
+def estimate(table: ScaledTable, form: Form, start: Fit | None = None) -> Fit | None:
     """The fit of `form`, from a `start` that describes the same rows. None if they are too few."""
     if not form.columns:
         return None

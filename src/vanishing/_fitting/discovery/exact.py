@@ -8,14 +8,14 @@ from vanishing._fitting.discovery.paths import ROWS, best_term, row_sizes, signi
 from vanishing._fitting.discovery.rounding import Coefficients, rounded
 from vanishing._fitting.evidence.regression import cauchy_regression
 from vanishing._fitting.evidence.score import ROBUST_SHARE
-from vanishing._fitting.evidence.table import SINGLE, Table, block
+from vanishing._fitting.evidence.table import SINGLE, ScaledTable, block
 from vanishing._linalg import EPS, inverse_factor
 from vanishing._model.law import FINEST, LIMIT, ROUNDINGS
 from vanishing._monomials import Monomial, columns_of
 from vanishing._typing import Floats, Indices
 
 
-def certified(table: Table, form: Form, target: Monomial, max_degree: int) -> Identity | None:
+def certified(table: ScaledTable, form: Form, target: Monomial, max_degree: int) -> Identity | None:
     """The identity of this form, with any further terms that mend the rows that break it."""
     found = _checked(table, form.monomials, target)
     while found and (term := _mending(table, found, max_degree)):
@@ -29,7 +29,9 @@ def certified(table: Table, form: Form, target: Monomial, max_degree: int) -> Id
     return found if found and found.is_certified else None
 
 
-def _checked(table: Table, monomials: tuple[Monomial, ...], target: Monomial) -> Identity | None:
+def _checked(
+    table: ScaledTable, monomials: tuple[Monomial, ...], target: Monomial
+) -> Identity | None:
     """The equation with its best coefficients, if it holds on most rows."""
     form = Form.of([(), *monomials])
     columns = tuple(columns_of(monomials))
@@ -53,7 +55,9 @@ def _checked(table: Table, monomials: tuple[Monomial, ...], target: Monomial) ->
     return min(found, key=lambda each: each.length, default=None)
 
 
-def _regressed(table: Table, form: Form, target: Monomial, rows: Indices) -> Coefficients | None:
+def _regressed(
+    table: ScaledTable, form: Form, target: Monomial, rows: Indices
+) -> Coefficients | None:
     """The significant terms, unless most rows are farther off than any rounding could put them."""
     X, steps = (each[block(form.columns, rows)] for each in (table.X, table.step))
     values, partials = form.terms.values(X), form.terms.partials(X)
@@ -86,7 +90,7 @@ def _regressed(table: Table, form: Form, target: Monomial, rows: Indices) -> Coe
     return Coefficients(table, form, np.zeros(len(form.columns)), state[kept, 0], state[kept, 1:])
 
 
-def _mending(table: Table, found: Identity, max_degree: int) -> Monomial | None:
+def _mending(table: ScaledTable, found: Identity, max_degree: int) -> Monomial | None:
     """The column, or a term times a column, that best explains the rows that break it."""
     if found.holds.all():
         return None

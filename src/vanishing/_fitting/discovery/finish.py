@@ -15,7 +15,7 @@ from vanishing._fitting.discovery.estimate import (
 )
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.rounding import Coefficients, rounded
-from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.score import CandidateLaw
 from vanishing._fitting.discovery.statement import Statement
 from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.evidence.table import SEARCH_ROWS
@@ -34,7 +34,7 @@ _COMPUTED_ATTEMPT = 4.0, 1.5
 _FINAL_VALUES = 2**17
 
 
-def finished(candidate: Candidate, sources: Indices) -> Law:
+def finished(candidate: CandidateLaw, sources: Indices) -> Law:
     """The law of `candidate`. Column j of its table is column ``sources[j]`` of the user's."""
     whole = _on_all_rows(candidate.fit)
     correlation, n_rows = candidate.dependence

@@ -13,12 +13,12 @@ from vanishing._fitting.discovery.finish import finished
 from vanishing._fitting.discovery.identities import identities
 from vanishing._fitting.discovery.links import regressed_columns
 from vanishing._fitting.discovery.paths import MAX_DEGREE, Proposal, among
-from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.score import CandidateLaw
 from vanishing._fitting.discovery.search import DEFAULT_DEGREE, Search
 from vanishing._fitting.discovery.statement import as_recorded, certified_law, plain_law
 from vanishing._fitting.evidence.drawing import draw_with_head
 from vanishing._fitting.evidence.score import MOST_ROWS, ROBUST_SHARE, SHARE
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._fitting.frame import precision_of
 from vanishing._fitting.sample import Sample
 from vanishing._model.law import Law, Verdict
@@ -46,8 +46,8 @@ def discover(
     quantities = [] if groups is None else _conserved_columns(drawn, groups, sources, rows.dtype)
     scope, share = Scope(len(drawn.X), 0, 0, StopReason.COMPLETE), ROBUST_SHARE if robust else SHARE
 
-    def table_of(columns: Indices, own: Indices | slice = slice(None)) -> Table:
-        return Table.of(drawn.X[own][:, columns], head[:, columns], rows.dtype, share)
+    def table_of(columns: Indices, own: Indices | slice = slice(None)) -> ScaledTable:
+        return ScaledTable.of(drawn.X[own][:, columns], head[:, columns], rows.dtype, share)
 
     # The matrices are small, and threads would only wait for each other.
     # A hopeless form may overflow on its way to being turned down.
@@ -101,12 +101,12 @@ def _rank(law: Law) -> tuple[float, ...]:
 
 
 def _search(
-    table: Table,
+    table: ScaledTable,
     seeds: list[Proposal],
     groups: Indices | None,
     max_degree: int | None,
     max_linked: int | None,
-) -> tuple[dict[Candidate, bool], list[Candidate], Scope]:
+) -> tuple[dict[CandidateLaw, bool], list[CandidateLaw], Scope]:
     """The laws with whether each is independent, the conserved quantities, and the scope."""
     constant = [] if groups is None else conserved.quantities(table, groups, max_degree)
     if groups is not None and (highest := conserved.highest_law(constant, groups)):

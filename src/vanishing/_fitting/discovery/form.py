@@ -10,7 +10,7 @@ from operator import and_, or_
 
 import numpy as np
 
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._model.polynomial import substituted
 from vanishing._model.terms import Terms
 from vanishing._monomials import Monomial, divisors, n_monomials
@@ -86,13 +86,13 @@ class Form:
             tuple((Counter(each) - common).elements()) for each in self.monomials
         ).reduced(removable)
 
-    def origin(self, table: Table) -> Floats:
+    def origin(self, table: ScaledTable) -> Floats:
         """The table's middle, in those columns whose origin can be moved without adding a term."""
         known = set(self.monomials)
         fixed = {j for each in known for j, rest in divisors(each).items() if rest not in known}
         return np.array([0.0 if j in fixed else table.middle[j] for j in self.columns])
 
-    def basis(self, table: Table) -> Floats:
+    def basis(self, table: ScaledTable) -> Floats:
         """Each column holds the terms' coefficients for one free parameter."""
         basis = np.eye(len(self))
         if not self.is_round:
@@ -113,7 +113,7 @@ class Form:
                     matrix[numbers[lower], number] = weight
         return matrix
 
-    def cost(self, table: Table) -> float:
+    def cost(self, table: ScaledTable) -> float:
         """The nats that it takes to name the columns, the degree, and the terms among all such."""
         n_columns, curved = len(self.columns), [each for each in self.monomials if len(each) > 1]
         cost = log(comb(table.n_columns, n_columns)) + self.degree

@@ -12,14 +12,14 @@ from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.novelty import LEAST_ANGLE, fullest, novelty
 from vanishing._fitting.discovery.paths import Proposal, proposals
 from vanishing._fitting.evidence.score import SHARP
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._monomials import Monomial, renumbered
 from vanishing._progress import track
 from vanishing._typing import Floats, Indices
 
 
 def identities(
-    table: Table, targets: list[int], max_degree: int
+    table: ScaledTable, targets: list[int], max_degree: int
 ) -> tuple[list[Identity], tuple[int, ...], list[Proposal]]:
     """The identities, the columns that they leave free, and the forms proposed among those.
 
@@ -78,7 +78,7 @@ def _substitutions(found: list[Identity]) -> Iterator[tuple[Form, Monomial]]:
             )
 
 
-def _normals(table: Table, identity: Identity, rows: Indices) -> Floats:
+def _normals(table: ScaledTable, identity: Identity, rows: Indices) -> Floats:
     """Its gradient in the columns' spreads over its bound. Zero on a row that does not keep it."""
     own, normals = list(identity.columns), np.zeros((len(rows), table.n_columns))
     is_kept = np.isin(rows, identity.rows[identity.holds])
@@ -91,7 +91,7 @@ def _normals(table: Table, identity: Identity, rows: Indices) -> Floats:
     return normals
 
 
-def _independent(table: Table, candidates: list[Identity]) -> list[Identity]:
+def _independent(table: ScaledTable, candidates: list[Identity]) -> list[Identity]:
     """Those that pin the rows down in a direction which the ones before them leave free."""
     chosen, n_kept = list[Identity](), np.zeros(table.X.shape[1])
     for each in candidates:
@@ -112,7 +112,7 @@ def _independent(table: Table, candidates: list[Identity]) -> list[Identity]:
     return chosen
 
 
-def _free_columns(table: Table, chosen: list[Identity]) -> tuple[int, ...]:
+def _free_columns(table: ScaledTable, chosen: list[Identity]) -> tuple[int, ...]:
     """All but one column of each identity, by Gaussian elimination. Its result goes if it can."""
     chosen = sorted(chosen, key=lambda each: len(each.columns))
     jacobian, roundings = np.zeros((2, len(chosen), table.n_columns))

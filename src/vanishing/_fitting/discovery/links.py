@@ -3,7 +3,7 @@
 import numpy as np
 
 from vanishing._blocks import slices
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._linalg import connected
 from vanishing._typing import Array, Floats
 
@@ -16,7 +16,7 @@ _FEW_COLUMNS = 30
 MAX_TARGETS = 250
 
 
-def linked_columns(table: Table) -> list[tuple[int, ...]]:
+def linked_columns(table: ScaledTable) -> list[tuple[int, ...]]:
     """The sets of two or more columns that significant dependences connect.
 
     Columns are compared by the first three powers of their ranks, which see y = x^2 and y = a*b
@@ -35,7 +35,7 @@ def linked_columns(table: Table) -> list[tuple[int, ...]]:
     return [each for each in connected(links) if len(each) > 1]
 
 
-def regressed_columns(table: Table, max_linked: int | None) -> tuple[list[int], int]:
+def regressed_columns(table: ScaledTable, max_linked: int | None) -> tuple[list[int], int]:
     """The columns to regress on the others, and the number of linked ones that are passed over."""
     if table.n_columns <= _FEW_COLUMNS:
         return list(range(table.n_columns)), 0

@@ -15,7 +15,7 @@ from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.evidence.noise import TINY, median
 from vanishing._fitting.evidence.regression import cauchy_regression, gains
 from vanishing._fitting.evidence.score import MOST_ROWS, SHARP, constant_cost
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._linalg import EPS, impose, inverse_factor
 from vanishing._monomials import Monomial, column_of, columns_of, renumbered
 from vanishing._typing import Floats, Indices
@@ -58,7 +58,9 @@ class _Step(NamedTuple):
         return (self.values - means[:, None]) * np.sqrt(self.weights)
 
 
-def proposals(table: Table, target: int, columns: tuple[int, ...], degree: int) -> list[Proposal]:
+def proposals(
+    table: ScaledTable, target: int, columns: tuple[int, ...], degree: int
+) -> list[Proposal]:
     """Forms of at most `degree` that relate `target` to a few of the other `columns`."""
     rows, others = _varied_rows(table, target), [j for j in columns if j != target]
     singles: list[Monomial] = [(j,) for j in others]
@@ -79,7 +81,7 @@ def proposals(table: Table, target: int, columns: tuple[int, ...], degree: int) 
 
 
 def _offered(
-    table: Table, target: int, others: list[int], degree: int, chosen: list[Monomial]
+    table: ScaledTable, target: int, others: list[int], degree: int, chosen: list[Monomial]
 ) -> list[Monomial]:
     """Columns, their logarithms and squares, and their products with what is in the sum already."""
     factors: set[Monomial] = {(), (target,), *((j,) for each in chosen for j in each if j >= 0)}
@@ -104,7 +106,7 @@ def _as_proposal(step: _Step, target: int) -> Proposal:
     return Proposal(step.sharpness, Form.of([(), (target,), *step.terms]), (target,), step.gain)
 
 
-def _varied_rows(table: Table, target: int) -> Indices:
+def _varied_rows(table: ScaledTable, target: int) -> Indices:
     """Rows of which few have the target's commonest value, or a constant would fit most of them."""
     rows = np.flatnonzero(table.complete((target,)))
     codes = table.codes[target, rows].astype(np.intp)
@@ -116,7 +118,7 @@ def _varied_rows(table: Table, target: int) -> Indices:
 class _Path:
     """Forward selection, in which a term leaves again once later ones have made it idle."""
 
-    def __init__(self, table: Table, target: int, rows: Indices) -> None:
+    def __init__(self, table: ScaledTable, target: int, rows: Indices) -> None:
         self._table, self._target = table, target
         self._X, self._floor = table.with_logs.X[:, rows], table.with_logs.step[target, rows] ** 2
 

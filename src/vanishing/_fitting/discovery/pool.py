@@ -7,10 +7,10 @@ import numpy as np
 from vanishing._fitting.discovery import moves, unions, vetoes
 from vanishing._fitting.discovery.estimate import Fit, estimate
 from vanishing._fitting.discovery.form import Form, is_square
-from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.score import CandidateLaw
 from vanishing._fitting.discovery.spheres import are_alike
 from vanishing._fitting.evidence.score import MAX_APPROXIMATE_TERMS, SHARE, discerning_rows
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 
 _MAX_MOVES = 10
 #: A term that saves this much on a row may be on the way to a law, even if it is not yet worth it.
@@ -20,14 +20,14 @@ _STRIDE = 0.3
 class Pool:
     """Fits each form once, and keeps every candidate that is sharp."""
 
-    def __init__(self, table: Table, blocks: list[tuple[int, ...]], max_degree: int) -> None:
+    def __init__(self, table: ScaledTable, blocks: list[tuple[int, ...]], max_degree: int) -> None:
         self.table, self.blocks, self.max_degree = table, blocks, max_degree
         self._fewest_columns = 2 if table.groups is None else 1
-        self.found: dict[Form, Candidate] = {}
-        self._fits: dict[Form, Candidate | None] = {}
-        self._improved: dict[Form, Candidate] = {}
+        self.found: dict[Form, CandidateLaw] = {}
+        self._fits: dict[Form, CandidateLaw | None] = {}
+        self._improved: dict[Form, CandidateLaw] = {}
 
-    def fit(self, form: Form, start: Fit | None = None) -> Candidate | None:
+    def fit(self, form: Form, start: Fit | None = None) -> CandidateLaw | None:
         """The fit of `form`, or None if the rows cannot test it."""
         form = form.reduced(self.table.is_one_signed)
         known = self._fits.get(form)
@@ -37,7 +37,7 @@ class Pool:
             if (fit := estimate(self.table, form, start)) is None:
                 return self._fits.setdefault(form, None)
             linked = (block for block in self.blocks if set(block) & set(fit.columns))
-            found = Candidate(fit, tuple(sorted(set(fit.columns).union(*linked))))
+            found = CandidateLaw(fit, tuple(sorted(set(fit.columns).union(*linked))))
             self._fits[form] = found if not known or found.saving > known.saving else known
         return self._fits[form]
 
@@ -54,7 +54,7 @@ class Pool:
         """Whether its values can test this power. Any few are the zeros of some polynomial."""
         return power == 1 or bool(self.table.n_levels[column] > 2 * power)
 
-    def improve(self, start: Candidate) -> Candidate:
+    def improve(self, start: CandidateLaw) -> CandidateLaw:
         """Move to a better form for as long as there is one."""
         best, path = start, []
         for _ in range(_MAX_MOVES):
@@ -76,7 +76,7 @@ class Pool:
         self._improved.update(dict.fromkeys(path, best))
         return best
 
-    def pruned(self, found: Candidate) -> Candidate:
+    def pruned(self, found: CandidateLaw) -> CandidateLaw:
         """Without the terms that it does not need, and with no others."""
         shorter = self.fit(moves.pruned(found.fit, found.dependence.n_effective), found.fit)
         if not shorter or shorter is found or not shorter.is_sharp:
@@ -84,11 +84,11 @@ class Pool:
         is_as_good = shorter.leaves_noise >= found.leaves_noise and shorter.advantage(found) > 0
         return self.pruned(shorter) if is_as_good else found
 
-    def _keep(self, found: Candidate) -> None:
+    def _keep(self, found: CandidateLaw) -> None:
         if found.is_sharp:
             self.found[found.form] = found
 
-    def _simplified(self, found: Candidate) -> Candidate | None:
+    def _simplified(self, found: CandidateLaw) -> CandidateLaw | None:
         for forms in self._simpler_forms(found):
             rivals = [each for form in forms if (each := self.fit(form, found.fit))]
             rivals = [each for each in rivals if each is not found and each.is_sharp]
@@ -97,7 +97,7 @@ class Pool:
                 return max(advantages, key=advantages.__getitem__)
         return None
 
-    def _simpler_forms(self, found: Candidate) -> Iterator[list[Form]]:
+    def _simpler_forms(self, found: CandidateLaw) -> Iterator[list[Form]]:
         """The quickest moves first."""
         form, fit = found.form, found.fit
         squared = [each[0] for each in form.monomials if is_square(each)]
@@ -113,7 +113,7 @@ class Pool:
         if is_long and found.margin > vetoes.NEEDED and not (form.is_round and found.n_sheets > 1):
             yield list(moves.shortened(fit, self.max_degree))
 
-    def _extended(self, found: Candidate) -> Candidate | None:
+    def _extended(self, found: CandidateLaw) -> CandidateLaw | None:
         is_series = found.n_constants > MAX_APPROXIMATE_TERMS / 2 and found.form.degree > 1
         if is_series and not found.leaves_noise:
             return None  # Term by term, a series follows any smooth curve down to its rounding.
@@ -129,14 +129,14 @@ class Pool:
         ]
         return max(worthy, key=advantages.__getitem__, default=None)
 
-    def _factored(self, found: Candidate) -> Candidate | None:
+    def _factored(self, found: CandidateLaw) -> CandidateLaw | None:
         fit = found.fit
         is_surface = fit.form.degree > 1 and len(fit.columns) <= unions.MAX_COLUMNS
         if not (is_surface and found.is_sharp) or fit.form.is_round or fit.levels is not None:
             return None
         if found.n_sheets == 1 or (product := unions.factored(fit)) is None:
             return None
-        union, n_rows = Candidate(product, found.context), found.dependence.n_effective
+        union, n_rows = CandidateLaw(product, found.context), found.dependence.n_effective
         if union.saving < found.saving - found.cost() / discerning_rows(n_rows):
             return None
         for part in product.factors:

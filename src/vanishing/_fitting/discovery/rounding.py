@@ -11,7 +11,7 @@ from vanishing._digits import as_decimal, precise
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.evidence.noise import WILD
 from vanishing._fitting.evidence.rounding import written
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._linalg import EPS, impose
 from vanishing._model.polynomial import Polynomial, substituted, tidied, writing_order
 from vanishing._monomials import Monomial
@@ -23,7 +23,7 @@ _MAX_LEADS, _ZEROS = 5, 100
 class Coefficients(NamedTuple):
     """Those of a form about `origin`, whose error is ``spread @ u`` for a standard normal u."""
 
-    table: Table
+    table: ScaledTable
     form: Form
     origin: Floats
     mean: Floats
@@ -33,7 +33,7 @@ class Coefficients(NamedTuple):
         return self._replace(spread=factor * self.spread)
 
 
-def in_table_units(table: Table, terms: Polynomial) -> dict[Monomial, float]:
+def in_table_units(table: ScaledTable, terms: Polynomial) -> dict[Monomial, float]:
     """The coefficients for the table's scaled columns, of which the largest is 1 in size."""
     with localcontext(precise(0)):
         scaled = {

@@ -13,7 +13,7 @@ from vanishing._fitting.discovery import correlations, folds, residuals, vetoes
 from vanishing._fitting.discovery.estimate import COMPUTED, NEAR_ROUNDING, SLACK, Fit
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.evidence import score
-from vanishing._fitting.evidence.noise import TINY, Residuals
+from vanishing._fitting.evidence.noise import TINY, Misfit
 from vanishing._fitting.evidence.score import SHARP, constant_cost, discerning_rows
 from vanishing._fitting.evidence.verdict import Dependence, Succession, is_rounding, judged
 from vanishing._model.law import Verdict
@@ -26,7 +26,7 @@ _ROWS_PER_STRETCH = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class CandidateLaw:
     """A fit, with the evidence for it."""
 
     fit: Fit
@@ -69,7 +69,7 @@ class Candidate:
     def n_sheets(self) -> float:
         return 1.0 if self.form.degree == 1 else folds.count_sheets(self.fit)
 
-    def savings(self, found: Residuals, variance: Floats) -> Floats:
+    def savings(self, found: Misfit, variance: Floats) -> Floats:
         """What each of some rows saves."""
         return score.savings(found.likelihood(variance) / self.n_sheets, self.fit.share)
 
@@ -161,9 +161,9 @@ class Candidate:
         pays = saved > self.form_cost + self.fit.n_free and n_rows > self.fit.n_free
         return pays and self._passes(vetoes.OF_REPORTING)
 
-    def advantage(self, rival: "Candidate") -> float:
+    def advantage(self, rival: "CandidateLaw") -> float:
         """The nats by which this describes the rows that both cover more briefly than `rival`."""
-        longer, shorter = sorted([self, rival], key=Candidate.cost, reverse=True)
+        longer, shorter = sorted([self, rival], key=CandidateLaw.cost, reverse=True)
         rows = longer.fit.patch.rows
         gains = self.savings(*self.fit.at(rows)) - rival.savings(*rival.fit.at(rows))
         if longer.n_constants > shorter.n_constants + 2 and shorter.fit.share >= score.SHARE:

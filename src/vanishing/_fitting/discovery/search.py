@@ -9,10 +9,10 @@ from vanishing._fitting.discovery.estimate import PROMISING
 from vanishing._fitting.discovery.links import linked_columns
 from vanishing._fitting.discovery.paths import MAX_DEGREE, Proposal
 from vanishing._fitting.discovery.pool import Pool
-from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.score import CandidateLaw
 from vanishing._fitting.discovery.selection import select
 from vanishing._fitting.discovery.spheres import spheres
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._model.laws import Scope
 from vanishing._model.spectrum import StopReason
 from vanishing._progress import track
@@ -26,14 +26,16 @@ _FEW_COLUMNS = 12
 class Search:
     """One search of a table."""
 
-    def __init__(self, table: Table, max_degree: int | None, max_linked: int | None = None) -> None:
+    def __init__(
+        self, table: ScaledTable, max_degree: int | None, max_linked: int | None = None
+    ) -> None:
         """A set of more than `max_linked` linked columns is passed over."""
         self._table, self._dense_degree = table, max_degree or DEFAULT_DEGREE
         self._pool = Pool(table, linked_columns(table), max_degree or MAX_DEGREE)
         self._too_large = [each for each in self._pool.blocks if len(each) > (max_linked or np.inf)]
         self._outcomes: dict[tuple[int, ...], Outcome] = {}
 
-    def laws(self, seeds: Sequence[Proposal] = ()) -> dict[Candidate, bool]:
+    def laws(self, seeds: Sequence[Proposal] = ()) -> dict[CandidateLaw, bool]:
         """The chosen laws, and whether each is independent of the others."""
         everything = tuple(range(self._table.n_columns))
         blocks = [everything] if len(everything) <= 3 else self._pool.blocks
@@ -47,7 +49,7 @@ class Search:
         basis = {law: is_so for each in self._outcomes.values() for law, is_so in each.laws.items()}
         return select(self._found(), basis)
 
-    def dense_candidates(self, columns: tuple[int, ...]) -> list[Candidate]:
+    def dense_candidates(self, columns: tuple[int, ...]) -> list[CandidateLaw]:
         """All that has been found, after a search of the dense polynomials in these columns."""
         self._outcomes[columns] = search_densely(self._pool, columns, self._dense_degree)
         return self._found()
@@ -60,7 +62,7 @@ class Search:
         block = min(outcomes, key=lambda b: (outcomes[b].reason == "complete", outcomes[b].degree))
         return Scope(n_rows, outcomes[block].degree, len(block), outcomes[block].reason)
 
-    def _found(self) -> list[Candidate]:
+    def _found(self) -> list[CandidateLaw]:
         dense = (law for outcome in self._outcomes.values() for law in outcome.laws)
         return list(dict.fromkeys([*self._pool.found.values(), *dense]))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from vanishing._fitting.discovery.novelty import COMPARED_ROWS, LEAST_ANGLE, fullest, novelty
-from vanishing._fitting.discovery.score import Candidate
+from vanishing._fitting.discovery.score import CandidateLaw
 from vanishing._fitting.evidence.noise import TINY, WILD
 from vanishing._fitting.evidence.score import MAX_APPROXIMATE_TERMS, SHARP
 from vanishing._fitting.evidence.table import block
@@ -14,10 +14,10 @@ from vanishing._typing import Floats, Indices
 
 
 def select(
-    candidates: Iterable[Candidate],
-    basis: dict[Candidate, bool] | None = None,
-    given: Sequence[Candidate] = (),
-) -> dict[Candidate, bool]:
+    candidates: Iterable[CandidateLaw],
+    basis: dict[CandidateLaw, bool] | None = None,
+    given: Sequence[CandidateLaw] = (),
+) -> dict[CandidateLaw, bool]:
     """The laws among `candidates`, beyond those `given`, and whether each is independent.
 
     The choice starts from `basis`, whose laws were fitted together and are known to differ. Each
@@ -26,7 +26,7 @@ def select(
     basis = basis or {}
     dependent = [law for law in basis if not basis[law]]
     chosen = [law for law in basis if basis[law]]
-    for each in sorted((each for each in candidates if each not in basis), key=Candidate.cost):
+    for each in sorted((each for each in candidates if each not in basis), key=CandidateLaw.cost):
         is_new, involved = is_new_beside(each, [*given, *dependent, *chosen])
         if is_new:
             chosen = _joined(each, chosen) if each.is_law else chosen
@@ -38,7 +38,7 @@ def select(
     return dict.fromkeys(chosen, True) | dict.fromkeys(dependent, False)
 
 
-def _advantage(candidate: Candidate, law: Candidate, n_involved: int) -> float:
+def _advantage(candidate: CandidateLaw, law: CandidateLaw, n_involved: int) -> float:
     """The nats gained by taking `candidate` for `law`, one of the laws that it follows from."""
     if n_involved == 1 or candidate.leaves_noise > law.leaves_noise:
         return candidate.advantage(law)
@@ -54,7 +54,7 @@ def _advantage(candidate: Candidate, law: Candidate, n_involved: int) -> float:
     return candidate.advantage(law)
 
 
-def _joined(new: Candidate, laws: list[Candidate]) -> list[Candidate]:
+def _joined(new: CandidateLaw, laws: list[CandidateLaw]) -> list[CandidateLaw]:
     """The `laws` with a new one, and without any blunter ones that this makes needless."""
     laws = [*laws, new]
     for law in sorted(_related(new, laws), key=lambda each: each.saving):
@@ -69,8 +69,8 @@ def _joined(new: Candidate, laws: list[Candidate]) -> list[Candidate]:
 
 
 def is_new_beside(
-    candidate: Candidate, laws: list[Candidate], *, is_part: bool = False
-) -> tuple[bool, list[Candidate]]:
+    candidate: CandidateLaw, laws: list[CandidateLaw], *, is_part: bool = False
+) -> tuple[bool, list[CandidateLaw]]:
     """Whether `candidate` is sharp given `laws`, and those of them without which it would be.
 
     That must be so on half of its rows. With `is_part` a quarter will do, since a zero set may have
@@ -98,7 +98,7 @@ def is_new_beside(
     return bool(is_sharp[0]), [law for law, can in zip(laws, is_sharp[1:], strict=True) if can]
 
 
-def _related(candidate: Candidate, laws: list[Candidate]) -> list[Candidate]:
+def _related(candidate: CandidateLaw, laws: list[CandidateLaw]) -> list[CandidateLaw]:
     """The laws that share a column with it, or with one that does."""
     columns, related = set(candidate.fit.columns), []
     while more := [each for each in laws if each not in related and columns & {*each.fit.columns}]:
@@ -107,7 +107,7 @@ def _related(candidate: Candidate, laws: list[Candidate]) -> list[Candidate]:
     return related
 
 
-def _normals(law: Candidate, rows: Indices, columns: list[int]) -> Floats:
+def _normals(law: CandidateLaw, rows: Indices, columns: list[int]) -> Floats:
     """Its gradient in the columns' local spreads over its noise. Zero where a row breaks it."""
     fit = law.fit
     found, variance = fit.at(rows)

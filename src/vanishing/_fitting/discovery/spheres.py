@@ -11,7 +11,7 @@ from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.discovery.paths import Proposal
 from vanishing._fitting.evidence.noise import TINY, quantile
 from vanishing._fitting.evidence.score import MOST_ROWS
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._linalg import EPS
 from vanishing._typing import Floats, Indices
 
@@ -22,16 +22,16 @@ _COMPANIONS, _MAX_COLUMNS = 6, 4
 _ROUNDS = 4
 
 
-def are_alike(table: Table, columns: tuple[int, ...]) -> bool:
+def are_alike(table: ScaledTable, columns: tuple[int, ...]) -> bool:
     """Whether these columns could be in one unit, without which a sphere means nothing."""
     return bool(np.ptp(_log_extents(table)[list(columns)]) < np.log(_ALIKE))
 
 
-def _log_extents(table: Table) -> Floats:
+def _log_extents(table: ScaledTable) -> Floats:
     return np.log(table.extent) + np.log(table.unit)
 
 
-def spheres(table: Table, columns: tuple[int, ...]) -> list[Proposal]:
+def spheres(table: ScaledTable, columns: tuple[int, ...]) -> list[Proposal]:
     """The sets of a few of these columns that lie nearest to a sphere."""
     extent = _log_extents(table)
     ascending, found = (
@@ -50,7 +50,7 @@ def spheres(table: Table, columns: tuple[int, ...]) -> list[Proposal]:
     return [Proposal(sharpness, Form.sphere(each), ()) for sharpness, each in best]
 
 
-def _sharpness(table: Table, sets: Indices) -> Floats:
+def _sharpness(table: ScaledTable, sets: Indices) -> Floats:
     """Regress each set's sum of squares on its columns, with Cauchy weights."""
     units = (table.unit[sets] / table.unit[sets[:, :1]])[..., None]
     X = (table.X[:, : MOST_ROWS // 2] - table.middle[:, None])[sets] * units

@@ -12,7 +12,7 @@ from vanishing._fitting.discovery.errors import estimates
 from vanishing._fitting.discovery.form import Form
 from vanishing._fitting.evidence.noise import quantile
 from vanishing._fitting.evidence.score import SHARE
-from vanishing._fitting.evidence.table import Table, block
+from vanishing._fitting.evidence.table import ScaledTable, block
 from vanishing._linalg import EPS
 from vanishing._model.law import LIMIT, Expression, Factor, Law, Verdict
 from vanishing._model.noise import Noise
@@ -24,14 +24,14 @@ from vanishing._typing import Floats, Indices
 class Statement(NamedTuple):
     """An expression in the user's columns."""
 
-    table: Table
+    table: ScaledTable
     expression: Expression
     #: The table's column for each of the expression's.
     own: list[int]
 
     @classmethod
     def of(
-        cls, table: Table, sources: Indices, factors: list[Polynomial], form: Form
+        cls, table: ScaledTable, sources: Indices, factors: list[Polynomial], form: Form
     ) -> "Statement":
         """Column j of the table is the user's ``sources[j]``. The `form` holds all the terms."""
         own = sorted(columns_of(form.monomials), key=sources.__getitem__)

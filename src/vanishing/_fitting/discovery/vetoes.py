@@ -16,9 +16,9 @@ from vanishing._fitting.evidence.verdict import PATTERN, is_hollow
 from vanishing._model.law import Verdict
 
 if TYPE_CHECKING:
-    from vanishing._fitting.discovery.score import Candidate
+    from vanishing._fitting.discovery.score import CandidateLaw
 
-Veto: TypeAlias = Callable[["Candidate"], bool]
+Veto: TypeAlias = Callable[["CandidateLaw"], bool]
 
 #: A short law is tight if it is this sharp, and `SHARP` beyond any correlation in fewer columns.
 TIGHT = np.log(20)
@@ -35,19 +35,19 @@ _CLOSED = 1.5
 _ROWS_PER_CONSTANT, _ROWS_OF_A_GRAPH = 4, 60
 
 
-def folds_through_a_cloud(law: "Candidate") -> bool:
+def folds_through_a_cloud(law: "CandidateLaw") -> bool:
     """A cloud of any kind: a polynomial is small all over it by winding to and fro."""
     return folds.blur(law.fit) > _BLURRED * law.fit.share
 
 
-def owes_it_to_few_rows(law: "Candidate") -> bool:
+def owes_it_to_few_rows(law: "CandidateLaw") -> bool:
     """A heavy-tailed cloud: it looks thin along its rays, or with its far rows set aside."""
     fit = law.fit
     saved = law.saving + fit.share * np.log(law.n_sheets) + 1 - fit.table.share
     return bool(saved < SHARP + residuals.owed_to_tails(fit))
 
 
-def rests_on_one_column(law: "Candidate") -> bool:
+def rests_on_one_column(law: "CandidateLaw") -> bool:
     """A column that is mostly near zero: that relates it to no other."""
     fit = law.fit
     effects = (fit.residuals.gradient * fit.patch.spread) ** 2
@@ -55,7 +55,7 @@ def rests_on_one_column(law: "Candidate") -> bool:
     return fit.levels is None and bool(rest.min() < SHARP * fit.kept.sum())
 
 
-def follows_a_drift(law: "Candidate") -> bool:
+def follows_a_drift(law: "CandidateLaw") -> bool:
     """Random walks: they trace a curve, and some polynomial follows any curve for a while."""
     fit = law.fit
     if not law.drifts or law.succession.holds_for_jumps or fit.factors:
@@ -68,18 +68,18 @@ def follows_a_drift(law: "Candidate") -> bool:
     return bool(np.log(residuals.miss_elsewhere(fit)) > allowed)
 
 
-def is_the_edge_of_a_solid(law: "Candidate") -> bool:
+def is_the_edge_of_a_solid(law: "CandidateLaw") -> bool:
     """A ball in nine columns: most rows are near its surface, but all the others are inside."""
     is_blunt = law.fit.sharpness < TIGHT and law.dependence.correlation <= PATTERN
     return is_blunt and not law.is_exact and residuals.is_edge(law.fit)
 
 
-def runs_between_two_sheets(law: "Candidate") -> bool:
+def runs_between_two_sheets(law: "CandidateLaw") -> bool:
     """Two circles that are close together: one between them misses every row alike."""
     return not law.leaves_noise and is_hollow(law.fit.deviations)
 
 
-def is_a_loose_approximation(law: "Candidate") -> bool:
+def is_a_loose_approximation(law: "CandidateLaw") -> bool:
     """Most published tables: among many related columns some approximation can always be found."""
     fit = law.fit
     if law.verdict is not Verdict.APPROXIMATE:
@@ -93,7 +93,7 @@ def is_a_loose_approximation(law: "Candidate") -> bool:
     return bool(fit.sharpness < _SHARP_APPROXIMATION + np.log(choices) / 4)
 
 
-def is_a_correlation(law: "Candidate") -> bool:
+def is_a_correlation(law: "CandidateLaw") -> bool:
     """Batting figures, or prices in successive years: related columns keep near many surfaces."""
     fit, n_rows = law.fit, law.dependence.n_effective
     if fit.levels is not None:
@@ -107,7 +107,7 @@ def is_a_correlation(law: "Candidate") -> bool:
     return min(correlations.lead_over_stand_ins(fit), TIGHT) < LEAD + price
 
 
-def has_too_few_rows(law: "Candidate") -> bool:
+def has_too_few_rows(law: "CandidateLaw") -> bool:
     """Fifteen heights and weights: with a few constants, many curves pass through few rows."""
     is_graph = law.form.degree > 1 and law.n_sheets <= _CLOSED
     n_rows = len(law.fit.inliers)
@@ -117,7 +117,7 @@ def has_too_few_rows(law: "Candidate") -> bool:
     return is_few and law.n_constants > 1 and law.fit.sharpness < NEAR_ROUNDING
 
 
-def stands_in_for_a_power(law: "Candidate") -> bool:
+def stands_in_for_a_power(law: "CandidateLaw") -> bool:
     """A potential temperature: a long polynomial follows a monotone function to the last digit."""
     slopes = law.fit.residuals.gradient[:, law.fit.inliers]
     is_monotone = ((slopes > 0).all(axis=1) | (slopes < 0).all(axis=1)).all()
@@ -128,7 +128,7 @@ def stands_in_for_a_power(law: "Candidate") -> bool:
     return is_nearly_flat or bool(is_monotone and law.is_alone)
 
 
-def stands_in_for_a_wave(law: "Candidate") -> bool:
+def stands_in_for_a_wave(law: "CandidateLaw") -> bool:
     """A sine or an exponential: it fits as well as the polynomial, with no more constants."""
     fit = law.fit
     is_surface = law.is_alone and not fit.factors and fit.sharpness < NEAR_ROUNDING + COMPUTED

@@ -30,7 +30,7 @@ _MOST_RELATIVE = 0.3
 _SINGULAR, _ROUNDS = 10, 4
 
 
-class Residuals(NamedTuple):
+class Misfit(NamedTuple):
     """A polynomial at some rows."""
 
     values: Floats
@@ -42,7 +42,7 @@ class Residuals(NamedTuple):
     rounding: Floats
 
     @classmethod
-    def of(cls, values: Floats, gradient: Floats, patch: Patch) -> "Residuals":
+    def of(cls, values: Floats, gradient: Floats, patch: Patch) -> "Misfit":
         squares = gradient**2
         floating = (squares * (patch.precision * np.abs(patch.X) + 64 * EPS) ** 2).sum(axis=0)
         effects = squares * patch.spread**2
@@ -63,7 +63,7 @@ class Residuals(NamedTuple):
         return np.exp(self.sharpness(variance) + (1 - self.values**2 / variance) / 2)
 
 
-class Scales(NamedTuple):
+class NoiseScales(NamedTuple):
     """For each column of a law, what its noise might be in proportion to."""
 
     #: Its spread or, if the columns are known to share a unit, that unit.
@@ -75,13 +75,13 @@ class Scales(NamedTuple):
     power: Floats
 
     @classmethod
-    def of(cls, patch: Patch, powers: Floats, unit: Floats | None) -> "Scales":
+    def of(cls, patch: Patch, powers: Floats, unit: Floats | None) -> "NoiseScales":
         spread, size = (quantile(np.abs(each), SHARE) + EPS for each in (patch.spread, patch.X))
         return cls(spread if unit is None else unit.min() / unit, spread, size, powers)
 
 
 def estimate_noise(
-    residuals: Residuals, X: Floats, kept: Floats, n_free: int, scales: Scales, share: float
+    residuals: Misfit, X: Floats, kept: Floats, n_free: int, scales: NoiseScales, share: float
 ) -> Noise:
     """The likeliest noise, given the probability that each row is `kept`."""
     slopes, n_kept, floor = residuals.gradient**2, max(float(kept.sum()), 1.0), residuals.rounding

@@ -52,7 +52,7 @@ class Patch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class ScaledTable:
     """Distinct rows in a random order."""
 
     #: NaN for gaps, and also for fill values, and others that lie as far from all the rest.
@@ -89,7 +89,7 @@ class Table:
         dtype: np.dtype[np.generic],
         share: float,
         is_trusted: Array | bool = False,
-    ) -> "Table":
+    ) -> "ScaledTable":
         """From a sample of shape (n_rows, n_columns), none of whose columns is constant.
 
         A row that `is_trusted` keeps its values however far they lie.
@@ -142,7 +142,7 @@ class Table:
         return np.sum(steps < self.extent[:, None] / 4, axis=1) > 0.8 * np.sum(steps >= 0, axis=1)
 
     @cached_property
-    def with_logs(self) -> "Table":
+    def with_logs(self) -> "ScaledTable":
         """With the values and digits of the logarithm of each column j's size, as column ~j."""
         sizes = np.where(self.X != 0, np.abs(self.X), np.nan)[::-1]
         return replace(
@@ -215,7 +215,7 @@ def _thinned(cells: Array) -> Array:
 def _described(
     column: Floats, is_trusted: Array | bool
 ) -> tuple[Floats, float, Floats, Floats, Floats, Array, Array, bool, float]:
-    """One column's part of each of a `Table`'s arrays."""
+    """One column's part of each of a `ScaledTable`'s arrays."""
     low, high = _body(np.unique(column[~np.isnan(column)]))
     present = (low <= column) & (column <= high) | is_trusted & ~np.isnan(column)
     values, codes, counts = np.unique(column[present], return_inverse=True, return_counts=True)

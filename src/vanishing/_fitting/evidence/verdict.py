@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.evidence.noise import ROUNDING_VARIANCE, Residuals, quantile
+from vanishing._fitting.evidence.noise import ROUNDING_VARIANCE, Misfit, quantile
 from vanishing._model.law import LIMIT, Verdict
 from vanishing._typing import Floats, Indices
 
@@ -108,7 +108,7 @@ def _quantiles(deviations: Floats, lower: float, upper: float) -> tuple[float, f
     return float(quantile(sizes, lower)), float(quantile(sizes, upper)), 1 + 3 / len(sizes) ** 0.5
 
 
-def is_rounding(residuals: Residuals, step: Floats, variance: Floats, places: Indices) -> bool:
+def is_rounding(residuals: Misfit, step: Floats, variance: Floats, places: Indices) -> bool:
     """Whether the last recorded digits account for the residuals at these `places`.
 
     A column whose rounding would show as more than the residuals hold is exact, as a count is.

@@ -7,7 +7,7 @@ import numpy as np
 
 from vanishing._fitting.discovery.paths import MAX_POWER, proposals
 from vanishing._fitting.evidence.regression import gains
-from vanishing._fitting.evidence.table import SEARCH_ROWS, Table
+from vanishing._fitting.evidence.table import SEARCH_ROWS, ScaledTable
 from vanishing._fitting.formulas.readings import Readings
 from vanishing._model.trace import Columns
 from vanishing._monomials import columns_of
@@ -26,7 +26,7 @@ class Data:
     """Rows of a table whose last column is the target, complete in it and in some `inputs`."""
 
     readings: Readings
-    table: Table
+    table: ScaledTable
     inputs: tuple[int, ...]
     rows: Indices
     #: The columns of the table that a formula sees as ``sign * (x - origin)``, with those two.
@@ -99,7 +99,7 @@ class Data:
         return (precision * (sizes + np.median(sizes))) ** 2 + 1e-100
 
 
-def search_data(readings: Readings, table: Table) -> Data:
+def search_data(readings: Readings, table: ScaledTable) -> Data:
     """All inputs if they are few and complete. Otherwise the likeliest that leave enough rows."""
     target = table.n_columns - 1
     chosen = list(range(target))
@@ -130,7 +130,7 @@ def search_data(readings: Readings, table: Table) -> Data:
     return Data(readings, table, inputs, rows[:SEARCH_ROWS])
 
 
-def by_relevance(table: Table) -> list[int]:
+def by_relevance(table: ScaledTable) -> list[int]:
     """The inputs, by how much each one's rank tells of the target's rank or of its size."""
     rows = np.flatnonzero(table.complete((table.n_columns - 1,)))[: 2 * SEARCH_ROWS]
     ranks = np.where(np.isnan(table.X[:, rows]), np.nan, table.ranks[:, rows])

@@ -1,4 +1,4 @@
-"""Rows with an input far from all the rest, which a `Table` sets aside.
+"""Rows with an input far from all the rest, which a `ScaledTable` sets aside.
 
 Such a value may be a fill value or a slip of the pen. It may also be the top of a dilution series,
 and then it tells more of the formula than any other row. Only a fit can tell which.

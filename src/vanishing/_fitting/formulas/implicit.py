@@ -7,7 +7,7 @@ import numpy as np
 
 from vanishing._fitting.discovery.estimate import Fit
 from vanishing._fitting.discovery.search import Search
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.draft import Draft
 from vanishing._model.formula import Formula, Function
@@ -22,7 +22,7 @@ def roots(data: Data, used: list[int]) -> Iterator[Formula]:
     X = np.column_stack([*data.columns.X[used], data.y])
     if not used or (X.min(axis=0) == X.max(axis=0)).any():
         return
-    for law in Search(Table.of(X, X, X.dtype, data.table.share), _MAX_DEGREE).laws():
+    for law in Search(ScaledTable.of(X, X, X.dtype, data.table.share), _MAX_DEGREE).laws():
         by_power = _by_power(law.fit, used)
         step = int(np.gcd.reduce(list(by_power)))
         if 0 in by_power and step and max(by_power) <= 2 * step:

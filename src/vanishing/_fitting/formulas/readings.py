@@ -9,7 +9,7 @@ from vanishing._blocks import Rows
 from vanishing._errors import InputError
 from vanishing._fitting.evidence.drawing import draw_with_head
 from vanishing._fitting.evidence.score import SHARE
-from vanishing._fitting.evidence.table import Table
+from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._typing import Array, Floats, Indices
 
 #: A formula that is given is fitted to this many values of a table, which is all of most tables.
@@ -68,22 +68,24 @@ class Readings:
         )
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> ScaledTable:
         """In which far values are gaps."""
         return self.trusting(False)
 
     @cached_property
-    def trusting_table(self) -> Table:
+    def trusting_table(self) -> ScaledTable:
         has_far = (np.isnan(self.table.X.T) != np.isnan(self.X)).any()
         return self.trusting(True) if has_far else self.table
 
-    def trusting(self, is_trusted: Array | bool) -> Table:
+    def trusting(self, is_trusted: Array | bool) -> ScaledTable:
         """The table in which these rows keep their far values."""
         # A table describes only columns that vary, so a ramp stands in for any other.
         is_flat = ~(np.fmax.reduce(self.X) > np.fmin.reduce(self.X))
         sizes = np.nan_to_num(np.abs(np.fmax.reduce(self.X)))
         ramps = np.linspace(1, 2, len(self.X))[:, None] * np.where(sizes > 0, sizes, 1)
-        table = Table.of(np.where(is_flat, ramps, self.X), self.head, self.dtype, SHARE, is_trusted)
+        table = ScaledTable.of(
+            np.where(is_flat, ramps, self.X), self.head, self.dtype, SHARE, is_trusted
+        )
         table.X[is_flat] = (self.X / table.unit).T[is_flat]
         table.ranks[is_flat] = table.step[is_flat] = 0
         return table

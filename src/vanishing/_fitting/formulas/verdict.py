@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from vanishing._fitting.evidence import verdict as residuals
-from vanishing._fitting.evidence.noise import WILD, Residuals
+from vanishing._fitting.evidence.noise import WILD, Misfit
 from vanishing._fitting.evidence.score import (
     APPROXIMATING_ROWS,
     MAX_APPROXIMATE_TERMS,
@@ -73,9 +73,7 @@ class Leftover:
         by_column = fit.formula.tree.linearised("column", data.columns.X, fit.formula.constants)[1]
         slopes = np.vstack([*(by_column[j] for j in used), -np.ones(data.n_rows)])
         patch = data.table.at(tuple(columns), data.rows)
-        found = Residuals.of(
-            fit.residuals, slopes * data.table.unit[columns, None] / data.unit, patch
-        )
+        found = Misfit.of(fit.residuals, slopes * data.table.unit[columns, None] / data.unit, patch)
         step = patch.step * ~data.table.is_setting[columns, None]  # Nor has a column that was set.
         return residuals.is_rounding(found, step, fit.variance, self.inliers)
 

@@ -20,8 +20,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from vanishing._export.c import c_source
-from vanishing._fitting.classifier.budget import Budget
-from vanishing._fitting.classifier.quantize import quantized, quantizer_for
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.quantize import quantized, quantizer_for
 from vanishing._model import fixed_point
 from vanishing._model.classifier import Classifier
 from vanishing._model.steps import Absolute

@@ -13,14 +13,15 @@ from scipy.special import softmax
 
 from vanishing._blocks import ArrayRows
 from vanishing._estimators.classifier import training_examples
-from vanishing._fitting.classifier import distil, fit, network, pruning, refine
-from vanishing._fitting.classifier.budget import Budget
+from vanishing._fitting.classifier import distil, fit, refine, student
 from vanishing._fitting.classifier.lessons import Lessons
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.layers import Dense
 from vanishing._model.circuit import Circuit
 from vanishing._model.evaluate import evaluate
 
 
-class Relu(network.Dense):
+class Relu(Dense):
     def forward(self, inputs):
         values = self.weights @ inputs + self.bias[..., None]
         return values, values if self.activation is None else np.maximum(values, 0)
@@ -54,7 +55,7 @@ def relu_network(X, y, max_ops, max_bytes, seed):
         with (
             patch.object(refine, "Dense", Relu),
             patch.object(refine, "_VANISHING", 0),
-            patch.object(pruning, "_VANISHING", 0),
+            patch.object(student, "_VANISHING", 0),
             patch.object(distil, "Lessons", lambda e, _, *rest: Lessons(e, polynomials, *rest)),
         ):
             students.append(distil.distilled(wide, budget, seed))
@@ -64,6 +65,6 @@ def relu_network(X, y, max_ops, max_bytes, seed):
     with patch.object(fit, "distilled", in_relu), patch.object(fit, "_loss", lambda *_: -1):
         model = fit.fit_classifier(examples, classes, Budget(max_ops, max_bytes or np.inf), seed)
     # The circuit has the wrong activations, but the right weights and count.
-    (student,), circuit = students, model.circuit.astype(np.float32)
-    assert all(isinstance(layer, Relu) for layer in student.layers[:-1])
-    return Fitted(Model(student), circuit.n_ops, circuit.n_bytes)
+    (taught,), circuit = students, model.circuit.astype(np.float32)
+    assert all(isinstance(layer, Relu) for layer in taught.layers[:-1])
+    return Fitted(Model(taught), circuit.n_ops, circuit.n_bytes)

@@ -8,18 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import log_softmax, softmax
 
-from vanishing._fitting.classifier.budget import Budget
-from vanishing._fitting.classifier.descent import backpropagate
-from vanishing._fitting.classifier.embedding import Embedding
-from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.group_lasso import fit_group_lasso
 from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
-from vanishing._fitting.classifier.losses import calibration
-from vanishing._fitting.classifier.moments import Covariance
-from vanishing._fitting.classifier.network import Dense
 from vanishing._fitting.classifier.polynomials import contrastive_polynomials, monomial_circuit
-from vanishing._fitting.classifier.scaling import Scaling
 from vanishing._fitting.classifier.shapes import Setting, widest_within
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.descent import backpropagate
+from vanishing._fitting.training.embedding import Embedding
+from vanishing._fitting.training.examples import Examples
+from vanishing._fitting.training.layers import Dense
+from vanishing._fitting.training.losses import CrossEntropy, calibration
+from vanishing._fitting.training.moments import Covariance
+from vanishing._fitting.training.scaling import Scaling
 from vanishing._model.evaluate import evaluate
 
 
@@ -39,7 +39,7 @@ def test_backpropagation_matches_finite_differences(rng):
         pulled = 0.3 * (targets[owners] * values[3]).sum()
         return (pulled - (targets * log_softmax(values[4], 0)).sum()) / 7
 
-    backpropagate(layers, inputs, targets, owners, 0.3, gradients)
+    backpropagate(layers, inputs, targets, CrossEntropy(owners, 0.3), gradients)
     for layer, gradient in zip(layers, gradients, strict=True):
         for array, slopes in [(layer.weights, gradient.weights), (layer.bias, gradient.bias)]:
             step, before = 1e-7 * rng.normal(size=array.shape), loss()

@@ -13,10 +13,10 @@ from sklearn.model_selection import train_test_split
 
 from vanishing import VCAClassifier, load, save
 from vanishing._fitting.classifier import fit
-from vanishing._fitting.classifier.budget import Budget
-from vanishing._fitting.classifier.network import Dense, chained
-from vanishing._fitting.classifier.pruning import Limits
 from vanishing._fitting.classifier.routing import balanced_tests, reached
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.layers import Dense, chained
+from vanishing._fitting.training.pruning import Limits
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.evaluate import evaluate
 from vanishing._model.tree import Tree, run

@@ -20,9 +20,9 @@ from vanishing._cli import main
 from vanishing._errors import InputError
 from vanishing._export.c import c_source
 from vanishing._export.onnx import onnx_bytes
-from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.exits import with_margin
 from vanishing._fitting.classifier.search import Tuner
+from vanishing._fitting.training.examples import Examples
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
 from vanishing._model.evaluate import evaluate

@@ -15,7 +15,7 @@ from vanishing._cli import main
 from vanishing._errors import InputError
 from vanishing._export.c import c_source
 from vanishing._export.c_package import packaged
-from vanishing._fitting.classifier.quantize import quantized
+from vanishing._fitting.training.quantize import quantized
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
 from vanishing._model.quantizer import REACH, Quantizer

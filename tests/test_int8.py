@@ -16,7 +16,7 @@ from vanishing._cli import main
 from vanishing._errors import FitWarning, InputError
 from vanishing._export.c import c_source
 from vanishing._export.onnx import onnx_bytes
-from vanishing._fitting.classifier.quantize import quantized
+from vanishing._fitting.training.quantize import quantized
 from vanishing._model import fixed_point, kernel, packing, tree
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier

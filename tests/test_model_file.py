@@ -339,7 +339,8 @@ def test_the_names_that_files_hold():
         "Circuit": "projection steps outputs",
         "ClassIdeals": "classes ideals",
         "Classifier": "circuit classes owners degree quantizer unit novelty threshold encoding "
-        "is_quick mean_ops",
+        "is_quick mean_ops frontier",
+        "Frontier": "table error linear_ops linear_error",
         "Encoding": "categories columns matches values",
         "Quantizer": "n_columns columns exponents offsets low high",
         "Conserved": "moments within leading others",

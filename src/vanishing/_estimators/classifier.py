@@ -21,11 +21,11 @@ from vanishing._estimators.validation import (
     map_rows,
     weight_of_each_row,
 )
-from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.copies import with_copies_apart
-from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.fit import fit_classifier
 from vanishing._fitting.sample import sample
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.examples import Examples
 from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import Categories
 from vanishing._settings import check_setting, is_count, is_size, is_word

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vanishing._fitting.classifier.examples import Examples
+from vanishing._fitting.training.examples import Examples
 from vanishing._model.encoding import Categories
 from vanishing._typing import Array, Floats
 

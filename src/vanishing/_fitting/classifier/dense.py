@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import TypeAlias
 
 from vanishing._errors import InputError
-from vanishing._fitting.classifier.budget import Budget
-from vanishing._fitting.classifier.embedding import Embedding
-from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.learners import Learner
 from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.search import Trial, Tuner
-from vanishing._fitting.classifier.shapes import SMALLEST, Extent, widest_within
+from vanishing._fitting.classifier.shapes import SMALLEST, widest_within
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.embedding import Embedding, Extent
+from vanishing._fitting.training.examples import Examples
 from vanishing._model.circuit import Circuit
 from vanishing._progress import track
 

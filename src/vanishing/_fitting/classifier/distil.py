@@ -2,7 +2,6 @@
 
 from math import ceil, sqrt
 
-from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.dense import DenseFit, Options, begun_search
 from vanishing._fitting.classifier.lessons import Focus, Lessons
 from vanishing._fitting.classifier.network import Network
@@ -10,6 +9,7 @@ from vanishing._fitting.classifier.routing import most_pieces
 from vanishing._fitting.classifier.search import Trial
 from vanishing._fitting.classifier.shapes import Sizes
 from vanishing._fitting.classifier.student import Student
+from vanishing._fitting.training.budget import Budget
 
 #: A teacher may cost this many times its student's budget, within a limit that bounds the time.
 _TEACHER_RATIO, _MAX_TEACHER_OPS = 20, 45_000

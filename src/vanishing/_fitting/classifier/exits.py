@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.dense import DenseFit
 from vanishing._fitting.classifier.distil import distilled
-from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.lessons import Focus
 from vanishing._fitting.classifier.student import Student
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.examples import Examples
 from vanishing._model import fixed_point
 from vanishing._model.classifier import Classifier
 from vanishing._model.evaluate import evaluate

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from vanishing._errors import InputError, warn
-from vanishing._fitting.classifier.budget import Budget
 from vanishing._fitting.classifier.dense import (
     DenseFit,
     NoRoomError,
@@ -15,20 +14,21 @@ from vanishing._fitting.classifier.dense import (
     require_room,
 )
 from vanishing._fitting.classifier.distil import at_knee, distilled, teacher_for
-from vanishing._fitting.classifier.embedding import Embedding
-from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.exits import Stages, stages, with_margin
-from vanishing._fitting.classifier.features import behind, encoding_for, entry_bytes
 from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
-from vanishing._fitting.classifier.losses import FEWEST_TO_COMPARE, brier_losses
 from vanishing._fitting.classifier.novelty import (
     held_apart,
     left_for_scores,
     with_novelty,
     with_room_for_novelty,
 )
-from vanishing._fitting.classifier.quantize import quantized, quantizer_for
 from vanishing._fitting.classifier.scaling import promising_scalings
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.embedding import Embedding
+from vanishing._fitting.training.examples import Examples
+from vanishing._fitting.training.features import behind, encoding_for, entry_bytes
+from vanishing._fitting.training.losses import FEWEST_TO_COMPARE, brier_losses
+from vanishing._fitting.training.quantize import quantized, quantizer_for
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import NUMBER, Categories, Encoding

@@ -6,11 +6,12 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.paper import paper_network
 from vanishing._fitting.classifier.refine import Schedule, refined_network
-from vanishing._fitting.classifier.shapes import Extent, Setting, Sizes, fixed_shape, trained_shape
+from vanishing._fitting.classifier.shapes import Setting, Sizes, fixed_shape, trained_shape
+from vanishing._fitting.training.embedding import Extent
+from vanishing._fitting.training.examples import Examples
 
 
 class Learner(Protocol):

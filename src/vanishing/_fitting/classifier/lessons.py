@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from vanishing._fitting.classifier.descent import probabilities
-from vanishing._fitting.classifier.embedding import Embedding
 from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.routing import reached
+from vanishing._fitting.training.embedding import Embedding
+from vanishing._fitting.training.losses import probabilities
 from vanishing._model.circuit import Projection
 from vanishing._model.evaluate import evaluate
 from vanishing._typing import Array, Floats, Indices

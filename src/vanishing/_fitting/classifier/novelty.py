@@ -13,9 +13,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from vanishing._errors import InputError, warn
-from vanishing._fitting.classifier.budget import Budget
-from vanishing._fitting.classifier.examples import Examples
-from vanishing._fitting.classifier.quantize import rounded_head
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.examples import Examples
+from vanishing._fitting.training.quantize import rounded_head
 from vanishing._model import fixed_point
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from vanishing._blocks import block_rows, slices
-from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.group_lasso import fit_group_lasso
-from vanishing._fitting.classifier.network import Dense, Network
+from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.polynomials import (
     coefficient_norm,
     contrastive_polynomials,
@@ -16,6 +15,8 @@ from vanishing._fitting.classifier.polynomials import (
     shared_out,
 )
 from vanishing._fitting.classifier.shapes import Sizes
+from vanishing._fitting.training.examples import Examples
+from vanishing._fitting.training.layers import Dense
 from vanishing._typing import Floats, Indices
 
 #: The head is offered at least this many polynomials per class, however few it may keep.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from vanishing._blocks import block_rows, slices
-from vanishing._fitting.classifier.examples import Examples
+from vanishing._fitting.training.examples import Examples
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.steps import Products
 from vanishing._monomials import Monomial, up_to_degree

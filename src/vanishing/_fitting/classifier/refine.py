@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vanishing._fitting.classifier.descent import Adam, backpropagate, rate_at
-from vanishing._fitting.classifier.examples import Examples
-from vanishing._fitting.classifier.network import Dense, Network
+from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.polynomials import (
     contrastive_polynomials,
     monomial_circuit,
     shared_out,
 )
 from vanishing._fitting.classifier.shapes import Sizes
+from vanishing._fitting.training.descent import Adam, backpropagate, rate_at
+from vanishing._fitting.training.examples import Examples
+from vanishing._fitting.training.layers import Dense
+from vanishing._fitting.training.losses import CrossEntropy
 from vanishing._progress import track
 from vanishing._typing import Floats, Indices
 
@@ -58,7 +60,8 @@ def refined_network(
     layers += [polynomials, head]
 
     optimiser = Adam(layers)
-    layers, pull = optimiser.layers, _VANISHING * examples.n_classes / len(owners)
+    layers = optimiser.layers
+    loss = CrossEntropy(owners, _VANISHING * examples.n_classes / len(owners))
     one_hot = np.eye(examples.n_classes, dtype=np.float32)
     batches = _batches(examples, schedule, rng)
     reports = range(0, schedule.n_steps, _STEPS_PER_REPORT)
@@ -66,7 +69,7 @@ def refined_network(
         for step in range(begin, min(begin + _STEPS_PER_REPORT, schedule.n_steps)):
             Z, y = next(batches)
             targets = one_hot.take(y, axis=1)
-            backpropagate(layers, inputs_of(Z), targets, owners, pull, optimiser.gradients)
+            backpropagate(layers, inputs_of(Z), targets, loss, optimiser.gradients)
             rate = schedule.learning_rate * rate_at((step + 0.5) / schedule.n_steps)
             optimiser.step(rate, schedule.weight_decay)
     return Network(shape, [layers[0].after(*standardiser), *layers[1:]], owners)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import eigh
 
-from vanishing._fitting.classifier.budget import Budget
+from vanishing._fitting.training.budget import Budget
 from vanishing._model.tree import depths, route
 from vanishing._typing import Floats, Indices
 

@@ -1,19 +1,18 @@
 """How to weigh the columns against each other: as they are, by their spread, or by relevance."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
 from vanishing._blocks import ArrayRows, ColumnSummary
-from vanishing._fitting.classifier.examples import Examples, squared_distances
-from vanishing._fitting.classifier.losses import FEWEST_TO_COMPARE, clearly_lower
+from vanishing._fitting.training.examples import Examples, squared_distances
+from vanishing._fitting.training.losses import FEWEST_TO_COMPARE, clearly_lower
+from vanishing._fitting.training.scaling import SAMPLE_SIZE, Scaling
 from vanishing._typing import Array, Floats
 
-#: The number of rows on which the choice is made.
-SAMPLE_SIZE = 2500
 _N_VOTERS = 5
 _TAIL = 0.02
 _N_TREES = 30
@@ -21,29 +20,6 @@ _INDICATOR_SPREAD = 0.5
 _MAX_WHITENED = 256
 #: Whitening stretches no direction more than about ``_SHRINKAGE ** -0.5`` times an average one.
 _SHRINKAGE = 0.003
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """The map ``clip(x - center, -limit, limit) * factors @ whitening``."""
-
-    center: Floats
-    limit: Floats | None
-    factors: Floats
-    whitening: Floats | None = None
-
-    def columns(self, X: Floats) -> Floats:
-        """`X` before whitening."""
-        centred = X - self.center
-        if self.limit is not None:
-            np.clip(centred, -self.limit, self.limit, out=centred)
-        centred *= self.factors
-        return centred.astype(np.float32)
-
-    def apply(self, X: Floats) -> Floats:
-        Z = self.columns(X)
-        Z -= Z.mean(axis=0)
-        return Z if self.whitening is None else Z @ self.whitening.astype(np.float32)
 
 
 _Rule: TypeAlias = Callable[[Examples], Scaling]

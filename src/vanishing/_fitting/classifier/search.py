@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from vanishing._fitting.classifier.budget import Budget
-from vanishing._fitting.classifier.embedding import Embedding
-from vanishing._fitting.classifier.examples import Examples
 from vanishing._fitting.classifier.learners import Learner
-from vanishing._fitting.classifier.losses import (
+from vanishing._fitting.classifier.shapes import Setting, Sizes, widest_within
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.embedding import Embedding
+from vanishing._fitting.training.examples import Examples
+from vanishing._fitting.training.losses import (
     FEWEST_TO_COMPARE,
     brier_losses,
     calibration,
     clearly_lower,
 )
-from vanishing._fitting.classifier.shapes import Setting, Sizes, widest_within
 from vanishing._model.evaluate import evaluate
 from vanishing._typing import Floats
 

@@ -6,25 +6,14 @@ from dataclasses import dataclass, replace
 from math import ceil, sqrt
 from typing import TypeAlias
 
-from vanishing._fitting.classifier.budget import Budget
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.embedding import Extent
 from vanishing._monomials import n_monomials
 
 #: Beyond these a model takes long to train and gains little.
 _MAX_QUADRATIC_MONOMIALS, _MAX_HIGHER_MONOMIALS = 900, 300
 #: So few monomials cost less than the linear forms that squares would need.
 _FEW_MONOMIALS = 64
-
-
-@dataclass(frozen=True)
-class Extent:
-    """What the cost of a model depends on."""
-
-    #: The columns that vary.
-    n_columns: int
-    n_directions: int
-    n_classes: int
-    #: What a column costs before the projection: its encoding, a subtraction and a clipping.
-    ops_per_column: int
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from vanishing._fitting.classifier.budget import Budget
-from vanishing._fitting.classifier.descent import probabilities
 from vanishing._fitting.classifier.lessons import TEMPERATURE, Lessons
-from vanishing._fitting.classifier.losses import calibration
-from vanishing._fitting.classifier.network import Dense, Network, chained
-from vanishing._fitting.classifier.pruning import Limits, pruned_layers
+from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.routing import balanced_tests, n_tested, reached
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.layers import Dense, chained
+from vanishing._fitting.training.losses import CrossEntropy, calibration, probabilities
+from vanishing._fitting.training.pruning import Limits, pruned_layers
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.tree import Tree, path_ops
 from vanishing._typing import Floats, Indices
@@ -24,6 +24,8 @@ _FEWEST_STEPS, _SMALLEST_BATCH = 1000, 48
 _EXAM_ROWS = 8000
 #: The tests of a tree are drawn from this many lessons for each piece.
 _ROWS_PER_PIECE = 500
+#: The weight in the loss of the polynomials' mean absolute value on their own class.
+_VANISHING = 0.008
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,9 @@ class Student:
         n_steps = int(max(effort * n_rows / size / self.n_pieces, effort**0.5 * _FEWEST_STEPS))
         limits = self._limits(budget)
         batches = self.lessons.batches(size, n_steps, self.tests)
-        layers = pruned_layers(
-            self.layers, self.owners, batches, limits, n_steps, self.learning_rate
-        )
+        pull = _VANISHING * self.lessons.examples.n_classes / len(self.owners)
+        loss = CrossEntropy(self.owners, pull)
+        layers = pruned_layers(self.layers, loss, batches, limits, n_steps, self.learning_rate)
         return replace(self, layers=layers)
 
     def calibrated(self) -> Self:

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vanishing._fitting.classifier.budget import Budget
-from vanishing._fitting.classifier.descent import Adam, backpropagate, rate_at
-from vanishing._fitting.classifier.network import Dense
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.descent import Adam, backpropagate, rate_at
+from vanishing._fitting.training.layers import Dense
+from vanishing._fitting.training.losses import Loss
 from vanishing._progress import track
 from vanishing._typing import Array, Floats, Indices
 
@@ -23,8 +24,6 @@ _N_ROUNDS = 100
 #: The work then gathers in fewer weights, and cutting the others hurts less.
 _SHRINKAGE = 0.03
 _WEIGHT_DECAY = 0.03
-#: The weight in the loss of the polynomials' mean absolute value on their own class.
-_VANISHING = 0.008
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Limits:
 
 def pruned_layers(
     start: list[Dense],
-    owners: Indices,
+    loss: Loss,
     batches: Iterator[tuple[Floats, Floats]],
     limits: Limits,
     n_steps: int,
@@ -65,13 +64,12 @@ def pruned_layers(
     masks = [np.ones(layer.weights.shape, bool) for layer in layers]
     kept = np.ones_like(weights)
     first_excess = limits.excess(layers, masks).max()
-    pull = _VANISHING * layers[-1].bias.shape[-1] / len(owners)
     n_rounds = min(_N_ROUNDS, n_steps // 10)
     per_round, left = n_steps // n_rounds, 1.0
     for number in track(range(n_rounds), "Distilling", n_rounds):
         for step in range(per_round):
             rate = learning_rate * rate_at((number + (step + 0.5) / per_round) / n_rounds)
-            backpropagate(layers, *next(batches), owners, pull, optimiser.gradients)
+            backpropagate(layers, *next(batches), loss, optimiser.gradients)
             optimiser.step(rate, _WEIGHT_DECAY)
             if left:
                 weights -= weights.clip(-_SHRINKAGE * rate, _SHRINKAGE * rate)

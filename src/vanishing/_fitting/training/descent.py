@@ -4,53 +4,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from vanishing._fitting.classifier.network import Dense
-from vanishing._typing import Floats, Indices
+from vanishing._fitting.training.layers import Dense
+from vanishing._fitting.training.losses import Loss
+from vanishing._typing import Floats
 
 _WARM_UP = 0.04
-#: Scores further behind the best give denormal slopes, on which arithmetic is very slow.
-_HOPELESS = -30
 
 
 def backpropagate(
-    layers: list[Dense],
-    inputs: Floats,
-    targets: Floats,
-    owners: Indices,
-    pull: float,
-    gradients: list[Dense],
+    layers: list[Dense], inputs: Floats, targets: Floats, loss: Loss, gradients: list[Dense]
 ) -> None:
-    """Fill `gradients` for the mean over rows of the loss.
-
-    `targets` has each row's class probabilities as a column. A row loses its cross-entropy, plus
-    `pull` times each polynomial's absolute value times the probability of the class that owns it.
-    """
+    """Fill `gradients` for the mean `loss`. `inputs` and `targets` have a column for each row."""
     trace = []
     for layer in layers:
         values, outputs = layer.forward(inputs)
         trace.append((inputs, values))
         inputs = outputs
-    slopes = probabilities(inputs)
-    slopes -= targets
+    slopes = loss.slopes(inputs, targets)
     per_row = np.full(slopes.shape[-1], 1 / slopes.shape[-1], dtype=slopes.dtype)
     for index in reversed(range(len(layers))):
         layer, gradient, (inputs, values) = layers[index], gradients[index], trace[index]
         if index == len(layers) - 2:
-            slopes += slopes.dtype.type(pull) * targets.take(owners, axis=-2)
+            slopes += loss.hidden_slopes(targets)
         layer.backward(values, slopes)
         np.matmul(slopes, inputs.mT, out=gradient.weights)
         gradient.weights *= per_row[0]
         np.matmul(slopes, per_row, out=gradient.bias)
         if index:
             slopes = layer.weights.mT @ slopes
-
-
-def probabilities(scores: Floats) -> Floats:
-    """The softmax of each column, computed in place."""
-    scores -= scores.max(axis=-2, keepdims=True)
-    np.exp(np.maximum(scores, _HOPELESS, out=scores), out=scores)
-    scores /= scores.sum(axis=-2, keepdims=True)
-    return scores
 
 
 def rate_at(done: float) -> float:

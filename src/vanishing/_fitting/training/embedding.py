@@ -1,14 +1,13 @@
 """The coordinates that every model is trained in, and their estimates from fewer columns."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vanishing._blocks import block_rows, slices
-from vanishing._fitting.classifier.examples import Examples, squared_distances
-from vanishing._fitting.classifier.moments import Covariance
-from vanishing._fitting.classifier.scaling import SAMPLE_SIZE, Scaling
-from vanishing._fitting.classifier.shapes import Extent
+from vanishing._fitting.training.examples import Examples, squared_distances
+from vanishing._fitting.training.moments import Covariance
+from vanishing._fitting.training.scaling import SAMPLE_SIZE, Scaling
 from vanishing._model.circuit import Projection
 from vanishing._typing import Floats, Indices
 
@@ -20,6 +19,18 @@ _NEGLIGIBLE = 1e-10
 _RANKING_DIRECTIONS = 40
 #: A centre this many spreads from the origin would cost digits if it were folded into the bias.
 _FAR = 30
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What the cost of a model depends on."""
+
+    #: The columns that vary.
+    n_columns: int
+    n_directions: int
+    n_classes: int
+    #: What a column costs before the projection: its encoding, a subtraction and a clipping.
+    ops_per_column: int
 
 
 class Embedding:

@@ -1,4 +1,7 @@
-"""Judge predictions on held-out rows."""
+"""The losses that training lowers, and those that judge predictions on held-out rows."""
+
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -8,6 +11,51 @@ from vanishing._typing import Floats, Indices
 #: Fewer rows than this cannot tell a better setting from a luckier one.
 FEWEST_TO_COMPARE = 60
 _COLDEST, _HOTTEST = 1 / 16, 16.0
+#: Scores further behind the best give denormal slopes, on which arithmetic is very slow.
+_HOPELESS = -30
+
+
+class Loss(Protocol):
+    """What gradient descent needs to know of a loss. Its arrays have a column for each row."""
+
+    def slopes(self, outputs: Floats, targets: Floats) -> Floats:
+        """Its derivatives by the `outputs`, which it may overwrite."""
+
+    def hidden_slopes(self, targets: Floats) -> Floats | float:
+        """Those of its penalty on the values that the last layer reads."""
+
+
+@dataclass(frozen=True)
+class CrossEntropy:
+    """Against class probabilities, with a penalty that keeps polynomials small on their class.
+
+    That is `pull` times each one's absolute value times the probability of the class that owns it.
+    """
+
+    owners: Indices
+    pull: float
+
+    def slopes(self, outputs: Floats, targets: Floats) -> Floats:
+        return np.subtract(probabilities(outputs), targets, out=outputs)
+
+    def hidden_slopes(self, targets: Floats) -> Floats:
+        return np.float32(self.pull) * targets.take(self.owners, axis=-2)
+
+
+class SquaredError:
+    def slopes(self, outputs: Floats, targets: Floats) -> Floats:
+        return np.subtract(outputs, targets, out=outputs)
+
+    def hidden_slopes(self, targets: Floats) -> float:
+        return 0.0
+
+
+def probabilities(scores: Floats) -> Floats:
+    """The softmax of each column, computed in place."""
+    scores -= scores.max(axis=-2, keepdims=True)
+    np.exp(np.maximum(scores, _HOPELESS, out=scores), out=scores)
+    scores /= scores.sum(axis=-2, keepdims=True)
+    return scores
 
 
 def calibration(scores: Floats, shifts: Floats, y: Indices, weights: Floats) -> float:

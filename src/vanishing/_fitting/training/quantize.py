@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vanishing._errors import InputError
-from vanishing._fitting.classifier.scaling import Scaling
+from vanishing._fitting.training.scaling import Scaling
 from vanishing._model import fixed_point
 from vanishing._model.circuit import Circuit
 from vanishing._model.fixed_point import BIAS_STEP, LARGEST, MAX_SHIFT, MAX_TOTAL, MAX_WEIGHT, ONE

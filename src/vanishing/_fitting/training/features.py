@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vanishing._fitting.classifier.examples import Examples
+from vanishing._fitting.training.examples import Examples
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import IS_GAP, NUMBER, Categories, Encoding

@@ -1,0 +1,118 @@
+"""What a fitted classifier and a fitted regressor share: a raw row's way through a circuit."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from vanishing._blocks import block_rows, dense, require_finite, slices
+from vanishing._model import fixed_point, kernel, packing
+from vanishing._model.checks import require
+from vanishing._model.circuit import Circuit
+from vanishing._model.encoding import Categories, Encoding
+from vanishing._model.evaluate import require_columns
+from vanishing._model.frontier import Frontier
+from vanishing._model.quantizer import REACH, Quantizer
+from vanishing._model.storage import index_bytes
+from vanishing._model.tree import Tree, columns_read
+from vanishing._typing import Array, Floats, Matrix
+
+
+class Predictor:
+    """The quantizer comes first, then the encoding, and then the circuit."""
+
+    circuit: Circuit | Tree
+    #: Set if the circuit is in integer arithmetic, as `fixed_point` defines it.
+    quantizer: Quantizer | None
+    #: Set if rows may have categories and gaps.
+    encoding: Encoding | None
+    #: Whether C gets an int8 circuit's weights in the quickest form, rather than the smallest.
+    is_quick: bool
+    #: What the fit learnt of error against cost. None if it had no rows to hold out.
+    frontier: Frontier | None
+
+    @property
+    def whole(self) -> Circuit | Tree:
+        """The circuit with all that exported code computes."""
+        return self.circuit
+
+    @property
+    def n_columns(self) -> int:
+        return (self.encoding or self.circuit).n_columns
+
+    @property
+    def categories(self) -> Categories | None:
+        """None unless it takes categories and gaps."""
+        return None if self.encoding is None else self.encoding.categories
+
+    @property
+    def n_ops(self) -> int:
+        return self.whole.n_ops + (0 if self.encoding is None else self.encoding.size)
+
+    @property
+    def n_bytes(self) -> int:
+        """The size of the constant tables in exported C, indices included."""
+        itemsize = self.circuit.dtype.itemsize if self.quantizer is None else 2
+        entry = 0 if self.encoding is None else self.encoding.n_bytes(itemsize)
+        if self.quantizer is None:
+            return entry + self.whole.n_bytes
+        shared = index_bytes(self.quantizer.columns) if self.shares_columns else 0
+        return entry + packing.n_bytes(self.whole, self.is_quick) + self.quantizer.n_bytes - shared
+
+    @property
+    def shares_columns(self) -> bool:
+        """Whether one table lists the columns both for the quantizer and for the circuit."""
+        if self.quantizer is None or self.encoding is not None or isinstance(self.circuit, Tree):
+            return False
+        return np.array_equal(self.quantizer.columns, self.circuit.projection.columns)
+
+    def circuit_inputs(self, X: Array) -> Array:
+        """What the circuit reads at these rows."""
+        require_finite(X, allow_gaps=self.encoding is not None)
+        X = X if self.quantizer is None else self.quantizer.apply(X)
+        return X if self.encoding is None else self.encoding.apply(X)
+
+    def _run(
+        self,
+        circuit: Circuit | Tree,
+        X: Matrix,
+        finish: Callable[[Floats], Array],
+        compiled: bool = True,
+    ) -> Array:
+        evaluate = kernel.evaluate if compiled else kernel.by_numpy
+        return self._on_inputs(X, lambda rows, entry: evaluate(circuit, rows, finish, entry))
+
+    def _on_inputs(self, X: Matrix, of_rows: Callable[[Matrix, Quantizer | None], Array]) -> Array:
+        """`of_rows` quantizes the rows itself, unless categories must be encoded after that."""
+        if self.encoding is None:
+            return of_rows(X, self.quantizer)
+        require_columns(self, X)
+        parts = slices(X.shape[0], block_rows(self.n_columns))
+        blocks = (self.circuit_inputs(dense(X[part])) for part in parts)
+        return np.concatenate([of_rows(block, self._after_encoding) for block in blocks])
+
+    @cached_property
+    def _after_encoding(self) -> Quantizer | None:
+        return self.quantizer and Quantizer.of_integers(self.circuit.n_columns)
+
+    def _circuit_for(self, X: Matrix) -> Circuit | Tree:
+        """Scores of float64 rows are float64 throughout: float32 rounding varies with the batch."""
+        is_finer = X.dtype == np.float64 != self.circuit.dtype
+        return self._double_circuit if is_finer else self.circuit
+
+    @cached_property
+    def _double_circuit(self) -> Circuit | Tree:
+        return self.circuit.astype(np.float64)
+
+    def _check_entry(self) -> None:
+        if (encoding := self.encoding) is not None:
+            require(encoding.size == self.circuit.n_columns, "its features differ")
+            require(encoding.values.dtype == self.circuit.dtype, "its features differ in precision")
+        if self.quantizer is not None:
+            fixed_point.check(self.whole)
+            read = columns_read(self.circuit)
+            if encoding is not None:
+                read, values = encoding.columns, encoding.values
+                require((values == values.round().clip(-REACH, REACH)).all(), "a value is no int16")
+            fits = self.quantizer.n_columns == self.n_columns
+            require(fits and np.isin(read, self.quantizer.columns).all(), "a column has no scale")

@@ -1,0 +1,73 @@
+"""A fitted regressor: a circuit whose outputs, clipped and rescaled, are the targets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vanishing._model.checks import check_floats, require
+from vanishing._model.circuit import Circuit
+from vanishing._model.encoding import Encoding
+from vanishing._model.fixed_point import LARGEST
+from vanishing._model.frontier import Frontier
+from vanishing._model.predictor import Predictor
+from vanishing._model.quantizer import Quantizer
+from vanishing._typing import Floats, Matrix
+
+#: A target is clipped on both sides, and then rescaled by one multiply-add.
+OPS_PER_TARGET = 3
+#: Its unit, its offset and its two bounds.
+CONSTANTS_PER_TARGET = 4
+#: float32 holds every whole number up to this.
+EXACT_IN_FLOAT32 = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Regressor(Predictor):
+    """``offsets + units * clip(outputs, low, high)``, with one of each for each target.
+
+    In int8 each unit is a power of two, and each offset a whole number of units. The result is then
+    exact in float32, so it is the same on every platform.
+    """
+
+    circuit: Circuit
+    targets: tuple[str, ...]
+    units: Floats
+    offsets: Floats
+    low: Floats
+    high: Floats
+    #: Whether it was fitted to a vector, and not to a table, of targets.
+    is_vector: bool = True
+    quantizer: Quantizer | None = None
+    encoding: Encoding | None = None
+    is_quick: bool = False
+    frontier: Frontier | None = None
+
+    def __post_init__(self) -> None:
+        require(len(self.targets) == self.circuit.n_outputs > 0, "a target has no output")
+        require(len(self.targets) == 1 or not self.is_vector, "its targets are no vector")
+        for name in ("units", "offsets", "low", "high"):
+            check_floats(name, getattr(self, name), (len(self.targets),))
+        require(((self.low <= self.high) & (self.units > 0)).all(), "its bounds are crossed")
+        if self.quantizer is not None:
+            require((np.frexp(self.units)[0] == 0.5).all(), "a unit is no power of two")
+            steps, bounds = self.offsets / self.units, np.array([self.low, self.high])
+            is_exact = (np.abs(steps) + LARGEST <= EXACT_IN_FLOAT32) & (steps % 1 == 0)
+            is_int16 = (np.abs(bounds) <= LARGEST) & (bounds % 1 == 0)
+            require(is_exact.all() and is_int16.all(), "its outputs are not whole")
+        self._check_entry()
+
+    @property
+    def n_ops(self) -> int:
+        return super().n_ops + OPS_PER_TARGET * len(self.targets)
+
+    @property
+    def n_bytes(self) -> int:
+        itemsize = self.circuit.dtype.itemsize if self.quantizer is None else 4
+        return super().n_bytes + CONSTANTS_PER_TARGET * itemsize * len(self.targets)
+
+    def predict(self, X: Matrix) -> Floats:
+        """Of shape (n_rows, n_targets)."""
+        return self._run(self._circuit_for(X), X, self._rescaled)
+
+    def _rescaled(self, outputs: Floats) -> Floats:
+        return self.offsets + self.units * np.clip(outputs, self.low, self.high)

@@ -45,13 +45,18 @@ def spelled_apart(texts: Iterable[str]) -> set[str]:
     return {text for group in spellings.values() if len(group) > 1 for text in group}
 
 
-def commonest(counts: Iterable[tuple[str, float]]) -> tuple[str, ...]:
-    """The sorted names of the categories that are worth one, from how often each text occurs."""
+def totals_by_name(counts: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """How often each category occurs, from how often each text does."""
     present = [(text, count) for text, count in counts if count]
     apart, totals = spelled_apart(text for text, _ in present), defaultdict[str, float](float)
     for text, count in present:
         totals[text if text in apart else category_name(text)] += count
-    ranked = sorted((-count, name) for name, count in totals.items() if count > 1)
+    return totals
+
+
+def commonest(counts: Iterable[tuple[str, float]]) -> tuple[str, ...]:
+    """The sorted names of the categories that are worth one, from how often each text occurs."""
+    ranked = sorted((-count, name) for name, count in totals_by_name(counts).items() if count > 1)
     return tuple(sorted(name for _, name in ranked[:MAX_CATEGORIES]))
 
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vanishing._blocks import Rows
+from vanishing._blocks import ArrayRows, Rows
 from vanishing._cli import console
 from vanishing._errors import InputError
 from vanishing._io.tables.chunks import Census, Missing, Selection
 from vanishing._io.tables.dataset import Dataset, categories_in, label_subject
 from vanishing._io.tables.formats import open_table
 from vanishing._io.tables.numbers import label_gaps
-from vanishing._io.tables.record import Record, filled_names, held_out_label
+from vanishing._io.tables.record import Record, filled_names, held_out_label, held_out_targets
 from vanishing._io.tables.roles import Roles, advice_on, example_roles, point_roles, target_roles
 from vanishing._io.tables.source import Scratch
 from vanishing._io.tables.table import Hints, Table, counted, listed, quoted
@@ -45,6 +45,11 @@ class Training:
     numbered: Callable[[], Iterator[tuple[Indices, Floats]]]
     #: Set if the model is to take categories and gaps.
     categories: Categories | None
+    #: For a regressor, of shape (n_rows, n_targets), and their names if the table has them.
+    targets: Floats | None = None
+    target_names: tuple[str, ...] | None = None
+    #: For `train --group`, each row's group as a number from 0.
+    groups: Indices | None = None
 
 
 class Reader(Scratch):
@@ -107,24 +112,30 @@ class Reader(Scratch):
         label: str | None,
         categorical: str | None = None,
         keep_gaps: bool = False,
+        target: Sequence[str] | None = None,
+        group: str | None = None,
     ) -> Training:
-        """The features in `file`, with each row's class."""
-        table = self._open(file, self._hints)
-        roles = example_roles(table, columns, label, self._missing, categorical, keep_gaps)
-        enough = _ANY_GAPS if keep_gaps else None
-        selection = Selection(
-            roles.features, roles.label, table.names, self._missing, enough, offers_flags=True
-        )
-        if roles.categorical or keep_gaps:
-            categories = categories_in(table, selection, roles.categorical)
-            selection = replace(selection, categories=categories)
+        """The features in `file`, with each row's class or `target`, and any `group`."""
+        table, missing = self._open(file, self._hints), self._missing
+        roles = example_roles(table, columns, label, missing, categorical, keep_gaps, target, group)
+        read = (*roles.features, *roles.targets, *([] if roles.group is None else [roles.group]))
+        enough = (tuple(range(len(roles.features), len(read))),) if keep_gaps else None
+        selection = Selection(read, roles.label, table.names, missing, enough, offers_flags=True)
+        categories = None
+        if roles.categorical or keep_gaps or group is not None:
+            found = categories_in(table, selection, roles.categorical, roles.group)
+            selection = replace(selection, categories=found)
+            categories = found[: len(roles.features)] if roles.categorical or keep_gaps else None
         data = self._survey(table, selection, many_labels=False)
-        assert data.classes is not None
-        assert roles.label is not None
-        data.classes.require_learnable(label_subject(table, roles.label))
+        record = replace(
+            Record.of(data), features=roles.features, targets=roles.targets, group=roles.group
+        )
+        if data.classes is not None and roles.label is not None:
+            data.classes.require_learnable(label_subject(table, roles.label))
+            record = replace(record, spellings=data.classes.spellings)
         _tell(data, roles, "feature", "label")
-        record = replace(Record.of(data), spellings=data.classes.spellings)
-        return self._training(data, data.classes.values, record)
+        training = self._training(data, data.classes and data.classes.values, record)
+        return _set_apart(replace(training, categories=categories))
 
     def held_out(
         self,
@@ -135,12 +146,27 @@ class Reader(Scratch):
         categories: Categories | None = None,
     ) -> Dataset:
         """The features and labels in `file`, matched to those of a training table."""
-        table, selection = self.queries(file, record, names, None, categories)
-        position = held_out_label(table, record.roles(table, names, None), label)
+        table, selection = self.queries(file, record, names, None, categories, is_test=True)
+        position = held_out_label(table, record.for_test(table).roles(table, names, None), label)
         data = self._survey(table, replace(selection, label=position), many_labels=False)
-        roles = Roles(selection.features, position, {})
-        _tell(data, roles, "feature", "label")
+        _tell(data, Roles(selection.features, position, {}), "feature", "label")
         return data
+
+    def held_out_targets(self, file: Path, trained: Training) -> Training:
+        """The features and targets in `file`, matched to those of a training table."""
+        record, names, categories = trained.record, trained.names, trained.categories
+        table, selection = self.queries(file, record, names, None, categories, is_test=True)
+        features = selection.features
+        targets = tuple(held_out_targets(table, record.for_test(table), trained.target_names))
+        read = (*features, *targets)
+        enough = selection.enough and (tuple(range(len(features), len(read))),)
+        data = self._survey(
+            table, replace(selection, features=read, enough=enough), many_labels=False
+        )
+        _tell(data, Roles(features, None, {}, targets=targets), "feature", "label")
+        return _set_apart(
+            self._training(data, None, Record(table.n_columns, features, targets=targets))
+        )
 
     def queries(
         self,
@@ -149,6 +175,7 @@ class Reader(Scratch):
         names: tuple[str, ...] | None,
         columns: str | None,
         categories: Categories | None = None,
+        is_test: bool = False,
     ) -> tuple[Table, Selection]:
         """`file`, not yet read, and the columns in it that a model takes."""
         # What was a category in training is no gap, even if it is NA, and names no column.
@@ -156,6 +183,7 @@ class Reader(Scratch):
         kept = [*(self._hints.keep_label or ()), *sorted(known & label_gaps(self._hints))]
         hints = replace(self._hints, keep_label=kept, categories=known - {*(names or ())})
         table = self._open(file, record.hints(hints, by_position=columns is not None))
+        record = record.for_test(table) if is_test else record
         features = record.roles(table, names, columns).features
         missing = Missing(record.missing + self._missing.marks)
         enough = None if categories is None else _ANY_GAPS
@@ -182,6 +210,27 @@ class Reader(Scratch):
         return Training(data.table, rows, n_rows, names, record, data.numbered, categories)
 
 
+def _set_apart(data: Training) -> Training:
+    """Move any targets and groups out of the last columns. The rows are then held in memory."""
+    record, table, n_features = data.record, data.table, len(data.record.features)
+    if data.rows.n_columns == n_features:
+        return data
+    blocks = data.rows.reduce(lambda block: [block], list.__add__)
+    X = np.concatenate([block.X for block in blocks])
+    labels = np.concatenate([block.labels for block in blocks]) if data.rows.has_labels else None
+    rows = ArrayRows(X[:, :n_features], labels, data.names)
+    rows.dtype = data.rows.dtype
+    data = replace(data, rows=rows)
+    if record.targets:
+        all_names = filled_names(table)
+        names = tuple(all_names[at] if all_names else table.name_of(at) for at in record.targets)
+        targets = X[:, n_features : n_features + len(names)]
+        data = replace(data, targets=targets, target_names=names if all(names) else None)
+    if record.group is not None:
+        data = replace(data, groups=np.unique(X[:, -1], return_inverse=True)[1])
+    return data
+
+
 def tell_rows(table: Table, features: Sequence[int], n_rows: int, noun: str) -> None:
     """Say how a table was laid out, and what was taken from it."""
     console.note(
@@ -196,6 +245,7 @@ def tell_omissions(table: Table, selection: Selection, census: Census, fate: str
     """Account for every line that gave no complete row."""
     if census.n_incomplete:
         total = census.n_complete + census.n_incomplete
+        answer = "target" if selection.label is None else "label"
         places = [
             f"{origin.name} " * (origin.name != table.name) + f"{origin.unit} {number}"
             for origin, number in census.gaps
@@ -203,7 +253,7 @@ def tell_omissions(table: Table, selection: Selection, census: Census, fate: str
         console.note(
             f"{fate} {census.n_incomplete:,} of {counted(total, 'row')}, for gaps: "
             f"{listed(places)}{' and others' * (census.n_incomplete > len(places))}."
-            + " --keep-gaps keeps those that have a label."
+            + f" --keep-gaps keeps those that have a {answer}."
             * (selection.offers_flags and selection.enough is None)
         )
     if census.n_gappy:
@@ -234,6 +284,14 @@ def _tell(data: Dataset, roles: Roles, noun: str, role: str) -> None:
         )
         for remark in classes.remarks()[:5]:
             console.note(remark)
+    if roles.targets:
+        subject = "targets are" if roles.targets[1:] else "target is"
+        console.note(f"The {subject} {listed([*map(table.mention, roles.targets)])}.")
+    if roles.group is not None:
+        n_groups = len(data.selection.named[len(data.selection.features) - 1])
+        console.note(
+            f"The group is {table.mention(roles.group)}, with {counted(n_groups, 'group')}."
+        )
     if roles.categorical:
         console.note(f"Read as categories: {listed([*map(table.mention, roles.categorical)])}.")
     if roles.left_out:

@@ -9,12 +9,14 @@ from dataclasses import fields, is_dataclass
 from enum import EnumType, StrEnum
 from functools import cache
 from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from vanishing._errors import InputError
 from vanishing._typing import Array
+
+T = TypeVar("T")
 
 #: Booleans, integers, floats, text, bytes, dates and durations: what holds no Python object.
 ARRAY_KINDS = "biufUSMm"
@@ -93,11 +95,7 @@ class Codec:
     def _build(self, kind: type, contents: Any) -> Any:
         if not is_dataclass(kind):
             return kind(contents)
-        values = {name: self.decode(node) for name, node in dict(contents).items()}
-        for name, value in values.items():
-            if not _is_instance(value, _hints(kind)[name]):
-                raise TypeError(f"the field '{name}' of a {kind.__name__} has the wrong type")
-        return kind(**values)
+        return built(kind, {name: self.decode(node) for name, node in dict(contents).items()})
 
 
 _COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
@@ -105,7 +103,15 @@ _COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
     "tuple": tuple,
     "objects": lambda items: np.fromiter(items, dtype=object),
 }
-_hints = cache(get_type_hints)
+_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
+
+
+def built(kind: type[T], values: Mapping[str, Any]) -> T:
+    """The dataclass with these fields. A wrong type raises TypeError, and a wrong name KeyError."""
+    for name, value in values.items():
+        if not _is_instance(value, _hints(kind)[name]):
+            raise TypeError(f"the field '{name}' of a {kind.__name__} has the wrong type")
+    return kind(**values)
 
 
 def types_within(*hints: Any) -> set[type]:

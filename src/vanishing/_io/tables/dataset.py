@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, Part, PartRows, Rows
-from vanishing._categories import commonest
+from vanishing._categories import commonest, totals_by_name
 from vanishing._errors import InputError
 from vanishing._io.tables.chunks import Census, Chunk, Selection, read_ahead
 from vanishing._io.tables.labels import Classes, require_few_classes
@@ -98,17 +98,21 @@ class Dataset:
             first += len(chunk.X)
 
 
-def categories_in(table: Table, selection: Selection, columns: Collection[int]) -> Categories:
-    """For each feature among `columns` the names of its categories, in one pass over the table."""
-    counts = {column: Counter[str]() for column in columns}
+def categories_in(
+    table: Table, selection: Selection, columns: Collection[int], group: int | None
+) -> Categories:
+    """For each feature among `columns` the names of its categories, and those of every `group`."""
+    counts = {column: Counter[str]() for column in (*columns, group) if column is not None}
     pieces = table.pieces if counts else ()
-    streams = read_ahead(piece.read(tuple(columns)) for piece in pieces)
+    streams = read_ahead(piece.read(tuple(counts)) for piece in pieces)
     for piece, stream in zip(pieces, track(streams, "Reading", len(pieces)), strict=True):
         for cells in stream:
             for column, found in counts.items():
                 rows, texts = selection.words(cells.frame[column], column, piece.origin)
                 found.update(map(texts.__getitem__, rows[rows >= 0].tolist()))
     names = {column: commonest(found.items()) for column, found in counts.items()}
+    if group is not None:
+        names[group] = tuple(sorted(totals_by_name(counts[group].items())))
     return tuple(map(names.get, selection.features))
 
 

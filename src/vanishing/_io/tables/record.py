@@ -1,9 +1,11 @@
 """What a model remembers of its training table, and how it finds its columns in another."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from vanishing._errors import InputError
+from vanishing._errors import InputError, warn
+from vanishing._io.codec import built
 from vanishing._io.tables.columns import column_list, named_column, one_column
 from vanishing._io.tables.dataset import Dataset
 from vanishing._io.tables.names import names_identifier, names_label
@@ -27,6 +29,9 @@ class Record:
     missing: tuple[str, ...] = ()
     #: None if the table showed no decimal mark.
     decimal: str | None = None
+    #: For `train`: the positions of the targets and of the groups.
+    targets: tuple[int, ...] = ()
+    group: int | None = None
 
     @classmethod
     def of(cls, data: Dataset) -> "Record":
@@ -50,27 +55,18 @@ class Record:
         """
         if fields is None:
             return cls(n_features, tuple(range(n_features)))
-        fields = {"missing": [], "decimal": None} | fields
-        match fields:
-            case {
-                "n_columns": int(n_columns),
-                "features": [*features],
-                "label": None | int() as label,
-                "label_name": None | str() as label_name,
-                "index_base": None | 0 | 1 as index_base,
-                "spellings": None | [*_] as spellings,
-                "missing": [*missing],
-                "decimal": None | "." | "," as decimal,
-            } if (
-                len(features) == n_features <= n_columns
-                and all(type(place) is int and 0 <= place < n_columns for place in features)
-                and (label is None or 0 <= label < n_columns)
-                and (spellings is None or [*map(type, spellings)] == [str] * n_classes)
-                and all(isinstance(mark, str) for mark in missing)
+        with suppress(TypeError, KeyError):
+            values = {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
+            record = built(cls, values)
+            places = [*record.features, *record.targets, record.label or 0, record.group or 0]
+            if (
+                len(record.features) == n_features <= record.n_columns
+                and 0 <= min(places) <= max(places) < record.n_columns
+                and (record.spellings is None or len(record.spellings) == n_classes)
+                and record.index_base in (None, 0, 1)
+                and record.decimal in (None, ".", ",")
             ):
-                spelled = None if spellings is None else tuple(spellings)
-                roles = (tuple(features), label, label_name)
-                return cls(n_columns, *roles, index_base, spelled, tuple(missing), decimal)
+                return record
         raise ValueError("its record of the training table does not fit it")
 
     def to_json(self) -> dict[str, Any]:
@@ -110,8 +106,21 @@ class Record:
             label = self.label
         return Roles(tuple(features), None if label in features else label, {})
 
+    def for_test(self, table: Table) -> "Record":
+        """A table to test on has the answers. If it is one column short, it lacks the groups."""
+        if (group := self.group) is None or table.n_columns != self.n_columns - 1:
+            return self
+        return replace(
+            self,
+            n_columns=table.n_columns,
+            features=tuple(column - (column > group) for column in self.features),
+            targets=tuple(column - (column > group) for column in self.targets),
+            label=self.label and self.label - (self.label > group),
+            group=None,
+        )
+
     def _by_position(self, table: Table) -> list[int]:
-        """The table is laid out as in training, or lacks the label, or has the features alone."""
+        """The table is laid out as in training, lacks the answers, or has the features alone."""
         index = [column for column, kind in table.declared.items() if kind is Declared.INDEX]
         unmarked = [c for c in range(table.n_columns) if c != table.label and c not in index]
         names = {column: table.name_of(column) for column in unmarked}
@@ -122,12 +131,19 @@ class Record:
         layouts = [plain] if sorted(self.features) == list(self.features) else []
         if table.n_columns == self.n_columns:
             layouts.insert(0, list(self.features))
-        if len(unmarked) == self.n_columns - (self.label is not None):
-            gap = self.n_columns if self.label is None else self.label
-            layouts.append([unmarked[place - (place > gap)] for place in self.features])
-        for columns in layouts:
-            if len(columns) == len(self.features) and set(columns) <= set(plain):
-                return columns
+        answers = {self.label, *self.targets}
+        for absent in (answers, {*answers, self.group}, {self.group}):
+            kept = [column for column in range(self.n_columns) if column not in absent]
+            if len(kept) == len(unmarked):
+                layouts.append([unmarked[kept.index(at)] for at in self.features if at in kept])
+        fitting = [at for at in layouts if len(at) == len(self.features) and {*at} <= {*plain}]
+        if fitting:
+            if self.group is not None and fitting[0] != fitting[-1]:
+                warn(
+                    f"{table.name} is taken to have the groups, and to lack the column to "
+                    "predict. If it is the other way round, give --columns."
+                )
+            return fitting[0]
         trained = f" of a table of {self.n_columns}" if self.n_columns > len(self.features) else ""
         raise InputError(
             f"{table.name} has {counted(len(unmarked), 'column')}, and the model takes "
@@ -146,6 +162,17 @@ def held_out_label(table: Table, roles: Roles, label: str | None) -> int:
     if position is None or position in roles.features:
         raise InputError(f"{table.name} has no column of labels, so it cannot be used for --test.")
     return position
+
+
+def held_out_targets(table: Table, record: Record, names: tuple[str, ...] | None) -> list[int]:
+    """The targets of a table to test on, by their `names` or else where they were in training."""
+    if table.names and names:
+        found = [named_column(table, name) for name in names]
+    else:
+        found = [*record.targets] if table.n_columns == record.n_columns else [None]
+    if None in found:
+        raise InputError(f"{table.name} lacks a --target column, so it cannot be used for --test.")
+    return [column for column in found if column is not None]
 
 
 def _by_name(table: Table, names: tuple[str, ...]) -> list[int]:

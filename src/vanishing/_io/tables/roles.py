@@ -1,5 +1,6 @@
 """Which columns of a table are the features, which is the label, and which are left out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -25,6 +26,9 @@ class Roles:
     left_out: _Reasons
     #: The features that hold categories.
     categorical: tuple[int, ...] = ()
+    #: For `train`: the numbers to predict in place of a label, and the column of groups.
+    targets: tuple[int, ...] = ()
+    group: int | None = None
 
 
 def point_roles(
@@ -61,11 +65,8 @@ def target_roles(
     if len({*results, roles.label}) <= len(results):
         raise InputError("--target, --errors and --group must be different columns.")
     for flag, position in zip(flags, results, strict=True):
-        if (why := roles.left_out.get(position)) in ("text", "dates", "empty"):
-            raise InputError(
-                f"{flag} must be a column of numbers, unlike {table.mention(position)} ({why})."
-                + " To predict a class, use 'vanishing train'." * (flag == "--target")
-            )
+        advice = " To predict a class, use 'vanishing train'." * (flag == "--target")
+        _require_numbers(table, flag, position, roles.left_out, advice)
     # A column that the formula names is an input, though it may look like an id or a date.
     named = columns_in(formula or "", table.names or ())
     taken = dict.fromkeys([*roles.features, *named])
@@ -85,23 +86,39 @@ def example_roles(
     missing: Missing,
     categorical: str | None = None,
     keep_gaps: bool = False,
+    target: Sequence[str] | None = None,
+    group: str | None = None,
 ) -> Roles:
-    """The features and the label of labelled examples. `categorical` lists columns, or is auto."""
+    """The features of examples, and their label or targets. `categorical` is a list, or auto."""
+    if label is not None and target:
+        raise InputError("Give --label for a classifier or --target for a regressor, and not both.")
     chosen = None if columns is None else column_list(table, columns)
+    targets = [column for words in target or () for column in column_list(table, words, "--target")]
+    if len({*targets}) < len(targets):
+        raise InputError("--target gives a column twice. Give each once.")
+    groups = [] if group is None else [one_column(table, "--group", group)]
     position = table.label if label is None else one_column(table, "--label", label)
     is_auto, named = categorical == "auto", list[int]()
     if categorical is not None and not is_auto:
         named = column_list(table, categorical, "--categorical")
     needs_profiles = chosen is None or position is None or is_auto
     found = _profiles(table, missing) if needs_profiles else []
-    left_out = _unnamed_identifiers(table, found) | _unusable(table, found)
-    if position is None:
+    left_out = _unusable(table, found)
+    for column in targets:
+        _require_numbers(table, "--target", column, left_out, " For classes, give it to --label.")
+    left_out = _unnamed_identifiers(table, found, max(len(targets), 1) + len(groups)) | left_out
+    if targets:
+        position = None
+    elif position is None:
         _require_few_enough(table, len(chosen) if chosen else table.n_columns - len(left_out) - 1)
-        position = _guess_label(table, found, left_out, chosen or named)
-    if stray := [each for each in named if each == position or each not in (chosen or named)]:
+        position = _guess_label(table, found, left_out, chosen or named, groups)
+    if {*groups} & {position, *targets}:
+        raise InputError("--group must be another column than the label or the target.")
+    aside = {position, *targets, *groups}
+    if stray := [each for each in named if each in aside or each not in (chosen or named)]:
         raise InputError(
             f"--categorical gives {table.mention(stray[0])}, which is the label or is not among "
-            "--columns. Give it features alone."
+            "--columns. Give it features alone, and no --target or --group."
         )
     left_out = {column: why for column, why in left_out.items() if column not in named}
     if is_auto:
@@ -113,8 +130,19 @@ def example_roles(
     if table.label is not None and not table.names:
         left_out[table.label] = "a label"
     advice = " For columns of categories, give --categorical." * (categorical is None)
-    roles = _roles(table, chosen, position, {} if chosen else left_out, advice)
-    return replace(roles, categorical=tuple(each for each in roles.features if each in named))
+    left_out = ({} if chosen else left_out) | dict.fromkeys([*targets, *groups], "")
+    roles = _roles(table, chosen, position, left_out, advice)
+    coded = tuple(each for each in roles.features if each in named)
+    return replace(
+        roles, categorical=coded, targets=tuple(targets), group=min(groups, default=None)
+    )
+
+
+def _require_numbers(table: Table, flag: str, column: int, left_out: _Reasons, advice: str) -> None:
+    if (why := left_out.get(column)) in (TEXT, "dates", "empty"):
+        raise InputError(
+            f"{flag} must be a column of numbers, unlike {table.mention(column)} ({why}).{advice}"
+        )
 
 
 def advice_on(roles: Roles) -> str:
@@ -191,8 +219,11 @@ def _unusable(table: Table, found: list[Profile]) -> _Reasons:
     return reasons
 
 
-def _unnamed_identifiers(table: Table, found: list[Profile]) -> _Reasons:
-    """Row numbers and serial numbers, which give the class away in a sorted table."""
+def _unnamed_identifiers(table: Table, found: list[Profile], n_aside: int) -> _Reasons:
+    """Row numbers and serial numbers, which give the class away in a sorted table.
+
+    They stay if nothing else would, beside the `n_aside` columns that are no features.
+    """
     reasons = {column: "row numbers" for column, profile in enumerate(found) if profile.counts_rows}
     serial = [
         column
@@ -203,7 +234,7 @@ def _unnamed_identifiers(table: Table, found: list[Profile]) -> _Reasons:
     ]
     if serial == [0] and not table.names:
         reasons[0] = "an id"
-    return reasons if len(reasons) < len(found) - 1 else {}
+    return reasons if len(reasons) < len(found) - n_aside else {}
 
 
 def _holds_classes(profile: Profile) -> bool:
@@ -212,9 +243,11 @@ def _holds_classes(profile: Profile) -> bool:
     return is_discrete and 2 <= profile.n_distinct <= most and not profile.is_mostly_empty
 
 
-def _guess_label(table: Table, found: list[Profile], left_out: _Reasons, chosen: list[int]) -> int:
+def _guess_label(
+    table: Table, found: list[Profile], left_out: _Reasons, chosen: list[int], groups: list[int]
+) -> int:
     """A column named like a label; or else text, or few whole numbers, at an end of the table."""
-    filled = [column for column, profile in enumerate(found) if profile.n_filled]
+    filled = [at for at, profile in enumerate(found) if profile.n_filled and at not in groups]
     free = sorted(set(filled) - set(chosen))
     named = [column for column in free if names_label(table.name_of(column))]
     if len(named) == 1 or (chosen and len(free) == 1):
@@ -235,8 +268,8 @@ def _guess_label(table: Table, found: list[Profile], left_out: _Reasons, chosen:
         return best[0]
     if not (candidates := best or likely):
         raise InputError(
-            f"No column of {table.name} looks like class labels. Name one with --label, or use "
-            "'vanishing discover' on points without labels."
+            f"No column of {table.name} looks like class labels. Name one with --label, name a "
+            "number to predict with --target, or use 'vanishing discover' on points without labels."
         )
     raise InputError(
         f"Cannot tell which column of {table.name} is the label; it may be "

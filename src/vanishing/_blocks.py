@@ -31,6 +31,8 @@ class Block(NamedTuple):
     labels: Array | None = None
     #: How many rows each one counts as. Only sampling heeds this.
     weights: Floats | None = None
+    #: Whole numbers from 0, equal in rows that are held out together. Only sampling heeds this.
+    groups: Array | None = None
 
 
 #: Reads one piece of a table, in blocks of any length and any numeric type.
@@ -78,15 +80,17 @@ class ArrayRows(Rows):
         labels: Array | None = None,
         names: Sequence[str] | None = None,
         weights: Floats | None = None,
+        groups: Array | None = None,
     ) -> None:
-        self.X, self.labels, self.names, self.weights = X, labels, names, weights
+        self.X, self.labels, self.names = X, labels, names
+        self.weights, self.groups = weights, groups
         self.n_columns, self.dtype, self.has_labels = X.shape[1], X.dtype, labels is not None
 
     def reduce(
         self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
     ) -> T:
         step = block_rows(max(width, self.n_columns))
-        blocks = _cut(Block(self.X, self.labels, self.weights), step)
+        blocks = _cut(Block(self.X, self.labels, self.weights, self.groups), step)
         total = -(-self.X.shape[0] // step)
         return _tree_reduce(combine, map(summarise, track(blocks, "Reading rows", total)))
 

@@ -13,14 +13,11 @@ from sklearn.utils.class_weight import compute_class_weight
 from vanishing import _limits as limits
 from vanishing._blocks import ArrayRows, Rows
 from vanishing._distributed.collections import is_dask
-from vanishing._errors import InputError
+from vanishing._errors import InputError, warn
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.frames import categories_of, with_codes
-from vanishing._estimators.validation import (
-    labelled_training_rows,
-    map_rows,
-    weight_of_each_row,
-)
+from vanishing._estimators.validation import labelled_training_rows, map_rows
+from vanishing._estimators.weights import with_weights_and_groups
 from vanishing._fitting.classifier.copies import with_copies_apart
 from vanishing._fitting.classifier.fit import fit_classifier
 from vanishing._fitting.sample import sample
@@ -106,7 +103,7 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         self.class_weight = class_weight
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the settings and train.
 
         Parameters
@@ -118,19 +115,23 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         sample_weight : float or array-like of shape (n_rows,), optional
             A weight of 2 is the same as having the row twice. A class whose rows all weigh nothing
             stays in `classes_`.
+        groups : array-like of shape (n_rows,), optional
+            Each row's person, device or day, where the model is for new ones. Whole groups are then
+            held out to choose the settings, to calibrate, and to measure the error.
         """
         categories = categories_of(X, sample_weight)
-        return self._fit(with_codes(X, categories), y, sample_weight, categories)
+        return self._fit(with_codes(X, categories), y, sample_weight, categories, groups)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, categories: Categories | None) -> Self:
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, categories: Categories | None, groups: Any = None
+    ) -> Self:
         """`X` has the indices of its categories. Given `categories`, the model takes gaps."""
         self._check_settings()
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        rows = labelled_training_rows(self, X, y)
+        rows = with_weights_and_groups(labelled_training_rows(self, X, y), sample_weight, groups)
         every_class = None
-        if sample_weight is not None:
-            rows = weighted = _weighted(rows, sample_weight)
-            every_class = np.unique(np.asarray(weighted.labels))
+        if isinstance(rows, ArrayRows) and rows.weights is not None:
+            every_class = np.unique(np.asarray(rows.labels))
         examples, classes = training_examples(rows, self.class_weight, seed, every_class)
         if categories is None and np.isnan(examples.Z).any():
             categories = (None,) * rows.n_columns
@@ -256,23 +257,17 @@ def training_examples(
         raise InputError("class_weight is zero for every class. Give at least one a weight.")
     # A class of weight zero stays a class, which is never predicted.
     factors = np.maximum(factors / factors.max(), _NO_WEIGHT)
-    X, y = drawn.X, np.searchsorted(drawn.classes, drawn.labels)
-    y, weights = present[y], drawn.weights * factors[y]
-    repeats, class_factors = np.append(drawn.repeats, [1] * len(absent)), np.ones(len(classes))
+    y, class_factors = np.searchsorted(classes, drawn.labels), np.ones(len(classes))
     class_factors[present] = factors
-    if len(absent):  # Its own rows must have no effect, so each borrows another class's.
-        X, y = np.vstack([X, X[[0] * len(absent)]]), np.append(y, absent)
-        weights = np.append(weights, np.full(len(absent), _NO_WEIGHT * weights.max()))
-    return Examples(X, y, weights, len(classes), repeats, class_factors), classes
-
-
-def _weighted(rows: Rows, sample_weight: Any) -> ArrayRows:
-    """The rows with their weights, and without those of weight zero."""
-    if not isinstance(rows, ArrayRows):
-        raise InputError(
-            "sample_weight needs X as an array or a memory map. On Dask, use class_weight."
+    weights = drawn.weights * class_factors[y]
+    examples = Examples(drawn.X, y, weights, len(classes), groups=drawn.groups)
+    if drawn.groups is not None and (alone := examples.is_confined(drawn.groups)[present]).any():
+        warn(
+            f"These classes occur in one group only: {drawn.classes[alone].tolist()}. Their rows "
+            "are held out one by one, so the model will be too sure of them. Add groups with them."
         )
-    weights = weight_of_each_row(sample_weight, rows.X.shape[0])
-    if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
-        raise InputError("sample_weight must not be negative, NaN, infinite or zero for every row.")
-    return ArrayRows(rows.X, rows.labels, weights=weights)
+    if len(absent):  # Its own rows must have no effect, so each borrows another class's.
+        examples = examples[np.append(np.arange(len(y)), [0] * len(absent))]
+        examples.y[len(y) :], examples.weights[len(y) :] = absent, _NO_WEIGHT * weights.max()
+    repeats = np.append(drawn.repeats, [1] * len(absent))
+    return replace(examples, repeats=repeats, class_factors=class_factors), classes

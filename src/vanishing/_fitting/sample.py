@@ -1,7 +1,7 @@
 """A bounded, seeded sample that depends on neither the order of the rows nor their blocking.
 
 Each row's values are hashed, and the rows with the smallest hashes are kept. Copies of a row share
-its hash, so they are kept as one row with a count.
+its hash, so they are kept as one row with a count, unless their groups differ.
 """
 
 from collections import Counter
@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vanishing._blocks import Block, ColumnSummary, Rows, require_finite, slices
+from vanishing._errors import InputError
 from vanishing._typing import Array, Floats, Indices
 
 #: More rows than this would add no digit to an equation, since the noise also biases it.
 SAMPLE_ROWS = 16384
 _HASHED_AT_ONCE = 2**15
+_NO_GROUP = -1
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Sample:
     repeats: Array
     #: How many rows each one stands for. Each class's weights add up to its true count.
     weights: Floats
+    #: Numbered from 0, if the rows have any.
+    groups: Indices | None = None
     #: The sorted labels of all the rows, and how many carry each. None unless stratified.
     classes: Array | None = None
     class_counts: Indices | None = None
@@ -55,20 +59,27 @@ def sample(
     summarise = partial(_pool_of_block, salts, stratified, allow_gaps)
     pool = rows.reduce(summarise, partial(_merged, size))
     kept = _best(pool.parts, size)
+    groups = None if (kept.groups == _NO_GROUP).all() else _codes(kept.groups).astype(np.intp)
+    if groups is not None and not groups.any():
+        raise InputError(
+            "All rows are of one group, so none can be held out. Give at least two groups, such as "
+            "stretches of time, or give none."
+        )
     if not stratified:
         weights = kept.repeats * (pool.counts.total() / max(kept.repeats.sum(), 1))
-        return Sample(kept.X, None, kept.repeats, weights)
+        return Sample(kept.X, None, kept.repeats, weights, groups)
     classes = np.array(sorted(pool.counts), dtype=kept.labels.dtype)
     counts = np.array([pool.counts[label] for label in sorted(pool.counts)])
     codes = np.searchsorted(classes, kept.labels)
     weights = kept.repeats * (counts[codes] / np.bincount(codes, kept.repeats)[codes])
-    return Sample(kept.X, kept.labels, kept.repeats, weights, classes, counts)
+    return Sample(kept.X, kept.labels, kept.repeats, weights, groups, classes, counts)
 
 
 class _Part(NamedTuple):
     hashes: Array
     labels: Array
     repeats: Array
+    groups: Array
     X: Floats
 
     def up_to(self, largest_hash: np.uint64) -> "_Part":
@@ -87,8 +98,10 @@ def _pool_of_block(salts: Array, stratified: bool, allow_gaps: bool, block: Bloc
     require_finite(block.X, allow_gaps=allow_gaps)
     labels = block.labels if stratified else np.zeros(len(block.X), np.int8)
     assert labels is not None
+    groups = np.full(len(labels), _NO_GROUP) if block.groups is None else block.groups.astype(int)
     if block.weights is not None:
         present = block.weights > 0
+        groups = groups[present]
         X, labels, repeats = block.X[present], labels[present], block.weights[present]
         totals = np.bincount(_codes(labels), repeats)
         counts = Counter(dict(zip(sorted(set(labels.tolist())), totals, strict=True)))
@@ -96,7 +109,10 @@ def _pool_of_block(salts: Array, stratified: bool, allow_gaps: bool, block: Bloc
         # Copied, because a view would keep all of its source in memory.
         X, labels, repeats = block.X.copy("K"), labels.copy(), np.ones(len(labels), np.int64)
         counts = Counter(labels.tolist() if stratified else {0: len(X)})
-    return _Pool((_Part(_hashes(X, salts), labels, repeats, X),), counts)
+    hashes = _hashes(X, salts)
+    if block.groups is not None:
+        hashes = _scrambled(hashes + groups.astype(np.uint64))
+    return _Pool((_Part(hashes, labels, repeats, groups, X),), counts)
 
 
 def _merged(size: int, first: _Pool, second: _Pool) -> _Pool:
@@ -117,7 +133,7 @@ def _best(parts: tuple[_Part, ...], size: int) -> _Part:
     never dropped on the way, and its count is complete.
     """
     parts = tuple(part for part in parts if len(part.X)) or parts[:1]
-    hashes, labels, repeats, X = map(np.concatenate, zip(*parts, strict=True))
+    hashes, labels, repeats, groups, X = map(np.concatenate, zip(*parts, strict=True))
     codes = _codes(labels)
     order = np.argsort(hashes)
     order = order[np.argsort(codes[order], kind="stable")]
@@ -128,7 +144,7 @@ def _best(parts: tuple[_Part, ...], size: int) -> _Part:
     chosen = np.argsort(turns, kind="stable")[:size]
     chosen = chosen[np.argsort(hashes[distinct[chosen]], kind="stable")]
     kept = distinct[chosen]
-    return _Part(hashes[kept], labels[kept], totals[chosen], X[kept])
+    return _Part(hashes[kept], labels[kept], totals[chosen], groups[kept], X[kept])
 
 
 def _codes(labels: Array) -> Indices:

@@ -36,7 +36,7 @@ def with_copies_apart(raw: Examples, categories: Categories | None, seed: int) -
     order = np.random.default_rng(seed).permutation(len(rows))
     rows, shares = rows[order], shares[order]
     weights = raw.weights[rows] / copies[rows] * shares
-    return replace(raw, Z=raw.Z[rows], y=raw.y[rows], weights=weights, repeats=shares)
+    return replace(raw[rows], weights=weights, repeats=shares, class_factors=raw.class_factors)
 
 
 def _is_shared(Z: Floats) -> Array:

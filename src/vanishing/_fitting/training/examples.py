@@ -1,8 +1,9 @@
-"""Labelled, weighted rows in the coordinates that the classifier is trained in."""
+"""Labelled, weighted rows in the coordinates that a network is trained in."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from vanishing._typing import Array, Floats, Indices
 _N_FOLDS = 5
 #: More folds are tried until this many rows have been held out, and no fold holds out more.
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 1000, 8000
+#: The rows of a group are alike, so it also takes this many groups to judge a model.
+_FEWEST_GROUPS = 30
 _N_NEIGHBOURS = 8
 #: Neighbours are sought along this many leading coordinates, and among this many rows.
 _NEIGHBOUR_WIDTH, _NEIGHBOUR_POOL = 48, 1200
@@ -31,12 +34,19 @@ class Examples:
     #: whole table has these, and not its parts.
     repeats: Array | None = None
     class_factors: Floats | None = None
+    #: Whole numbers from 0. The rows of a group are held out together.
+    groups: Indices | None = None
+    #: A regressor's, of shape (n_rows, n_targets). Its rows are all of one class.
+    targets: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, part: Array | slice) -> "Examples":
-        return Examples(self.Z[part], self.y[part], self.weights[part], self.n_classes)
+        groups = None if self.groups is None else self.groups[part]
+        targets = None if self.targets is None else self.targets[part]
+        Z, y, weights = self.Z[part], self.y[part], self.weights[part]
+        return Examples(Z, y, weights, self.n_classes, groups=groups, targets=targets)
 
     @property
     def copies(self) -> Indices:
@@ -84,13 +94,37 @@ class Examples:
             return self
         return self[(np.arange(len(self)) < size) | (self.rank_in_class < 2)]
 
+    def turns(self, period: int) -> Indices:
+        """When each row is held out: from 0 to below `period`, or -1 if it is all of its class.
+
+        The rows of each class are dealt in turn. So are whole groups, by their rarest class. A
+        class that would then be held out all at once is dealt row by row, so that it is learnt.
+        """
+        counts = np.bincount(self.y)
+        by_row = np.where(counts[self.y] > 1, (self.rank_in_class + self.y) % period, -1)
+        if self.groups is None:
+            return by_row
+        _, firsts, groups = np.unique(self.groups, return_index=True, return_inverse=True)
+        rarest = np.full(len(firsts), self.n_classes)
+        np.minimum.at(rarest, groups, counts.argsort(kind="stable").argsort()[self.y])
+        turns = np.lexsort([firsts, rarest]).argsort()[groups] % period
+        return np.where(self.is_confined(turns)[self.y], by_row, turns)
+
+    def is_confined(self, parts: Indices) -> Array:
+        """For each class, whether all its rows are in one of the `parts`."""
+        some = np.zeros(self.n_classes, parts.dtype)
+        some[self.y] = parts
+        return np.bincount(self.y, parts != some[self.y], self.n_classes) == 0
+
     def folds(self) -> list[tuple["Examples", "Examples"]]:
-        """Stratified pairs of training and held-out rows. Every class is in every training part."""
-        period = max(_N_FOLDS, len(self) // _MOST_HELD_OUT)
-        turns = np.where(
-            np.bincount(self.y)[self.y] > 1, (self.rank_in_class + self.y) % period, -1
-        )
-        n_folds = min(_N_FOLDS, -(-_FEWEST_HELD_OUT * period // len(self)))
+        """Stratified pairs of training and held-out rows. Every class is in every training part.
+
+        A large table has one pair, and a small one or one of few groups has up to five.
+        """
+        n_groups = len(self if self.groups is None else np.unique(self.groups))
+        period = max(_N_FOLDS, min(len(self) // _MOST_HELD_OUT, n_groups // _FEWEST_GROUPS))
+        share = max(_FEWEST_HELD_OUT / len(self), _FEWEST_GROUPS / n_groups)
+        turns, n_folds = self.turns(period), min(_N_FOLDS, ceil(share * period))
         held_out = (turns == turn for turn in range(n_folds))
         return [(self[~mask], self[mask]) for mask in held_out if mask.any()]
 

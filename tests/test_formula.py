@@ -23,9 +23,9 @@ from vanishing._equations.text import latex_name
 from vanishing._export.formula import exported
 from vanishing._fitting.formulas.draft import Draft
 from vanishing._fitting.formulas.least_squares import Point
+from vanishing._model.fitted_formula import Estimate, Regression
 from vanishing._model.formula import Formula, Function
 from vanishing._model.law import Verdict
-from vanishing._model.regression import Estimate, Regression
 from vanishing._model.trace import Columns, Trace
 
 #: The last column is signed, and so takes only whole powers.

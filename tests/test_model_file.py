@@ -33,7 +33,7 @@ from vanishing._export.formula import exported
 from vanishing._io import model_file
 from vanishing._io.archive import Archive, pack
 from vanishing._io.model_file import MODELS, SavedModel, Settings, read_model, write_model
-from vanishing._model.regression import GroupedRegression, Regression
+from vanishing._model.fitted_formula import GroupedRegression, Regression
 from vanishing._model.tree import Tree
 
 X, y = make_circles(60, noise=0.01, random_state=0)

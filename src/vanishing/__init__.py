@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from vanishing._estimators.classifier import VCAClassifier
     from vanishing._estimators.export import export
     from vanishing._estimators.features import VCAFeatures
+    from vanishing._estimators.law_regressor import LawRegressor
     from vanishing._estimators.monomial import AVI, OAVI
     from vanishing._estimators.outliers import VCAOutlierDetector
     from vanishing._estimators.persistence import load, save
-    from vanishing._estimators.regressor import LawRegressor
     from vanishing._estimators.vca import VCA
 
 __version__ = "0.1.0"
@@ -33,7 +33,7 @@ __all__ = [
 # Imported on first use: scikit-learn is slow to load, and `vanishing predict` never needs it.
 _HOMES = {
     "AVI": "_estimators.monomial",
-    "LawRegressor": "_estimators.regressor",
+    "LawRegressor": "_estimators.law_regressor",
     "OAVI": "_estimators.monomial",
     "VCA": "_estimators.vca",
     "VCAClassifier": "_estimators.classifier",

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from vanishing._fitting.formulas.given import Request
     from vanishing._io.tables.chunks import Selection
     from vanishing._io.tables.table import Table
-    from vanishing._model.regression import Estimate, Regression
+    from vanishing._model.fitted_formula import Estimate, Regression
     from vanishing._typing import Floats
 
 _PLOTTED_ROWS = 4000
@@ -146,7 +146,7 @@ def selection_for(model: "Regression", table: "Table", selection: "Selection") -
     """The columns that `predict` must read: the inputs, and then any groups."""
     from vanishing._categories import category_name
     from vanishing._io.tables.columns import one_column
-    from vanishing._model.regression import GroupedRegression
+    from vanishing._model.fitted_formula import GroupedRegression
 
     needed = tuple(model.best.columns.tolist())
     if not isinstance(model, GroupedRegression):
@@ -166,7 +166,7 @@ def selection_for(model: "Regression", table: "Table", selection: "Selection") -
 def described(model: "Regression", names: Sequence[str], as_json: bool) -> dict[str, Any]:
     from vanishing._equations import formulas
     from vanishing._equations.text import word
-    from vanishing._model.regression import GroupedRegression
+    from vanishing._model.fitted_formula import GroupedRegression
 
     expression = partial(_expression, names=names, as_json=as_json)
     summary: dict[str, Any] = {"target": model.target, "formula": _facts(model, names, as_json)}

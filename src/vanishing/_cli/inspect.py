@@ -29,9 +29,9 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     from vanishing._equations.text import column_names
     from vanishing._export.program import n_ops
     from vanishing._model.classifier import Classifier
+    from vanishing._model.fitted_formula import Regression
     from vanishing._model.ideal import ClassIdeals, Ideal
     from vanishing._model.laws import Laws
-    from vanishing._model.regression import Regression
     from vanishing._model.tree import pieces_of
 
     saved, record = open_model(model)

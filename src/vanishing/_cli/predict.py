@@ -58,9 +58,9 @@ def predict(
     from vanishing._io.tables.chunks import Census, read_ahead
     from vanishing._io.tables.table import FRAME_CELLS, NoRowsError
     from vanishing._model.classifier import Classifier
+    from vanishing._model.fitted_formula import Regression
     from vanishing._model.ideal import Ideal
     from vanishing._model.laws import Laws
-    from vanishing._model.regression import Regression
     from vanishing._model.threads import borrowed_blas_threads
 
     output = file_or_stdout(output, [model, file])

@@ -9,9 +9,9 @@ from vanishing._equations import notation
 from vanishing._equations.measured import Measured, conditional_errors
 from vanishing._equations.notation import latex_number
 from vanishing._equations.text import latex_name, word
+from vanishing._model.fitted_formula import Estimate, GroupedRegression, Regression
 from vanishing._model.law import Verdict
 from vanishing._model.named_formula import NamedFormula
-from vanishing._model.regression import Estimate, GroupedRegression, Regression
 from vanishing._text import printable
 
 _RIVALS_SHOWN = 2

@@ -15,10 +15,10 @@ from vanishing._equations.text import as_sympy, column_names, summary
 from vanishing._estimators.law import NamedLaw, laws_of
 from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._fitting.scatter import with_scatter
+from vanishing._model.fitted_formula import Regression
 from vanishing._model.ideal import Ideal
 from vanishing._model.kinds import Model
 from vanishing._model.laws import Laws
-from vanishing._model.regression import Regression
 from vanishing._typing import Array, Floats, Indices
 
 Fitted = TypeVar("Fitted", bound=Model | Regression)

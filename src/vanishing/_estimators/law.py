@@ -8,10 +8,10 @@ from typing import Any
 from vanishing._equations import constants, formulas, text
 from vanishing._equations.listing import equations
 from vanishing._errors import InputError
+from vanishing._model.fitted_formula import Regression
 from vanishing._model.ideal import Ideal
 from vanishing._model.law import Verdict
 from vanishing._model.laws import Laws
-from vanishing._model.regression import Regression
 from vanishing._typing import Floats
 
 

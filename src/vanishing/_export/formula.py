@@ -15,8 +15,8 @@ from vanishing._export.c import _string, _strings, precision_guard
 from vanishing._export.latex import displayed
 from vanishing._export.onnx import _Graph
 from vanishing._model.expression import FUNCTIONS, Node
+from vanishing._model.fitted_formula import AnyFormula, GroupedRegression, Regression
 from vanishing._model.law import Verdict
-from vanishing._model.regression import AnyFormula, GroupedRegression, Regression
 from vanishing._typing import Floats
 
 _ONNX_NAMES = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "^": "Pow"} | {

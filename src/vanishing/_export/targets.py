@@ -8,8 +8,8 @@ from vanishing._export import c, formula, onnx, symbolic
 from vanishing._export.c_package import packaged
 from vanishing._export.onnx_detector import detector_bytes
 from vanishing._model.detector import Detector
+from vanishing._model.fitted_formula import Regression
 from vanishing._model.kinds import Model
-from vanishing._model.regression import Regression
 from vanishing._settings import check_setting, is_word
 
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp")

@@ -17,9 +17,9 @@ from vanishing._model.checks import require
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
+from vanishing._model.fitted_formula import GroupedRegression, Regression
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.laws import Laws
-from vanishing._model.regression import GroupedRegression, Regression
 
 FORMAT, VERSION = "vanishing-model", 3
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from vanishing._equations import formulas
 from vanishing._errors import FitWarning, InputError, import_extra
-from vanishing._estimators.regressor import LawRegressor
+from vanishing._estimators.law_regressor import LawRegressor
 from vanishing._estimators.validation import row_weights
+from vanishing._model.fitted_formula import BAND, GroupedRegression, Regression
 from vanishing._model.law import LIMIT
-from vanishing._model.regression import BAND, GroupedRegression, Regression
 from vanishing._text import printable
 from vanishing._typing import Array, Floats
 from vanishing.plots._style import FITTED, OUTLIERS, POINTS, pyplot

@@ -19,9 +19,9 @@ from vanishing._fitting.formulas.verdict import (
     chosen,
     has_pattern_in_outliers,
 )
+from vanishing._model.fitted_formula import BAND, Estimate, Regression
 from vanishing._model.formula import Formula
 from vanishing._model.law import LIMIT, Verdict
-from vanishing._model.regression import BAND, Estimate, Regression
 from vanishing._typing import Floats
 
 #: A rival saves at most this many nats less than the winner on the rows.

@@ -18,10 +18,10 @@ from vanishing._fitting.formulas.readings import Readings
 from vanishing._fitting.formulas.score import AnyFit
 from vanishing._fitting.formulas.search import search
 from vanishing._fitting.formulas.verdict import chosen
+from vanishing._model.fitted_formula import Estimate, GroupedRegression, Regression
 from vanishing._model.formula import Formula, Function
 from vanishing._model.law import Verdict
 from vanishing._model.named_formula import NamedFormula
-from vanishing._model.regression import Estimate, GroupedRegression, Regression
 from vanishing._model.threads import borrowed_blas_threads
 from vanishing._progress import track
 

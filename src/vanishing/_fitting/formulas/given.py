@@ -17,11 +17,11 @@ from vanishing._fitting.formulas.rewrite import with_free_coefficients
 from vanishing._fitting.formulas.score import AnyFit, scored
 from vanishing._fitting.formulas.verdict import Leftover, has_pattern_in_outliers, leaves_noise
 from vanishing._model.expression import Node
+from vanishing._model.fitted_formula import AnyFormula, Regression, jacobian
 from vanishing._model.formula import Formula
 from vanishing._model.law import Verdict
 from vanishing._model.named_formula import NamedFormula
 from vanishing._model.parser import parse_formula
-from vanishing._model.regression import AnyFormula, Regression, jacobian
 from vanishing._typing import Floats, Indices
 
 #: The rounds of guesses for a formula that is given.

@@ -22,9 +22,9 @@ from vanishing._fitting.formulas.cost import TERM, form_cost, named_cost
 from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.draft import unshifted
 from vanishing._fitting.formulas.least_squares import SETTLED, Point, minimised
+from vanishing._model.fitted_formula import AnyFormula
 from vanishing._model.formula import Formula
 from vanishing._model.law import LIMIT
-from vanishing._model.regression import AnyFormula
 from vanishing._typing import Array, Floats
 
 #: Where proportional noise may give way to constant noise, from the least value to the largest.

@@ -68,7 +68,9 @@ def _formulas(data: Data) -> list[Fit]:
     flat = starts.constant(data)
     if not data.inputs:
         return [flat]
-    few = Frontier(data if data.n_rows < 2 * FEW_ROWS else replace(data, rows=data.rows[:FEW_ROWS]))
+    few = BestByLength(
+        data if data.n_rows < 2 * FEW_ROWS else replace(data, rows=data.rows[:FEW_ROWS])
+    )
     few.begin()
     few.run(_FIRST_WORK)
     if _is_doubtful(few.best()):
@@ -76,13 +78,13 @@ def _formulas(data: Data) -> list[Fit]:
     few.run(_MORE_WORK)
     if few.data is data:
         return list(few.pool.values())
-    whole = Frontier(data)
+    whole = BestByLength(data)
     whole.take_over(each.formula for each in [flat, *few.leaders()])
     whole.run(_LAST_WORK if leaves_noise(few.best()) else _LAST_WORK // 3)
     return list(whole.pool.values())
 
 
-class Frontier:
+class BestByLength:
     """The formulas found so far, and which of them have been expanded."""
 
     def __init__(self, data: Data) -> None:

@@ -15,9 +15,9 @@ from vanishing._fitting.evidence.score import (
 from vanishing._fitting.evidence.table import block
 from vanishing._fitting.formulas.score import AnyFit
 from vanishing._fitting.formulas.starts import plane
+from vanishing._model.fitted_formula import jacobian
 from vanishing._model.formula import Formula
 from vanishing._model.law import Verdict
-from vanishing._model.regression import jacobian
 from vanishing._typing import Floats
 
 #: Fewer rows than this show no pattern.

@@ -20,7 +20,7 @@ from vanishing._estimators.validation import map_rows, row_weights, target_rows
 from vanishing._fitting.formulas.fit import grouped_regression, regression
 from vanishing._fitting.formulas.forms import unused
 from vanishing._fitting.formulas.given import Request
-from vanishing._model.regression import Estimate, GroupedRegression, Regression
+from vanishing._model.fitted_formula import Estimate, GroupedRegression, Regression
 from vanishing._settings import check_setting
 from vanishing._typing import Array, Floats
 

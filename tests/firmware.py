@@ -21,7 +21,7 @@ class Compiled:
             pytest.skip("needs a C compiler")
         (folder / "model.c").write_text(source, encoding="ascii")
         flags = ["-std=c99", *STRICT.split(), "-Wmissing-prototypes", "-O2", "-shared", "-fPIC"]
-        subprocess.run(["cc", *flags, "model.c", "-o", "model.so"], cwd=folder, check=True)
+        subprocess.run(["cc", *flags, "model.c", "-o", "model.so", "-lm"], cwd=folder, check=True)
         self.library = ctypes.CDLL(str(folder / "model.so"))
 
     def returned(self, name, X, kind=ctypes.c_int):

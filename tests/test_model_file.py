@@ -342,7 +342,7 @@ def test_the_names_that_files_hold():
         "is_quick mean_ops frontier",
         "Frontier": "table error linear_ops linear_error",
         "Encoding": "categories columns matches values",
-        "Quantizer": "n_columns columns exponents offsets low high",
+        "Quantizer": "n_columns columns exponents offsets low high logged",
         "Conserved": "moments within leading others",
         "Detector": "circuit offset ideal is_summed cells gap_circuit omissions noisy_level rules "
         "n_bits",
@@ -364,7 +364,7 @@ def test_the_names_that_files_hold():
         "Moments": "center scale degree factor stride radius rounding n_rows",
         "Noise": "absolute relative least_slopes",
         "Products": "left right",
-        "Projection": "n_columns columns weights bias center limit sparse",
+        "Projection": "n_columns columns weights bias center limit sparse logged",
         "Regression": "n_columns target candidates choice verdict share rms_error absolute "
         "relative counting student rivals remarks",
         "GroupedRegression": "n_columns target candidates choice verdict share rms_error "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from vanishing._export.c_categories import category_lookup, encoded_entry
 from vanishing._export.c_function import Function, Tables
 from vanishing._model.classifier import Classifier
-from vanishing._model.quantizer import Quantizer
+from vanishing._model.quantizer import BEND, CONSTANTS, LOG_BIAS, LOG_BITS, TILT, Quantizer
 
 _DECLARATIONS = Template("""
 #define VANISHING_N_CLASSES $n_classes
@@ -153,7 +153,7 @@ static size_t vanishing_convert(const float *x, int16_t *out, size_t count)
         shift = 158 - $exponents - shift;
         value = shift > 31 ? 0 : shift < 2 ? 0x40000000
             : (int32_t)((bits << 8 | 0x80000000) >> shift);
-        value = (bits >> 31 ? -value : value) - $offsets;
+        value = (bits >> 31 ? -value : value) - $offsets;$logarithm
         if (value < $low)
             value = $low;
         if (value > $high)
@@ -214,6 +214,18 @@ int vanishing_predict_int(const int16_t *x)
     return vanishing_scores_int(x, scores);
 }
 """)
+
+_LOGARITHM = Template(f"""
+        if ($logged) {{
+            /* log2 + {LOG_BIAS} is about the bits themselves, and a cubic mends the mantissa m. */
+            const uint32_t normal = bits >> 31 || bits < 0x800000 ? 0x800000 : bits;
+            const uint32_t straight = normal >> {23 - LOG_BITS}, m = straight % {2**LOG_BITS}u;
+            const uint32_t arch = m * ({2**LOG_BITS}u - m) >> {LOG_BITS};
+            const uint32_t height = {BEND} - ({TILT} * m >> {LOG_BITS});
+
+            value = (int32_t)(straight + (arch * height >> {LOG_BITS}));
+            value = (value >> ({LOG_BITS} - $exponents)) - $offsets;
+        }}""")
 
 _INTEGER_CHECK = Template("""\
     size_t i = $n_read;
@@ -292,9 +304,11 @@ def _in_integers(
         )
     facts = {"n_read": len(quantizer.columns), "column": column}
     scores = _WITHOUT_NOVELTIES if model.novelty else "    return vanishing_classify_int(x, out);"
+    constants = {role: constant(role) for role in CONSTANTS}
     # An `entry` takes gaps, and refuses infinity by itself.
     return _IN_INTEGERS.substitute(
-        facts | {role: constant(role) for role in ("exponents", "offsets", "low", "high")},
+        facts | constants,
+        logarithm=_LOGARITHM.substitute(constants) if quantizer.logged.any() else "",
         cleared="" if len(quantizer.columns) else " = {0}",
         convert="vanishing_convert_all(x, row);" if entry else _REFUSAL.substitute(facts),
         entry=entry or _RAW_ENTRY,

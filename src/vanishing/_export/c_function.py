@@ -153,6 +153,11 @@ class Function:
         if is_raw and isinstance(run := as_selector(projection.columns), slice):
             return step, offset("x", run.start)
         value = f"x[{self.column}]"
+        if projection.logged is not None and projection.n_logged:
+            flags = projection.logged.astype(np.uint8)
+            value = self._logarithm(
+                value, "1" if flags.all() else self.tables.element("logged", flags)
+            )
         if entry.center is not None:
             value += f" - {self.tables.element('center', entry.center)}"
         if entry.bounds is not None:
@@ -194,10 +199,12 @@ class Function:
     def _absolute(self, value: str) -> str:
         return f"{'fabsf' if self.real == 'float' else 'fabs'}({value})"
 
-    def _logarithm(self, value: str) -> str:
+    def _logarithm(self, value: str, is_logged: str = "1") -> str:
         suffix = "f" if self.real == "float" else ""
-        least = f"{LEAST_LOGGED}{suffix}"
-        return f"log{suffix}({value} < {least} ? {least} : {value})"
+        self.helpers.add(
+            templates.LOGARITHM.substitute(real=self.real, f=suffix, least=LEAST_LOGGED)
+        )
+        return f"vanishing_log({value}, {is_logged})"
 
     def _linear(self, targets: str, inputs: str, step: Linear, activation: Activation) -> None:
         if step.sparse:

@@ -145,6 +145,14 @@ static inline $real vanishing_clip($real value, $real low, $real high)
 }
 """)
 
+LOGARITHM = Template("""
+/* A value under $least counts as that. NaN and infinity pass through. */
+static inline $real vanishing_log($real value, int is_logged)
+{
+    return is_logged && isfinite(value) ? log$f(value < $least$f ? $least$f : value) : value;
+}
+""")
+
 TRANSFORMER = (
     Template("""
 #define VANISHING_N_OUTPUTS $n_outputs

@@ -16,7 +16,7 @@ from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import IS_GAP, NUMBER, Encoding
 from vanishing._model.kinds import Model
-from vanishing._model.quantizer import Quantizer
+from vanishing._model.quantizer import BEND, LOG_BIAS, LOG_BITS, TILT, Quantizer
 from vanishing._model.steps import LEAST_LOGGED, Absolute, Linear, Logarithm, Minimum, Products
 from vanishing._model.tree import Tree
 from vanishing._typing import Array, Floats, Indices
@@ -166,7 +166,10 @@ def _in_integers(graph: _Graph, model: Classifier, quantizer: Quantizer, x: str)
     read = graph.picked(x, quantizer.n_columns, columns)
     fault = _fault(graph, read, np.float32, takes_gaps=model.encoding is not None)
     zero, far = np.zeros((), np.float32), np.array(2**30, np.float32)
-    scaled = node("Mul", x, by_column(2.0**quantizer.exponents, np.float32))
+    scaled = x
+    if quantizer.logged.any():
+        scaled = node("Where", by_column(quantizer.logged, bool), _binary_logarithm(graph, x), x)
+    scaled = node("Mul", scaled, by_column(2.0**quantizer.exponents, np.float32))
     scaled = node("Clip", node("Where", node("IsNaN", scaled), zero, scaled), np.array(-far), far)
     whole = node("Sub", graph.cast(scaled, np.int32), by_column(quantizer.offsets, np.int32))
     whole = node("Max", whole, by_column(quantizer.low, np.int32))
@@ -177,6 +180,35 @@ def _in_integers(graph: _Graph, model: Classifier, quantizer: Quantizer, x: str)
         whole = _encoded(arithmetic, encoding, whole, node("IsNaN", read))
     outputs = _evaluate(arithmetic, model.whole, whole)
     return node("Add", graph.cast(outputs, np.float32), fault)
+
+
+def _binary_logarithm(graph: _Graph, x: str) -> str:
+    """`quantizer.binary_logarithm`. No operator gives a float's bits, so they are worked out."""
+    node, limits, one = graph.node, np.finfo(np.float32), np.array(2**LOG_BITS, np.int32)
+    least = np.array(limits.tiny)
+    x = node("Min", node("Where", node("Greater", x, least), x, least), np.array(limits.max))
+    # Log may be a little off, so this exponent is either right or too large by one.
+    near = node("Round", node("Div", node("Log", x), np.array(np.log(2), np.float32)))
+    exponent = node("Add", graph.cast(near, np.int32), np.array(LOG_BIAS, np.int32))
+    powers = 2.0 ** (LOG_BITS + 1 + LOG_BIAS - np.arange(256))
+    doubled = node("Mul", graph.cast(x, np.float64), node("Gather", powers, exponent))
+    doubled = graph.cast(doubled, np.int32)
+    single = node("Div", doubled, np.array(2, np.int32))
+    straight = node("Min", node("Sub", doubled, one), single)
+    straight = node("Add", node("Sub", straight, one), node("Mul", exponent, one))
+
+    def times(left: str | Array, right: str) -> str:
+        return node("Div", node("Mul", left, right), one)
+
+    m = node("Mod", straight, one)
+    height = node("Sub", np.array(BEND, np.int32), times(np.array(TILT, np.int32), m))
+    whole = node("Add", straight, times(times(m, node("Sub", one, m)), height))
+    return node("Div", graph.cast(whole, np.float32), one.astype(np.float32))
+
+
+def _logarithm(graph: _Graph, values: str, dtype: Any) -> str:
+    least = np.array(LEAST_LOGGED, dtype)
+    return graph.node("Log", graph.node("Where", graph.node("Less", values, least), least, values))
 
 
 def _fault(graph: _Graph, read: str, dtype: Any, *, takes_gaps: bool) -> str:
@@ -254,9 +286,7 @@ def _evaluate(arithmetic: _Floats, circuit: Circuit | Tree, x: str) -> str:
             case Absolute():
                 parts.append(arithmetic.absolute(read(step.inputs)))
             case Logarithm():
-                values, tiny = read(step.inputs), np.array(LEAST_LOGGED, circuit.dtype)
-                positive = graph.node("Where", graph.node("Less", values, tiny), tiny, values)
-                parts.append(graph.node("Log", positive))
+                parts.append(_logarithm(graph, read(step.inputs), circuit.dtype))
             case Minimum():
                 # ReduceMin may pass over NaN, so the first input adds either 0 or that.
                 least, first = (
@@ -270,6 +300,11 @@ def _evaluate(arithmetic: _Floats, circuit: Circuit | Tree, x: str) -> str:
 def _project(arithmetic: _Floats, projection: Projection, x: str) -> str:
     graph, entry = arithmetic.graph, Entry.of(projection)
     x = graph.picked(x, projection.n_columns, projection.columns)
+    if projection.logged is not None:
+        logarithms = graph.node(
+            "Add", _logarithm(graph, x, arithmetic.dtype), graph.node("Sub", x, x)
+        )
+        x = graph.node("Where", projection.logged[:, None], logarithms, x)
     if entry.center is not None:
         x = graph.node("Sub", x, entry.center[:, None])
     if entry.bounds is not None:

@@ -70,6 +70,12 @@ def _ideal(model: Ideal | Laws | Detector) -> Ideal | Laws:
     return model.ideal if isinstance(model, Detector) else model
 
 
+def _in_logs(equation: Equation, logged: set[int]) -> Equation:
+    """With the logarithm of each of those columns in its place."""
+    terms = equation.terms.items()
+    return Equation({tuple(~j if j in logged else j for j in m): value for m, value in terms})
+
+
 def _by_class(model: Classifier | ClassIdeals) -> list[tuple[Any, list[Equation]]]:
     """Each class's polynomials exactly as the model uses them, so not simplified."""
     if isinstance(model, ClassIdeals):
@@ -91,7 +97,9 @@ def _by_class(model: Classifier | ClassIdeals) -> list[tuple[Any, list[Equation]
                 "holds for a whole class. Export it to c or onnx, or train without max_bytes "
                 "and mean_ops."
             )
-        polynomials = multiplied_out(pieces[0], model.degree)
+        first = pieces[0].projection
+        logged = set() if first.logged is None else set(first.columns[first.logged].tolist())
+        polynomials = [_in_logs(each, logged) for each in multiplied_out(pieces[0], model.degree)]
         owned = (np.flatnonzero(model.owners == number) for number in range(len(model.classes)))
         found = [[polynomials[each] for each in numbers] for numbers in owned]
     return list(zip(model.classes.tolist(), found, strict=True))

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices, require
-from vanishing._model.steps import Linear, Step
+from vanishing._model.steps import Linear, Step, with_logarithms
 from vanishing._model.storage import as_selector, index_bytes, n_weights, weight_bytes
 from vanishing._typing import Array, Floats, Indices
 
@@ -32,6 +32,9 @@ class Projection:
     limit: Floats | None = None
     #: As for `Linear`.
     sparse: bool = False
+    #: For each of the `columns`, whether its logarithm stands for it. Zero and negative values then
+    #: end at the lower limit.
+    logged: Array | None = None
 
     def __post_init__(self) -> None:
         check_indices("columns", self.columns, below=self.n_columns)
@@ -40,6 +43,9 @@ class Projection:
         for name, array in [("center", self.center), ("limit", self.limit)]:
             if array is not None:
                 check_floats(name, array, (len(self.columns),))
+        if self.logged is not None:
+            is_mask = self.logged.dtype == bool and self.logged.shape == self.columns.shape
+            require(is_mask and self.limit is not None, "its logarithms do not fit its columns")
 
     @property
     def size(self) -> int:
@@ -47,12 +53,17 @@ class Projection:
 
     @property
     def n_ops(self) -> int:
-        return n_weights(self.weights, self.sparse) + self._n_entry_constants
+        return n_weights(self.weights, self.sparse) + self._n_entry_constants + self.n_logged
+
+    @property
+    def n_logged(self) -> int:
+        return 0 if self.logged is None else int(np.count_nonzero(self.logged))
 
     @property
     def n_bytes(self) -> int:
         entry = self._n_entry_constants * self.weights.itemsize + index_bytes(self.columns)
-        return weight_bytes(self.weights, self.sparse) + entry
+        flags = len(self.columns) * (0 < self.n_logged < len(self.columns))
+        return weight_bytes(self.weights, self.sparse) + entry + flags
 
     @property
     def _n_entry_constants(self) -> int:
@@ -66,6 +77,7 @@ class Projection:
     def apply(self, X: Array, out: Floats) -> None:
         columns = self._columns
         X = X[:, columns] if isinstance(columns, slice) else X.take(columns, axis=1, mode="clip")
+        X = with_logarithms(X, self.logged)
         if self.center is not None:
             X = X - self.center
         X = X.astype(out.dtype, copy=False)
@@ -75,7 +87,7 @@ class Projection:
         out += self.bias[:, None]
 
     def jacobian(self) -> Floats:
-        """The derivatives of the values within the limits, of shape (n_columns, size)."""
+        """The derivatives within the limits, by each column or its logarithm: (n_columns, size)."""
         jacobian = np.zeros((self.n_columns, self.size))
         jacobian[self.columns] = self.weights.T
         return jacobian
@@ -91,6 +103,7 @@ class Projection:
             None if self.center is None else self.center[used],
             None if self.limit is None else self.limit[used],
             self.sparse,
+            None if self.logged is None else self.logged[used],
         )
 
 

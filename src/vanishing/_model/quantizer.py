@@ -1,6 +1,6 @@
 """How the raw columns become the int16 input of a circuit in integer arithmetic."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,7 +11,18 @@ from vanishing._typing import Array, Floats, Indices
 #: What stands for NaN and for infinity among the int16 values. Numbers stay within `REACH`.
 GAP, INFINITE, REACH = -(2**15), 1 - 2**15, 2**15 - 2
 MAX_EXPONENT, MAX_OFFSET = 120, 2**29
-_TYPES = {"exponents": np.int8, "offsets": np.int32, "low": np.int16, "high": np.int16}
+#: `binary_logarithm` has so many bits after the point, and adds float32's bias to the exponent.
+LOG_BITS, LOG_BIAS = 15, 127
+#: log2(1 + m) is within 0.001 of ``m + m * (1 - m) * (BEND - TILT * m)``. These are in `LOG_BITS`.
+BEND, TILT = 13856, 5216
+#: Each constant of a column: its type in C, and its largest size.
+CONSTANTS = {
+    "exponents": (np.int8, MAX_EXPONENT),
+    "offsets": (np.int32, MAX_OFFSET),
+    "low": (np.int16, REACH),
+    "high": (np.int16, REACH),
+    "logged": (np.uint8, 1),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +39,22 @@ class Quantizer:
     offsets: Indices
     low: Indices
     high: Indices
+    #: 1 where the `binary_logarithm` of a column stands for it, and else 0. Empty means all 0.
+    logged: Indices = field(default_factory=lambda: np.arange(0))
 
     def __post_init__(self) -> None:
+        if not self.logged.size:
+            object.__setattr__(self, "logged", np.zeros(self.columns.shape, np.int64))
         check_indices("columns", self.columns, below=self.n_columns)
         require(len(np.unique(self.columns)) == len(self.columns), "its columns repeat")
-        for name, most in zip(_TYPES, (MAX_EXPONENT, MAX_OFFSET, REACH, REACH), strict=True):
+        for name, (_, most) in CONSTANTS.items():
             values = getattr(self, name)
             is_vector = values.dtype.kind == "i" and values.shape == self.columns.shape
             is_valid = is_vector and ((-most <= values) & (values <= most)).all()
             require(is_valid, f"'{name}' is out of range")
         require((self.low <= self.high).all(), "its limits are crossed")
+        is_shift = (self.logged > 0) & (self.exponents >= 0) & (self.exponents <= LOG_BITS)
+        require((is_shift | (self.logged == 0)).all(), "a logarithm's scale is out of range")
 
     @classmethod
     def of_integers(cls, n_columns: int) -> "Quantizer":
@@ -48,8 +65,8 @@ class Quantizer:
     @property
     def tables(self) -> dict[str, Array]:
         """The constants that differ between columns, as C stores them. The others need no table."""
-        varying = (name for name in _TYPES if len(np.unique(getattr(self, name))) > 1)
-        return {name: getattr(self, name).astype(_TYPES[name]) for name in varying}
+        varying = (name for name in CONSTANTS if len(np.unique(getattr(self, name))) > 1)
+        return {name: getattr(self, name).astype(CONSTANTS[name][0]) for name in varying}
 
     @property
     def n_bytes(self) -> int:
@@ -65,6 +82,7 @@ class Quantizer:
         """Whole numbers in the `columns`, and zero in the others. NaN stays."""
         with np.errstate(over="ignore"):
             values = X[:, self.columns].astype(np.float32).astype(np.float64)
+        values[:, self.logged > 0] = binary_logarithm(values[:, self.logged > 0])
         values = np.trunc(values * 2.0**self.exponents) - self.offsets
         result = np.zeros(X.shape)
         result[:, self.columns] = np.clip(values, self.low, self.high)
@@ -74,4 +92,18 @@ class Quantizer:
         """For some of its `columns`."""
         order = np.argsort(self.columns)
         places = order[np.searchsorted(self.columns, columns, sorter=order)]
-        return Quantizer(self.n_columns, columns, *(getattr(self, each)[places] for each in _TYPES))
+        constants = (getattr(self, name)[places] for name in CONSTANTS)
+        return Quantizer(self.n_columns, columns, *constants)
+
+
+def binary_logarithm(values: Floats) -> Floats:
+    """About ``log2(values) + LOG_BIAS``, in integer arithmetic on the bits of each float32.
+
+    A value below the least normal float32 counts as that. NaN stays.
+    """
+    bits = np.maximum(values, np.finfo(np.float32).tiny).astype(np.float32).view(np.int32)
+    straight = bits >> (23 - LOG_BITS)  # The exponent, with the mantissa m after the point.
+    m = straight % 2**LOG_BITS
+    arch, height = m * (2**LOG_BITS - m) >> LOG_BITS, BEND - (TILT * m >> LOG_BITS)
+    whole = straight + (arch * height >> LOG_BITS)
+    return np.where(np.isnan(values), np.nan, whole / 2**LOG_BITS)

@@ -19,6 +19,15 @@ from vanishing._typing import Array, Floats, Indices
 LEAST_LOGGED = 1e-37
 
 
+def with_logarithms(X: Array, logged: Array | None) -> Array:
+    """`X` with the logarithms of the columns where `logged` is true, as `Logarithm` takes them."""
+    if logged is None:
+        return X
+    X = X.astype(np.float64)
+    X[:, logged] = np.log(np.maximum(X[:, logged], LEAST_LOGGED))
+    return X
+
+
 @dataclass(frozen=True, eq=False)
 class Linear:
     """``weights @ values[inputs] + bias``."""

@@ -1,7 +1,7 @@
 """Fit a dense network: search for its settings, then train once more on all the rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TypeAlias
 
 from vanishing._errors import InputError
@@ -64,13 +64,13 @@ class DenseFit:
 
 
 def begun_search(options: Options, budget: Budget) -> Tuner:
-    """The search on the first of the `options`, unless the last far outdoes it at the defaults."""
+    """The search on the first of the `options`, unless another far outdoes it at the defaults."""
     searches = [
         Tuner(embedding, learner, budget)
         for embedding, learner in options
         if SMALLEST.fits(embedding.problem, budget)
     ]
-    return searches[-1] if searches[-1].first.far_outdoes(searches[0].first) else searches[0]
+    return reduce(lambda best, new: new if new.first.far_outdoes(best.first) else best, searches)
 
 
 def require_room(problems: list[Extent], budget: Budget) -> None:

@@ -149,8 +149,7 @@ def _in_int8(fitted: _Fitted, classes: Array, quantizer: Quantizer, raw: Example
     if (lost := after - _loss(fitted.circuit, checked)) > _TOLERABLE_LOSS:
         warn(
             f"Rounding to int8 costs about {lost:.0%} in accuracy. Columns that vary very little "
-            "for their size, or that span many decades, can cause this. Shift them or take "
-            "logarithms, or use precision='float'."
+            "for their size can cause this. Shift them, or use precision='float'."
         )
     return model
 

@@ -7,16 +7,13 @@ from typing import TypeAlias
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
-from vanishing._blocks import ArrayRows, ColumnSummary
 from vanishing._fitting.training.examples import Examples, squared_distances
 from vanishing._fitting.training.losses import FEWEST_TO_COMPARE, clearly_lower
-from vanishing._fitting.training.scaling import SAMPLE_SIZE, Scaling
+from vanishing._fitting.training.scaling import SAMPLE_SIZE, Scaling, Spreads, candidate_spreads
 from vanishing._typing import Array, Floats
 
 _N_VOTERS = 5
-_TAIL = 0.02
 _N_TREES = 30
-_INDICATOR_SPREAD = 0.5
 _MAX_WHITENED = 256
 #: Whitening stretches no direction more than about ``_SHRINKAGE ** -0.5`` times an average one.
 _SHRINKAGE = 0.003
@@ -32,44 +29,40 @@ def promising_scalings(
 
     They are judged by how well a row's nearest neighbours predict its class. That is quick, but a
     trained model can gain less from the labels' help than neighbours do, so both need a trial.
+    Where columns span decades, the same follows for their logarithms.
     """
-    first = raw.at_most(SAMPLE_SIZE)
-    whole = ColumnSummary.of(ArrayRows(raw.Z))
-    low, high = np.quantile(first.Z, [_TAIL, 1 - _TAIL], axis=0)
-    reach = high / 2 - low / 2
-    # A column that is nearly always one value keeps its whole range: the exceptions are its news.
-    low = np.where(reach > 0, np.maximum(low - reach, whole.low), whole.low)
-    high = np.where(reach > 0, np.minimum(high + reach, whole.high), whole.high)
-    spread = ColumnSummary.of(ArrayRows(np.clip(first.Z, low, high))).std
-    spread = np.where(reach > 0, spread, whole.std)
-    if is_indicator is not None:  # By its own spread, a rare category would outweigh all else.
-        spread = np.where(is_indicator & (spread > 0), _INDICATOR_SPREAD, spread)
+    first, candidates = raw.at_most(SAMPLE_SIZE), candidate_spreads(raw.Z, is_indicator)
+    if len(raw) < FEWEST_TO_COMPARE:  # No trial can be made: logarithms stand unless refuted.
+        rules = [_fixed(each, each.standard) for each in reversed(candidates)]
+        return [_best_rule(rules, first)(first)]
+    return [rule(first) for each in candidates for rule in _promising_rules(each, first, seed)]
 
-    def scaled(factors: Floats) -> Scaling:
-        """Clipped if the tails of some column would outweigh the body of every column."""
-        if (whole.std * factors).max() > 1.5 * (spread * factors).max():
-            return Scaling(low / 2 + high / 2, high / 2 - low / 2, factors)
-        return Scaling(whole.mean, None, factors)
 
-    varies = spread > 0
-    standard = scaled(np.divide(1, spread, out=np.zeros_like(spread), where=varies))
-    if varies.sum() < 2 or len(raw) < FEWEST_TO_COMPARE:
-        return [standard]
+def _promising_rules(spreads: Spreads, first: Examples, seed: int) -> list[_Rule]:
+    standard, varies = spreads.scaling(spreads.standard), spreads.spread > 0
+    if varies.sum() < 2:
+        return [lambda _: standard]
 
     def by_relevance(known: Examples) -> Scaling:
-        return scaled(standard.factors * _relevance(standard.apply(known.Z), known, seed))
+        return spreads.scaling(standard.factors * _relevance(standard.apply(known.Z), known, seed))
 
     def whitened(known: Examples) -> Scaling:
         return replace(standard, whitening=_within_class_whitening(standard.apply(known.Z), known))
 
-    plain = _best_rule([lambda _: standard, lambda _: scaled(varies / spread.max())], first)
-    can_whiten = len(spread) <= min(_MAX_WHITENED, len(first) / 5)
+    plain = _best_rule([lambda _: standard, _fixed(spreads, varies / spreads.spread.max())], first)
+    can_whiten = len(varies) <= min(_MAX_WHITENED, len(first) / 5)
     drawn = _best_rule([plain, by_relevance, *([whitened] if can_whiten else [])], first)
-    return [plain(first)] if drawn is plain else [plain(first), drawn(first)]
+    return [plain] if drawn is plain else [plain, drawn]
+
+
+def _fixed(spreads: Spreads, factors: Floats) -> _Rule:
+    return lambda _: spreads.scaling(factors)
 
 
 def _best_rule(rules: list[_Rule], examples: Examples) -> _Rule:
     """The first rule, unless a later one is clearly better."""
+    if len(rules) == 1:
+        return rules[0]
     best, best_losses = rules[0], _neighbour_losses(rules[0], examples)
     for rule in rules[1:]:
         losses = _neighbour_losses(rule, examples)
@@ -102,9 +95,12 @@ def _neighbour_losses(rule: _Rule, examples: Examples) -> Floats:
     many columns some look relevant by chance, and would do well on the rows that made them look so.
     """
     count, losses = min(_N_VOTERS, len(examples) - 1), np.empty(len(examples))
-    odd = np.arange(len(examples)) % 2 == 1
+    groups = examples.groups
+    odd = (np.arange(len(examples)) % 2 if groups is None else examples.turns(2)) == 1
     for judged in (odd, ~odd):
         distances = squared_distances(rule(examples[~judged]).apply(examples.Z))[judged]
+        if groups is not None:  # The rows of a group are alike under any scaling.
+            distances[groups[judged, None] == groups] = np.inf
         votes = examples.y[distances.argpartition(count)[:, :count]]
         losses[judged] = np.mean(votes != examples.y[judged, None], axis=1) ** 2
     return losses

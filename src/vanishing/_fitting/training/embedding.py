@@ -19,6 +19,7 @@ _NEGLIGIBLE = 1e-10
 _RANKING_DIRECTIONS = 40
 #: A centre this many spreads from the origin would cost digits if it were folded into the bias.
 _FAR = 30
+_WILD_WEIGHT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Extent:
     n_columns: int
     n_directions: int
     n_classes: int
-    #: What a column costs before the projection: its encoding, a subtraction and a clipping.
+    #: What a column costs before the projection: encoding, logarithm, subtraction and clipping.
     ops_per_column: int
 
 
@@ -38,6 +39,9 @@ class Embedding:
 
     def __init__(self, raw: Examples, scaling: Scaling, ops_per_feature: int = 0) -> None:
         self.scaling = scaling
+        if len(raw) <= SAMPLE_SIZE:  # Even when it is clipped, one cell can tilt a small fit.
+            is_wild = scaling.lone_wild_rows(raw.Z) & (np.bincount(raw.y)[raw.y] > 2)
+            raw = replace(raw, weights=np.where(is_wild, _WILD_WEIGHT, 1) * raw.weights)
         parts = slices(len(raw), block_rows(raw.Z.shape[1]))
         self._columns = np.concatenate([scaling.columns(raw.Z[part]) for part in parts])
         self._mean = self._columns.mean(axis=0, dtype=np.float64)
@@ -52,11 +56,12 @@ class Embedding:
         self._centred = scaling.limit is not None or bool(
             (offset > _FAR * spread)[self._order].any()
         )
+        entry_ops = self._centred + 2 * (scaling.limit is not None) + (scaling.logged is not None)
         self.problem = Extent(
             n_columns=len(self._order),
             n_directions=self._directions.shape[1],
             n_classes=raw.n_classes,
-            ops_per_column=ops_per_feature + self._centred + 2 * (scaling.limit is not None),
+            ops_per_column=ops_per_feature + entry_ops,
         )
 
     def margin(self) -> float:
@@ -99,7 +104,8 @@ class Embedding:
         if not self._centred:
             return Projection(len(self._mean), columns, weights, bias - weights @ center)
         limit = None if scaling.limit is None else scaling.limit[columns]
-        return Projection(len(self._mean), columns, weights, bias, center, limit)
+        logged = None if scaling.logged is None else scaling.logged[columns]
+        return Projection(len(self._mean), columns, weights, bias, center, limit, logged=logged)
 
     def _leading_directions(self) -> Floats:
         whitening = self.scaling.whitening

@@ -8,7 +8,7 @@ from vanishing._fitting.training.examples import Examples
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import IS_GAP, NUMBER, Categories, Encoding
-from vanishing._model.quantizer import Quantizer
+from vanishing._model.quantizer import CONSTANTS, Quantizer
 from vanishing._model.tree import Tree, columns_read
 
 #: The most indicators in all, and the most values that they may take in the training rows.
@@ -73,7 +73,7 @@ def _of_columns(of_features: Quantizer, used: Encoding) -> Quantizer:
     columns = np.unique(used.columns)
     numbers = np.flatnonzero(used.matches[: len(of_features.columns)] == NUMBER)
     tables = []
-    for name, plain in [("exponents", 0), ("offsets", 0), ("low", -1), ("high", NUMBER)]:
-        tables.append(table := np.full(len(columns), plain))
+    for name in CONSTANTS:
+        tables.append(table := np.full(len(columns), {"low": -1, "high": NUMBER}.get(name, 0)))
         table[np.searchsorted(columns, used.columns[numbers])] = getattr(of_features, name)[numbers]
     return Quantizer(used.n_columns, columns, *tables)

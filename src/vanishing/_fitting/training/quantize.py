@@ -15,10 +15,17 @@ from vanishing._fitting.training.scaling import Scaling
 from vanishing._model import fixed_point
 from vanishing._model.circuit import Circuit
 from vanishing._model.fixed_point import BIAS_STEP, LARGEST, MAX_SHIFT, MAX_TOTAL, MAX_WEIGHT, ONE
-from vanishing._model.quantizer import MAX_EXPONENT, MAX_OFFSET, REACH, Quantizer
+from vanishing._model.quantizer import (
+    LOG_BIAS,
+    LOG_BITS,
+    MAX_EXPONENT,
+    MAX_OFFSET,
+    REACH,
+    Quantizer,
+)
 from vanishing._model.steps import Linear, Products, Step
 from vanishing._model.tree import MAX_MARGIN, Tree, columns_read, pieces_of
-from vanishing._typing import Floats, Indices
+from vanishing._typing import Array, Floats, Indices
 
 #: A score this far behind the best may saturate: its probability is zero either way.
 _HOPELESS = 64
@@ -41,7 +48,10 @@ def quantizer_for(X: Floats, scaling: Scaling, sources: Indices) -> Quantizer:
     low, high = X.min(axis=0), X.max(axis=0)
     if scaling.limit is not None:
         low, high = scaling.center - scaling.limit, scaling.center + scaling.limit
-    varies = (high > low) & (scaling.factors > 0)
+    logged = np.zeros(len(low), bool) if scaling.logged is None else scaling.logged
+    low, high = (np.where(logged, each / _units(logged) + LOG_BIAS, each) for each in (low, high))
+    factors = scaling.factors * _units(logged)
+    varies = (high > low) & (factors > 0)
     largest = np.maximum(np.abs(low), np.abs(high))
     _require_float32(sources[varies & ~((largest < 2.0**MAX_EXPONENT) & (high - low > 2.0**-100))])
     is_off = varies & (np.minimum(np.abs(low), np.abs(high)) > high - low)
@@ -49,17 +59,18 @@ def quantizer_for(X: Floats, scaling: Scaling, sources: Indices) -> Quantizer:
     reach = np.where(varies, np.maximum(high - middle, middle - low), 1)
     exponents = np.zeros(len(low))
     if varies.any():
-        shares = np.floor(np.log2(scaling.factors[varies]))
+        shares = np.floor(np.log2(factors[varies]))
         exponents[varies] = shares + (np.floor(np.log2(ONE / reach[varies])) - shares).min()
         exponents[~varies] = exponents[varies][0]  # Equal exponents need no table.
     most = np.floor(np.log2(MAX_OFFSET / np.where(is_off, largest, 1)))
     exponents = np.where(is_off, np.minimum(exponents, most), exponents)
     exponents = exponents.clip(-MAX_EXPONENT, MAX_EXPONENT)
+    exponents[logged] = exponents[logged].clip(0, LOG_BITS)
     offsets = np.round(middle * 2**exponents)
     bounds = np.repeat([[-REACH], [REACH]], len(low), axis=1)
     if scaling.limit is not None:
         bounds = np.round(np.where(varies, [low, high], 0) * 2**exponents - offsets)
-    tables = (each.astype(np.int64) for each in (exponents, offsets, *bounds))
+    tables = (each.astype(np.int64) for each in (exponents, offsets, *bounds, logged))
     return Quantizer(len(low), np.arange(len(low)), *tables)
 
 
@@ -101,11 +112,12 @@ class _Front:
         self._exact = exact.tape(X)
         self._whole, self._scales = np.empty_like(self._exact), np.empty(exact.size)
         first, whole_rows = exact.projection, quantizer.apply(X)
-        weights = first.weights / 2.0 ** quantizer.exponents[first.columns]
+        units = _units(quantizer.logged) / 2.0**quantizer.exponents
+        weights = first.weights * units[first.columns]
         sums = _Sums(weights, whole_rows[:, first.columns].T, self._exact[: first.size])
         self._scales[: first.size] = sums.own_scales()
         weights, bias = sums.rounded(self._scales[: first.size])
-        first = replace(first, weights=weights, bias=bias, center=None, limit=None)
+        first = replace(first, weights=weights, bias=bias, center=None, limit=None, logged=None)
         self.circuit = Circuit.of(first)
         fixed_point.project(first, whole_rows, self._whole[: first.size])
         for step, place in exact.placed_steps():
@@ -128,6 +140,11 @@ class _Front:
     def _sums(self, step: Linear) -> "_Sums":
         targets = step.weights @ self._exact[step.inputs] + step.bias[:, None]
         return _Sums(step.weights / self._scales[step.inputs], self._whole[step.inputs], targets)
+
+
+def _units(logged: Array) -> Floats:
+    """What 1 is to a float circuit, whose logarithms are natural and not binary."""
+    return np.where(logged, np.log(2), 1.0)
 
 
 def _require_float32(beyond: Indices) -> None:

@@ -188,7 +188,8 @@ class _Bound:
         layout = ONE_ROW if is_few else Layout.for_batches(sum_type)
         self._code = code = Code.of(circuit, layout, quantizer)
         is_wide = not is_few and circuit.n_columns * input_type.itemsize >= _WIDE_BYTES
-        flavour = Flavour(sum_type, input_type, layout, len(code.entry) > 0, is_argmax, is_wide)
+        entry = code.entry.size > 0, bool(code.entry[:, -1].any())
+        flavour = Flavour(sum_type, input_type, layout, *entry, is_argmax, is_wide)
         self._kernel = _compiler.kernel(flavour)
         #: Tapes that no thread is using, each with the addresses that the kernel needs.
         self._tapes: list[tuple[Array, ctypes.Array[ctypes.c_void_p]]] = []

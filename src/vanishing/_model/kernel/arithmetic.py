@@ -9,6 +9,8 @@ from llvmlite import ir
 from vanishing._model.fixed_point import FRACTION_BITS, LARGEST
 from vanishing._model.kernel.builder import DOUBLE, FLOAT, SHORT, SIZE, TYPES, WORD, Builder, Value
 from vanishing._model.kernel.code import Flavour
+from vanishing._model.quantizer import BEND, LOG_BITS, TILT
+from vanishing._model.steps import LEAST_LOGGED
 
 #: x86 interleaves and packs within each half of a register. With its 16 sums in this order, neither
 #: takes a further shuffle. The order is its own inverse.
@@ -36,8 +38,9 @@ class RealVectors:
         """The values of the `used`-th column, as they go on the tape."""
         b = self.b
         if self.flavour.has_entry:
-            center, limit = self._entry(entry, used, [DOUBLE] * 2, values.type.count)
-            values = b.clipped(b.fsub(b.converted(values, DOUBLE), center), b.fneg(limit), limit)
+            center, limit, logged = self._entry(entry, used, [DOUBLE] * 3, values.type.count)
+            values = self._logged_if(logged, b.converted(values, DOUBLE))
+            values = b.clipped(b.fsub(values, center), b.fneg(limit), limit)
         return b.converted(values, self.value)
 
     def first_sums(self, constants: Constants, zeros: list[Value]) -> list[Value]:
@@ -59,6 +62,19 @@ class RealVectors:
     def absolute(self, values: Value) -> Value:
         return self.b.intrinsic("fabs", values)
 
+    def logarithm(self, values: Value) -> Value:
+        least = self.b.repeated(values.type.element(LEAST_LOGGED), values.type.count)
+        return self.b.intrinsic("log", self.b.intrinsic("maximum", values, least))
+
+    def _logged_if(self, flags: Value, values: Value) -> Value:
+        if not self.flavour.has_logarithms:
+            return values
+        b, flag = self.b, self.b.extract_element(flags, WORD(0))
+        result = b.variable(values)
+        with b.if_then(b.is_less(flag.type(0), flag)):
+            b.store(self.logarithm(values), result)
+        return b.load(result)
+
     def _entry(self, entry: Value, used: Value, kinds: list[Value], width: int) -> list[Value]:
         b = self.b
         first = b.at(b.bitcast(entry, kinds[0].as_pointer()), b.mul(used, SIZE(len(kinds))))
@@ -79,9 +95,10 @@ class IntegerVectors(RealVectors):
 
     def entered(self, values: Value, entry: Value, used: Value) -> Value:
         b, width = self.b, values.type.count
-        scale, offset, low, high = self._entry(entry, used, [FLOAT, WORD, WORD, WORD], width)
+        scale, offset, low, high, logged = self._entry(entry, used, [FLOAT, *[WORD] * 4], width)
+        values = self._logged_if(logged, b.converted(values, FLOAT))
         far = (b.repeated(FLOAT(each), width) for each in (-_FAR, _FAR))
-        values = b.clipped(b.fmul(b.converted(values, FLOAT), scale), *far)
+        values = b.clipped(b.fmul(values, scale), *far)
         whole = b.sub(b.fptosi(values, offset.type), offset)
         return self._saturated(b.clipped(whole, low, high))
 
@@ -129,6 +146,18 @@ class IntegerVectors(RealVectors):
 
     def absolute(self, values: Value) -> Value:
         return self.b.greatest(values, self.b.not_(values))
+
+    def logarithm(self, values: Value) -> Value:
+        """`binary_logarithm`, of floats."""
+        b, width = self.b, values.type.count
+        numbers = 2**23, 23 - LOG_BITS, LOG_BITS, 2**LOG_BITS, BEND, TILT
+        least, dropped, point, one, bend, tilt = (b.repeated(WORD(n), width) for n in numbers)
+        straight = b.lshr(b.greatest(b.bitcast(values, least.type), least), dropped)
+        m = b.urem(straight, one)
+        arch = b.lshr(b.mul(m, b.sub(one, m)), point)
+        height = b.sub(bend, b.lshr(b.mul(tilt, m), point))
+        whole = b.add(straight, b.lshr(b.mul(arch, height), point))
+        return b.fdiv(b.converted(whole, FLOAT), b.converted(one, FLOAT))
 
     def _saturated(self, values: Value) -> Value:
         bounds = (self.b.repeated(WORD(n), values.type.count) for n in (-LARGEST - 1, LARGEST))

@@ -78,6 +78,7 @@ class Flavour(NamedTuple):
     input_type: np.dtype[np.generic]
     layout: Layout
     has_entry: bool
+    has_logarithms: bool
     #: Whether to write the index of each row's largest output, rather than the outputs.
     is_argmax: bool
     #: Whether to fetch the next block of rows from memory during the work on this one.
@@ -90,7 +91,7 @@ class Code:
 
     words: Array
     numbers: Array
-    #: The constants that take each column in use to the tape, if it needs any.
+    #: The constants that take each column in use to the tape, if any. The last is 1 for a log.
     entry: Array
     tape_size: int
 
@@ -143,20 +144,23 @@ class Code:
 
 
 def _centring(first: Projection) -> Floats:
-    """Each column's center and limit, or nothing if there are neither."""
+    """Each column's center, its limit and whether it is logged, or nothing if it needs none."""
     if first.center is None and first.limit is None:
-        return np.zeros(0)
-    entry = np.empty((len(first.columns), 2))
+        return np.zeros((0, 3))
+    entry = np.empty((len(first.columns), 3))
     entry[:, 0] = 0 if first.center is None else first.center
     entry[:, 1] = np.inf if first.limit is None else first.limit
+    entry[:, 2] = 0 if first.logged is None else first.logged
     return entry
 
 
 def _quantizing(quantizer: Quantizer, columns: Indices) -> Array:
-    """Each column's scale as the bits of a float32, its offset and its limits."""
+    """Each column's scale as the bits of a float32, its offset, limits and `logged`."""
     used = quantizer.restricted(columns)
     scales = (2.0**used.exponents).astype(np.float32).view(np.int32)
-    return np.column_stack([scales, used.offsets, used.low, used.high]).astype(np.int32)
+    return np.column_stack([scales, used.offsets, used.low, used.high, used.logged]).astype(
+        np.int32
+    )
 
 
 def _groups(sums: _Sums, inputs: Indices, size: int) -> Iterator[tuple[Indices, Floats]]:

@@ -5,6 +5,7 @@ multiply-adds wherever it stands, and sparse steps run as fast as dense ones. Fo
 are the values of a dense step.
 """
 
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
@@ -14,7 +15,6 @@ from vanishing._model.fusion import Activation
 from vanishing._model.kernel.arithmetic import IntegerVectors, RealVectors
 from vanishing._model.kernel.builder import BYTE, DOUBLE, FLOAT, SIZE, TYPES, WORD, Builder, Value
 from vanishing._model.kernel.code import CACHE_LINE, GATHERED_ROWS, Flavour, Operation
-from vanishing._model.steps import LEAST_LOGGED
 
 #: A scan takes this many values at once.
 _SCANNED = 32
@@ -166,15 +166,15 @@ class _Kernel:
 
     def _elementwise(self, operation: Operation, target: Value) -> None:
         b = self._b
+        functions: dict[Operation, Callable[..., Value]] = {
+            Operation.PRODUCTS: self._math.product,
+            Operation.ABSOLUTE: self._math.absolute,
+            Operation.LOGARITHM: self._math.logarithm,
+        }
         places = [self._place() for _ in range(2 if operation is Operation.PRODUCTS else 1)]
         with b.loop(SIZE(self._n_lanes), self._width) as lane:
             values = [b.read(b.at(place, lane), self._width) for place in places]
-            if operation is Operation.LOGARITHM:
-                least = b.repeated(self._math.value(LEAST_LOGGED), self._width)
-                result = b.intrinsic("log", b.intrinsic("maximum", *values, least))
-            else:
-                result = (self._math.product if len(values) == 2 else self._math.absolute)(*values)
-            b.write(result, b.at(target, lane))
+            b.write(functions[operation](*values), b.at(target, lane))
 
     def _minimum(self, target: Value, count: Value) -> None:
         b, places = self._b, self._b.load(self._words)

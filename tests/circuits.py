@@ -6,6 +6,7 @@ import numpy as np
 
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
+from vanishing._model.regressor import Regressor
 from vanishing._model.steps import Absolute, Linear, Products
 from vanishing._model.tree import Tree
 
@@ -63,3 +64,14 @@ def random_tree(rng, dtype, n_firsts, margins=()):
     entry = rng.normal(size=3) / 4, np.full(3, 2, dtype)
     router = Projection(7, np.array([5, 0, 2]), tests[:, :3], tests[:, 3] / 4, *entry)
     return Tree(router if n_firsts > 1 else None, tuple(pieces), margins)
+
+
+def random_regressor(rng, dtype, n_targets=2, depth=2):
+    """Targets of unlike sizes, whose bounds clip some ordinary rows."""
+    circuit = thinned(random_circuit(rng, dtype, depth=depth), rng, 0.7)
+    weights = rng.normal(size=(n_targets, circuit.n_outputs)).astype(dtype)
+    circuit = circuit.then(Linear(circuit.outputs, weights, np.zeros(n_targets, dtype))).pruned()
+    outputs = circuit.tape(rng.normal(size=(200, 7)))[circuit.outputs].astype(float)
+    units, offsets = np.array([[0.3, 70.0, 1.0], [101.325, -3.0, 0.0]])[:, :n_targets]
+    bounds = np.quantile(outputs, [0.05, 0.95], axis=1)
+    return Regressor(circuit, tuple("uvw"[:n_targets]), units, offsets, *bounds, n_targets == 1)

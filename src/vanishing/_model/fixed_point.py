@@ -53,7 +53,7 @@ def evaluate(circuit: Circuit, X: Array, finish: Callable[[Floats], Array] | Non
 
     def of_block(block: Array) -> Array:
         tape = np.empty((circuit.size, len(block)))
-        project(circuit.projection, block, tape[: circuit.projection.size])
+        apply(circuit.projection, block, tape[: circuit.projection.size])
         for step, place in circuit.placed_steps():
             apply(step, tape, tape[place])
         values = tape[circuit.outputs].T
@@ -63,23 +63,15 @@ def evaluate(circuit: Circuit, X: Array, finish: Callable[[Floats], Array] | Non
     return np.concatenate([of_block(X[part]) for part in parts])
 
 
-def project(projection: Projection, X: Array, out: Floats) -> None:
-    projection.apply(X, out)
-    _settle(out)
-
-
-def apply(step: Step, tape: Floats, out: Floats) -> None:
+def apply(step: Projection | Step, tape: Floats, out: Floats) -> None:
+    """A projection reads rows in place of the `tape`."""
     step.apply(tape, out)
     if isinstance(step, Products):
         out /= ONE
     elif isinstance(step, Absolute):
         # The bitwise complement. It suits a value that was rounded down, and cannot overflow.
         out -= tape[step.inputs] < 0
-    _settle(out)
-
-
-def _settle(values: Floats) -> None:
-    np.clip(np.floor(values, out=values), -LARGEST - 1, LARGEST, out=values)
+    np.clip(np.floor(out, out=out), -LARGEST - 1, LARGEST, out=out)
 
 
 def split(weights: Floats) -> tuple[Array, Indices]:

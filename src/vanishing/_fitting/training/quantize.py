@@ -6,14 +6,14 @@ Hoefler and Alistarh, 2023).
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vanishing._errors import InputError
 from vanishing._fitting.training.scaling import Scaling
 from vanishing._model import fixed_point
-from vanishing._model.circuit import Circuit
+from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.fixed_point import BIAS_STEP, LARGEST, MAX_SHIFT, MAX_TOTAL, MAX_WEIGHT, ONE
 from vanishing._model.quantizer import (
     LOG_BIAS,
@@ -23,7 +23,8 @@ from vanishing._model.quantizer import (
     REACH,
     Quantizer,
 )
-from vanishing._model.steps import Linear, Products, Step
+from vanishing._model.regressor import EXACT_IN_FLOAT32, Regressor
+from vanishing._model.steps import Linear, Products
 from vanishing._model.tree import MAX_MARGIN, Tree, columns_read, pieces_of
 from vanishing._typing import Array, Floats, Indices
 
@@ -79,67 +80,81 @@ def quantized(circuit: Circuit | Tree, quantizer: Quantizer, X: Floats) -> Quant
 
     Each piece ends in a linear head. The heads get one scale, so that scores can be compared.
     """
-    pieces = pieces_of(circuit)
-    fronts = [
-        _Front(replace(piece, steps=piece.steps[:-1], outputs=np.arange(0)), quantizer, X)
-        for piece in pieces
-    ]
-    heads = [front.head(piece.steps[-1]) for front, piece in zip(fronts, pieces, strict=True)]
-    scale = min(sums.common_scale() for _, sums in heads)
-    whole = []
-    for front, (step, sums) in zip(fronts, heads, strict=True):
-        weights, bias = sums.rounded(np.full(step.size, scale))
-        whole.append(front.circuit.then(replace(step, weights=weights, bias=bias)))
+    pieces = [_Rounding(piece, quantizer, X) for piece in pieces_of(circuit)]
+    scale = min(each.head.common_scale() for each in pieces)
+    whole = tuple(each.finished(scale) for each in pieces)
     result: Circuit | Tree = whole[0]
     if isinstance(circuit, Tree):
-        tests = circuit.tests and _Front(Circuit.of(circuit.tests), quantizer, X).circuit.projection
+        if (tests := circuit.tests) is not None:
+            router = _Rounding(Circuit.of(tests), quantizer, X)
+            tests = router.finished(router.head.own_scales()).projection
         margins = tuple(min(float(round(scale * each)), MAX_MARGIN) for each in circuit.margins)
-        result = Tree(tests, tuple(whole), margins)
+        result = Tree(tests, whole, margins)
     return Quantized(result, quantizer.restricted(columns_read(result)), 1 / scale)
+
+
+def quantized_regressor(model: Regressor, quantizer: Quantizer, X: Floats) -> Regressor:
+    """The same for a float regressor without an encoding. Each target gets a scale of its own."""
+    rounding = _Rounding(model.circuit, quantizer, X)
+    # float32 must hold the offset plus any int16, in units.
+    finest = np.abs(model.offsets) / (EXACT_IN_FLOAT32 - 2 * LARGEST)
+    units = np.exp2(np.ceil(np.log2(np.maximum(model.units / rounding.head.own_scales(), finest))))
+    scales = model.units / units
+    circuit = rounding.finished(scales)
+    # A bias is coarser than a unit, so the offset takes up what the outputs lack on average.
+    whole = fixed_point.evaluate(circuit, quantizer.apply(X))
+    lack = np.mean(scales * rounding.head.targets.T - whole, axis=0)
+    steps = np.round(model.offsets / units + lack)
+    bounds = model.offsets / units - steps + scales * np.array([model.low, model.high])
+    low, high = bounds.round().clip(-LARGEST, LARGEST)
+    quantizer = quantizer.restricted(columns_read(circuit))
+    return Regressor(
+        circuit, model.targets, units, units * steps, low, high, model.is_vector, quantizer
+    )
 
 
 def rounded_head(step: Linear, inputs: Floats) -> Linear:
     """A multiple of `step`, in integers. `inputs` are those of some rows, a column for each."""
     sums = _Sums(step.weights, inputs, step.weights @ inputs + step.bias[:, None])
-    weights, bias = sums.rounded(np.full(step.size, sums.common_scale()))
+    weights, bias = sums.rounded(sums.common_scale())
     return replace(step, weights=weights, bias=bias)
 
 
-class _Front:
-    """A circuit in integers, in which each value has a scale of its own."""
+class _Rounding:
+    """A circuit in integers, in which each value has a scale of its own, up to its linear head."""
 
     def __init__(self, exact: Circuit, quantizer: Quantizer, X: Floats) -> None:
-        self._exact = exact.tape(X)
-        self._whole, self._scales = np.empty_like(self._exact), np.empty(exact.size)
-        first, whole_rows = exact.projection, quantizer.apply(X)
+        first, rows = exact.projection, quantizer.apply(X)
+        values = exact.astype(np.float64).tape(X)
+        whole, scales = np.empty_like(values), np.empty(exact.size)
+        self._parts: list[Any] = [replace(first, center=None, limit=None, logged=None)]
         units = _units(quantizer.logged) / 2.0**quantizer.exponents
         weights = first.weights * units[first.columns]
-        sums = _Sums(weights, whole_rows[:, first.columns].T, self._exact[: first.size])
-        self._scales[: first.size] = sums.own_scales()
-        weights, bias = sums.rounded(self._scales[: first.size])
-        first = replace(first, weights=weights, bias=bias, center=None, limit=None, logged=None)
-        self.circuit = Circuit.of(first)
-        fixed_point.project(first, whole_rows, self._whole[: first.size])
+        self._outputs = exact.outputs
+        self.head = _Sums(weights, rows[:, first.columns].T, values[: first.size])
         for step, place in exact.placed_steps():
+            last = slice(place.start - self._parts[-1].size, place.start)
+            if isinstance(self._parts[-1], Projection | Linear):
+                scales[last] = self.head.own_scales()
+                self._parts[-1] = self._rounded(scales[last])
+            fixed_point.apply(self._parts[-1], whole if self._parts[1:] else rows, whole[last])
+            self._parts.append(step)
             if isinstance(step, Linear):
-                sums = self._sums(step)
-                self._scales[place] = sums.own_scales()
-                weights, bias = sums.rounded(self._scales[place])
-                step = replace(step, weights=weights, bias=bias)
+                weights = step.weights / scales[step.inputs]
+                self.head = _Sums(weights, whole[step.inputs], values[place])
             elif isinstance(step, Products):
-                self._scales[place] = self._scales[step.left] * self._scales[step.right] / ONE
+                scales[place] = scales[step.left] * scales[step.right] / ONE
             else:
-                self._scales[place] = self._scales[step.inputs]
-            fixed_point.apply(step, self._whole, self._whole[place])
-            self.circuit = self.circuit.then(step)
+                scales[place] = scales[step.inputs]
 
-    def head(self, step: Step) -> tuple[Linear, "_Sums"]:
-        assert isinstance(step, Linear)
-        return step, self._sums(step)
+    def finished(self, scales: Floats | float) -> Circuit:
+        """The whole circuit, in which the head gives `scales` times its exact values."""
+        first, *steps = *self._parts[:-1], self._rounded(scales)
+        return Circuit(first, tuple(steps), self._outputs)
 
-    def _sums(self, step: Linear) -> "_Sums":
-        targets = step.weights @ self._exact[step.inputs] + step.bias[:, None]
-        return _Sums(step.weights / self._scales[step.inputs], self._whole[step.inputs], targets)
+    def _rounded(self, scales: Floats | float) -> Any:
+        weights, bias = self.head.rounded(scales)
+        return replace(self._parts[-1], weights=weights, bias=bias)
 
 
 def _units(logged: Array) -> Floats:
@@ -159,7 +174,7 @@ class _Sums:
     """Weights on integer `inputs`, a column for each row, that should give `targets`."""
 
     def __init__(self, weights: Floats, inputs: Floats, targets: Floats) -> None:
-        self._weights, self._inputs, self._targets = weights, inputs, targets
+        self._weights, self._inputs, self.targets = weights, inputs, targets
         sizes = np.abs(weights)
         bias = targets.mean(axis=1) - weights @ inputs.mean(axis=1)
         tiny = 1e-30
@@ -173,24 +188,24 @@ class _Sums:
 
     def own_scales(self) -> Floats:
         """For each row, a scale that fills both its int8 weights and its int16 values."""
-        most = np.minimum(ONE / (np.abs(self._targets).max(axis=1) + 1e-30), self._roomy)
+        most = np.minimum(ONE / (np.abs(self.targets).max(axis=1) + 1e-30), self._roomy)
         shifts = np.ceil(np.log2(self._top / most)).clip(0, MAX_SHIFT)
         return np.minimum(self._top / 2**shifts, most)
 
     def common_scale(self) -> float:
         """The largest scale that suits all rows, if they are class scores."""
-        best = np.abs(self._targets.max(axis=0)).max()
-        reach = min(np.abs(self._targets).max(), best + _HOPELESS)
+        best = np.abs(self.targets.max(axis=0)).max()
+        reach = min(np.abs(self.targets).max(), best + _HOPELESS)
         return float(min(ONE / max(reach, 1), self._top.min(), self._roomy.min()))
 
-    def rounded(self, scales: Floats) -> tuple[Floats, Floats]:
+    def rounded(self, scales: Floats | float) -> tuple[Floats, Floats]:
         """The weights and the bias that give `scales` times the targets."""
         powers = 2 ** np.floor(np.log2(self._top / scales) + 1e-9).clip(0, MAX_SHIFT)
         whole = _compensated(self._weights * (scales * powers)[:, None], self._inputs)
         excess = np.maximum(np.abs(whole).sum(axis=1) / MAX_TOTAL, 1)
         weights = np.trunc(whole / excess[:, None]) / powers[:, None]
         # Rounding down takes a half from each value.
-        bias = scales * self._targets.mean(axis=1) - weights @ self._inputs.mean(axis=1) + 0.5
+        bias = scales * self.targets.mean(axis=1) - weights @ self._inputs.mean(axis=1) + 0.5
         return weights, BIAS_STEP * np.round(bias / BIAS_STEP).clip(-LARGEST, LARGEST)
 
 

@@ -40,6 +40,11 @@ def csv(tmp_path):
     return write
 
 
+def matched(reader, path, data):
+    table = reader.later_table(path, data.record, data.names, None)
+    return data.record.selection(table, data.names, None)
+
+
 @pytest.mark.parametrize("memory", [10**9, 0])
 def test_targets_and_groups_are_no_features(reader, csv, monkeypatch, memory):
     monkeypatch.setattr(dataset, "MEMORY_BYTES", memory)
@@ -67,7 +72,7 @@ def test_a_target_is_read_from_other_formats(reader, tmp_path, suffix, target):
         "svm": lambda: dump_svmlight_file(X, y, str(path)),
     }[suffix]()
     data = reader.examples(path, None, None, target=[target])
-    for found in (data, reader.held_out_targets(path, data)):
+    for found in (data, reader.held_out(path, data)):
         np.testing.assert_allclose(np.c_[found.rows.X, found.targets], frame)
 
 
@@ -84,7 +89,7 @@ def test_a_row_needs_its_target_and_group_even_with_gaps_kept(reader, csv, capsy
     data = reader.examples(csv(frame), "a,kind,u", None, "kind", True, ["u"], "person")
     assert data.categories == (None, ("cat", "dog"))
     assert "Left out 2 of 600 rows, for gaps: line 3, line 4." in capsys.readouterr().err
-    tested = reader.held_out_targets(csv(frame.iloc[:, ::-1], name="test.csv"), data)
+    tested = reader.held_out(csv(frame.iloc[:, ::-1], name="test.csv"), data)
     for found, rows in [(data, frame.drop([1, 2])), (tested, frame.drop(1))]:
         np.testing.assert_array_equal(found.rows.X, np.c_[rows.a, rows.kind == "dog"])
         np.testing.assert_array_equal(found.targets, rows[["u"]])
@@ -96,22 +101,22 @@ def test_a_later_file_may_lack_targets_and_groups(reader, csv, header, absent):
     data = reader.examples(csv(FRAME, header), None, None, target=["3,5"], group="1")
     later = FRAME.drop(columns=absent.split())
     path = csv(later, header, "later.csv")
-    _, selection = reader.queries(path, data.record, data.names, None)
+    selection = matched(reader, path, data)
     assert later.columns[list(selection.features)].tolist() == ["a", "b"]
     if "u" in later:
-        np.testing.assert_array_equal(reader.held_out_targets(path, data).targets, data.targets)
+        np.testing.assert_array_equal(reader.held_out(path, data).targets, data.targets)
     else:
         with pytest.raises(InputError, match="lacks a --target column"):
-            reader.held_out_targets(path, data)
+            reader.held_out(path, data)
 
 
 def test_a_file_without_names_that_is_one_column_short(reader, csv):
     frame = FRAME[["person", "a", "b", "kind"]]
     data = reader.examples(csv(frame, False), None, None, group="1")
     with pytest.warns(FitWarning, match="taken to have the groups"):
-        _, selection = reader.queries(csv(frame.iloc[:, :3], False), data.record, None, None)
+        selection = matched(reader, csv(frame.iloc[:, :3], False), data)
     assert selection.features == (1, 2)
-    tested = reader.held_out(csv(frame.iloc[:, 1:], False), data.record, None, None).selection
+    tested = reader.held_out(csv(frame.iloc[:, 1:], False), data).selection
     assert (tested.features, tested.label) == ((0, 1), 2)
 
 
@@ -120,10 +125,10 @@ def test_a_file_without_names_that_is_one_column_short(reader, csv):
     [
         ({"target": ["kind"]}, "unlike 'kind' .text.. For classes, give it to --label"),
         ({"target": ["u"], "label": "kind"}, "not both"),
-        ({"target": ["u"], "group": "u"}, "another column"),
-        ({"label": "kind", "group": "kind"}, "another column"),
+        ({"target": ["u"], "group": "u"}, "different columns"),
+        ({"label": "kind", "group": "kind"}, "different columns"),
         ({"target": ["u"], "group": "kind", "categorical": "kind"}, "features alone"),
-        ({"target": ["u", "3"]}, "a column twice"),
+        ({"target": ["u", "3"]}, "different columns"),
         ({"target": ["w"]}, "--target: .* has no column 'w'"),
     ],
 )

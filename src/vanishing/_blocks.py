@@ -81,10 +81,12 @@ class ArrayRows(Rows):
         names: Sequence[str] | None = None,
         weights: Floats | None = None,
         groups: Array | None = None,
+        dtype: np.dtype[np.generic] | None = None,
     ) -> None:
         self.X, self.labels, self.names = X, labels, names
         self.weights, self.groups = weights, groups
-        self.n_columns, self.dtype, self.has_labels = X.shape[1], X.dtype, labels is not None
+        self.n_columns, self.has_labels = X.shape[1], labels is not None
+        self.dtype = X.dtype if dtype is None else dtype
 
     def reduce(
         self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0

@@ -15,9 +15,10 @@ from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_
 from vanishing._errors import InputError, import_extra
 
 if TYPE_CHECKING:
-    from vanishing._cli.reader import Reader, Training
+    from vanishing._cli.reader import Reader
     from vanishing._estimators.base import IdealEstimator
     from vanishing._fitting.generators import Settings
+    from vanishing._io.tables.dataset import Dataset
     from vanishing._model.ideal import Ideal
     from vanishing._model.laws import Laws
 
@@ -203,7 +204,7 @@ def _estimator(method: Method, tol: Any, max_degree: int | None, robust: bool) -
     return (vanishing.AVI if method is Method.AVI else vanishing.OAVI)(tol, max_degree)
 
 
-def _outliers(ideal: "Ideal | Laws", data: "Training") -> list[int]:
+def _outliers(ideal: "Ideal | Laws", data: "Dataset") -> list[int]:
     from vanishing._equations.listing import checker
 
     is_outlier = checker(ideal).is_outlier
@@ -228,7 +229,7 @@ def _remarks(ideal: "Ideal | Laws", names: list[str]) -> Iterator[str]:
         yield f"No equation involves {listed(idle)}, but predict needs all the --columns of a fit."
 
 
-def _draw(estimator: "IdealEstimator", data: "Training", path: Path) -> None:
+def _draw(estimator: "IdealEstimator", data: "Dataset", path: Path) -> None:
     from vanishing._cli.picture import overview
     from vanishing._fitting.sample import sample
     from vanishing._io.atomic import replacing

@@ -14,9 +14,9 @@ from vanishing._errors import FitWarning, InputError
 
 if TYPE_CHECKING:
     from vanishing._blocks import Rows
-    from vanishing._cli.reader import Training
     from vanishing._fitting.formulas.given import Request
     from vanishing._io.tables.chunks import Selection
+    from vanishing._io.tables.dataset import Dataset
     from vanishing._io.tables.table import Table
     from vanishing._model.fitted_formula import Estimate, Regression
     from vanishing._typing import Floats
@@ -36,7 +36,7 @@ def starts(words: list[str]) -> dict[str, float]:
 
 
 def discover(
-    data: "Training",
+    data: "Dataset",
     text: str | None,
     start: dict[str, float],
     has_errors: bool,
@@ -92,7 +92,7 @@ def _parts(model: "Regression") -> Sequence["Regression"]:
     return getattr(model, "parts", [model])
 
 
-def _in_memory(data: "Training", has_errors: bool) -> tuple["Rows", "Floats | None"]:
+def _in_memory(data: "Dataset", has_errors: bool) -> tuple["Rows", "Floats | None"]:
     """With their groups, and with weights in the place of a last column of error bars."""
     import numpy as np
 
@@ -132,7 +132,7 @@ def _compare_errors(model: "Regression", rows: "Rows", errors: "Floats") -> None
         )
 
 
-def _fitted(rows: "Rows", request: "Request", data: "Training") -> "Regression":
+def _fitted(rows: "Rows", request: "Request", data: "Dataset") -> "Regression":
     from vanishing._blocks import ArrayRows
     from vanishing._fitting.formulas.fit import grouped_regression, regression
 

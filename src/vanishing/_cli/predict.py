@@ -1,27 +1,21 @@
 """``vanishing predict``."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, TypeVar
+from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
 from vanishing._cli import console, formula
 from vanishing._cli.options import Columns, File, ModelFile, file_or_stdout, reads_tables
-from vanishing._progress import listening, track
+from vanishing._progress import listening
 
 if TYPE_CHECKING:
     from vanishing._cli.reader import Reader
-    from vanishing._io.predictions import Predictions
-    from vanishing._io.tables.chunks import Census, Selection
     from vanishing._io.tables.table import Piece
-
-T = TypeVar("T")
 
 
 @reads_tables
@@ -54,10 +48,9 @@ def predict(
     from vanishing._cli.models import open_model, spelled
     from vanishing._cli.reader import tell_omissions, tell_rows
     from vanishing._equations.text import column_names
-    from vanishing._io.predictions import Explained, Predictions
-    from vanishing._io.tables.chunks import Census, read_ahead
+    from vanishing._io.predictions import explained, predictions_of
+    from vanishing._io.tables.chunks import Census, read_pieces
     from vanishing._io.tables.table import FRAME_CELLS, NoRowsError
-    from vanishing._model.classifier import Classifier
     from vanishing._model.fitted_formula import Regression
     from vanishing._model.ideal import Ideal
     from vanishing._model.laws import Laws
@@ -65,50 +58,38 @@ def predict(
 
     output = file_or_stdout(output, [model, file])
     saved, record = open_model(model)
-    if isinstance(saved.model, Ideal | Laws) and not len(saved.model.degrees):
+    fitted, names = spelled(saved.model, record), saved.column_names
+    if isinstance(fitted, Ideal | Laws) and not len(fitted.degrees):
         console.note(f"Warning: {model} holds no equation, so every distance is 0.")
-    categories = saved.model.categories if isinstance(saved.model, Classifier) else None
-    table, selection = reader.queries(file, record, saved.column_names, columns, categories)
+    categories = getattr(fitted, "categories", None)
+    table = reader.later_table(file, record, names, categories, by_position=columns is not None)
+    selection = record.selection(table, names, categories, columns)
     # All pieces but the last are about full.
     n_rows = (len(table.pieces) - 1) * FRAME_CELLS // table.n_columns
-    predictions = Predictions.of(spelled(saved.model, record), n_rows)
+    predictions = predictions_of(fitted, n_rows)
     if explain:
-        predictions = Explained(predictions, column_names(saved.column_names, saved.n_columns))
-    if predictions.enough is not None:
-        selection = replace(selection, enough=predictions.enough)
-    elif isinstance(saved.model, Regression):
-        selection = formula.selection_for(saved.model, table, selection)
-    work = partial(_of_piece, predictions, selection)
-    batches: Iterator[Iterable[tuple[bytes, Census]]]
-    if reader.cluster is None:
-        batches = read_ahead(map(work, table.pieces))
-    else:
-        batches = reader.cluster.map(partial(_listed, work), table.pieces)
+        predictions = explained(predictions, fitted, column_names(names, saved.n_columns), n_rows)
+    if isinstance(fitted, Regression):
+        selection = formula.selection_for(fitted, table, selection)
+    selection = replace(selection, enough=predictions.enough or selection.enough)
+
+    def of_piece(piece: "Piece") -> Iterator[tuple[bytes, Census]]:
+        for chunk in selection.chunks(piece):
+            yield predictions.lines(chunk.X, chunk.complete), chunk.census
 
     census, header = Census(), predictions.header
     # Each reading thread also predicts, so BLAS needs no threads of its own.
     with _destination(output) as destination, borrowed_blas_threads():
-        for lines, found in chain.from_iterable(track(batches, "Predicting", len(table.pieces))):
+        for lines, found in read_pieces(of_piece, table, reader.cluster, "Predicting"):
             destination.write(header + lines)
             header = b""
             census.add(found)
         if not (n_rows := census.n_complete + census.n_incomplete):
             raise NoRowsError(table.name)
         destination.flush()
-    noun = "feature" if hasattr(saved.model, "classes") else "column"
+    noun = "feature" if hasattr(fitted, "classes") else "column"
     tell_rows(table, selection.features, n_rows, noun)
     tell_omissions(table, selection, census, "No result for")
-
-
-def _of_piece(
-    predictions: "Predictions", selection: "Selection", piece: "Piece"
-) -> Iterator[tuple[bytes, "Census"]]:
-    for chunk in selection.chunks(piece):
-        yield predictions.lines(chunk.X, chunk.complete), chunk.census
-
-
-def _listed(work: Callable[["Piece"], Iterable[T]], piece: "Piece") -> list[T]:
-    return list(work(piece))
 
 
 @contextmanager

@@ -85,10 +85,10 @@ def train(
     # The test file is read first, so that a fault in it does not cost the user a fit.
     held_out = None
     if test is not None:
-        tested = reader.held_out(test, record, data.names, label, data.categories)
+        tested = reader.held_out(test, data, label)
         if (tested.table.name, tested.table.layout) == (data.table.name, data.table.layout):
             console.note("Warning: --test gives the training rows, so the error will look too low.")
-        held_out = _with_known_classes(tested, reader, spellings)
+        held_out = _with_known_classes(tested, spellings)
 
     from vanishing._estimators.classifier import VCAClassifier
     from vanishing._estimators.persistence import to_saved
@@ -132,7 +132,7 @@ def train(
         console.result(*lines, f"Saved the model to {output}.")
 
 
-def _with_known_classes(data: "Dataset", reader: "Reader", spellings: tuple[str, ...]) -> "Rows":
+def _with_known_classes(data: "Dataset", spellings: tuple[str, ...]) -> "Rows":
     """The test rows, each labelled with the index of its class in training, or -1."""
     from vanishing._io.tables.table import listed, quoted
 
@@ -148,7 +148,7 @@ def _with_known_classes(data: "Dataset", reader: "Reader", spellings: tuple[str,
         )
     if unknown:
         console.note(f"Warning: labels absent from training count as errors: {listed(unknown)}.")
-    return data.rows(None, indices, reader.cluster)
+    return data.labelled(indices)
 
 
 def _count_errors(model: "Classifier", rows: "Rows") -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """Work on an existing Dask cluster. Nothing here starts one, or listens on any port."""
 
-import asyncio
 import logging
 import re
 from collections import deque
@@ -57,6 +56,8 @@ def connect(address: str) -> Iterator[Cluster]:
     if parsed is None or not 0 < int(parsed["port"]) < 2**16:
         raise InputError(f"{address!r} is not a scheduler's address. Give it as tcp://HOST:PORT.")
     distributed = import_extra("distributed", "dask")
+    import asyncio
+
     with _without_logs():
         try:
             asyncio.run(asyncio.wait_for(_greet(address), _CONNECT_SECONDS))

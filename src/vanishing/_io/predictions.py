@@ -1,9 +1,9 @@
 """What each kind of model says of a row, as lines of CSV."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,30 +20,21 @@ from vanishing._model.fitted_formula import Regression
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.kinds import Model
 from vanishing._model.laws import Laws
-from vanishing._model.mending import Diagnosis, mender
+from vanishing._model.mending import mender
 from vanishing._model.tree import Evaluator, pieces_of
 from vanishing._typing import Array, Floats
 
 _PROBABILITY_STEPS = 1000
 
 
-class Predictions(ABC):
-    """The columns that `vanishing predict` writes for one kind of model."""
+class Predictions(NamedTuple):
+    """The columns that `vanishing predict` writes for a model."""
 
     names: Sequence[str]
-    #: The sets of columns of which a row needs one whole to get a result. None if it needs all.
+    #: Gives the cells of each column for some rows.
+    cells: Callable[[Array], list[Array]]
+    #: As `Selection.enough`: the sets of columns of which a row needs one whole to get a result.
     enough: tuple[tuple[int, ...], ...] | None = None
-
-    @staticmethod
-    def of(model: Model | Regression, n_rows: int) -> "Predictions":
-        """`n_rows` is a rough guess, which tells whether the kernel is worth compiling."""
-        if isinstance(model, Regression):
-            return _Values(model)
-        if isinstance(model, Ideal | Laws):
-            return _Distances(model)
-        if isinstance(model, Detector):
-            return _Scores(model, n_rows)
-        return _Classes(model, n_rows) if isinstance(model, Classifier) else _Features(model)
 
     @property
     def header(self) -> bytes:
@@ -51,36 +42,50 @@ class Predictions(ABC):
 
     def lines(self, X: Array, complete: Array) -> bytes:
         """One line for each row of `X`, with empty cells for those that are not `complete`."""
-        return csv_lines(self._columns(X if complete.all() else X[complete]), complete)
+        return csv_lines(self.cells(X if complete.all() else X[complete]), complete)
 
-    @abstractmethod
-    def _columns(self, X: Array) -> list[Array]: ...
 
-    def diagnoser(self) -> Callable[[Array], Diagnosis]:
-        raise InputError(
-            "--explain names the column that makes a row an outlier, so it needs a model from "
-            "'vanishing detect' or 'vanishing discover'. Leave it out for this one."
+def predictions_of(model: Model | Regression, n_rows: int) -> Predictions:
+    """`n_rows` is a rough guess, which tells whether the kernel is worth compiling."""
+    if isinstance(model, Regression):
+        return Predictions(
+            ["prediction", "std"], lambda X: [*map(number_cells, model.bands(X).T[::2], (15, 3))]
         )
+    if isinstance(model, Ideal | Laws):
+        return _distances(model)
+    if isinstance(model, Detector):
+        return _scores(model, n_rows)
+    return _classes(model, n_rows) if isinstance(model, Classifier) else _features(model)
 
 
-class Explained(Predictions):
-    """Other predictions, and then the columns that could be wrong and the value that is due."""
+def explained(
+    plain: Predictions, model: Model | Regression, columns: Sequence[str], n_rows: int
+) -> Predictions:
+    """`plain`, and then the columns that could be wrong, the value that is due, and any rules."""
+    if not isinstance(model, Ideal | Laws | Detector):
+        raise InputError(
+            "--explain names the column that makes a row an outlier, and this model flags no "
+            "outliers. It needs a model from 'vanishing detect', or from 'vanishing discover' "
+            "without --target. Leave it out."
+        )
+    # A model without laws is refused here, before a line is written.
+    diagnosis = mender(model.ideal if isinstance(model, Detector) else model).diagnose
+    rules = []
+    if isinstance(model, Detector):
+        diagnosis = partial(diagnose, model, evaluate=_evaluator(model.circuit, n_rows))
+        rules = [rule.text for rule in model.rules]
 
-    def __init__(self, plain: Predictions, columns: Sequence[str]) -> None:
-        self.plain, self.diagnose, self.columns = plain, plain.diagnoser(), columns
-        self.detector = plain.detector if isinstance(plain, _Scores) else None
-        self.rules = [rule.text for rule in self.detector.rules] if self.detector else []
-        self.names = [*plain.names, "suspect", "expected", *["broken_rule"] * bool(self.rules)]
-        self.enough = plain.enough
-
-    def _columns(self, X: Array) -> list[Array]:
-        suspects, expected = self.diagnose(X)
+    def cells(X: Array) -> list[Array]:
+        suspects, expected = diagnosis(X)
         values = number_cells(expected, 9)
         values[np.isnan(expected)] = 0
-        cells = [*self.plain._columns(X), _listed(self.columns, suspects, " or "), values]
-        if self.detector and self.rules:
-            cells.append(_listed(self.rules, self.detector.broken_rules(X), "; "))
-        return cells
+        found = [*plain.cells(X), _listed(columns, suspects, " or "), values]
+        if rules and isinstance(model, Detector):
+            found.append(_listed(rules, model.broken_rules(X), "; "))
+        return found
+
+    names = [*plain.names, "suspect", "expected", *["broken_rule"] * bool(rules)]
+    return Predictions(names, cells, plain.enough)
 
 
 def _listed(names: Sequence[str], is_named: Array, separator: str) -> Array:
@@ -95,18 +100,20 @@ def _evaluator(circuit: Circuit, n_rows: int) -> Evaluator:
     return kernel.evaluate if kernel.pays(circuit, n_rows) else evaluate
 
 
-class _Classes(Predictions):
-    def __init__(self, model: Classifier, n_rows: int) -> None:
-        self.model, self.evaluator = model, _evaluator(pieces_of(model.circuit)[0], n_rows)
-        self.names = ["prediction", "probability"] + ["is_unknown"] * (model.novelty is not None)
-        self.classes = text_cells([csv_cell(str(label)) for label in model.classes.tolist()])
-        steps = range(_PROBABILITY_STEPS + 1)
-        self.probabilities = text_cells([f"{step / _PROBABILITY_STEPS:.3f}" for step in steps])
+def _classes(model: Classifier, n_rows: int) -> Predictions:
+    evaluator, has_flags = (
+        _evaluator(pieces_of(model.circuit)[0], n_rows),
+        model.novelty is not None,
+    )
+    classes = text_cells([csv_cell(str(label)) for label in model.classes.tolist()])
+    probabilities = text_cells([f"{p:.3f}" for p in np.linspace(0, 1, _PROBABILITY_STEPS + 1)])
 
-    def _columns(self, X: Array) -> list[Array]:
-        best, steps = self.model.apply(X, _best_class, self.evaluator).T
-        flags = [] if self.model.novelty is None else [flag_cells(self.model.is_unknown(X))]
-        return [self.classes.take(best, axis=0), self.probabilities.take(steps, axis=0), *flags]
+    def cells(X: Array) -> list[Array]:
+        best, steps = model.apply(X, _best_class, evaluator).T
+        flags = [flag_cells(model.is_unknown(X))] if has_flags else []
+        return [classes.take(best, axis=0), probabilities.take(steps, axis=0), *flags]
+
+    return Predictions(["prediction", "probability"] + ["is_unknown"] * has_flags, cells)
 
 
 def _best_class(scores: Floats) -> Array:
@@ -120,71 +127,42 @@ def _best_class(scores: Floats) -> Array:
     return result
 
 
-class _Distances(Predictions):
-    def __init__(self, model: Ideal | Laws) -> None:
-        self.model, self.checker = model, checker(model)
-        # With one equation, an outlier can break no other.
-        self.n_told = self.checker.n_checked if self.checker.n_checked > 1 else 0
-        self.names = ["distance", "is_outlier", *(f"breaks_{n + 1}" for n in range(self.n_told))]
-        if isinstance(model, Laws):
-            self.enough = tuple(tuple(law.columns.tolist()) for law in model.laws) or ((),)
+def _distances(model: Ideal | Laws) -> Predictions:
+    check = checker(model)
+    # With one equation, an outlier can break no other.
+    n_told = check.n_checked if check.n_checked > 1 else 0
 
-    def _columns(self, X: Array) -> list[Array]:
-        found = self.checker.findings(X)
-        breaks = [flag_cells(each) for each in found.broken.T[: self.n_told]]
-        if isinstance(self.model, Laws) and self.n_told:
-            for cells, gaps in zip(breaks, self.model.gaps(X).T, strict=True):
-                cells[gaps] = 0  # An empty cell: a row with a gap neither keeps nor breaks the law.
+    def cells(X: Array) -> list[Array]:
+        found = check.findings(X)
+        breaks = [flag_cells(each) for each in found.broken.T[:n_told]]
+        if isinstance(model, Laws) and n_told:
+            for flags, gaps in zip(breaks, model.gaps(X).T, strict=True):
+                flags[gaps] = 0  # An empty cell: a row with a gap neither keeps nor breaks the law.
         return [number_cells(found.distance), flag_cells(found.is_outlier), *breaks]
 
-    def diagnoser(self) -> Callable[[Array], Diagnosis]:
-        return mender(self.model).diagnose
+    names = ["distance", "is_outlier", *(f"breaks_{n + 1}" for n in range(n_told))]
+    if isinstance(model, Ideal):
+        return Predictions(names, cells)
+    return Predictions(names, cells, tuple((*law.columns.tolist(),) for law in model.laws) or ((),))
 
 
-class _Scores(Predictions):
-    names = ("score", "is_outlier")
+def _scores(detector: Detector, n_rows: int) -> Predictions:
+    evaluator = _evaluator(detector.circuit, n_rows)
 
-    def __init__(self, detector: Detector, n_rows: int) -> None:
-        self.detector, self.evaluator = detector, _evaluator(detector.circuit, n_rows)
-        if detector.gap_circuit is not None:
-            self.enough = tuple((column,) for column in range(detector.circuit.n_columns))
+    def cells(X: Array) -> list[Array]:
+        scores = detector.scores(X, evaluator)
+        return [number_cells(scores), flag_cells(scores < detector.offset)]
 
-    def _columns(self, X: Array) -> list[Array]:
-        scores = self.detector.scores(X, self.evaluator)
-        return [number_cells(scores), flag_cells(scores < self.detector.offset)]
-
-    def diagnoser(self) -> Callable[[Array], Diagnosis]:
-        mender(self.detector.ideal)  # A model without laws is refused before a line is written.
-        return partial(diagnose, self.detector, evaluate=self.evaluator)
+    any_one = tuple((column,) for column in range(detector.circuit.n_columns))
+    return Predictions(["score", "is_outlier"], cells, any_one if detector.gap_circuit else None)
 
 
-class _Values(Predictions):
-    names = ("prediction", "std")
-
-    def __init__(self, model: Regression) -> None:
-        self.model = model
-
-    def diagnoser(self) -> Callable[[Array], Diagnosis]:
-        raise InputError(
-            "--explain names the column that makes a row an outlier, and a formula from --target "
-            "flags no outliers. Leave it out."
-        )
-
-    def _columns(self, X: Array) -> list[Array]:
-        values, _, deviations = self.model.bands(X).T
-        return [number_cells(values, 15), number_cells(deviations, 3)]
-
-
-class _Features(Predictions):
-    def __init__(self, model: ClassIdeals) -> None:
-        self.model = model
-        self.names = [
-            f"{label}_{number + 1}"
-            for label, ideal in zip(model.classes.tolist(), model.ideals, strict=True)
-            for number in range(len(ideal.degrees))
-        ]
-        if not self.names:
-            raise InputError("The model has no features. Fit it with a larger tol.")
-
-    def _columns(self, X: Array) -> list[Array]:
-        return [number_cells(feature, 9) for feature in self.model.features(X).T]
+def _features(model: ClassIdeals) -> Predictions:
+    names = [
+        f"{label}_{number + 1}"
+        for label, ideal in zip(model.classes.tolist(), model.ideals, strict=True)
+        for number in range(len(ideal.degrees))
+    ]
+    if not names:
+        raise InputError("The model has no features. Fit it with a larger tol.")
+    return Predictions(names, lambda X: [number_cells(each, 9) for each in model.features(X).T])

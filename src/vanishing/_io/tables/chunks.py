@@ -3,26 +3,38 @@
 import math
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from vanishing._categories import UNNAMED, coded
+from vanishing._categories import UNNAMED, coded, commonest, totals_by_name
+from vanishing._distributed.cluster import Cluster
 from vanishing._errors import InputError
 from vanishing._io.tables.names import clean_text
-from vanishing._io.tables.numbers import TRUTHS, UNCALCULATED, is_gap, is_number, to_number
-from vanishing._io.tables.table import Batch, Origin, Piece, quoted
+from vanishing._io.tables.numbers import (
+    TRUTHS,
+    UNCALCULATED,
+    is_gap,
+    is_marked,
+    is_number,
+    to_number,
+)
+from vanishing._io.tables.table import Batch, Origin, Piece, Table, quoted
 from vanishing._model.encoding import Categories
+from vanishing._progress import track
 from vanishing._typing import Array, Floats, Indices
 
 T = TypeVar("T")
 
 _THREADS, _EXAMPLES = 3, 5
+#: As `Selection.enough`, this lets every row count as complete.
+ANY_GAPS = ((),)
 _COARSE = (np.dtype(np.float16), np.dtype(np.float32))
 _WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 
@@ -79,52 +91,60 @@ class Chunk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Missing:
-    """What the user has said stands for a gap, beside the usual marks."""
-
-    marks: tuple[str, ...] = ()
-
-    @cached_property
-    def numbers(self) -> list[float]:
-        return [number for mark in self.marks if (number := to_number(mark)) is not None]
-
-    def covers(self, text: str) -> bool:
-        is_marked = any(text.lower() == mark.lower() for mark in self.marks)
-        return is_marked or (bool(self.numbers) and to_number(text) in self.numbers)
-
-    def matches(self, X: Array) -> Array:
-        """Where `X` holds one of the numbers, up to the rounding of its type and of a parser."""
-        rtol = 4 * np.finfo(float).eps
-        with np.errstate(over="ignore"):
-            marks = np.array(self.numbers, X.dtype if X.dtype.kind == "f" else float)
-            return np.any([np.isclose(X, mark, rtol, 0, equal_nan=True) for mark in marks], axis=0)
-
-
-@dataclass(frozen=True)
 class Selection:
-    """The columns to read as numbers, in order, and the one to read as labels or groups."""
+    """The columns to read, and how. Unlike a table, it is small enough to send to a worker."""
 
-    features: tuple[int, ...]
-    label: int | None
-    #: The table's column names, for messages.
+    #: The table's column names, for messages, and the user's marks of a gap.
     names: tuple[str, ...] | None
-    missing: Missing
+    missing: tuple[str, ...]
+    #: These are read as numbers, in this order.
+    features: tuple[int, ...]
+    #: The column of classes or, for points, of groups.
+    label: int | None = None
     #: If given, a row counts as complete when any one of these sets of features has no gap.
     enough: tuple[tuple[int, ...], ...] | None = None
-    #: If given, the features that have names here are read as the indices of those categories.
+    #: If given, the `columns` that have names here are read as the indices of those categories.
     categories: Categories | None = None
+    #: The numbers that a regressor is to predict, and the groups of `train`.
+    targets: tuple[int, ...] = ()
+    group: int | None = None
+    #: If False, a row needs no target, and a target that is no number is a gap.
+    needs_targets: bool = True
     #: Whether the command has --categorical and --keep-gaps, so that messages can offer them.
-    offers_flags: bool = False
+    is_training: bool = False
+    #: Why each other column is no feature, where that is worth telling.
+    left_out: Mapping[int, str] = field(default_factory=dict)
+
+    @cached_property
+    def columns(self) -> tuple[int, ...]:
+        """Those of a chunk's `X`."""
+        return (*self.features, *self.targets, *([] if self.group is None else [self.group]))
 
     @cached_property
     def named(self) -> dict[int, tuple[str, ...]]:
-        """The names of the categories of each feature that has any, by its place."""
+        """The names of the categories of each column that has any, by its place."""
         return {at: names for at, names in enumerate(self.categories or ()) if names is not None}
+
+    def with_categories(self, table: Table, columns: Collection[int]) -> "Selection":
+        """With the commonest categories of `columns`, and every group. This takes a pass."""
+        counts = {at: Counter[str]() for at in (*columns, self.group) if at is not None}
+
+        def words(piece: Piece) -> Iterator[tuple[int, Counter[str]]]:
+            for cells, column in ((each, at) for each in piece.read((*counts,)) for at in counts):
+                rows, texts = self._words(cells.frame[column], piece.origin)
+                yield column, Counter(map(texts.__getitem__, rows[rows >= 0].tolist()))
+
+        for column, found in read_pieces(words, table) if counts else ():
+            counts[column].update(found)
+        names = {column: commonest(counts[column].items()) for column in columns}
+        if self.group is not None:
+            names[self.group] = tuple(sorted(totals_by_name(counts[self.group].items())))
+        return replace(self, categories=tuple(map(names.get, self.columns)))
 
     def chunks(self, piece: Piece) -> Iterator[Chunk]:
         labels = () if self.label is None else (self.label,)
         try:
-            for cells in piece.read((*labels, *(self.features[at] for at in self.named))):
+            for cells in piece.read((*labels, *(self.columns[at] for at in self.named))):
                 yield self._chunk(cells, piece.origin)
         except FileNotFoundError as error:
             raise InputError(
@@ -134,81 +154,83 @@ class Selection:
 
     def _chunk(self, cells: Batch, origin: Origin) -> Chunk:
         frame, named = cells.frame, self.named
-        chosen = frame.iloc[:, list(self.features)]
+        chosen = frame.iloc[:, list(self.columns)]
         chosen = chosen.copy(deep=False) if named else chosen
         for at, names in named.items():
-            rows, texts = self.words(chosen.iloc[:, at], self.features[at], origin)
+            rows, texts = self._words(chosen.iloc[:, at], origin)
             chosen.isetitem(at, coded(texts, rows, names))
         X = self._numbers(chosen, origin)
         census = Census(n_skipped=cells.n_skipped)
-        census.types = {each for each in chosen.dtypes if each in _COARSE}
-        marked = self.missing.matches(X)
-        if has_gaps := X.dtype.kind == "f" and not np.isfinite(X).all():
-            bad = (np.isinf(X) if origin.has_gaps else ~np.isfinite(X)) & ~marked
-            bad[:, [*named]] = False
-            if bad.any():
-                row, at = np.argwhere(bad)[0]
-                raise self._bad_cell(origin, frame.index[row], self.features[at], str(X[row, at]))
-        if marked.any():
-            marked[:, [*named]] = False  # Their marks are gaps already, and these are indices.
-            X, has_gaps = np.where(marked, np.nan, X), True
-        complete = self._complete(X) if has_gaps else np.ones(len(X), bool)
+        complete: Any = np.ones(len(X), bool)
+        gappy = ~complete
+        if self.missing or (X.dtype.kind == "f" and not np.isfinite(X).all()):
+            X = self._with_gaps(X, frame.index, origin)
+            gaps, aside = np.hsplit(np.isnan(X), [len(self.features)])
+            gappy = gaps.any(axis=1)
+            lacking = [gaps[:, list(each)].any(axis=1) for each in self.enough or ()]
+            complete = ~np.all(lacking or [gappy], axis=0)
+            complete &= ~(aside.any(axis=1) & self.needs_targets)
         codes, spellings = None, list[str]()
         if self.label is not None:
-            codes, spellings, census.gap_labels = self._labels(
-                frame[self.label], self.label, origin
-            )
+            codes, spellings, census.gap_labels = self._labels(frame[self.label], origin)
             complete &= codes >= 0
             counts = np.bincount(codes[complete]).tolist()
             for code in np.flatnonzero(counts):
                 census.labels[spellings[code]] += counts[code]
         incomplete = np.flatnonzero(~complete)
         census.n_complete, census.n_incomplete = len(X) - len(incomplete), len(incomplete)
-        census.n_gappy = int(np.sum(np.isnan(X).any(axis=1) & complete)) if has_gaps else 0
+        census.n_gappy = int(np.count_nonzero(gappy & complete))
         census.gaps = [(origin, int(frame.index[row])) for row in incomplete[:_EXAMPLES]]
         census.unseen.update({at: int(np.sum(X[complete, at] == UNNAMED)) for at in named})
-        census.types.add(X.dtype)
+        census.types = {X.dtype, *(each for each in chosen.dtypes if each in _COARSE)}
         return Chunk(X, codes, spellings, complete, census)
 
-    def words(self, cells: pd.Series, column: int, origin: Origin) -> tuple[Indices, list[str]]:
+    def _with_gaps(self, X: Array, places: pd.Index, origin: Origin) -> Array:
+        """`X` with NaN for the user's marks, up to the rounding of its type and of a parser."""
+        marked = np.zeros_like(X, bool)
+        numbers = [number for mark in self.missing if (number := to_number(mark)) is not None]
+        with np.errstate(over="ignore"):
+            for mark in np.array(numbers, X.dtype if X.dtype.kind == "f" else float):
+                marked |= np.isclose(X, mark, 4 * np.finfo(float).eps, 0, equal_nan=True)
+        bad = (np.isinf(X) if origin.has_gaps else ~np.isfinite(X)) & ~marked
+        bad[:, [*self.named]] = marked[:, [*self.named]] = False  # These hold indices.
+        bad[:, len(self.features) :] &= self.needs_targets
+        if bad.any():
+            row, at = np.argwhere(bad)[0]
+            raise self._bad_cell(origin, places[row], self.columns[at], str(X[row, at]))
+        return np.where(marked, np.nan, X) if marked.any() else X
+
+    def _words(self, cells: pd.Series, origin: Origin) -> tuple[Indices, list[str]]:
         """A column of categories as each row's place among its texts, or -1 for a gap."""
-        rows, texts, _ = self._labels(cells, column, origin)
+        rows, texts, _ = self._labels(cells, origin)
         if origin.decimal == ",":  # So that 1,5 is the 1.5 of other files and of data frames.
             texts = [
                 each.replace(",", ".") if _WITH_COMMA.fullmatch(each) else each for each in texts
             ]
         return rows, texts
 
-    def _complete(self, X: Floats) -> Array:
-        gaps = np.isnan(X)
-        if self.enough is None:
-            return gaps.sum(axis=1) == 0
-        return ~np.all([gaps[:, list(each)].any(axis=1) for each in self.enough], axis=0)
-
     def _numbers(self, chosen: pd.DataFrame, origin: Origin) -> Array:
-        is_text = [dtype.kind not in "biuf" for dtype in chosen.dtypes]
-        if not any(is_text):
+        if all(dtype.kind in "biuf" for dtype in chosen.dtypes):
             dtype = np.result_type(*set(chosen.dtypes), np.uint8)
             # Whether pandas took a column of text for integers must make no difference.
             return chosen.to_numpy(np.float64 if dtype.itemsize > 4 else dtype)
         X = np.empty(chosen.shape, order="F")
-        for place, column in enumerate(self.features):
-            cells = chosen[column]
-            X[:, place] = self._parsed(cells, column, origin) if is_text[place] else cells
+        for place, (_, cells) in enumerate(chosen.items()):
+            X[:, place] = cells if cells.dtype.kind in "biuf" else self._parsed(cells, origin)
         return X
 
-    def _parsed(self, cells: pd.Series, column: int, origin: Origin) -> Floats:
+    def _parsed(self, cells: pd.Series, origin: Origin) -> Floats:
         """The numbers in a column that was left as text, by a gap or a form of its own."""
         codes, texts = factorized(cells)
         are_truths = all(text.lower() in TRUTHS or is_gap(text) for text in texts)
         values = np.full(len(texts) + 1, np.nan)  # The last is for code -1.
+        is_needed = self.needs_targets or cells.name not in self.targets
         for code, text in enumerate(texts):
             value = TRUTHS.get(text.lower()) if are_truths else to_number(text, origin.decimal)
             if value is not None and math.isfinite(value):
                 values[code] = value
-            elif not (is_gap(text) or self.missing.covers(text)):
-                place = cells.index[np.argmax(codes == code)]
-                raise self._bad_cell(origin, place, column, text)
+            elif is_needed and not (is_gap(text) or is_marked(text, self.missing)):
+                raise self._bad_cell(origin, cells.index[codes == code][0], cells.name, text)
         return values[codes]
 
     def _bad_cell(self, origin: Origin, place: int, column: int, text: str) -> InputError:
@@ -234,19 +256,17 @@ class Selection:
         return InputError(
             f"{where}: {quoted(text)} is not a number. Correct it, give it to --missing if it "
             "marks a gap, or choose other --columns."
-            + " If the column holds categories, give it to --categorical." * self.offers_flags
+            + " If the column holds categories, give it to --categorical." * self.is_training
             + (" If this is a header or a title, give --header or --skip." if may_be_title else "")
         )
 
-    def _labels(
-        self, cells: pd.Series, column: int, origin: Origin
-    ) -> tuple[Indices, list[str], Counter[str]]:
+    def _labels(self, cells: pd.Series, origin: Origin) -> tuple[Indices, list[str], Counter[str]]:
         codes, texts = factorized(cells)
         unasked, absent = Counter[str](), np.ones(len(texts) + 1, bool)  # The last is for code -1.
         for code, text in enumerate(texts):
             if text == UNCALCULATED:
-                raise self._bad_cell(origin, cells.index[np.argmax(codes == code)], column, text)
-            absent[code] = not text or self.missing.covers(text)
+                raise self._bad_cell(origin, cells.index[codes == code][0], cells.name, text)
+            absent[code] = not text or is_marked(text, self.missing)
             if text in origin.label_gaps and not absent[code]:
                 absent[code] = True
                 unasked[text] += int(np.count_nonzero(codes == code))
@@ -266,6 +286,19 @@ def factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
 
 def _as_text(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def read_pieces(
+    read: Callable[[Piece], Iterator[T]],
+    table: Table,
+    cluster: Cluster | None = None,
+    task: str = "Reading",
+) -> Iterator[T]:
+    """All that `read` yields for each piece, in order. Threads or a cluster work ahead."""
+    streams: Iterable[Iterable[T]] = read_ahead(map(read, table.pieces))
+    if cluster is not None:
+        streams = cluster.map(lambda piece: list(read(piece)), table.pieces)
+    return chain.from_iterable(track(streams, task, len(table.pieces)))
 
 
 def read_ahead(streams: Iterable[Iterator[T]]) -> Iterator[Iterator[T]]:

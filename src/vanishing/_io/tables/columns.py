@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from vanishing._errors import InputError
-from vanishing._io.tables.chunks import Missing, factorized, read_ahead
+from vanishing._io.tables.chunks import factorized, read_ahead
 from vanishing._io.tables.names import clean_text, folded
-from vanishing._io.tables.numbers import GAPS, TRUTHS, Tally, is_gap, to_number
+from vanishing._io.tables.numbers import GAPS, TRUTHS, Tally, is_gap, is_marked, to_number
 from vanishing._io.tables.table import Declared, NoRowsError, Table, listed, quoted
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 5000, 2**20
@@ -42,8 +42,10 @@ class Profile:
         return 2 * self.n_filled < self.n_rows
 
 
-def profiles(table: Table, missing: Missing) -> list[Profile]:
+def profiles(table: Table) -> list[Profile]:
     """Describe each column from the table's start, middle and end, since rows may be sorted."""
+    if table.label is not None and not table.names:
+        return []  # The columns of a bare matrix beside its labels are all meant as features.
     places = sorted({0, len(table.pieces) // 2, len(table.pieces) - 1})
     frames = [next(cells).frame for cells in read_ahead(table.pieces[at].read() for at in places)]
     if not (frames := [frame for frame in frames if len(frame)]):
@@ -53,12 +55,10 @@ def profiles(table: Table, missing: Missing) -> list[Profile]:
     picks = [np.sort(random.permutation(len(frame))[:share]) for frame in frames]
     sample = pd.concat([frame.iloc[rows] for frame, rows in zip(frames, picks, strict=True)])
     columns = sample.iloc[:, : table.n_columns].items()  # A part may also hold its index.
-    return [_profile(table, column, cells, picks[0], missing) for column, cells in columns]
+    return [_profile(table, column, cells, picks[0]) for column, cells in columns]
 
 
-def _profile(
-    table: Table, column: int, cells: pd.Series, rows: np.ndarray, missing: Missing
-) -> Profile:
+def _profile(table: Table, column: int, cells: pd.Series, rows: np.ndarray) -> Profile:
     """`rows` says where in the first frame each of the first cells stood."""
     origin, declared = table.pieces[0].origin, table.declared.get(column)
     is_date, is_text = declared is Declared.DATES, declared is Declared.TEXT
@@ -68,7 +68,7 @@ def _profile(
 
     def is_filled(text: str) -> bool:
         is_word = text not in origin.label_gaps and (is_text or text in GAPS)
-        return (is_word or not is_gap(text)) and not missing.covers(text)
+        return (is_word or not is_gap(text)) and not is_marked(text, table.missing)
 
     if cells.dtype.kind in "biuf":
         values = cells.to_numpy(float)

@@ -84,6 +84,15 @@ def is_gap(text: str) -> bool:
     return text.lower() in _NUMERIC_GAPS
 
 
+def is_marked(text: str, marks: Iterable[str]) -> bool:
+    """Whether `text` is one of the user's `marks` of a gap, by its letters or by its value."""
+    return any(
+        text.lower() == mark.lower()
+        or ((value := to_number(mark)) is not None and value == to_number(text))
+        for mark in marks
+    )
+
+
 class Tally(NamedTuple):
     """How far the filled cells of a column are numbers."""
 

@@ -1,16 +1,17 @@
 """What a model remembers of its training table, and how it finds its columns in another."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from vanishing._errors import InputError, warn
 from vanishing._io.codec import built
+from vanishing._io.tables.chunks import ANY_GAPS, Selection
 from vanishing._io.tables.columns import column_list, named_column, one_column
-from vanishing._io.tables.dataset import Dataset
 from vanishing._io.tables.names import names_identifier, names_label
-from vanishing._io.tables.roles import Roles
 from vanishing._io.tables.table import Declared, Hints, Table, counted, listed, quoted
+from vanishing._model.encoding import Categories
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,7 @@ class Record:
     group: int | None = None
 
     @classmethod
-    def of(cls, data: Dataset) -> "Record":
-        table, selection = data.table, data.selection
+    def of(cls, table: Table, selection: Selection, spellings: tuple[str, ...] | None) -> "Record":
         label = table.label if selection.label is None else selection.label
         return cls(
             n_columns=table.n_columns,
@@ -43,8 +43,11 @@ class Record:
             label=label,
             label_name=None if label is None else table.name_of(label) or None,
             index_base=table.index_base,
-            missing=selection.missing.marks,
+            spellings=spellings,
+            missing=table.missing,
             decimal=table.pieces[0].origin.decimal,
+            targets=selection.targets,
+            group=selection.group,
         )
 
     @classmethod
@@ -81,30 +84,55 @@ class Record:
             given,
             index_base=self.index_base if given.index_base is None else given.index_base,
             n_features=None if by_position and not was_sparse else n_features,
+            missing=(*self.missing, *(given.missing or ())),
             held_out=True,
             had_decimal_commas=self.decimal == ",",
         )
 
-    def roles(self, table: Table, names: tuple[str, ...] | None, columns: str | None) -> Roles:
-        """Find the model's features, which are called `names`, and the label if it is there."""
+    def selection(
+        self,
+        table: Table,
+        names: tuple[str, ...] | None,
+        categories: Categories | None,
+        columns: str | None = None,
+    ) -> Selection:
+        """Find in another table the model's features, which are called `names`."""
+        if columns is None:
+            features = _by_name(table, names) if names and table.names else self._by_position(table)
+        elif len(features := column_list(table, columns)) != len(self.features):
+            raise InputError(
+                f"--columns gives {counted(len(features), 'column')}, but the model takes "
+                f"{len(self.features)}."
+            )
+        enough = None if categories is None else ANY_GAPS
+        return Selection(table.names, table.missing, tuple(features), None, enough, categories)
+
+    def label_in(self, table: Table, features: tuple[int, ...], given: str | None) -> int:
+        """The label of a table to test on: where it was in training, or else as `given`."""
         label = table.label
-        if columns is not None:
-            features = column_list(table, columns)
-            if len(features) != len(self.features):
-                raise InputError(
-                    f"--columns gives {counted(len(features), 'column')}, but the model takes "
-                    f"{len(self.features)}."
-                )
-        elif names and table.names:
-            features = _by_name(table, names)
-        else:
-            features = self._by_position(table)
         if self.label_name and table.names:
             found = named_column(table, self.label_name)
             label = label if found is None else found
         elif label is None and table.n_columns == self.n_columns:
             label = self.label
-        return Roles(tuple(features), None if label in features else label, {})
+        if label is None or label in features:
+            named = (at for at in range(table.n_columns) if names_label(table.name_of(at)))
+            label = next(named, None) if given is None else one_column(table, "--label", given)
+        if label is None or label in features:
+            raise InputError(
+                f"{table.name} has no column of labels, so it cannot be used for --test."
+            )
+        return label
+
+    def targets_in(
+        self, table: Table, features: tuple[int, ...], names: tuple[str, ...] | None
+    ) -> tuple[int, ...]:
+        """All the targets, by their `names` or else as in training, or none if one is absent."""
+        found: Sequence[int | None] = self.targets if table.n_columns == self.n_columns else ()
+        if table.names and names:
+            found = [named_column(table, name) for name in names]
+        targets = tuple(column for column in found if column is not None and column not in features)
+        return targets if len(targets) == len(found) else ()
 
     def for_test(self, table: Table) -> "Record":
         """A table to test on has the answers. If it is one column short, it lacks the groups."""
@@ -151,32 +179,8 @@ class Record:
         )
 
 
-def held_out_label(table: Table, roles: Roles, label: str | None) -> int:
-    """The label of a table to test on: where it was in training, or else where `label` says."""
-    position = roles.label
-    if position is None and label is not None:
-        position = one_column(table, "--label", label)
-    elif position is None:
-        named = (column for column in range(table.n_columns) if names_label(table.name_of(column)))
-        position = next(named, None)
-    if position is None or position in roles.features:
-        raise InputError(f"{table.name} has no column of labels, so it cannot be used for --test.")
-    return position
-
-
-def held_out_targets(table: Table, record: Record, names: tuple[str, ...] | None) -> list[int]:
-    """The targets of a table to test on, by their `names` or else where they were in training."""
-    if table.names and names:
-        found = [named_column(table, name) for name in names]
-    else:
-        found = [*record.targets] if table.n_columns == record.n_columns else [None]
-    if None in found:
-        raise InputError(f"{table.name} lacks a --target column, so it cannot be used for --test.")
-    return [column for column in found if column is not None]
-
-
 def _by_name(table: Table, names: tuple[str, ...]) -> list[int]:
-    exact = {name: column for column, name in enumerate(filled_names(table))}
+    exact = {name: column for column, name in enumerate(table.names_of(range(table.n_columns)))}
     found = [exact[name] if name in exact else named_column(table, name) for name in names]
     if absent := [quoted(name) for name, at in zip(names, found, strict=True) if at is None]:
         raise InputError(
@@ -191,15 +195,3 @@ def _by_name(table: Table, names: tuple[str, ...]) -> list[int]:
             f"The model needs {listed([quoted(name) for name in names])}."
         )
     return columns
-
-
-def filled_names(table: Table) -> list[str]:
-    """The table's names, with x3 for a third column that has none."""
-    names = list(table.names or ())
-    for column, name in enumerate(names):
-        if not name:
-            name = f"x{column + 1}"
-            while name in names:
-                name += "_"
-            names[column] = name
-    return names

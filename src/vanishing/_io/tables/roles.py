@@ -1,11 +1,11 @@
 """Which columns of a table are the features, which is the label, and which are left out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 
 from vanishing._errors import InputError
-from vanishing._io.tables.chunks import Missing
+from vanishing._io.tables.chunks import ANY_GAPS, Selection
 from vanishing._io.tables.columns import Profile, column_list, one_column, profiles
 from vanishing._io.tables.names import names_date, names_identifier, names_label, names_remark
 from vanishing._io.tables.numbers import MOST_GRADES
@@ -14,95 +14,77 @@ from vanishing._limits import MAX_CLASSES, MAX_TERMS
 from vanishing._model.parser import columns_in
 
 #: Columns that are not features, each with the reason. An empty reason is not worth telling.
-_Reasons = dict[int, str]
+_Reasons = Mapping[int, str]
 TEXT, MOSTLY_EMPTY, _USABLE = "text", "mostly empty", "usable"
 
 
-@dataclass(frozen=True)
-class Roles:
-    features: tuple[int, ...]
-    #: The column of labels or of groups.
-    label: int | None
-    left_out: _Reasons
-    #: The features that hold categories.
-    categorical: tuple[int, ...] = ()
-    #: For `train`: the numbers to predict in place of a label, and the column of groups.
-    targets: tuple[int, ...] = ()
-    group: int | None = None
-
-
 def point_roles(
-    table: Table, columns: str | None, group: str | None, missing: Missing, takes_gaps: bool = False
-) -> Roles:
+    table: Table, columns: str | None, group: str | None, takes_gaps: bool = False
+) -> Selection:
     """The coordinates of a table of points. A counter may be one, as in n and n squared."""
     label = None if group is None else one_column(table, "--group", group)
-    if columns is not None:
-        return _roles(table, column_list(table, columns), label, {})
-    found = _profiles(table, missing)
-    left_out = _unusable(table, found)
-    if takes_gaps:
-        left_out = {column: why for column, why in left_out.items() if why != MOSTLY_EMPTY}
-    for column in range(table.n_columns):
+    chosen = None if columns is None else column_list(table, columns)
+    found = [] if chosen else profiles(table)
+    left_out = _unusable(table, found, takes_gaps)
+    for column in () if chosen else range(table.n_columns):
         is_named = names_label(table.name_of(column)) and found and _holds_classes(found[column])
         if column == table.label or is_named:
             left_out[column] = "a label"
-    return _roles(table, None, label, left_out)
+    selection = _selection(table, chosen, label, left_out)
+    any_one = tuple((place,) for place in range(len(selection.features)))
+    return replace(selection, enough=any_one if takes_gaps else None)
 
 
 def target_roles(
     table: Table,
     columns: str | None,
     target: str,
-    missing: Missing,
-    formula: str | None = None,
-    errors: str | None = None,
-    group: str | None = None,
-) -> Roles:
-    """The inputs of a formula, then the column that it is to give, and then that of its errors."""
+    formula: str | None,
+    errors: str | None,
+    group: str | None,
+) -> Selection:
+    """The inputs of a formula, which may have gaps, then its target, and then any errors."""
     flags = {"--target": target} | ({} if errors is None else {"--errors": errors})
     results = [one_column(table, *each) for each in flags.items()]
-    roles = point_roles(table, columns, group, missing, takes_gaps=True)
-    if len({*results, roles.label}) <= len(results):
+    points = point_roles(table, columns, group, takes_gaps=True)
+    if len({*results, points.label}) <= len(results):
         raise InputError("--target, --errors and --group must be different columns.")
     for flag, position in zip(flags, results, strict=True):
         advice = " To predict a class, use 'vanishing train'." * (flag == "--target")
-        _require_numbers(table, flag, position, roles.left_out, advice)
+        _require_numbers(table, flag, position, points.left_out, advice)
     # A column that the formula names is an input, though it may look like an id or a date.
-    named = columns_in(formula or "", table.names or ())
-    taken = dict.fromkeys([*roles.features, *named])
-    if not (inputs := [column for column in taken if column not in (*results, roles.label)]):
+    taken = dict.fromkeys([*points.features, *columns_in(formula or "", table.names or ())])
+    if not (inputs := [column for column in taken if column not in (*results, points.label)]):
         raise InputError(
             f"There is no column of numbers beside {table.mention(results[0])} to compute it "
             "from. Name some with --columns."
         )
-    left_out = {at: why for at, why in roles.left_out.items() if at not in (*inputs, *results)}
-    return Roles((*inputs, *results), roles.label, left_out)
+    read = (*inputs, *results)
+    left_out = {column: why for column, why in points.left_out.items() if column not in read}
+    enough = (tuple(range(len(inputs), len(read))),)
+    return replace(points, features=read, enough=enough, left_out=left_out)
 
 
 def example_roles(
     table: Table,
     columns: str | None,
     label: str | None,
-    missing: Missing,
-    categorical: str | None = None,
-    keep_gaps: bool = False,
-    target: Sequence[str] | None = None,
-    group: str | None = None,
-) -> Roles:
+    categorical: str | None,
+    keep_gaps: bool,
+    target: Sequence[str] | None,
+    group: str | None,
+) -> Selection:
     """The features of examples, and their label or targets. `categorical` is a list, or auto."""
     if label is not None and target:
         raise InputError("Give --label for a classifier or --target for a regressor, and not both.")
     chosen = None if columns is None else column_list(table, columns)
     targets = [column for words in target or () for column in column_list(table, words, "--target")]
-    if len({*targets}) < len(targets):
-        raise InputError("--target gives a column twice. Give each once.")
     groups = [] if group is None else [one_column(table, "--group", group)]
     position = table.label if label is None else one_column(table, "--label", label)
     is_auto, named = categorical == "auto", list[int]()
     if categorical is not None and not is_auto:
         named = column_list(table, categorical, "--categorical")
-    needs_profiles = chosen is None or position is None or is_auto
-    found = _profiles(table, missing) if needs_profiles else []
+    found = profiles(table) if chosen is None or position is None or is_auto else []
     left_out = _unusable(table, found)
     for column in targets:
         _require_numbers(table, "--target", column, left_out, " For classes, give it to --label.")
@@ -112,9 +94,9 @@ def example_roles(
     elif position is None:
         _require_few_enough(table, len(chosen) if chosen else table.n_columns - len(left_out) - 1)
         position = _guess_label(table, found, left_out, chosen or named, groups)
-    if {*groups} & {position, *targets}:
-        raise InputError("--group must be another column than the label or the target.")
-    aside = {position, *targets, *groups}
+    aside = [position, *targets, *groups]
+    if len({*aside}) < len(aside):
+        raise InputError("The label, each --target and --group must be different columns.")
     if stray := [each for each in named if each in aside or each not in (chosen or named)]:
         raise InputError(
             f"--categorical gives {table.mention(stray[0])}, which is the label or is not among "
@@ -131,11 +113,15 @@ def example_roles(
         left_out[table.label] = "a label"
     advice = " For columns of categories, give --categorical." * (categorical is None)
     left_out = ({} if chosen else left_out) | dict.fromkeys([*targets, *groups], "")
-    roles = _roles(table, chosen, position, left_out, advice)
-    coded = tuple(each for each in roles.features if each in named)
-    return replace(
-        roles, categorical=coded, targets=tuple(targets), group=min(groups, default=None)
+    selection = replace(
+        _selection(table, chosen, position, left_out, advice),
+        enough=ANY_GAPS if keep_gaps else None,
+        targets=tuple(targets),
+        group=min(groups, default=None),
+        is_training=True,
     )
+    coded = [column for column in selection.features if column in named]
+    return selection.with_categories(table, coded) if coded or keep_gaps or groups else selection
 
 
 def _require_numbers(table: Table, flag: str, column: int, left_out: _Reasons, advice: str) -> None:
@@ -143,13 +129,6 @@ def _require_numbers(table: Table, flag: str, column: int, left_out: _Reasons, a
         raise InputError(
             f"{flag} must be a column of numbers, unlike {table.mention(column)} ({why}).{advice}"
         )
-
-
-def advice_on(roles: Roles) -> str:
-    """The flags with which `train` would take columns that were left out."""
-    whys = roles.left_out.values()
-    texts = " --categorical takes text as categories." * any(TEXT in why for why in whys)
-    return texts + " --keep-gaps takes columns that are mostly empty." * (MOSTLY_EMPTY in whys)
 
 
 def _holds_categories(table: Table, column: int, profile: Profile) -> bool:
@@ -165,14 +144,9 @@ def _fault_as_categories(text: Profile) -> str:
     return MOSTLY_EMPTY if text.is_mostly_empty else _USABLE
 
 
-def _profiles(table: Table, missing: Missing) -> list[Profile]:
-    """None for a bare matrix beside its labels, whose columns are all meant as features."""
-    return [] if table.label is not None and not table.names else profiles(table, missing)
-
-
-def _roles(
+def _selection(
     table: Table, chosen: list[int] | None, label: int | None, left_out: _Reasons, advice: str = ""
-) -> Roles:
+) -> Selection:
     left_out = {column: left_out[column] for column in sorted(left_out) if column != label}
     columns = range(table.n_columns) if chosen is None else chosen
     features = tuple(column for column in columns if column != label and column not in left_out)
@@ -188,7 +162,8 @@ def _roles(
             + advice
         )
     _require_few_enough(table, len(features))
-    return Roles(features, label, {column: why for column, why in left_out.items() if why})
+    told = {column: why for column, why in left_out.items() if why}
+    return Selection(table.names, table.missing, features, label, left_out=told)
 
 
 def _require_few_enough(table: Table, n_features: int) -> None:
@@ -199,7 +174,7 @@ def _require_few_enough(table: Table, n_features: int) -> None:
         )
 
 
-def _unusable(table: Table, found: list[Profile]) -> _Reasons:
+def _unusable(table: Table, found: list[Profile], takes_gaps: bool = False) -> dict[int, str]:
     reasons = {}
     for column, profile in enumerate(found):
         name = table.name_of(column)
@@ -214,12 +189,12 @@ def _unusable(table: Table, found: list[Profile]) -> _Reasons:
             reasons[column] = "an id"
         elif not profile.tally.is_numeric:
             reasons[column] = TEXT
-        elif profile.is_mostly_empty:
+        elif profile.is_mostly_empty and not takes_gaps:
             reasons[column] = MOSTLY_EMPTY
     return reasons
 
 
-def _unnamed_identifiers(table: Table, found: list[Profile], n_aside: int) -> _Reasons:
+def _unnamed_identifiers(table: Table, found: list[Profile], n_aside: int) -> dict[int, str]:
     """Row numbers and serial numbers, which give the class away in a sorted table.
 
     They stay if nothing else would, beside the `n_aside` columns that are no features.

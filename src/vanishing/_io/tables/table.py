@@ -1,7 +1,7 @@
 """What every format is opened as: named columns, and rows in pieces that are read one by one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -34,6 +34,8 @@ class Hints:
     encoding: str | None = None
     sheet: str | None = None
     index_base: int | None = None
+    #: What stands for a gap, beside the usual marks.
+    missing: Sequence[str] | None = None
     #: Marks of a gap, such as NA, that are classes where they stand as labels.
     keep_label: Sequence[str] | None = None
     #: The number of features in a LIBSVM file, which cannot show its trailing zeros.
@@ -113,6 +115,8 @@ class Table:
     #: What the user should know about how it was read, in whole sentences.
     remarks: tuple[str, ...] = ()
     declared: Mapping[int, Declared] = field(default_factory=dict)
+    #: As in `Hints`.
+    missing: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.index_base is None:  # LIBSVM's limit is on its indices.
@@ -126,9 +130,17 @@ class Table:
             return self.names[column]
         return (self.label_name or "") if column == self.label else ""
 
-    def is_spelled_exactly(self, column: int) -> bool:
-        """Whether the column's cells are declared to be words, so that 1.1 and 1.10 differ."""
-        return self.declared.get(column) in (Declared.TEXT, Declared.NOMINAL)
+    def names_of(self, columns: Iterable[int]) -> tuple[str, ...]:
+        """Their names in a model, with x3 for a third column that the header leaves blank."""
+        if not self.names:
+            return tuple(map(self.name_of, columns))
+        names = []
+        for column in columns:
+            name = self.names[column] or f"x{column + 1}"
+            while not self.names[column] and name in self.names:
+                name += "_"
+            names.append(name)
+        return tuple(names)
 
     def mention(self, column: int) -> str:
         """The column as messages refer to it."""

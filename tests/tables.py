@@ -1,10 +1,12 @@
 """Read files as the commands do, for the tests of reading."""
 
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from vanishing._blocks import Reduction, Rows
 from vanishing._cli.reader import Reader
 
 
@@ -33,3 +35,8 @@ def write(folder, content, name="table"):
     path = folder / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+def part_rows(parts, n_columns, dtype, names=None, has_labels=False, reduce=Reduction.of_parts):
+    """Rows that are read part by part, as those of a large file are."""
+    return Rows(partial(reduce, parts=parts), n_columns, np.dtype(dtype), names, has_labels)

@@ -12,9 +12,10 @@ from importlib import import_module
 import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
+from tables import part_rows
 
 from vanishing import VCA
-from vanishing._blocks import Block, PartRows
+from vanishing._blocks import Block
 from vanishing._distributed import cluster as cluster_module
 from vanishing._distributed.cluster import connect
 from vanishing._errors import FitWarning, InputError
@@ -67,7 +68,7 @@ def test_a_scheduler_without_workers_that_then_goes_away(X):
     def fit_after_closing(idle):
         with connect(idle.scheduler_address) as workers:
             idle.close()
-            fit(workers.rows(PartRows(parts_of(X), 3, X.dtype)))
+            fit(part_rows(parts_of(X), 3, X.dtype, reduce=workers.reduce))
 
     with (
         distributed.LocalCluster(n_workers=0, **LOOPBACK) as idle,
@@ -104,8 +105,10 @@ def test_a_worker_killed_mid_fit_changes_nothing(cluster, X, tmp_path):
                 os.kill(os.getpid(), signal.SIGKILL)
 
     with connect(cluster.scheduler_address) as workers:
-        calm = fit(workers.rows(PartRows(parts_of(X), 3, X.dtype)))
-        shaken = fit(workers.rows(PartRows(parts_of(X, die_in_the_third_pass), 3, X.dtype)))
+        calm = fit(part_rows(parts_of(X), 3, X.dtype, reduce=workers.reduce))
+        shaken = fit(
+            part_rows(parts_of(X, die_in_the_third_pass), 3, X.dtype, reduce=workers.reduce)
+        )
         workers.client.wait_for_workers(2, timeout=60)
         alive = workers.client.run(os.getpid).values()
     assert int(log.read_text().split()[2]) not in alive
@@ -119,7 +122,7 @@ def test_a_parts_error_reaches_the_caller(cluster, X):
             raise InputError("line 9 is bad")
 
     with pytest.raises(InputError, match="line 9"), connect(cluster.scheduler_address) as workers:
-        fit(workers.rows(PartRows(parts_of(X, refuse), 3, X.dtype)))
+        fit(part_rows(parts_of(X, refuse), 3, X.dtype, reduce=workers.reduce))
 
 
 def test_a_task_that_kills_every_worker(cluster, monkeypatch):
@@ -128,7 +131,7 @@ def test_a_task_that_kills_every_worker(cluster, monkeypatch):
         pytest.raises(InputError, match="kept dying"),
         connect(cluster.scheduler_address) as workers,
     ):
-        fit(workers.rows(PartRows([partial(os._exit, 1)], 3, float)))
+        fit(part_rows([partial(os._exit, 1)], 3, float, reduce=workers.reduce))
     with connect(cluster.scheduler_address) as workers:
         workers.client.wait_for_workers(2, timeout=60)
 
@@ -142,7 +145,7 @@ def test_a_cluster_with_another_version(cluster):
         pytest.raises(InputError, match="same version"),
         connect(cluster.scheduler_address) as workers,
     ):
-        fit(workers.rows(PartRows([FromALaterVersion()], 3, float)))
+        fit(part_rows([FromALaterVersion()], 3, float, reduce=workers.reduce))
 
 
 def test_map_keeps_order_and_reads_only_a_little_ahead(cluster):

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import sympy
 from scipy.spatial.transform import Rotation
+from tables import part_rows
 
 from vanishing import VCA
-from vanishing._blocks import Block, PartRows
+from vanishing._blocks import Block
 
 x1, x2, x3 = sympy.symbols("x1:4")
 CIRCLE = x1**2 + x2**2 - 1
@@ -56,7 +57,7 @@ def test_same_generators_for_any_blocking_and_column_order(rng):
     X = twisted_cubic(rng, 30_000)
     expected = VCA().fit(X).transform(X[:50])
     parts = [lambda part=part: [Block(part)] for part in np.split(X, [7, 9000])]
-    streamed = VCA().fit(PartRows(parts, 3, X.dtype))
+    streamed = VCA().fit(part_rows(parts, 3, X.dtype))
     assert expected.shape == (50, 3)
     np.testing.assert_allclose(streamed.transform(X[:50]), expected, atol=1e-9)
     np.testing.assert_allclose(VCA().fit(X[:, ::-1]).transform(X[:50, ::-1]), expected, atol=1e-9)

@@ -11,9 +11,10 @@ import pytest
 from scipy.linalg import subspace_angles
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from tables import part_rows
 
 from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, VCAOutlierDetector
-from vanishing._blocks import ArrayRows, Block, PartRows, _tree_reduce
+from vanishing._blocks import ArrayRows, Block, _tree_reduce
 from vanishing._errors import InputError
 
 da = pytest.importorskip("dask.array")
@@ -35,7 +36,7 @@ def streamed(X, labels=None, names=None):
     edges = np.cumsum(CHUNKS)[:-1]
     pieces = [None] * len(CHUNKS) if labels is None else np.split(labels, edges)
     parts = [lambda block=block: [block] for block in map(Block, np.split(X, edges), pieces)]
-    return PartRows([*parts, list], X.shape[1], X.dtype, names, has_labels=labels is not None)
+    return part_rows([*parts, list], X.shape[1], X.dtype, names, has_labels=labels is not None)
 
 
 def mapped(X, folder):

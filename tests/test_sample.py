@@ -3,15 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from tables import part_rows
 
-from vanishing._blocks import ArrayRows, Block, ColumnSummary, PartRows
+from vanishing._blocks import ArrayRows, Block, ColumnSummary
 from vanishing._errors import InputError
 from vanishing._fitting.sample import sample
 
 
 def in_parts(X, labels, cuts):
     blocks = map(Block, np.split(X, cuts), np.split(labels, cuts))
-    return PartRows([lambda b=b: [b] for b in blocks], X.shape[1], X.dtype, has_labels=True)
+    return part_rows([lambda b=b: [b] for b in blocks], X.shape[1], X.dtype, has_labels=True)
 
 
 @given(st.integers(0, 999), st.integers(1, 80), st.booleans(), st.sampled_from([int, str, object]))

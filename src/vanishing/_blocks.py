@@ -6,10 +6,9 @@ a memory map, a file, a cluster) can therefore be fitted by the same code.
 
 import functools
 import itertools
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -39,9 +38,41 @@ class Block(NamedTuple):
 Part: TypeAlias = Callable[[], Iterable[Block]]
 
 
-class Rows(ABC):
+@dataclass(frozen=True)
+class Reduction(Generic[T]):
+    """One pass over parts, any of which may be empty. So each result is a list of one or none."""
+
+    summarise: Callable[[Block], T]
+    combine: Callable[[T, T], T]
+    block_rows: int
+
+    def of_parts(self, parts: Sequence[Part]) -> list[T]:
+        return _tree_reduce(
+            self.merged, map(self.of_part, track(parts, "Reading rows", len(parts)))
+        )
+
+    def of_part(self, part: Part) -> list[T]:
+        pieces = (piece for piece in part() if piece.X.shape[0])
+        blocks = (block for piece in pieces for block in _cut(piece, self.block_rows))
+        summaries = ([self.summarise(block)] for block in blocks)
+        return _tree_reduce(self.merged, itertools.chain([[]], summaries))
+
+    def of_array(self, whole: Block) -> list[T]:
+        total = -(-whole.X.shape[0] // self.block_rows)
+        blocks = track(_cut(whole, self.block_rows), "Reading rows", total)
+        return [_tree_reduce(self.combine, map(self.summarise, blocks))]
+
+    def merged(self, *results: list[T]) -> list[T]:
+        summaries = [summary for result in results for summary in result]
+        return [functools.reduce(self.combine, summaries)] if summaries else []
+
+
+@dataclass(eq=False)
+class Rows:
     """A table of numbers that can be read through any number of times."""
 
+    #: Makes one pass, over an array, over the parts of a file, or on a cluster.
+    run: Callable[[Reduction[Any]], list[Any]]
     n_columns: int
     #: The type in which the values were stored. It tells how finely they are rounded.
     dtype: np.dtype[np.generic]
@@ -49,7 +80,6 @@ class Rows(ABC):
     names: Sequence[str] | None = None
     has_labels: bool = False
 
-    @abstractmethod
     def reduce(
         self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
     ) -> T:
@@ -59,16 +89,22 @@ class Rows(ABC):
         associative up to rounding, and is given the earlier rows first. `width` is the number of
         values per row that `summarise` works on; blocks are sized by it.
         """
+        summaries = self.run(Reduction(summarise, combine, block_rows(max(width, self.n_columns))))
+        if not summaries:
+            raise InputError("X has no rows. Give at least one.")
+        return summaries[0]
 
-    def map(self, change: Callable[[Block], Block]) -> "Rows":
+    def map(self, change: Callable[[Block], Block], keeps_labels: bool = True) -> "Rows":
         """These rows with `change` applied to each block. It may drop rows, but no columns."""
-        return _MappedRows(self, change, keeps_labels=True)
+
+        def run(plain: Reduction[T]) -> list[T]:
+            return self.run(replace(plain, summarise=lambda block: plain.summarise(change(block))))
+
+        return Rows(run, self.n_columns, self.dtype, self.names, self.has_labels and keeps_labels)
 
     def labelled(self, label: object) -> "Rows":
         """The rows that carry `label`, without it."""
-        return _MappedRows(
-            self, lambda block: Block(block.X[block.labels == label]), keeps_labels=False
-        )
+        return self.map(lambda block: Block(block.X[block.labels == label]), keeps_labels=False)
 
 
 class ArrayRows(Rows):
@@ -83,79 +119,9 @@ class ArrayRows(Rows):
         groups: Array | None = None,
         dtype: np.dtype[np.generic] | None = None,
     ) -> None:
-        self.X, self.labels, self.names = X, labels, names
-        self.weights, self.groups = weights, groups
-        self.n_columns, self.has_labels = X.shape[1], labels is not None
-        self.dtype = X.dtype if dtype is None else dtype
-
-    def reduce(
-        self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
-    ) -> T:
-        step = block_rows(max(width, self.n_columns))
-        blocks = _cut(Block(self.X, self.labels, self.weights, self.groups), step)
-        total = -(-self.X.shape[0] // step)
-        return _tree_reduce(combine, map(summarise, track(blocks, "Reading rows", total)))
-
-
-class PartRows(Rows):
-    """The rows of a table that is read piece by piece, and afresh in each pass."""
-
-    def __init__(
-        self,
-        parts: Iterable[Part],
-        n_columns: int,
-        dtype: np.dtype[np.generic],
-        names: Sequence[str] | None = None,
-        has_labels: bool = False,
-    ) -> None:
-        self.parts = list(parts)
-        self.n_columns, self.dtype = n_columns, np.dtype(dtype)
-        self.names, self.has_labels = names, has_labels
-
-    def reduce(
-        self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
-    ) -> T:
-        reduction = Reduction(summarise, combine, block_rows(max(width, self.n_columns)))
-        summaries = self._run(reduction) if self.parts else []
-        if not summaries:
-            raise InputError("X has no rows. Give at least one.")
-        return summaries[0]
-
-    def _run(self, reduction: "Reduction[T]") -> list[T]:
-        parts = track(self.parts, "Reading rows", len(self.parts))
-        return _tree_reduce(reduction.merged, map(reduction.of_part, parts))
-
-
-@dataclass(frozen=True)
-class Reduction(Generic[T]):
-    """One pass over parts, any of which may be empty. So each result is a list of one or none."""
-
-    summarise: Callable[[Block], T]
-    combine: Callable[[T, T], T]
-    block_rows: int
-
-    def of_part(self, part: Part) -> list[T]:
-        pieces = (piece for piece in part() if piece.X.shape[0])
-        blocks = (block for piece in pieces for block in _cut(piece, self.block_rows))
-        summaries = ([self.summarise(block)] for block in blocks)
-        return _tree_reduce(self.merged, itertools.chain([[]], summaries))
-
-    def merged(self, *results: list[T]) -> list[T]:
-        summaries = [summary for result in results for summary in result]
-        return [functools.reduce(self.combine, summaries)] if summaries else []
-
-
-class _MappedRows(Rows):
-    def __init__(self, source: Rows, change: Callable[[Block], Block], keeps_labels: bool) -> None:
-        self.source, self.change = source, change
-        self.n_columns, self.dtype = source.n_columns, source.dtype
-        self.names, self.has_labels = source.names, source.has_labels and keeps_labels
-
-    def reduce(
-        self, summarise: Callable[[Block], T], combine: Callable[[T, T], T], *, width: int = 0
-    ) -> T:
-        change = self.change  # A closure over `self` would send the whole source to each worker.
-        return self.source.reduce(lambda block: summarise(change(block)), combine, width=width)
+        self.X, self.labels, self.weights, self.groups = X, labels, weights, groups
+        run = functools.partial(Reduction.of_array, whole=Block(X, labels, weights, groups))
+        super().__init__(run, X.shape[1], dtype or X.dtype, names, labels is not None)
 
 
 def _cut(piece: Block, step: int) -> Iterator[Block]:

@@ -5,8 +5,8 @@ import json
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from vanishing._progress import listening
 from vanishing._text import printable
 
 if TYPE_CHECKING:
-    from rich.progress import Progress, TaskID
+    from rich.progress import Progress
 
 #: Work that is over sooner than this gets no bar.
 _PATIENCE_SECONDS = 0.5
@@ -44,87 +44,57 @@ def reporting() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = None if sys.stdout.isatty() else "utf-8"  # As in a file written with -o.
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-    bars = _Bars()
-    with warnings.catch_warnings(), listening(bars.task):
+    with warnings.catch_warnings(), _Bars() as bars, listening(bars.task):
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = _show_warning
-        try:
-            yield
-        finally:
-            bars.hide()
+        yield
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     note("Warning: " + " ".join(str(message).split()))
 
 
-@dataclass(eq=False)
-class _Task:
-    description: str
-    total: int | None
-    started: float
-    done: int = 0
-    bar: "TaskID | None" = None
-
-
-class _Bars:
+class _Bars(ExitStack):
     """One bar for each open task that has tried the user's patience, if stderr is a terminal."""
 
-    def __init__(self) -> None:
-        self._tasks: list[_Task] = []
-        self._display: Progress | None = None
-        self._on_terminal = sys.stderr.isatty()
+    @cached_property
+    def _display(self) -> "Progress":
+        from rich import progress
+        from rich.console import Console
+
+        display = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            *progress.Progress.get_default_columns()[1:],
+            console=Console(file=sys.stderr),
+            transient=True,
+            redirect_stdout=False,
+            get_time=monotonic,
+        )
+        self.callback(display.live.stop)  # An error may leave a task open.
+        return display
 
     @contextmanager
     def task(self, description: str, total: int | None) -> Iterator[Callable[[], None]]:
-        task = _Task(printable(description), total, monotonic())
+        if not sys.stderr.isatty():
+            yield stop_if_interrupted
+            return
+        display = self._display
+        bar = display.add_task(printable(description), total=total, visible=False)
 
         def advance() -> None:
             stop_if_interrupted()
-            task.done += 1
-            if self._on_terminal:
-                self._show()
+            display.advance(bar)
+            for task in display.tasks:
+                if not task.visible and (task.elapsed or 0) >= _PATIENCE_SECONDS:
+                    task.visible = True
+                    display.start()
 
-        self._tasks.append(task)
         try:
             yield advance
         finally:
-            self._tasks.remove(task)
-            if self._display is not None and task.bar is not None:
-                self._display.remove_task(task.bar)
-            if not self._tasks:
-                self.hide()
-
-    def hide(self) -> None:
-        if self._display is not None:
-            self._display.stop()
-            self._display = None
-
-    def _show(self) -> None:
-        for task in self._tasks:
-            if monotonic() - task.started < _PATIENCE_SECONDS:
-                continue
-            self._display = self._display or _new_display()
-            if task.bar is None:
-                task.bar = self._display.add_task(task.description, total=task.total)
-            self._display.update(task.bar, completed=task.done)
-
-
-def _new_display() -> "Progress":
-    from rich import progress
-    from rich.console import Console
-
-    display = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeRemainingColumn(),
-        console=Console(file=sys.stderr),
-        transient=True,
-        redirect_stdout=False,
-    )
-    display.start()
-    return display
+            display.remove_task(bar)
+            if not display.tasks:
+                display.live.stop()
 
 
 def outliers_line(rows: list[int], most: int = 20) -> str:

@@ -5,8 +5,7 @@ import gc
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -84,28 +83,19 @@ _READING_FLAGS = (
 )
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Spare the garbage collector the objects of a first import, which live until the end."""
-    if "pandas" in sys.modules:
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     """Give `command` the flags that say how to read a table, in place of its `reader` argument."""
 
     @functools.wraps(command)
     def with_reader(**arguments: Any) -> None:
-        with _without_collection():
-            from vanishing._cli.reader import Reader
+        # The objects of a first import live until the end. Scanning them would add 0.2 s.
+        if is_first := "pandas" not in sys.modules:
+            gc.disable()
+        from vanishing._cli.reader import Reader
 
+        if is_first:
+            gc.freeze()
+            gc.enable()
         flags = {flag.name: arguments.pop(flag.name) for flag in _READING_FLAGS}
         with Reader(**flags) as reader:
             command(**arguments, reader=reader)

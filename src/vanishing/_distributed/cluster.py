@@ -3,14 +3,14 @@
 import logging
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from vanishing._blocks import PartRows, Reduction, Rows
+from vanishing._blocks import Part, Reduction
 from vanishing._distributed.graph import call, constant, reduction_tree, sending_models
 from vanishing._errors import InputError, import_extra, warn
 from vanishing._progress import track
@@ -37,15 +37,34 @@ class Cluster:
             shared = client.compute(constant(function))
         pending: deque[Any] = deque()
         for item in items:
-            pending.append(client.submit(partial(_applied, item), shared, pure=False))
+            task = partial(lambda own, work: call(work, own), item)  # Dask must not look into it.
+            pending.append(client.submit(task, shared, pure=False))
             if len(pending) > window:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
 
-    def rows(self, local: PartRows) -> Rows:
-        """The same rows, with their parts read by the workers."""
-        return _ClusterRows(self.client, local)
+    def reduce(self, reduction: Reduction[T], parts: Sequence[Part]) -> list[T]:
+        """As `Reduction.of_parts`, with the parts read and their summaries merged by workers."""
+        from dask import delayed
+        from distributed import as_completed
+
+        sources = ((constant(part),) for part in parts)
+        leaves, root = reduction_tree(reduction.of_part, reduction.merged, sources)
+        # A future keeps its result alive, so progress is told by empty tasks, not by the leaves.
+        signals = [delayed(lambda _: None)(leaf) for leaf in leaves]
+        with sending_models():
+            result, *signalled = self.client.compute([root, *signals])
+        try:
+            finished = as_completed(signalled, loop=self.client.loop)
+            for signal in track(finished, "Reading rows", len(signalled)):
+                if signal.status != "finished":
+                    signal.result()
+                signal.release()
+            return result.result()
+        finally:
+            for future in (result, *signalled):
+                future.release()
 
 
 @contextmanager
@@ -58,7 +77,9 @@ def connect(address: str) -> Iterator[Cluster]:
     distributed = import_extra("distributed", "dask")
     import asyncio
 
-    with _without_logs():
+    with ExitStack() as stack:
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()  # Dask logs a traceback for each failure that it also raises.
         try:
             asyncio.run(asyncio.wait_for(_greet(address), _CONNECT_SECONDS))
             client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -81,52 +102,6 @@ async def _greet(address: str) -> None:
         await scheduler.identity()
 
 
-class _ClusterRows(PartRows):
-    def __init__(self, client: Any, local: PartRows) -> None:
-        super().__init__(local.parts, local.n_columns, local.dtype, local.names, local.has_labels)
-        self.client = client
-
-    def _run(self, reduction: Reduction[T]) -> list[T]:
-        from dask import delayed
-        from distributed import as_completed
-
-        sources = ((constant(part),) for part in self.parts)
-        leaves, root = reduction_tree(reduction.of_part, reduction.merged, sources)
-        # A future keeps its result alive, so progress is told by empty tasks, not by the leaves.
-        signals = [delayed(_nothing)(leaf) for leaf in leaves]
-        with sending_models():
-            result, *signalled = self.client.compute([root, *signals])
-        try:
-            finished = as_completed(signalled, loop=self.client.loop)
-            for signal in track(finished, "Reading rows", len(signalled)):
-                if signal.status != "finished":
-                    signal.result()
-                signal.release()
-            return result.result()
-        finally:
-            for future in (result, *signalled):
-                future.release()
-
-
-def _applied(item: T, function: Callable[[T], U]) -> U:
-    return call(function, item)
-
-
-def _nothing(_: object) -> None:
-    return None
-
-
-@contextmanager
-def _without_logs() -> Iterator[None]:
-    """Dask logs a traceback for each failure that it also raises."""
-    before = logging.root.manager.disable
-    logging.disable()
-    try:
-        yield
-    finally:
-        logging.disable(before)
-
-
 @contextmanager
 def _explaining_failures(address: str) -> Iterator[None]:
     from distributed import KilledWorker
@@ -140,22 +115,16 @@ def _explaining_failures(address: str) -> Iterator[None]:
             "the same version of vanishing; their logs will tell."
         ) from error
     except Exception as error:
-        if isinstance(error, CancelledError | CommClosedError) or _is_from_closed_client(error):
+        # Early releases of Dask have no type for the error of a closed client.
+        is_closed = "ClosedClient" in type(error).__name__ or "message after closing" in str(error)
+        if is_closed or isinstance(error, CancelledError | CommClosedError):
             raise InputError(
                 f"Lost the Dask scheduler at {address}. Check that it is running, and try again."
             ) from error
-        if "deserialization of the task graph" not in str(error) and not _lacks_us(error):
+        lacks_us = isinstance(error, ModuleNotFoundError) and "vanishing" in str(error.name)
+        if not lacks_us and "deserialization of the task graph" not in str(error):
             raise
         raise InputError(
             f"The cluster at {address} cannot load the work. Install the same version of vanishing "
             "on its scheduler and on every worker."
         ) from error
-
-
-def _is_from_closed_client(error: Exception) -> bool:
-    """Early releases of Dask have no type for this error."""
-    return type(error).__name__ == "ClosedClientError" or "message after closing" in str(error)
-
-
-def _lacks_us(error: Exception) -> bool:
-    return isinstance(error, ModuleNotFoundError) and str(error.name).startswith("vanishing")

@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vanishing._blocks import Block, PartRows, Reduction
+from vanishing._blocks import Block, Reduction, Rows
 from vanishing._distributed.graph import call, constant, reduction_tree, sending_models
 from vanishing._errors import InputError
 from vanishing._model.threads import borrowed_blas_threads
 from vanishing._typing import Array, Matrix
 
 T = TypeVar("T")
+
+_LABELS_IN_A_PART = 2**17
 
 
 def is_dask(value: object) -> bool:
@@ -34,24 +36,21 @@ def column_count(X: Any) -> int:
     return int(X.shape[1])
 
 
-class DaskRows(PartRows):
+def dask_rows(X: Any, labels: Any = None) -> Rows:
     """The rows of a Dask array or data frame, reduced by whichever scheduler is the default.
 
     `labels` is a vector, in Dask or in memory, that goes with the rows by position.
     """
+    n_columns, names = column_count(X), getattr(X, "columns", None)
+    sources = [*zip(_partitions(X))] if labels is None else _paired(X, labels)
 
-    def __init__(self, X: Any, labels: Any = None) -> None:
-        n_columns, names = column_count(X), getattr(X, "columns", None)
-        # In place of parts that read themselves: each delayed partition, with its labels if any.
-        pairs: Any = zip(_partitions(X)) if labels is None else _paired(X, labels)
-        super().__init__(pairs, n_columns, _stored_type(X), names, labels is not None)
-
-    def _run(self, reduction: Reduction[T]) -> list[T]:
-        pairs: list[Any] = self.parts
-        _, root = reduction_tree(partial(_summary, reduction), reduction.merged, pairs)
+    def run(reduction: Reduction[T]) -> list[T]:
+        _, root = reduction_tree(partial(_summary, reduction), reduction.merged, sources)
         # Dask's threads would each start as many again in BLAS.
-        with borrowed_blas_threads() if len(self.parts) > 1 else nullcontext(), sending_models():
+        with borrowed_blas_threads() if len(sources) > 1 else nullcontext(), sending_models():
             return root.compute()
+
+    return Rows(run, n_columns, _stored_type(X), names, labels is not None)
 
 
 def lazy_map(function: Callable[[Matrix], Array], X: Any) -> Any:
@@ -114,26 +113,23 @@ def _known_lengths(collection: Any) -> list[int] | None:
 
 def _paired(X: Any, labels: Any) -> list[tuple[Any, ...]]:
     """Each partition of `X` with its labels."""
+    import dask.array as da
     from dask import delayed
 
-    labels = labels if is_dask(labels) else np.asarray(labels)
-    if labels.ndim == 0 or labels.shape[1:] not in [(), (1,)]:
-        raise InputError("The labels must be a vector, with one for each row of X.")
     # Optimised apart, the two would each read their common source, and be partitioned differently.
     parts = _partitions(X, optimize=not is_dask(labels))
     if not is_dask(labels):
-        edges = _edges(X, parts)
-        _require_one_each(edges[-1], len(labels))
-        return [
-            (part, constant(labels[a:b]))
-            for part, (a, b) in zip(parts, pairwise(edges), strict=True)
-        ]
-
+        labels = da.from_array(np.asarray(labels), _LABELS_IN_A_PART, name=False)
+    if labels.ndim == 0 or labels.shape[1:] not in [(), (1,)]:
+        raise InputError("The labels must be a vector, with one for each row of X.")
     label_parts = _partitions(labels, optimize=False)
     if len(parts) == len(label_parts) and _known_lengths(X) == _known_lengths(labels):
         return list(zip(parts, label_parts, strict=True))
     edges, label_edges = _edges(X, parts), _edges(labels, label_parts)
-    _require_one_each(edges[-1], label_edges[-1])
+    if edges[-1] != label_edges[-1]:
+        raise InputError(
+            f"X has {edges[-1]} rows, but there are {label_edges[-1]} labels. Give one for each."
+        )
     pairs = []
     for part, (start, stop) in zip(parts, pairwise(edges), strict=True):
         if stop > start:
@@ -154,10 +150,3 @@ def _edges(collection: Any, parts: list[Any]) -> Array:
 
 def _joined(parts: list[Any], wanted: slice) -> Array:
     return np.concatenate([np.asarray(part) for part in parts if len(part)])[wanted]
-
-
-def _require_one_each(n_rows: int, n_labels: int) -> None:
-    if n_rows != n_labels:
-        raise InputError(
-            f"X has {n_rows} rows, but there are {n_labels} labels. Give one for each."
-        )

@@ -28,7 +28,7 @@ def reduction_tree(
     while len(level) > 1:
         groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
         level = [delayed(call)(merge, *group) for group in groups]
-    return leaves, level[0]
+    return leaves, level[0] if level else constant([])
 
 
 def call(function: Callable[..., T], *arguments: Any) -> T:

@@ -50,16 +50,16 @@ class Estimator(BaseEstimator, Generic[Fitted]):
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         """In a notebook, show the equations under scikit-learn's own view."""
         bundle = super()._repr_mimebundle_(**kwargs)
-        if self.__sklearn_is_fitted__() and (lines := self._summary()):
-            bundle["text/plain"] += "".join(f"\n{line}" for line in lines)
-            if "text/html" in bundle:
-                bundle["text/html"] += _as_html(lines)
+        lines = self._summary() if self.__sklearn_is_fitted__() else []
+        bundle["text/plain"] += "".join(f"\n{line}" for line in lines)
+        if lines and "text/html" in bundle:
+            bundle["text/html"] += "<pre>{}</pre>".format(html.escape("\n".join(lines)))
         return bundle
 
     @property
     def _repr_html_(self) -> Callable[[], str]:
-        view = super()._repr_html_  # Raises AttributeError if diagrams are switched off.
-        return lambda: view() + _as_html(self._summary() if self.__sklearn_is_fitted__() else [])
+        _ = super()._repr_html_  # Raises AttributeError if diagrams are switched off.
+        return lambda: self._repr_mimebundle_()["text/html"]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -68,10 +68,6 @@ class Estimator(BaseEstimator, Generic[Fitted]):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _as_html(lines: list[str]) -> str:
-    return "<pre>{}</pre>".format(html.escape("\n".join(lines))) if lines else ""
 
 
 class IdealEstimator(

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from vanishing._blocks import ArrayRows, Block, Rows, dense, slices
-from vanishing._distributed.collections import DaskRows, column_count, is_dask, lazy_map
+from vanishing._distributed.collections import column_count, dask_rows, is_dask, lazy_map
 from vanishing._errors import InputError
 from vanishing._estimators.frames import in_pandas, why_not_numbers, with_numbers
 from vanishing._limits import require_few_enough_columns
@@ -42,9 +42,7 @@ def training_rows(estimator: BaseEstimator, X: Any, groups: Any = None) -> Rows:
             )
         groups = groups.reshape(-1)
         _check_by_block(_require_present, groups)
-    rows = ArrayRows(X, groups)
-    rows.dtype = rows.dtype if stored is None else stored
-    return rows
+    return ArrayRows(X, groups, dtype=stored)
 
 
 def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
@@ -83,9 +81,8 @@ def target_rows(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) ->
         weights = row_weights(sample_weight, len(y))
         table, weights = table[weights > 0], weights[weights > 0] / weights.max()
         weights = weights if len(weights) > 1 else None  # So that a lone row is counted as one.
-    rows = ArrayRows(table, weights=weights)
-    rows.dtype = np.dtype(np.float32 if any(each == np.float32 for each in types) else np.float64)
-    return rows
+    stored = np.dtype(np.float32 if any(each == np.float32 for each in types) else np.float64)
+    return ArrayRows(table, weights=weights, dtype=stored)
 
 
 def weight_of_each_row(sample_weight: Any, n_rows: int) -> Array:
@@ -185,7 +182,7 @@ def _streamed_rows(
     estimator: BaseEstimator, X: Any, labels: Any, check_labels: Callable[[Array], None]
 ) -> Rows:
     """Rows that are not at hand. Their columns are checked now, and their labels when read."""
-    rows: Rows = DaskRows(X, labels) if is_dask(X) else X
+    rows: Rows = dask_rows(X, labels) if is_dask(X) else X
     require_few_enough_columns(rows.n_columns)
     validate_data(estimator, _stand_in(rows.n_columns, rows.names))
     if isinstance(rows, ArrayRows) or not rows.has_labels:

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from vanishing._blocks import ArrayRows, Block, Part, PartRows, Rows
+from vanishing._blocks import ArrayRows, Block, Part, Reduction, Rows
 from vanishing._distributed.cluster import Cluster
 from vanishing._errors import InputError
 from vanishing._io.tables.chunks import Census, Chunk, Selection, read_pieces
@@ -64,8 +64,8 @@ class Dataset:
             return ArrayRows(self._kept.X, labels, self.names, dtype=dtype)
         read = partial(_blocks, self.selection, self.classes, values)
         parts: list[Part] = [partial(read, piece) for piece in self.table.pieces]
-        rows = PartRows(parts, len(self.selection.features), dtype, self.names, values is not None)
-        return rows if self._cluster is None else self._cluster.rows(rows)
+        run = partial(self._cluster.reduce if self._cluster else Reduction.of_parts, parts=parts)
+        return Rows(run, len(self.selection.features), dtype, self.names, values is not None)
 
     def numbered(self) -> Iterator[tuple[Indices, Floats]]:
         """The complete rows in order, block by block, with their numbers among all rows, from 1."""

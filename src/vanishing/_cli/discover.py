@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import vanishing
 from vanishing._cli import console, equations
 from vanishing._cli import formula as formulas
 from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_tables
@@ -17,7 +18,6 @@ from vanishing._errors import InputError, import_extra
 if TYPE_CHECKING:
     from vanishing._cli.reader import Reader
     from vanishing._estimators.base import IdealEstimator
-    from vanishing._fitting.generators import Settings
     from vanishing._io.tables.dataset import Dataset
     from vanishing._model.ideal import Ideal
     from vanishing._model.laws import Laws
@@ -117,23 +117,33 @@ def discover(
     if method is not Method.VCA and (robust or group is not None):
         raise InputError("--robust and --group need --method vca.")
     tolerance = _tolerance(tol)
-    degree = _degree(tolerance, max_degree)
+
+    from vanishing._cli import scope
+    from vanishing._equations.listing import checker
+    from vanishing._equations.text import column_names
+    from vanishing._fitting.discovery.search import DEFAULT_DEGREE
+    from vanishing._fitting.generators import IdealFinder
+
+    # At a high enough degree something is within any tolerance, so a given one needs a limit.
+    degree = max_degree or (None if tolerance in (0, "auto") else DEFAULT_DEGREE)
     data = reader.points(file, columns, group, takes_gaps=method is Method.VCA and tol == "auto")
     if method is Method.VCA and plot is None and output is None:
         # An estimator would import scikit-learn, which takes longer than all the rest.
-        ideal = _settings(tolerance, degree, robust).model(data.rows, grouped=group is not None)
+        finder = IdealFinder(tolerance, degree, "gradient", robust)
+        ideal = finder.model(data.rows, grouped=group is not None)
     else:
-        estimator = _estimator(method, tolerance, degree, robust).fit(data.rows)
+        settings = {"robust": robust} if method is Method.VCA else {}
+        estimator = getattr(vanishing, method.name)(tolerance, degree, **settings).fit(data.rows)
         ideal = estimator._model
-
-    from vanishing._cli import scope
-    from vanishing._equations.text import column_names
 
     names = column_names(data.names, data.rows.n_columns)
     summary: dict[str, Any] = {"rows": data.n_rows, "columns": names}
     summary |= equations.described(ideal, names, as_json)
     if robust:
-        summary["outliers"] = _outliers(ideal, data)
+        is_outlier = checker(ideal).is_outlier
+        summary["outliers"] = [
+            int(row) for rows, X in data.numbered() for row in rows[is_outlier(X)]
+        ]
     if plot is not None:
         _draw(estimator, data, plot)
     if output is not None:
@@ -179,36 +189,6 @@ def _tolerance(text: str) -> Any:
             f"as 0.05,20. It is {text!r}."
         )
     return values[0] if len(values) == 1 else values or text
-
-
-def _degree(tol: Any, max_degree: int | None) -> int | None:
-    """At a high enough degree something is within any tolerance, so a given one needs a limit."""
-    from vanishing._fitting.discovery.search import DEFAULT_DEGREE
-
-    return DEFAULT_DEGREE if max_degree is None and tol not in (0, "auto") else max_degree
-
-
-def _settings(tol: Any, max_degree: int | None, robust: bool) -> "Settings":
-    import numpy as np
-
-    from vanishing._fitting.generators import Settings
-
-    return Settings(None if tol == "auto" else np.asarray(tol), max_degree, robust=robust)
-
-
-def _estimator(method: Method, tol: Any, max_degree: int | None, robust: bool) -> "IdealEstimator":
-    import vanishing
-
-    if method is Method.VCA:
-        return vanishing.VCA(tol, max_degree, robust=robust)
-    return (vanishing.AVI if method is Method.AVI else vanishing.OAVI)(tol, max_degree)
-
-
-def _outliers(ideal: "Ideal | Laws", data: "Dataset") -> list[int]:
-    from vanishing._equations.listing import checker
-
-    is_outlier = checker(ideal).is_outlier
-    return [int(row) for numbers, X in data.numbered() for row in numbers[is_outlier(X)]]
 
 
 def _remarks(ideal: "Ideal | Laws", names: list[str]) -> Iterator[str]:

@@ -28,10 +28,8 @@ def overview(estimator: IdealEstimator, X: Floats) -> Any:
     """Two panels for each law, under the zero set if it can be drawn. It opens no window."""
     model, names = estimator._fitted, estimator._names
     found = equations(model) if are_short(model) else []
-    shown, has_zero_set = (
-        found[:_MAX_LAWS],
-        X.shape[1] in (2, 3) and np.isfinite(X.sum(axis=1)).any(),
-    )
+    shown = found[:_MAX_LAWS]
+    has_zero_set = X.shape[1] in (2, 3) and np.isfinite(X.sum(axis=1)).any()
     n_pairs = len(shown) + (has_zero_set or not shown)
     across = 1 if n_pairs <= 3 else 2
     down = -(-n_pairs // across)

@@ -9,12 +9,10 @@ from vanishing._equations.basis import derive
 from vanishing._equations.basis.checker import Checker
 from vanishing._equations.equation import Equation
 from vanishing._equations.solved import with_result
-from vanishing._model.ideal import Ideal
+from vanishing._model.ideal import Conserved, Ideal
 from vanishing._model.law import Law, Verdict
-from vanishing._model.law_checker import LawChecker
 from vanishing._model.laws import Laws, output_factor
 from vanishing._model.polynomial import Exact, Polynomial, multiplied, writing_order
-from vanishing._model.scatter import Conserved
 from vanishing._monomials import renumbered
 
 
@@ -40,9 +38,9 @@ def are_short(model: Ideal | Laws) -> bool:
 
 
 @lru_cache(maxsize=8)
-def checker(model: Ideal | Laws) -> Checker | LawChecker:
+def checker(model: Ideal | Laws) -> Checker | Laws:
     """The model's row-by-row methods. Remembered, since preparing them outlasts checking a row."""
-    return LawChecker(model) if isinstance(model, Laws) else Checker.of(model)
+    return model if isinstance(model, Laws) else Checker.of(model)
 
 
 def _of_law(law: Law) -> Equation:

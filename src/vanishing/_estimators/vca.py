@@ -1,6 +1,7 @@
 """The `VCA` estimator."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,8 +13,9 @@ from vanishing._equations.text import as_sympy
 from vanishing._errors import InputError
 from vanishing._estimators.base import IdealEstimator
 from vanishing._estimators.validation import map_rows, training_rows
-from vanishing._fitting.generators import Settings
+from vanishing._fitting.generators import IdealFinder
 from vanishing._fitting.vca.spectrum import Normalization
+from vanishing._model.diagnosis import blame
 from vanishing._model.ideal import Ideal
 from vanishing._model.mending import mender
 from vanishing._settings import check_setting, is_count, is_size, is_word
@@ -95,7 +97,7 @@ class VCA(IdealEstimator):
         """
         self._check_settings()
         rows = training_rows(self, X, groups)
-        self._model = self._settings().model(rows, grouped=rows.has_labels)
+        self._model = self._finder().model(rows, grouped=rows.has_labels)
         return self
 
     def conserved(self) -> list[Any]:
@@ -112,7 +114,7 @@ class VCA(IdealEstimator):
 
         It is -1 for a row that breaks none, where no one column would do, and where several would.
         """
-        return map_rows(self, X, mender(self._fitted).blame)
+        return map_rows(self, X, partial(blame, mender(self._fitted).model))
 
     def impute(self, X: Any) -> Floats:
         """A copy of `X` as an array, with NaN filled where the laws determine the value."""
@@ -141,8 +143,7 @@ class VCA(IdealEstimator):
         )
 
     def _find_ideal(self, rows: Rows) -> Ideal:
-        return self._settings().generators(rows)
+        return self._finder().generators(rows)
 
-    def _settings(self) -> Settings:
-        tol = None if is_word(self.tol, "auto") else np.asarray(self.tol, dtype=np.float64)
-        return Settings(tol, self.max_degree, self.normalization, bool(self.robust))
+    def _finder(self) -> IdealFinder:
+        return IdealFinder(self.tol, self.max_degree, self.normalization, bool(self.robust))

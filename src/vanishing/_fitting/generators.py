@@ -1,7 +1,8 @@
 """All that `VCA` does with a set of points: the paper's algorithm, or the search for laws."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,24 +17,19 @@ from vanishing._fitting.vca.fit import fit_vca
 from vanishing._fitting.vca.spectrum import Normalization
 from vanishing._model.ideal import Ideal
 from vanishing._model.law import Law, Verdict
-from vanishing._model.law_checker import LawChecker
 from vanishing._model.laws import Laws
 from vanishing._model.spectrum import StopReason
-from vanishing._typing import Floats
 
 
-@dataclass(frozen=True, eq=False)
-class Settings:
-    """The settings of a fit. `tol` is one number, one for each column, or None to search."""
+class IdealFinder:
+    """`VCA` without scikit-learn. It takes the same settings, once they have been checked."""
 
-    tol: Floats | None = None
-    max_degree: int | None = None
-    normalization: Normalization = "gradient"
-    robust: bool = False
-
-    @property
-    def takes_gaps(self) -> bool:
-        return self.tol is None and self.normalization == "gradient"
+    def __init__(
+        self, tol: Any, max_degree: int | None, normalization: Normalization, robust: bool
+    ) -> None:
+        self.tol = None if isinstance(tol, str) else np.asarray(tol, np.float64)
+        self.max_degree, self.normalization, self.robust = max_degree, normalization, robust
+        self.takes_gaps = self.tol is None and normalization == "gradient"
 
     def model(self, rows: Rows, grouped: bool = False) -> Ideal | Laws:
         """With all that equations and distances need and, for groups, what they conserve."""
@@ -70,7 +66,7 @@ class Settings:
             return self._within_tol(rows, columns, self.max_degree), rows
         laws = self._laws(rows, grouped)
         if (self.robust or self.tol is None) and laws.laws:
-            rows = rows.map(partial(_inliers, LawChecker(laws)))
+            rows = rows.map(partial(_inliers, laws))
             columns = ColumnSummary.of(rows)
         if self.tol is None:
             top = max(laws.degrees.tolist(), default=1)
@@ -108,6 +104,6 @@ class Settings:
         return replace(ideal, units=self.tol / level) if self.tol.ndim else ideal
 
 
-def _inliers(checker: LawChecker, block: Block) -> Block:
-    kept = ~checker.is_outlier(block.X)
+def _inliers(laws: Laws, block: Block) -> Block:
+    kept = ~laws.is_outlier(block.X)
     return Block(block.X[kept], None if block.labels is None else block.labels[kept])

@@ -10,8 +10,7 @@ from vanishing._fitting.sample import Sample, draw
 from vanishing._linalg import cholesky_if_accurate, padded_square, triangular_factor
 from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.expansion import MonomialBasis
-from vanishing._model.ideal import Ideal
-from vanishing._model.scatter import Moments, Scatter
+from vanishing._model.ideal import Ideal, Moments, Scatter
 from vanishing._monomials import n_monomials
 from vanishing._typing import Floats
 

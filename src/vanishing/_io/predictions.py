@@ -69,14 +69,12 @@ def explained(
             "without --target. Leave it out."
         )
     # A model without laws is refused here, before a line is written.
-    diagnosis = mender(model.ideal if isinstance(model, Detector) else model).diagnose
-    rules = []
-    if isinstance(model, Detector):
-        diagnosis = partial(diagnose, model, evaluate=_evaluator(model.circuit, n_rows))
-        rules = [rule.text for rule in model.rules]
+    mender(model.ideal if isinstance(model, Detector) else model)
+    diagnosis = partial(diagnose, model, evaluate=_evaluator(model.circuit, n_rows))
+    rules = [rule.text for rule in model.rules] if isinstance(model, Detector) else []
 
     def cells(X: Array) -> list[Array]:
-        suspects, expected = diagnosis(X)
+        suspects, _, expected = diagnosis(X)
         values = number_cells(expected, 9)
         values[np.isnan(expected)] = 0
         found = [*plain.cells(X), _listed(columns, suspects, " or "), values]

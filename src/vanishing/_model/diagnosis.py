@@ -1,6 +1,8 @@
 """Name the cell that makes a row an outlier: the one that, replaced, leaves the row ordinary."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +10,9 @@ from vanishing._blocks import dense, slices
 from vanishing._model import kernel
 from vanishing._model.detector import Detector
 from vanishing._model.expression import Node
-from vanishing._model.law_checker import LawChecker
-from vanishing._model.mending import MARGIN, Diagnosis, mender
+from vanishing._model.ideal import Ideal
+from vanishing._model.laws import Laws
+from vanishing._model.mending import MARGIN, mender
 from vanishing._model.parser import Comparison
 from vanishing._model.tree import Evaluator
 from vanishing._typing import Array, Floats, Indices, Matrix
@@ -23,27 +26,42 @@ _BOUND_MARGIN = 6.0
 _SHIFTED_POINT, _SAME_DIGITS = 20.0, 0.002
 
 
-def blame(detector: Detector, X: Matrix) -> Indices:
-    """The one column that would mend each row, or -1."""
-    parts = slices(X.shape[0], _VALUES_AT_ONCE // X.shape[1])
-    return np.concatenate([diagnose(detector, dense(X[part])).blamed for part in parts])
+class Diagnosis(NamedTuple):
+    #: Whether each column could be the one that is wrong, of shape (n_rows, n_columns).
+    suspects: Array
+    #: Each row's only suspect, or -1, and the value that it should have, or NaN.
+    blamed: Indices
+    expected: Floats
 
 
-def diagnose(detector: Detector, X: Array, evaluate: Evaluator = kernel.evaluate) -> Diagnosis:
-    """Of the outliers alone."""
-    suspects, values = np.zeros(X.shape, bool), np.full(X.shape, np.nan)
-    outliers = np.flatnonzero(detector.scores(X, evaluate) < detector.offset)
+def blame(model: Detector | Laws | Ideal, X: Matrix) -> Indices:
+    return diagnose(model, X).blamed
+
+
+def diagnose(
+    model: Detector | Laws | Ideal, X: Matrix, evaluate: Evaluator = kernel.evaluate
+) -> Diagnosis:
+    """Only outliers have suspects."""
+    laws = mender(model.watched if isinstance(model, Detector) else model)
+    if isinstance(model, Detector):
+        outliers = np.flatnonzero(model.scores(X, evaluate) < model.offset)
+        repairs: Callable[[Array], tuple[Array, Floats]] = partial(_repairs, model, evaluate)
+    else:
+        outliers, repairs = np.flatnonzero(laws.model.is_outlier(X)), laws.repairs
+    found = Diagnosis(np.zeros(X.shape, bool), np.full(X.shape[0], -1), np.full(X.shape[0], np.nan))
     for part in slices(len(outliers), _VALUES_AT_ONCE // X.shape[1]):
-        rows = outliers[part]
-        suspects[rows], values[rows] = _repairs(detector, X[rows], evaluate)
-    return Diagnosis.of(suspects, values)
+        suspects, values = repairs(dense(X[rows := outliers[part]]))
+        found.suspects[rows] = suspects
+        lone, columns = np.nonzero(suspects & (suspects.sum(axis=1, keepdims=True) == 1))
+        found.blamed[rows[lone]], found.expected[rows[lone]] = columns, values[lone, columns]
+    return found
 
 
-def _repairs(detector: Detector, X: Array, evaluate: Evaluator) -> tuple[Array, Floats]:
+def _repairs(detector: Detector, evaluate: Evaluator, X: Array) -> tuple[Array, Floats]:
     """Laws and rules narrow down the suspects of a row that breaks one, and the score the rest."""
     laws = mender(detector.watched)
     suspects, values = laws.repairs(X)
-    breaks_law, broken_rules = LawChecker(laws.model).is_outlier(X), detector.broken_rules(X)
+    breaks_law, broken_rules = laws.model.is_outlier(X), detector.broken_rules(X)
     suspects[~breaks_law] = ~np.isnan(X[~breaks_law])
     for rule, is_broken in zip(detector.rules, broken_rules.T, strict=True):
         suspects[is_broken] &= np.isin(np.arange(X.shape[1]), rule.columns)

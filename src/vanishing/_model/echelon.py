@@ -10,8 +10,7 @@ import numpy as np
 
 from vanishing._linalg import triangular_factor
 from vanishing._model.expansion import MonomialBasis
-from vanishing._model.ideal import Ideal
-from vanishing._model.scatter import Moments
+from vanishing._model.ideal import Ideal, Moments
 from vanishing._typing import Array, Floats, Indices
 
 

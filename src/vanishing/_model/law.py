@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices, require
-from vanishing._model.noise import Noise
 from vanishing._model.polynomial import Polynomial, moved, multiplied
 from vanishing._model.terms import Terms
 from vanishing._monomials import Monomial, columns_of
@@ -23,6 +22,25 @@ _NUMBER = re.compile(r"-?\d{1,999}(/[1-9]\d{0,999}|(\.\d{1,999})?E[-+]\d{1,5})?"
 _MAX_DEGREE, _MAX_EXPANDED = 80, 10**6
 #: An exact law allows for this many roundings of a value, and this share of its column's extent.
 ROUNDINGS, FINEST = 4, 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """Column j has the variance ``absolute[j] + relative[j] * x[j]**2``."""
+
+    absolute: Floats
+    relative: Floats
+    #: Where a squared derivative is below this, as at a crossing, second-order errors take over.
+    least_slopes: Floats
+
+    def in_columns(self, X: Floats) -> Floats:
+        """The variance of each value in `X`, which has shape (n_columns, n_rows)."""
+        return self.absolute[:, None] + self.relative[:, None] * X**2
+
+    def in_value(self, X: Floats, gradient: Floats) -> Floats:
+        """The variance of a polynomial that has this gradient at each row."""
+        slopes = np.maximum(gradient**2, self.least_slopes[:, None])
+        return self.absolute @ slopes + self.relative @ (gradient * X) ** 2
 
 
 class Verdict(StrEnum):

@@ -1,20 +1,24 @@
-"""The laws of a table, as the automatic search finds them."""
+"""The laws of a table, as the automatic search finds them, and new rows held against them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from vanishing._blocks import dense, require_finite
+from vanishing._blocks import dense, require_finite, slices
+from vanishing._linalg import connected
 from vanishing._model.checks import check_floats, check_indices, require
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.evaluate import evaluate, gradient, require_columns
+from vanishing._model.geometry import Findings, ZeroSet
 from vanishing._model.law import Law
 from vanishing._model.spectrum import Spectrum, StopReason
 from vanishing._model.steps import Linear, Logarithm, Products
 from vanishing._monomials import Monomial
 from vanishing._typing import Array, Floats, Indices, Matrix
+
+_ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Scope:
 
 @dataclass(frozen=True, eq=False)
 class Laws:
-    """Laws in a few columns each, the best first."""
+    """Laws in a few columns each, the best first. A row is held against those that it has whole."""
 
     laws: tuple[Law, ...]
     #: The step along each column that counts as a distance of 1.
@@ -62,6 +66,10 @@ class Laws:
         return np.array([law.expression.degree for law in self.laws], np.intp)
 
     @property
+    def n_checked(self) -> int:
+        return len(self.laws)
+
+    @property
     def stop_reason(self) -> StopReason:
         return self.scope.stop_reason
 
@@ -83,10 +91,42 @@ class Laws:
 
     def gaps(self, X: Array) -> Array:
         """Whether each row lacks a column of each law, of shape (n_rows, n_laws)."""
-        gaps = np.zeros((len(self.laws), len(X)), bool)
-        for own, law in zip(gaps, self.laws, strict=True):
-            own[:] = np.isnan(X.T[law.columns]).any(axis=0)
-        return gaps.T
+        gaps = [np.isnan(X.T[law.columns]).any(axis=0) for law in self.laws]
+        return np.array(gaps, bool).reshape(len(gaps), len(X)).T
+
+    def broken(self, X: Matrix) -> Array:
+        """Whether each row breaks each law."""
+        flags = [
+            np.reshape([law.is_broken(block) for law in self.laws], (len(self.laws), len(block)))
+            for block in self.blocks(X)
+        ]
+        return np.hstack(flags).T.astype(bool)
+
+    def is_outlier(self, X: Matrix) -> Array:
+        return self.broken(X).sum(axis=1) > 0
+
+    def project(self, X: Matrix) -> Floats:
+        """The nearest point of the zero set to each row, or NaN where no real zero is found."""
+        blocks = []
+        for block in self.blocks(X):
+            blocks.append(block.astype(np.float64))
+            self._distance(block, blocks[-1])
+        return np.concatenate(blocks)
+
+    def distance(self, X: Matrix) -> Floats:
+        """The distance to that point, or infinity. NaN if gaps leave no law to measure from."""
+        return np.concatenate([self._distance(block) for block in self.blocks(X)])
+
+    def findings(self, X: Matrix) -> Findings:
+        broken = self.broken(X)
+        return Findings(self.distance(X), broken.sum(axis=1) > 0, broken)
+
+    def blocks(self, X: Matrix, n_rows: int = _ROWS_AT_ONCE) -> Iterator[Array]:
+        """The rows as dense arrays, which may have gaps."""
+        require_columns(self.circuit, X)
+        for part in slices(X.shape[0], n_rows):
+            require_finite(block := dense(X[part]), allow_gaps=True)
+            yield block
 
     def _filled(self, X: Matrix) -> tuple[Matrix, Array | None]:
         require_columns(self.circuit, X)
@@ -95,6 +135,65 @@ class Laws:
             return X, None
         require_finite(X := dense(X), allow_gaps=True)
         return np.nan_to_num(X), self.gaps(X)
+
+    def _distance(self, block: Array, projected: Floats | None = None) -> Floats:
+        """Also moves the rows of `projected` to the zero set."""
+        gaps, distance = self.gaps(block), np.zeros(len(block))
+        for system in self._systems:
+            for lacks, rows in patterns(gaps[:, system]):
+                if lacks.all():
+                    continue
+                if (laws := tuple(self.laws[k] for k in system[~lacks])) not in self._zero_sets:
+                    self._zero_sets[laws] = _zero_set(laws, self.column_units)
+                columns, zero_set = self._zero_sets[laws]
+                for part in slices(len(rows), zero_set.rows_at_once):
+                    own = np.ix_(rows[part], columns)
+                    with np.errstate(all="ignore"):
+                        points = zero_set.points(X := block[own])
+                        feet = zero_set.nearest(points)
+                        away = zero_set.distances(X, points, feet)
+                    units = zero_set.scale[0] / self.column_units[columns[0]]
+                    distance[rows[part]] = np.hypot(distance[rows[part]], away * units)
+                    if projected is not None:
+                        projected[own] = zero_set.center + zero_set.scale * feet
+        return np.where(gaps.all(axis=1) & bool(self.laws), np.nan, distance)
+
+    @cached_property
+    def _zero_sets(self) -> dict[tuple[Law, ...], tuple[Indices, ZeroSet]]:
+        return {}
+
+    @cached_property
+    def _systems(self) -> list[Indices]:
+        """The sets of laws that shared columns tie together. Each is projected on by itself."""
+        columns = [set(law.columns.tolist()) for law in self.laws]
+        links = np.array([[bool(a & b) for a in columns] for b in columns], bool)
+        return [np.array(each) for each in connected(links)]
+
+
+def patterns(gaps: Array) -> list[tuple[Array, Indices]]:
+    """Each distinct row of `gaps`, with the numbers of the rows that equal it."""
+    if not gaps.any():
+        return [(np.zeros(gaps.shape[1], bool), np.arange(len(gaps)))]
+    distinct, codes = np.unique(gaps, axis=0, return_inverse=True)
+    return [(each, np.flatnonzero(codes.ravel() == code)) for code, each in enumerate(distinct)]
+
+
+def _zero_set(laws: tuple[Law, ...], units: Floats) -> tuple[Indices, ZeroSet]:
+    """The columns of some laws, and where in those they all hold."""
+    center, extent = whereabouts(laws, len(units))
+    columns, radius = np.flatnonzero(extent), float(np.hypot.reduce(extent / units))
+    center, scale = center[columns], radius * units[columns]
+    reach = max(law.limit * law.rms_value / law.slope(units[law.columns]) for law in laws)
+    rounding = max(law.precision for law in laws) * np.abs(center / scale).max()
+    return columns, ZeroSet(
+        center,
+        scale,
+        circuit_of(laws, units, columns).recentred(center, scale),
+        np.array([law.expression.degree for law in laws]),
+        np.full(len(laws), radius),
+        min(max(sum(law.is_independent for law in laws), 1), len(columns)),
+        max(reach / radius, 8 * rounding, 4e-10),
+    )
 
 
 def whereabouts(laws: Sequence[Law], n_columns: int) -> tuple[Floats, Floats]:

@@ -1,16 +1,13 @@
 """Set columns free, and move them until a row keeps the laws: to fill a gap, or to find a fault."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._blocks import dense, require_finite, slices
 from vanishing._errors import InputError
-from vanishing._model.evaluate import require_columns
 from vanishing._model.ideal import Ideal
 from vanishing._model.law import LIMIT, Law
-from vanishing._model.laws import Laws
+from vanishing._model.laws import Laws, patterns, whereabouts
 from vanishing._typing import Array, Floats, Indices, Matrix
 
 #: Two explanations cannot be told apart unless their chi-squares differ by this: odds of 3 to 1.
@@ -23,24 +20,6 @@ _SAME_ROOT = 1e-3
 #: half a normal column's deviation: with much more, the column's mean would be as good.
 _LOOSEST = 0.1
 _LONGEST_LOG_STEP, _ROWS_AT_ONCE = 10, 2048
-
-
-class Diagnosis(NamedTuple):
-    #: Whether each column could be the one that is wrong, of shape (n_rows, n_columns).
-    suspects: Array
-    #: The value that a row's only suspect should have. NaN if there is no one such value.
-    expected: Floats
-
-    @classmethod
-    def of(cls, suspects: Array, values: Floats) -> "Diagnosis":
-        """`values` has one for each cell."""
-        first = values[np.arange(len(values)), suspects.argmax(axis=1)]
-        return cls(suspects, np.where(suspects.sum(axis=1) == 1, first, np.nan))
-
-    @property
-    def blamed(self) -> Indices:
-        """Each row's only suspect, or -1."""
-        return np.where(self.suspects.sum(axis=1) == 1, self.suspects.argmax(axis=1), -1)
 
 
 def mender(model: Laws | Ideal) -> "Mender":
@@ -60,41 +39,18 @@ class Mender:
 
     def impute(self, X: Matrix) -> Floats:
         """A copy of `X`, in which each gap that the laws determine is filled."""
-        return np.concatenate([self._imputed(block) for block in self._blocks(X)])
+        in_laws, blocks = whereabouts(self.model.laws, len(self.low))[1] > 0, []
+        for block in self.model.blocks(X, _ROWS_AT_ONCE):
+            blocks.append(filled := block.astype(np.float64))
+            for lacks, rows in patterns(np.isnan(filled) & in_laws):
+                if len(free := np.flatnonzero(lacks)):
+                    filled[np.ix_(rows, free)] = self._solve(filled[rows], free, block.dtype)[0]
+        return np.concatenate(blocks)
 
-    def blame(self, X: Matrix) -> Indices:
-        return np.concatenate([self._diagnosed(block).blamed for block in self._blocks(X)])
-
-    def diagnose(self, X: Matrix) -> Diagnosis:
-        return Diagnosis(
-            *map(np.concatenate, zip(*map(self._diagnosed, self._blocks(X)), strict=True))
-        )
-
-    def _blocks(self, X: Matrix) -> list[Array]:
-        require_columns(self.model.circuit, X)
-        return [X[part] for part in slices(X.shape[0], _ROWS_AT_ONCE)]
-
-    def _imputed(self, block: Matrix) -> Floats:
-        require_finite(X := dense(block).astype(np.float64), allow_gaps=True)
-        in_laws = np.zeros(X.shape[1], bool)
-        for law in self.model.laws:
-            in_laws[law.columns] = True
-        patterns, codes = np.unique(np.isnan(X) & in_laws, axis=0, return_inverse=True)
-        for code, pattern in enumerate(patterns):
-            if len(free := np.flatnonzero(pattern)):
-                rows = np.flatnonzero(codes.ravel() == code)
-                X[np.ix_(rows, free)] = self._solve(X[rows], free, block.dtype)[0]
-        return X
-
-    def _diagnosed(self, block: Matrix) -> Diagnosis:
-        return Diagnosis.of(*self.repairs(block))
-
-    def repairs(self, block: Matrix) -> tuple[Array, Floats]:
+    def repairs(self, X: Array) -> tuple[Array, Floats]:
         """Whether each cell is a suspect, and the value that would mend its row, if only one."""
-        require_finite(X := dense(block), allow_gaps=True)
-        laws = self.model.laws
+        laws, broken = self.model.laws, self.model.broken(X).T
         costs, values = np.full(X.shape, np.inf), np.full(X.shape, np.nan)
-        broken = np.array([law.is_broken(X) for law in laws], bool).reshape(len(laws), len(X))
         for column in {column for law in laws for column in law.columns.tolist()}:
             holds_it = np.array([column in law.columns for law in laws])
             # Only a column that is in every broken law can mend the row.

@@ -14,9 +14,8 @@ from vanishing._errors import InputError, warn
 from vanishing._model.circuit import Circuit
 from vanishing._model.echelon import echelon
 from vanishing._model.expansion import MonomialBasis
-from vanishing._model.ideal import Ideal
+from vanishing._model.ideal import Conserved, Ideal, Moments, Scatter
 from vanishing._model.polynomial import Order, highest_first, substituted, tidied, writing_order
-from vanishing._model.scatter import Conserved, Moments, Scatter
 from vanishing._monomials import n_monomials
 from vanishing._typing import Floats, Indices
 

@@ -13,8 +13,8 @@ import numpy as np
 from vanishing._digits import SIGNIFICANT, as_decimal, simplest
 from vanishing._linalg import EPS, impose, inverse_triangular
 from vanishing._model.expansion import MonomialBasis
+from vanishing._model.ideal import Moments
 from vanishing._model.polynomial import Polynomial, substituted
-from vanishing._model.scatter import Moments
 from vanishing._typing import Floats, Indices
 
 #: Errors this small come from a computation. They are often smooth, and then do not average out.

@@ -24,7 +24,7 @@ from vanishing._fitting.evidence.score import MOST_ROWS, probability_kept, share
 from vanishing._fitting.evidence.table import SEARCH_ROWS, Patch, ScaledTable
 from vanishing._fitting.evidence.verdict import FEWEST_ROWS
 from vanishing._linalg import EPS, inverse_factor, leverages
-from vanishing._model.noise import Noise
+from vanishing._model.law import Noise
 from vanishing._typing import Array, Floats, Indices
 
 #: A fit that stays blunter than this is given up. A sharper one may be a few terms from a law.

@@ -21,8 +21,7 @@ from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.evidence.table import SEARCH_ROWS
 from vanishing._fitting.sample import SAMPLE_ROWS
 from vanishing._fitting.scatter import tails
-from vanishing._model.law import LIMIT, Law
-from vanishing._model.noise import Noise
+from vanishing._model.law import LIMIT, Law, Noise
 from vanishing._model.polynomial import Polynomial
 from vanishing._monomials import renumbered
 from vanishing._typing import Floats, Indices

@@ -14,8 +14,7 @@ from vanishing._fitting.evidence.noise import quantile
 from vanishing._fitting.evidence.score import SHARE
 from vanishing._fitting.evidence.table import ScaledTable, block
 from vanishing._linalg import EPS
-from vanishing._model.law import LIMIT, Expression, Factor, Law, Verdict
-from vanishing._model.noise import Noise
+from vanishing._model.law import LIMIT, Expression, Factor, Law, Noise, Verdict
 from vanishing._model.polynomial import Polynomial, highest_first, tidied, writing_order
 from vanishing._monomials import columns_of, renumbered
 from vanishing._typing import Floats, Indices

@@ -11,7 +11,7 @@ import numpy as np
 from vanishing._fitting.evidence.score import SHARE
 from vanishing._fitting.evidence.table import Patch
 from vanishing._linalg import EPS
-from vanishing._model.noise import Noise
+from vanishing._model.law import Noise
 from vanishing._typing import Floats
 
 TINY = 1e-250

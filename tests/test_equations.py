@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from vanishing import OAVI, VCA, VCAOutlierDetector, load, plots, save
 from vanishing._digits import simplest
 from vanishing._equations.listing import equations
-from vanishing._equations.text import as_latex, as_text
+from vanishing._equations.notation import LATEX
+from vanishing._equations.text import as_text
 from vanishing._export import symbolic
 
 x1, x2, x3 = sympy.symbols("x1:4")
@@ -131,7 +132,7 @@ def test_odd_names_stay_text(rng):
     assert vca.equations() == [a**2 + b**2 - 25]
     (found,) = equations(vca._model)
     assert as_text(found, names).startswith('"1/0 + E"^2 + ')
-    assert r"\text{\textbackslash{}input\{x\} 5\% \$}^{2}" in as_latex(found, names)
+    assert r"\text{\textbackslash{}input\{x\} 5\% \$}^{2}" in as_text(found, names, LATEX)
     module = {}
     exec(symbolic.python(vca._model, names), module)
     assert module["equations"] == vca.equations()

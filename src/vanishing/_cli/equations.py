@@ -78,11 +78,13 @@ def report(summary: dict[str, Any], shows_all: bool) -> list[str]:
 def _facts(
     equation: "Equation", names: Sequence[str], as_json: bool, shape: "Shape | None"
 ) -> dict[str, Any]:
-    from vanishing._equations.text import as_text, stated, with_errors
+    from vanishing._equations.notation import PYTHON, TEXT
+    from vanishing._equations.text import as_text, stated, unrounded
 
+    measured = unrounded(equation)
     facts = {
-        "expression": as_text(equation, names, "**" if as_json else "^"),
-        "with_errors": with_errors(equation, names),
+        "expression": as_text(equation, names, PYTHON if as_json else TEXT),
+        "with_errors": as_text(measured, names) if measured else None,
         "degree": equation.degree,
         "rms_distance": equation.rms_distance,
         "verdict": equation.verdict.value,

@@ -7,8 +7,7 @@ from functools import lru_cache
 
 from vanishing._equations.basis import derive
 from vanishing._equations.basis.checker import Checker
-from vanishing._equations.equation import Equation
-from vanishing._equations.solved import with_result
+from vanishing._equations.equation import Equation, result_of
 from vanishing._model.ideal import Conserved, Ideal
 from vanishing._model.law import Law, Verdict
 from vanishing._model.laws import Laws, output_factor
@@ -49,13 +48,17 @@ def _of_law(law: Law) -> Equation:
         {renumbered(monomial, columns): value for monomial, value in each.polynomial.items()}
         for each in law.expression.factors
     )
-    equation = Equation(
-        factors[0], law.rms_distance, verdict=law.verdict, share=law.share, estimates=law.estimates
+    is_union = len(factors) > 1
+    return Equation(
+        _in_decimals(multiplied(factors), 200) if is_union else factors[0],
+        law.rms_distance,
+        factors=factors if is_union else (),
+        verdict=law.verdict,
+        share=law.share,
+        estimates=law.estimates,
+        spread_left=law.spread_left,
+        result=None if is_union else result_of(factors[0], law),
     )
-    equation = replace(equation, spread_left=law.spread_left)
-    if len(factors) == 1:
-        return with_result(equation, law)
-    return replace(equation, terms=_in_decimals(multiplied(factors), 200), factors=factors)
 
 
 def _as_computed(law: Law, factor: float) -> Equation:

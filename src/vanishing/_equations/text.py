@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from functools import reduce
@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 
 from vanishing._digits import Coefficient, as_decimal, precise
-from vanishing._equations.equation import Equation
+from vanishing._equations.equation import Equation, Product, sides
 from vanishing._equations.listing import are_short, conserved, equations
 from vanishing._equations.measured import Measured, conditional_errors
-from vanishing._equations.notation import LATEX, PYTHON, TEXT, Notation, latex_number, written
-from vanishing._equations.solved import solved
+from vanishing._equations.notation import LATEX, PYTHON, TEXT, Notation, written
 from vanishing._model.expression import Node
 from vanishing._model.ideal import Ideal
 from vanishing._model.law import Verdict
@@ -53,26 +52,31 @@ def column_names(names: Iterable[object] | None, n_columns: int) -> list[str]:
     return [f"x{i + 1}" for i in range(n_columns)] if names is None else list(map(str, names))
 
 
-def as_text(equation: Equation, names: Sequence[str], power: str = "^") -> str:
-    """Such as ``x^2 + y^2 - 25``. A name that is not one word stands in double quotes."""
-    style = TEXT if power == "^" else PYTHON
-    return _written(equation.parts, map(word, names), style, _plain_number)
+def as_text(equation: Equation, names: Sequence[str], style: Notation = TEXT) -> str:
+    """Such as ``x^2 + y^2 - 25``."""
+    return _written(equation.parts, names, style)
 
 
-def stated(equation: Equation, names: Sequence[str], latex: bool = False) -> str:
+def as_python(equation: Equation, n_columns: int) -> str:
+    """The polynomial as Python source in x1, x2, ..., with SymPy's Float and Rational."""
+
+    def number(text: str) -> str:
+        if text.isdigit() or "/" in text:
+            return re.sub(r"(\d+)/(\d+)", r"Rational(\1, \2)", text)
+        return f'Float("{text}", {_float_digits(Decimal(text))})'
+
+    return as_text(equation, column_names(None, n_columns), PYTHON._replace(real=number))
+
+
+def stated(equation: Equation, names: Sequence[str], style: Notation = TEXT) -> str:
     """The whole equation: an identity solved for its result, and anything else as "= 0"."""
-    words = [*map(latex_name if latex else word, names)]
-    how = (LATEX, _latex_number) if latex else (TEXT, _plain_number)
-    left, above, below = solved(equation) or (None, [{}], [])
-    sign = r"\approx" if latex and equation.verdict is Verdict.APPROXIMATE else "="
-    sides = (
-        _written([left] if left else equation.parts, words, *how),
-        _written(above, words, *how, below),
-    )
-    return f" {sign} ".join(sides)
+    left, above, below = sides(equation)
+    sign = r"\approx" if style is LATEX and equation.verdict is Verdict.APPROXIMATE else "="
+    return f"{_written(left, names, style)} {sign} {_written(above, names, style, below)}"
 
 
 def word(name: str) -> str:
+    """A name that is not one word stands in double quotes."""
     return name if name.isidentifier() else json.dumps(name, ensure_ascii=False)
 
 
@@ -93,17 +97,6 @@ def unrounded(equation: Equation) -> Equation | None:
     return Equation(parts[0], factors=parts if equation.factors else (), verdict=equation.verdict)
 
 
-def with_errors(equation: Equation, names: Sequence[str], latex: bool = False) -> str | None:
-    """The `unrounded` polynomial, with standard errors."""
-    measured = unrounded(equation)
-    return (as_latex if latex else as_text)(measured, names) if measured else None
-
-
-def as_latex(equation: Equation, names: Sequence[str]) -> str:
-    """The polynomial for LaTeX's math mode."""
-    return _written(equation.parts, map(latex_name, names), LATEX, _latex_number)
-
-
 def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
     """The polynomial as an expression in plain symbols that have these names."""
     import sympy
@@ -122,11 +115,6 @@ def as_sympy(equation: Equation, names: Sequence[str]) -> Any:
     return sympy.Mul(*sums)
 
 
-def as_python(equation: Equation, n_columns: int) -> str:
-    """The polynomial as Python source in x1, x2, ..., with SymPy's Float and Rational."""
-    return _written(equation.parts, column_names(None, n_columns), PYTHON, _python_number)
-
-
 def summary(ideal: Ideal | Laws, names: Sequence[str]) -> list[str]:
     """A few lines that show the equations, or only count them if they would fill pages."""
     if not are_short(ideal):
@@ -139,13 +127,7 @@ def summary(ideal: Ideal | Laws, names: Sequence[str]) -> list[str]:
     return lines or ["No equation found."]
 
 
-def _written(
-    above: Sequence[Polynomial],
-    words: Iterable[str],
-    style: Notation,
-    number: Callable[[Coefficient], str],
-    below: Sequence[Polynomial] = (),
-) -> str:
+def _written(above: Product, names: Sequence[str], style: Notation, below: Product = ()) -> str:
     """A product of polynomials, over another if there is one."""
     constants = list[str]()
 
@@ -162,7 +144,7 @@ def _written(
         factors = [power(*each) for each in Counter(monomial).items()]
         if size != 1 or isinstance(size, Measured):
             factors.insert(0, Node("constant", index=len(constants)))
-            constants.append(number(size))
+            constants.append(style.real(_plain_number(size)))
         return Node("neg", (product(factors),)) if value < 0 else product(factors)
 
     def total(terms: Polynomial) -> Node:
@@ -171,7 +153,7 @@ def _written(
 
     tree = product([*map(total, above)])
     tree = Node("/", (tree, product([*map(total, below)]))) if below else tree
-    return written(tree, list(words), style, constants)
+    return written(tree, [*map(latex_name if style is LATEX else word, names)], style, constants)
 
 
 def _plain_number(value: Coefficient) -> str:
@@ -180,16 +162,6 @@ def _plain_number(value: Coefficient) -> str:
     return format(
         value, "f" if _is_whole(value) or -5 < value.adjusted() < _n_digits(value) else "e"
     )
-
-
-def _latex_number(value: Coefficient) -> str:
-    return latex_number(_plain_number(value))
-
-
-def _python_number(value: Coefficient) -> str:
-    if isinstance(value, Decimal) and not _is_whole(value):
-        return f'Float("{value}", {_float_digits(value)})'
-    return re.sub(r"(\d+)/(\d+)", r"Rational(\1, \2)", _plain_number(value))
 
 
 def latex_name(name: str) -> str:

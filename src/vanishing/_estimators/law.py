@@ -7,6 +7,7 @@ from typing import Any
 
 from vanishing._equations import constants, formulas, text
 from vanishing._equations.listing import equations
+from vanishing._equations.notation import LATEX
 from vanishing._errors import InputError
 from vanishing._model.fitted_formula import Regression
 from vanishing._model.ideal import Ideal
@@ -104,8 +105,8 @@ def laws_of(model: Ideal | Laws, names: Sequence[str]) -> list[NamedLaw]:
             each.verdict.value,
             each.share,
             each.rms_distance,
-            f"{text.with_errors(each, names) or text.as_text(each, names)} = 0",
-            text.stated(text.unrounded(each) or each, names, latex=True),
+            f"{text.as_text(text.unrounded(each) or each, names)} = 0",
+            text.stated(text.unrounded(each) or each, names, LATEX),
             partial(constants.of_equation, each, model, names),
         )
         for each in equations(model)

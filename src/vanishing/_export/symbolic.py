@@ -9,6 +9,7 @@ from vanishing._equations import text
 from vanishing._equations.basis.derive import multiplied_out
 from vanishing._equations.equation import Equation
 from vanishing._equations.listing import conserved, equations
+from vanishing._equations.notation import LATEX
 from vanishing._errors import InputError
 from vanishing._export.latex import displayed
 from vanishing._model.classifier import Classifier
@@ -25,7 +26,7 @@ def latex(model: Model, names: Sequence[str]) -> str:
         return "".join(
             displayed(
                 rf"&\text{{class }} {text.latex_name(str(label))}",
-                *(rf"&{text.as_latex(each, names)} \approx 0" for each in polynomials),
+                *(rf"&{text.as_text(each, names, LATEX)} \approx 0" for each in polynomials),
             )
             for label, polynomials in _by_class(model)
         )
@@ -33,7 +34,7 @@ def latex(model: Model, names: Sequence[str]) -> str:
     signs = {Verdict.APPROXIMATE: r"\approx"}
 
     def written(equation: Equation) -> str:
-        return text.with_errors(equation, names, latex=True) or text.as_latex(equation, names)
+        return text.as_text(text.unrounded(equation) or equation, names, LATEX)
 
     lines = [f"{written(each)} &{signs.get(each.verdict, '=')} 0" for each in equations(ideal)]
     lines += [rf"{written(each)} &= \text{{const.}}" for each in conserved(ideal)]

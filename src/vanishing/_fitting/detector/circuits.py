@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from vanishing._fitting.detector.cells import fit_cells, fit_scales
-from vanishing._fitting.detector.pieces import Pieces, Size
+from vanishing._fitting.detector.pieces import Pieces
 from vanishing._model.cells import Cells, Scales
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.evaluate import evaluate
 from vanishing._model.steps import Absolute, Linear, Logarithm, Minimum, Products
 from vanishing._typing import Floats, Indices
 
-_MAX_PREDICTORS = 8
+_MAX_PIECES, _ROWS_PER_PIECE, _MAX_DIRECTIONS, _MAX_PREDICTORS = 128, 10, 48, 8
+#: Under a budget, directions are given up until there is room for this many pieces.
+_FEWEST_PIECES = 12
 #: The matrices of cells and scales grow with the square of the columns.
 _MAX_COLUMNS = 1000
 _LOGARITHM_OPS = 11
@@ -22,7 +24,8 @@ _LOGARITHM_OPS = 11
 class Plan(NamedTuple):
     """How large the parts are."""
 
-    size: Size
+    n_pieces: int
+    n_directions: int
     #: Of each cell. If 0, the cells are left out of the circuits, and all scales are linear.
     n_predictors: int
     #: The pieces that rows with gaps are measured from.
@@ -39,13 +42,26 @@ class Plan(NamedTuple):
             if cells + weights <= spare / 2 or not count:
                 break
         ops -= 2 * n_columns + cells + 1
-        size = Size.within(ops, n_rows, n_columns)
-        n_centres = min((ops - weights - 4 * n_columns) / (2 * n_columns + 1), size.n_pieces)
-        return cls(size, count, int(n_centres))
+        wanted = int(np.clip(n_rows // _ROWS_PER_PIECE, 1, _MAX_PIECES))
+        sizes = (
+            (n_pieces, width)
+            for width in range(min(n_columns, _MAX_DIRECTIONS, n_rows), 0, -1)
+            for n_pieces in range(wanted, min(wanted, _FEWEST_PIECES, width) - 1, -1)
+            if _distance_ops(n_pieces, width, n_columns) <= ops
+        )
+        n_pieces, width = next(sizes, (1, 1))
+        n_centres = min((ops - weights - 4 * n_columns) / (2 * n_columns + 1), n_pieces)
+        return cls(n_pieces, width, count, int(n_centres))
 
     @staticmethod
     def least_ops(n_columns: int) -> int:
-        return 2 * n_columns + Size(1, 1).n_ops(n_columns) + 1
+        return 2 * n_columns + _distance_ops(1, 1, n_columns) + 1
+
+
+def _distance_ops(n_pieces: int, width: int, n_columns: int) -> int:
+    """A bound on those that `Pieces.distance` adds."""
+    front = width * n_columns + 2 * (n_columns + width) if width < n_columns else 0
+    return front + n_pieces * (width * (width + 1) // 2 + 2 * width + 1)
 
 
 @dataclass(frozen=True)
@@ -60,7 +76,7 @@ class Measures:
     def fitted(cls, X: Floats, plan: Plan, spare_ranges: Floats) -> "Measures":
         """`X` has no gaps."""
         scales = fit_scales(X, spare_ranges, is_linear=not plan.n_predictors)
-        pieces = Pieces.fitted(Z := scales.apply(X), plan.size)
+        pieces = Pieces.fitted(Z := scales.apply(X), plan.n_pieces, plan.n_directions)
         cells = fit_cells(scales, Z, plan.n_predictors or _MAX_PREDICTORS)
         circuits = []
         for n_flags in (0, X.shape[1]):

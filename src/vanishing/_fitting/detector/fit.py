@@ -9,9 +9,8 @@ from vanishing._errors import InputError, warn
 from vanishing._fitting.detector.calibration import calibrated
 from vanishing._fitting.detector.cells import filled, fit_scales
 from vanishing._fitting.detector.circuits import Plan
+from vanishing._fitting.detector.constraints import fit_rule, omissions, recorded_bits
 from vanishing._fitting.detector.drift import warn_of_drift
-from vanishing._fitting.detector.laws import omissions
-from vanishing._fitting.detector.rules import fit_rule, recorded_bits
 from vanishing._fitting.detector.screening import is_isolated, is_wild
 from vanishing._fitting.detector.threshold import USUAL_SHARE, threshold, warn_of_outliers
 from vanishing._fitting.discovery.fit import discover

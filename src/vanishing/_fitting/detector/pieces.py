@@ -5,7 +5,6 @@ shape, and keep the gaps between clusters empty.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -14,10 +13,6 @@ from vanishing._model.circuit import Circuit
 from vanishing._model.steps import Linear, Minimum, Products
 from vanishing._typing import Floats, Indices
 
-_MAX_PIECES, _ROWS_PER_PIECE = 128, 10
-_MAX_DIRECTIONS = 48
-#: Under a budget, directions are given up until there is room for this many pieces.
-_FEWEST_PIECES = 12
 #: A piece's covariance is shrunk towards the pooled one, which counts as this many rows.
 _PRIOR_ROWS = 10
 #: Added to every variance, as a share of an average column's.
@@ -26,30 +21,6 @@ _RIDGE = 0.005
 #: logarithm of a piece's share of them. Its volume has none: each is judged by its own spread.
 _DISTANCE, _SHARE = 0.3, -6.0
 _SEEDS_TRIED, _LLOYD_STEPS = 4, 8
-
-
-class Size(NamedTuple):
-    """The pieces lie in the leading directions. In all the others together the rows are a ball."""
-
-    n_pieces: int
-    n_directions: int
-
-    @classmethod
-    def within(cls, ops: float, n_rows: int, n_columns: int) -> "Size":
-        """The size that suits the rows and `ops`, or else the smallest there is."""
-        wanted = int(np.clip(n_rows // _ROWS_PER_PIECE, 1, _MAX_PIECES))
-        for n_directions in range(min(n_columns, _MAX_DIRECTIONS, n_rows), 0, -1):
-            counts = range(wanted, min(wanted, _FEWEST_PIECES, n_directions) - 1, -1)
-            for size in (cls(count, n_directions) for count in counts):
-                if size.n_ops(n_columns) <= ops:
-                    return size
-        return cls(1, 1)
-
-    def n_ops(self, n_columns: int) -> int:
-        """A bound on those that `Pieces.distance` adds."""
-        count, width = self
-        front = width * n_columns + 2 * (n_columns + width) if width < n_columns else 0
-        return front + count * (width * (width + 1) // 2 + 2 * width + 1)
 
 
 @dataclass(frozen=True)
@@ -69,13 +40,14 @@ class Pieces:
     centres: Floats
 
     @classmethod
-    def fitted(cls, Z: Floats, size: Size) -> "Pieces":
+    def fitted(cls, Z: Floats, n_pieces: int, n_directions: int) -> "Pieces":
+        """They lie in the leading directions. In all the others together the rows are a ball."""
         basis, remainder = np.eye(Z.shape[1]), 0.0
-        if size.n_directions < Z.shape[1]:
-            basis = randomized_svd(Z, size.n_directions, random_state=0)[2]
+        if n_directions < Z.shape[1]:
+            basis = randomized_svd(Z, n_directions, random_state=0)[2]
             left = np.sum(Z**2) - np.sum((Z @ basis.T) ** 2)
             remainder = _DISTANCE + 1 / (left / len(Z) / (Z.shape[1] - len(basis)) + _RIDGE)
-        labels = _clusters(U := Z @ basis.T, size)
+        labels = _clusters(U := Z @ basis.T, n_pieces)
         centres = _means(Z, labels)[np.argsort(-np.bincount(labels), kind="stable")]
         return cls(basis, *_ellipsoids(U, labels), remainder, centres)
 
@@ -115,10 +87,10 @@ def _plus_squares(circuit: Circuit, values: Indices, weights: Floats) -> Circuit
     return squared.then(Linear(inputs, np.r_[1.0, weights][None], np.zeros(1)))
 
 
-def _clusters(U: Floats, size: Size) -> Indices:
+def _clusters(U: Floats, n_pieces: int) -> Indices:
     """k-means++, with clusters numbered without gaps. scikit-learn's varies with the threads."""
     chosen, distances, squares = [0], _squared(U - U[0]), _squared(U)
-    for draws in np.random.default_rng(0).random((min(size.n_pieces, len(U)) - 1, _SEEDS_TRIED)):
+    for draws in np.random.default_rng(0).random((min(n_pieces, len(U)) - 1, _SEEDS_TRIED)):
         tried = np.searchsorted(totals := np.cumsum(distances), draws * totals[-1])
         nearer = np.clip(squares[tried, None] - 2 * U[tried] @ U.T + squares, 0, distances)
         chosen.append(tried[best := nearer.sum(axis=1).argmin()])
@@ -140,11 +112,9 @@ def _ellipsoids(U: Floats, labels: Indices) -> tuple[Floats, Floats, Floats]:
     # Where rows are sparse, a piece is wider than the pooled one in every direction.
     own = np.einsum("kij,ij->k", scatters, np.linalg.inv(pooled + _RIDGE * identity))
     sizes = ((own / len(identity) + 2) / (counts + 1)).clip(min=1)
-    covariances = (scatters + _PRIOR_ROWS * pooled * sizes[:, None, None]) / (
-        counts - 1 + _PRIOR_ROWS
-    )[:, None, None]
-    covariances += _RIDGE * identity
-    precisions = np.linalg.inv(covariances)
+    scatters += _PRIOR_ROWS * pooled * sizes[:, None, None]
+    covariances = scatters / (counts - 1 + _PRIOR_ROWS)[:, None, None]
+    precisions = np.linalg.inv(covariances + _RIDGE * identity)
     # Completing the square: (u - m)' P (u - m) + d u'u = (u - c)' (P + d I) (u - c) + d m'c.
     forms = precisions + _DISTANCE * identity
     centres = np.linalg.solve(forms, precisions @ means[:, :, None])[:, :, 0]
@@ -154,9 +124,8 @@ def _ellipsoids(U: Floats, labels: Indices) -> tuple[Floats, Floats, Floats]:
 
 
 def _means(U: Floats, labels: Indices) -> Floats:
-    return (
-        np.column_stack([np.bincount(labels, each) for each in U.T]) / np.bincount(labels)[:, None]
-    )
+    sums = np.column_stack([np.bincount(labels, each) for each in U.T])
+    return sums / np.bincount(labels)[:, None]
 
 
 def _squared(rows: Floats) -> Floats:

@@ -8,8 +8,7 @@ import numpy as np
 from vanishing._blocks import slices
 from vanishing._settings import check_setting, is_count
 from vanishing._typing import Floats
-from vanishing.kernels._kernel import Kernel, as_matrix, require_no_overflow, require_room
-from vanishing.kernels._tiles import lifted
+from vanishing.kernels._kernel import Kernel, as_matrix, lifted, require_no_overflow, require_room
 
 _BLOCK_VALUES = 2**22
 

@@ -5,18 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from vanishing._blocks import slices
 from vanishing._errors import InputError
 from vanishing._linalg import EPS
 from vanishing._settings import check_setting
 from vanishing._typing import Floats
-from vanishing.kernels._kernel import Kernel, as_matrix, require_no_overflow
-from vanishing.kernels._tiles import tiles
+from vanishing.kernels._kernel import Kernel, as_matrix
 
-#: Not a power of two, at which the rows of a tile collide in the cache as it is mirrored.
-_TILE = 400
-#: Up to here, fourth powers and their sums are finite.
-_SAFE = 1e60
 _GAMMA_ROWS = 1000
 #: A semidefinite matrix's entries may be off by this many roundings.
 _ROUNDINGS = 16
@@ -77,27 +71,7 @@ def gram(
         raise InputError(
             f"X has {X.shape[1]} columns and Y has {Y.shape[1]}. Give both the same columns."
         )
-    return gram_of(X, Y, Kernel.of(X.shape[1], kernel, gamma, degree, coef0, norm))
-
-
-def gram_of(X: Floats, Y: Floats, kernel: Kernel) -> Floats:
-    """`gram` for checked arguments. If `Y` is `X`, half is computed and the rest mirrored."""
-    K = np.empty((len(X), len(Y)))
-    largest = float(max(X.max(), -X.min(), Y.max(), -Y.min())) * max(kernel.gamma, 1)
-    may_overflow = kernel.name == "polynomial" or largest > _SAFE
-    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        tile = tiles(X, Y, kernel)
-        for rows in slices(len(X), _TILE):
-            for columns in slices(rows.stop if Y is X else len(Y), _TILE):
-                values = K[rows, columns]
-                tile(rows, columns, values)
-                if may_overflow:
-                    require_no_overflow(values, kernel)
-                if Y is X and rows == columns:
-                    values[:] = np.where(np.tri(len(values), dtype=bool), values, values.T)
-                elif Y is X:
-                    K[columns, rows] = values.T
-    return K
+    return Kernel.of(X.shape[1], kernel, gamma, degree, coef0, norm).gram(X, Y)
 
 
 def center(K: Any, train: Any = None) -> Floats:

@@ -1,4 +1,4 @@
-"""A kernel's name and parameters, checked, and the checks of data that go with them."""
+"""A kernel function with checked parameters, and the checks of data that go with it."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -6,15 +6,20 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.utils import check_array
 
-from vanishing._blocks import dense
+from vanishing._blocks import dense, slices
 from vanishing._errors import InputError
 from vanishing._settings import check_setting, is_count, is_size, is_word
 from vanishing._typing import Floats
 
 _NAMES = ("linear", "polynomial", "paraboloid", "gaussian", "laplacian", "sigmoid")
 _SCIKIT_LEARN_NAMES = {"poly": "polynomial", "rbf": "gaussian"}
+#: A tile stays in the cache. At a power of two, its rows would collide there as it is mirrored.
+_TILE = 400
+#: ``|u|^2 + |v|^2 - 2 u.v`` keeps 12 digits down to this fraction of ``|u|^2 + |v|^2``.
+_CANCELLATION = 1e-3
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,74 @@ class Kernel:
     @property
     def is_always_psd(self) -> bool:
         return self.name != "sigmoid" and (self.name != "polynomial" or self.coef0 >= 0)
+
+    def gram(self, X: Floats, Y: Floats) -> Floats:
+        """Its values, tile by tile. If `Y` is `X`, half are computed and the rest mirrored."""
+        K = np.empty((len(X), len(Y)))
+        for rows in slices(len(X), _TILE):
+            for columns in slices(rows.stop if Y is X else len(Y), _TILE):
+                with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+                    values = self._values(X[rows], Y[columns])
+                require_no_overflow(values, self)
+                if Y is X and rows == columns:
+                    values = np.where(np.tri(len(values), dtype=bool), values, values.T)
+                elif Y is X:
+                    K[columns, rows] = values.T
+                K[rows, columns] = values
+        return K
+
+    def _values(self, U: Floats, V: Floats) -> Floats:
+        if self.name in ("linear", "paraboloid"):
+            return U @ V.T if self.name == "linear" else lifted(U) @ lifted(V).T
+        if not self.is_radial:
+            values = U @ V.T
+            values *= self.gamma
+            values += self.coef0
+            return np.tanh(values) if self.name == "sigmoid" else _power(values, self.degree)
+        # Scaling by a power of two is exact. With gamma near 1, a square that overflows or
+        # underflows belongs to a kernel value of 0 or 1 anyway.
+        power = 2 if self.name == "gaussian" else 1
+        exponent = (int(np.frexp(self.gamma)[1]) - 1) // power
+        U, V = U * 2.0**exponent, V * 2.0**exponent
+        values = (
+            cdist(U, V, "cityblock") if self.metric == "cityblock" else _squared_distances(U, V)
+        )
+        if self.metric == "euclidean":
+            np.sqrt(values, out=values)
+        values *= -np.ldexp(self.gamma, -exponent * power)
+        return np.exp(values, out=values)
+
+
+def lifted(X: Floats) -> Floats:
+    """Each row followed by its squared length."""
+    return np.column_stack([X, np.einsum("ij,ij->i", X, X)])
+
+
+def _squared_distances(U: Floats, V: Floats) -> Floats:
+    """By one matrix product about the mean, and again from differences wherever that cancels."""
+    mean = V.mean(axis=0)
+    left, right = lifted(U - mean), lifted(V - mean)
+    left_doubt, right_doubt = _CANCELLATION * left[:, -1:], _CANCELLATION * right[:, -1]
+    right = np.column_stack([-2 * right[:, :-1], np.ones(len(V)), right[:, -1]])
+    squares = np.column_stack([left, np.ones(len(U))]) @ right.T
+    if squares.min() > left_doubt.max() + right_doubt.max():
+        return squares
+    # Negated, so that a NaN from overflow is in doubt too.
+    i, j = np.nonzero(~(squares > left_doubt + right_doubt))
+    if len(i) > 4 * len(U):
+        return cdist(U, V, "sqeuclidean")
+    squares[i, j] = np.sum((U[i] - V[j]) ** 2, axis=1)
+    return squares
+
+
+def _power(base: Floats, exponent: int) -> Floats:
+    """By repeated squaring: ``**`` calls the C library's `pow`, which is many times slower."""
+    result = base.copy()
+    for bit in f"{exponent:b}"[1:]:
+        result *= result
+        if bit == "1":
+            result *= base
+    return result
 
 
 def as_matrix(X: Any, name: str) -> Floats:

@@ -11,7 +11,7 @@ from vanishing._blocks import dense
 from vanishing._errors import warn
 from vanishing._settings import check_setting, is_word
 from vanishing._typing import Floats
-from vanishing.kernels._gram import estimate_gamma, gram_of, is_psd
+from vanishing.kernels._gram import estimate_gamma, is_psd
 from vanishing.kernels._kernel import Kernel
 
 
@@ -77,7 +77,7 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """The kernel's values, of shape (n_rows, n_training_rows)."""
         check_is_fitted(self, "X_fit_")
         X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
-        return gram_of(dense(X), self.X_fit_, self._kernel)
+        return self._kernel.gram(dense(X), self.X_fit_)
 
     def _keep(self, X: Any) -> None:
         X = dense(validate_data(self, X, accept_sparse="csr", dtype=np.float64, copy=True))
@@ -89,7 +89,7 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self.X_fit_, self.gamma_, self._n_features_out = X, self._kernel.gamma, len(X)
 
     def _training_gram(self) -> Floats:
-        K = gram_of(self.X_fit_, self.X_fit_, self._kernel)
+        K = self._kernel.gram(self.X_fit_, self.X_fit_)
         if not (self._kernel.is_always_psd or is_psd(K)):
             warn(
                 f"The {self._kernel.name} kernel's Gram matrix is not positive semidefinite on "

@@ -25,14 +25,14 @@ from version_2 import write as version_2
 from version_3 import write as version_3
 
 from vanishing import VCA, VCAFeatures, load, save
-from vanishing._cli.models import open_model
 from vanishing._errors import InputError
 from vanishing._export import symbolic
 from vanishing._export.c import c_source
 from vanishing._export.formula import exported
 from vanishing._io import model_file
-from vanishing._io.archive import Archive, pack
+from vanishing._io.archive import arrays_in, manifest_in, pack
 from vanishing._io.model_file import MODELS, SavedModel, Settings, read_model, write_model
+from vanishing._io.tables.record import open_model
 from vanishing._model.fitted_formula import GroupedRegression, Regression
 from vanishing._model.tree import Tree
 
@@ -57,8 +57,7 @@ def path(tmp_path):
 
 
 def unpacked(path):
-    archive = Archive(io.BytesIO(path.read_bytes()))
-    return archive.manifest(), archive.arrays()
+    return manifest_in(path.read_bytes()), arrays_in(path.read_bytes())
 
 
 def rewrite(path, name, contents, compression=zipfile.ZIP_STORED):

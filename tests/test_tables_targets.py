@@ -54,7 +54,7 @@ def test_targets_and_groups_are_no_features(reader, csv, monkeypatch, memory):
     np.testing.assert_array_equal(data.targets, FRAME[["v", "u"]])
     np.testing.assert_array_equal(pd.factorize(data.groups)[0], np.arange(N) // 2)
     assert not data.rows.has_labels
-    assert Record.from_json(data.record.to_json(), 2, 0) == data.record
+    assert Record.from_json(data.record.to_json(), 2, None) == data.record
 
 
 @pytest.mark.parametrize(

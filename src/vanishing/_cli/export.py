@@ -30,15 +30,15 @@ def export(
 
     Example: vanishing export flowers.model --to c -o flowers.c
     """
-    from vanishing._cli.models import open_model, spelled
     from vanishing._equations.text import column_names
     from vanishing._export.targets import exported
     from vanishing._io.atomic import replacing
+    from vanishing._io.tables.record import open_model
 
     destination = file_or_stdout(output, [model])
     saved, record = open_model(model)
     names = column_names(saved.column_names, saved.n_columns)
-    contents = exported(spelled(saved.model, record), names, to, name, output)
+    contents = exported(record.spelled(saved.model), names, to, name, output)
     if destination is None:
         sys.stdout.buffer.write(contents)
         return

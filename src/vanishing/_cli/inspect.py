@@ -25,9 +25,9 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     """Show a saved model's columns, classes or equations, and cost."""
     import numpy as np
 
-    from vanishing._cli.models import open_model
     from vanishing._equations.text import column_names
     from vanishing._export.program import n_ops
+    from vanishing._io.tables.record import open_model
     from vanishing._model.classifier import Classifier
     from vanishing._model.fitted_formula import Regression
     from vanishing._model.ideal import ClassIdeals, Ideal

@@ -45,11 +45,11 @@ def predict(
 
     Example: vanishing predict flowers.model more.csv -o predictions.csv
     """
-    from vanishing._cli.models import open_model, spelled
     from vanishing._cli.reader import tell_omissions, tell_rows
     from vanishing._equations.text import column_names
     from vanishing._io.predictions import explained, predictions_of
     from vanishing._io.tables.chunks import Census, read_pieces
+    from vanishing._io.tables.record import open_model
     from vanishing._io.tables.table import FRAME_CELLS, NoRowsError
     from vanishing._model.fitted_formula import Regression
     from vanishing._model.ideal import Ideal
@@ -58,7 +58,7 @@ def predict(
 
     output = file_or_stdout(output, [model, file])
     saved, record = open_model(model)
-    fitted, names = spelled(saved.model, record), saved.column_names
+    fitted, names = record.spelled(saved.model), saved.column_names
     if isinstance(fitted, Ideal | Laws) and not len(fitted.degrees):
         console.note(f"Warning: {model} holds no equation, so every distance is 0.")
     categories = getattr(fitted, "categories", None)

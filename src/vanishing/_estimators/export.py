@@ -4,14 +4,12 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from vanishing._equations.text import column_names
 from vanishing._errors import InputError
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.persistence import not_ours
 from vanishing._export.targets import exported
 from vanishing._io.atomic import replacing
 from vanishing._io.tables.record import Record
-from vanishing._model.classifier import Classifier
 
 _NOT_C = {".onnx": "onnx", ".tex": "latex", ".py": "sympy"}
 
@@ -47,11 +45,8 @@ def export(
         raise not_ours(model, "export")
     if to == "c" and (meant := _NOT_C.get(Path(path).suffix.lower())):
         raise InputError(f"{os.fspath(path)} would get C, which is the default. Give to={meant!r}.")
-    fitted, n_columns = model._fitted, model.n_features_in_
-    if isinstance(fitted, Classifier):
-        record = Record.from_json(getattr(model, "_reading", None), n_columns, len(fitted.classes))
-        fitted = fitted.spelled_as(record.spellings)
-    names = column_names(getattr(model, "feature_names_in_", None), n_columns)
-    contents = exported(fitted, names, to, name, path)
+    fitted = model._fitted
+    record = Record.from_json(getattr(model, "_reading", None), model.n_features_in_, fitted)
+    contents = exported(record.spelled(fitted), model._names, to, name, path)
     with replacing(path) as file:
         file.write(contents)

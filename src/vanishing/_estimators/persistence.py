@@ -53,9 +53,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     saved = read_model(path)
     try:
-        return from_saved(saved)
+        estimator = _unfitted(saved.settings)
     except TypeError as error:  # A parameter that the estimator does not have.
         raise damaged(path, error) from error
+    estimator._model, estimator._reading = saved.model, saved.reading
+    estimator.n_features_in_ = saved.n_columns
+    if saved.column_names is not None:
+        estimator.feature_names_in_ = np.array(saved.column_names, dtype=object)
+    return estimator
 
 
 def to_saved(estimator: Estimator[Any]) -> SavedModel:
@@ -69,18 +74,6 @@ def to_saved(estimator: Estimator[Any]) -> SavedModel:
         None if names is None else tuple(map(str, names)),
         getattr(estimator, "_reading", None),
     )
-
-
-def from_saved(saved: SavedModel) -> Any:
-    """The fitted estimator that a model file describes."""
-    estimator = _unfitted(saved.settings)
-    estimator._model = saved.model
-    estimator.n_features_in_ = saved.n_columns
-    if saved.column_names is not None:
-        estimator.feature_names_in_ = np.array(saved.column_names, dtype=object)
-    if saved.reading is not None:
-        estimator._reading = saved.reading
-    return estimator
 
 
 def not_ours(given: object, verb: str) -> InputError:

@@ -10,7 +10,7 @@ import math
 import zipfile
 from collections.abc import Sequence
 from tokenize import TokenError
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -35,45 +35,32 @@ def pack(manifest: Any, arrays: Sequence[Array]) -> bytes:
     return body + _digest(body)
 
 
-def starts_like_archive(file: IO[bytes]) -> bool:
-    """Whether the file begins as `pack` begins one, whatever has become of the rest."""
-    file.seek(0)
-    start = file.read(30 + len(_MANIFEST))
-    return start.startswith(b"PK\x03\x04") and start.endswith(_MANIFEST.encode())
+def starts_like_archive(data: bytes) -> bool:
+    """Whether a file begins as `pack` begins one, whatever has become of the rest."""
+    return data.startswith(_MANIFEST.encode(), 30)
 
 
-class Archive:
-    """An archive being read. No member can take more memory than the file has bytes."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._zip = zipfile.ZipFile(file)
-
-    def manifest(self) -> Any:
-        """The manifest, or None if there is none."""
-        return json.loads(self._read(_MANIFEST)) if _MANIFEST in self._zip.namelist() else None
-
-    def arrays(self) -> list[Array]:
-        """The arrays, provided that the whole file is as it was written."""
-        self._file.seek(0)
-        data = memoryview(self._file.read())
-        if _digest(data[:-_DIGEST_BYTES]) != data[-_DIGEST_BYTES:]:
-            raise ValueError("its checksum does not match")
-        members = self._zip.infolist()
-        if sum(member.compress_size for member in members) > len(data):
-            raise ValueError("its parts overlap")
-        return [_parse_npy(self._read(f"{number}.npy")) for number in range(len(members) - 1)]
-
-    def _read(self, name: str) -> bytes:
-        member = self._zip.getinfo(name)
-        if member.compress_type != zipfile.ZIP_STORED:
-            raise ValueError("it has been compressed")
-        if member.header_offset < 0 or member.compress_size > self._file.seek(0, io.SEEK_END):
-            raise ValueError("a part lies outside the file")
-        return self._zip.read(member)
+def manifest_in(data: bytes) -> Any:
+    return json.loads(_member(zipfile.ZipFile(io.BytesIO(data)), _MANIFEST))
 
 
-def _digest(data: bytes | memoryview) -> bytes:
+def arrays_in(data: bytes) -> list[Array]:
+    """The arrays, if the whole file is as it was written. They take no more bytes than it has."""
+    if _digest(data[:-_DIGEST_BYTES]) != data[-_DIGEST_BYTES:]:
+        raise ValueError("its checksum does not match")
+    members = (archive := zipfile.ZipFile(io.BytesIO(data))).infolist()
+    if sum(member.compress_size for member in members) > len(data):
+        raise ValueError("its parts overlap")
+    return [_parse_npy(_member(archive, f"{number}.npy")) for number in range(len(members) - 1)]
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+        raise ValueError("it has been compressed")
+    return archive.read(name)
+
+
+def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).hexdigest().encode()
 
 

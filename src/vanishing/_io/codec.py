@@ -82,27 +82,21 @@ class Codec:
                 return self._unread.pop(number).reshape(())[()]
             case {"type": "float", "value": str(text)}:
                 return float(text)
-            case {"type": "objects" | "list" | "tuple" as name, "value": list(items)}:
-                return _COLLECTIONS[name](map(self.decode, items))
+            case {"type": "list" | "tuple" as name, "value": list(items)}:
+                return (list if name == "list" else tuple)(map(self.decode, items))
+            case {"type": "objects", "value": list(items)}:
+                return np.fromiter(map(self.decode, items), dtype=object)
             case {"type": "dict", "value": list(pairs)}:
                 return {self.decode(key): self.decode(value) for key, value in pairs}
             case {"type": "RandomState", "value": state}:
                 return _random_state(self.decode(state))
             case {"type": str(name), "value": contents} if name in self._permitted:
-                return self._build(self._permitted[name], contents)
+                if not is_dataclass(kind := self._permitted[name]):
+                    return kind(contents)
+                return built(kind, {key: self.decode(each) for key, each in dict(contents).items()})
         raise ValueError("it holds a value of an unknown type")
 
-    def _build(self, kind: type, contents: Any) -> Any:
-        if not is_dataclass(kind):
-            return kind(contents)
-        return built(kind, {name: self.decode(node) for name, node in dict(contents).items()})
 
-
-_COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
-    "list": list,
-    "tuple": tuple,
-    "objects": lambda items: np.fromiter(items, dtype=object),
-}
 _hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 

@@ -1,15 +1,14 @@
 """Model files. They need NumPy alone, and reading one runs none of its contents."""
 
-import io
 import os
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from types import UnionType
-from typing import IO, Any
+from typing import Any
 
 from vanishing._errors import InputError
-from vanishing._io.archive import Archive, pack, starts_like_archive
+from vanishing._io.archive import arrays_in, manifest_in, pack, starts_like_archive
 from vanishing._io.atomic import replacing
 from vanishing._io.codec import Codec, types_within
 from vanishing._limits import MAX_TERMS
@@ -100,13 +99,14 @@ def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
 def read_model(path: str | os.PathLike[str]) -> SavedModel:
     """Read a model file, refusing one that is foreign, newer, cut short or altered."""
     with open(path, "rb") as file:
-        source = file if file.seekable() else io.BytesIO(file.read())
-        archive, manifest = _open(source, os.fspath(path))
-        try:
-            saved = Codec(_PERMITTED, archive.arrays()).decode(manifest["contents"])
-            require(isinstance(saved, SavedModel), "it holds no estimator")
-        except _NONSENSE as error:
-            raise damaged(path, error) from error
+        start = file.read(4)  # A large table, given by mistake, is read no further.
+        data = start + file.read() if start == b"PK\3\4" else b""
+    manifest = _manifest(data, os.fspath(path))
+    try:
+        saved = Codec(_PERMITTED, arrays_in(data)).decode(manifest["contents"])
+        require(isinstance(saved, SavedModel), "it holds no estimator")
+    except _NONSENSE as error:
+        raise damaged(path, error) from error
     return saved
 
 
@@ -119,12 +119,11 @@ def damaged(path: str | os.PathLike[str], cause: Exception | str) -> InputError:
     )
 
 
-def _open(file: IO[bytes], path: str) -> tuple[Archive, dict[str, Any]]:
+def _manifest(data: bytes, path: str) -> dict[str, Any]:
     try:
-        archive = Archive(file)
-        manifest = archive.manifest()
+        manifest = manifest_in(data)
     except _NONSENSE as error:
-        if starts_like_archive(file):
+        if starts_like_archive(data):
             raise damaged(path, "it is cut short, or its contents cannot be read") from error
         manifest = None
     match manifest:
@@ -134,7 +133,7 @@ def _open(file: IO[bytes], path: str) -> tuple[Archive, dict[str, Any]]:
                 f"format {VERSION}. Upgrade vanishing."
             )
         case {"format": name, "version": int(version)} if name == FORMAT and version >= 1:
-            return archive, manifest
+            return manifest
     raise InputError(
         f"{path} is not a vanishing model file. Give a file written by 'vanishing train', "
         "'vanishing discover -o' or vanishing.save."

@@ -90,7 +90,7 @@ class Kernel:
         if self.name in ("linear", "paraboloid"):
             return U @ V.T if self.name == "linear" else lifted(U) @ lifted(V).T
         if not self.is_radial:
-            values = U @ V.T
+            values: Floats = U @ V.T
             values *= self.gamma
             values += self.coef0
             return np.tanh(values) if self.name == "sigmoid" else _power(values, self.degree)

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -31,25 +32,6 @@ from vanishing._typing import Array, Matrix
 
 _LABELS = re.compile(r"y|labels?|targets?|class(es)?|gnd", re.IGNORECASE)
 _Shapes = dict[str, tuple[int, ...]]
-
-
-@dataclass(frozen=True)
-class ArrayPiece(Piece):
-    """Some rows of arrays that stand side by side."""
-
-    rows: slice
-    #: Those rows, or the npy file that holds them.
-    arrays: list[Matrix] | Path
-
-    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Batch]:
-        if isinstance(arrays := self.arrays, Path):
-            # A map of its own for each piece, so that the pages already read do not stay resident.
-            arrays = [np.load(arrays, mmap_mode="r")[self.rows]]
-        index, frames = pd.RangeIndex(self.rows.start + 1, self.rows.stop + 1), []
-        for block in map(dense, _fields(arrays)):
-            native = block.reshape(len(block), -1).astype(block.dtype.newbyteorder("="))
-            frames.append(pd.DataFrame(native, index, copy=False))
-        yield Batch(pd.concat(frames, axis=1, ignore_index=True) if frames[1:] else frames[0])
 
 
 def open_npy(source: Source) -> Table:
@@ -154,12 +136,24 @@ def _side_by_side(
     require_narrow_enough(source.name, width)
     origin = Origin(source.name, has_gaps=False)
     pieces = [
-        ArrayPiece(origin, rows, path or [array[rows] for array in arrays])
+        Piece(origin, partial(_read, path or [array[rows] for array in arrays], rows))
         for rows in slices(arrays[0].shape[0], max(FRAME_CELLS // max(width, 1), 1))
     ]
     names = distinct_names(arrays[0].dtype.names or ()) if len(arrays) == 1 else ()
     notes = (*source.wrapping, layout)
     return Table(source.name, width, pieces, notes, names or None, declared=declared)
+
+
+def _read(arrays: list[Matrix] | Path, rows: slice, _: object) -> Iterator[Batch]:
+    """`arrays` are these `rows`, side by side, or the npy file that holds them."""
+    if isinstance(arrays, Path):
+        # A map of its own for each piece, so that the pages already read do not stay resident.
+        arrays = [np.load(arrays, mmap_mode="r")[rows]]
+    index, frames = pd.RangeIndex(rows.start + 1, rows.stop + 1), []
+    for block in map(dense, _fields(arrays)):
+        native = block.reshape(len(block), -1).astype(block.dtype.newbyteorder("="))
+        frames.append(pd.DataFrame(native, index, copy=False))
+    yield Batch(pd.concat(frames, axis=1, ignore_index=True) if frames[1:] else frames[0])
 
 
 def _fields(arrays: list[Matrix]) -> Iterator[Matrix]:

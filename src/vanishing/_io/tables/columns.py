@@ -47,7 +47,7 @@ def profiles(table: Table) -> list[Profile]:
     if table.label is not None and not table.names:
         return []  # The columns of a bare matrix beside its labels are all meant as features.
     places = sorted({0, len(table.pieces) // 2, len(table.pieces) - 1})
-    frames = [next(cells).frame for cells in read_ahead(table.pieces[at].read() for at in places)]
+    frames = [next(cells).frame for cells in read_ahead(table.pieces[at].read(()) for at in places)]
     if not (frames := [frame for frame in frames if len(frame)]):
         raise NoRowsError(table.name)
     share = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // table.n_columns) // len(frames), 20)

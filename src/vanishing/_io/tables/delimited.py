@@ -54,11 +54,12 @@ class TextLayout:
 
 
 @dataclass(frozen=True)
-class TextPiece(Piece):
+class _Lines:
+    origin: Origin
     span: Span
     layout: TextLayout
 
-    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Batch]:
+    def read(self, verbatim: tuple[int, ...]) -> Iterator[Batch]:
         data = self.span.read()
         yield self._read_regular(data, verbatim) or self._read_irregular(data, verbatim)
 
@@ -224,11 +225,11 @@ def text_pieces(
     skip: int,
     trim: int,
     size: int | None = None,
-) -> list[TextPiece]:
+) -> list[Piece]:
     """The file without its first `skip` lines and its last `trim` bytes, in pieces of `size`."""
     usual = min(max(PIECE_BYTES, _BYTES_PER_COLUMN * (layout.n_columns - 256)), 4 * PIECE_BYTES)
     spans = source.spans(size or usual, skip, trim, layout.dialect.quote.encode())
-    return [TextPiece(origin, span, layout) for span in spans]
+    return [Piece(origin, _Lines(origin, span, layout).read) for span in spans]
 
 
 def _layout(dialect: Dialect, heading: Heading, hints: Hints) -> TextLayout:

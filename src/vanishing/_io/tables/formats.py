@@ -13,7 +13,7 @@ from vanishing._io.tables.delimited import open_delimited
 from vanishing._io.tables.libsvm import is_libsvm, open_libsvm
 from vanishing._io.tables.matlab import is_mat, open_mat
 from vanishing._io.tables.parquet import open_parquet
-from vanishing._io.tables.source import Scratch, Source, UnknownFormatError
+from vanishing._io.tables.source import Scratch, Source
 from vanishing._io.tables.table import Declared, Hints, NoRowsError, Table, counted
 from vanishing._io.tables.workbook import open_workbook
 from vanishing._progress import track
@@ -73,16 +73,19 @@ def _open_file(path: Path, hints: Hints, scratch: Scratch) -> Table | Source:
     if start.startswith((b"PK\3\4", b"PK\5\6")):
         return _open_zip(source, hints, scratch)
 
-    source = source.as_text(hints.encoding, scratch)
-    stray = _CONTROL_BYTES.findall(start := source.start())
-    if 10 * len(stray) > len(start) or len(set(stray)) > 4:  # Text may hold a few.
-        raise UnknownFormatError(source.name)
-    lines = source.head(hints.skip or 0)
+    text = source.as_text(hints.encoding, scratch)
+    stray = _CONTROL_BYTES.findall(start := (text or source).start())  # Text may hold a few.
+    if text is None or 10 * len(stray) > len(start) or len(set(stray)) > 4:
+        raise InputError(
+            f"{source.name} is not a table in a known format: text, LIBSVM, ARFF, npy, npz, mat, a "
+            "workbook or Parquet. If it is text, give its --encoding."
+        )
+    lines = text.head(hints.skip or 0)
     if is_arff(lines):
-        return open_arff(source)
+        return open_arff(text)
     if hints.delimiter is None and (is_libsvm(lines) or _has_labels_alone(lines, hints)):
-        return source
-    return open_delimited(source, hints)
+        return text
+    return open_delimited(text, hints)
 
 
 def _has_labels_alone(lines: list[str], hints: Hints) -> bool:

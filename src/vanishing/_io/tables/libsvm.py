@@ -5,7 +5,8 @@ scikit-learn's reader refuses unsorted indices, names no lines, and is slow to i
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -55,27 +56,6 @@ class _Entries(NamedTuple):
     values: Floats
 
 
-@dataclass(frozen=True)
-class SparsePiece(Piece):
-    span: Span
-    index_base: int
-    n_features: int
-
-    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Batch]:
-        entries = _parse(self.origin, self.span)
-        if self.n_features in verbatim:
-            _require_single_labels(self.origin, entries)
-        columns = entries.indices.astype(np.intp) - self.index_base
-        n_skipped = self.span.n_lines - len(entries.lines)
-        for part in slices(len(entries.lines), max(FRAME_CELLS // self.n_features, 1)):
-            within = slice(*np.searchsorted(entries.rows, [part.start, part.stop]))
-            X = np.zeros((part.stop - part.start, self.n_features))
-            X[entries.rows[within] - part.start, columns[within]] = entries.values[within]
-            frame = pd.DataFrame(X, index=entries.lines[part], copy=False)
-            frame[self.n_features] = entries.labels[part]
-            yield Batch(frame, 0 if part.start else n_skipped)
-
-
 def is_libsvm(lines: list[str]) -> bool:
     """Whether most lines that are more than a label are index:value pairs."""
     texts = [text for line in lines[:200] if (text := line.partition("#")[0].strip())]
@@ -105,7 +85,7 @@ def open_libsvm(name: str, sources: Sequence[Source], hints: Hints) -> Table:
     return Table(
         name,
         n_features + 1,
-        [SparsePiece(origin, span, base, n_features) for origin, span in spans],
+        [Piece(origin, partial(_read, origin, span, base, n_features)) for origin, span in spans],
         (*sources[0].wrapping, f"LIBSVM, indices from {base}"),
         label=n_features,
         label_name="label",
@@ -119,6 +99,27 @@ def _last_pair(source: Source) -> list[str]:
     line = source.decode(source.unfinished_line())
     found = re.fullmatch(r"[^#]*\s(\d+)(?::[-+.]*([^\s#]*))?", line)
     return [*filter(None, found.groups())] if found else []
+
+
+def _read(
+    origin: Origin, span: Span, index_base: int, n_features: int, verbatim: tuple[int, ...]
+) -> Iterator[Batch]:
+    entries = _parse(origin, span)
+    for label in pd.unique(entries.labels) if n_features in verbatim else ():
+        if "," in label:
+            raise InputError(
+                f"{origin.at(entries.lines[entries.labels == label][0])}: {quoted(label)} lists "
+                "several labels, so this is a multilabel file. Give each row one label."
+            )
+    columns = entries.indices.astype(np.intp) - index_base
+    n_skipped = span.n_lines - len(entries.lines)
+    for part in slices(len(entries.lines), max(FRAME_CELLS // n_features, 1)):
+        within = slice(*np.searchsorted(entries.rows, [part.start, part.stop]))
+        X = np.zeros((part.stop - part.start, n_features))
+        X[entries.rows[within] - part.start, columns[within]] = entries.values[within]
+        frame = pd.DataFrame(X, index=entries.lines[part], copy=False)
+        frame[n_features] = entries.labels[part]
+        yield Batch(frame, 0 if part.start else n_skipped)
 
 
 def _parse(origin: Origin, span: Span) -> _Entries:
@@ -139,15 +140,6 @@ def _parse(origin: Origin, span: Span) -> _Entries:
     joined = " ".join(pairs).replace(":", " ")
     indices, values = (np.loadtxt([joined]) if len(rows) else np.zeros(0)).reshape(-1, 2).T
     return _Entries(np.array(lines, np.intp), np.array(labels, object), rows, indices, values)
-
-
-def _require_single_labels(origin: Origin, entries: _Entries) -> None:
-    for label in pd.unique(entries.labels):
-        if "," in label:
-            raise InputError(
-                f"{origin.at(entries.lines[np.argmax(entries.labels == label)])}: {quoted(label)} "
-                "lists several labels, so this is a multilabel file. Give each row one label."
-            )
 
 
 def _check_indices(origin: Origin, entries: _Entries, hints: Hints) -> None:

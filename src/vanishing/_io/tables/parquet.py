@@ -1,7 +1,7 @@
 """Parquet files, read through pyarrow one batch at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, groupby
 from typing import Any
 
@@ -11,28 +11,6 @@ from vanishing._errors import import_extra
 from vanishing._io.tables.names import distinct_names
 from vanishing._io.tables.source import Source
 from vanishing._io.tables.table import FRAME_CELLS, Batch, Declared, Origin, Piece, Table
-
-
-@dataclass(frozen=True)
-class ParquetPiece(Piece):
-    """Consecutive row groups."""
-
-    source: Source
-    groups: list[int]
-    start: int
-
-    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Batch]:
-        first = self.start + 1
-        with self.source.decoding("Parquet"), _open(self.source) as file:
-            n_rows = max(FRAME_CELLS // len(file.schema_arrow), 1)
-            for batch in file.iter_batches(n_rows, self.groups, use_threads=False):
-                frame = batch.to_pandas(
-                    ignore_metadata=True, integer_object_nulls=True, types_mapper=_unconverted
-                )
-                frame.columns = range(frame.shape[1])
-                frame.index = pd.RangeIndex(first, first + len(frame))
-                first += len(frame)
-                yield Batch(frame)
 
 
 def open_parquet(source: Source) -> Table:
@@ -46,9 +24,23 @@ def open_parquet(source: Source) -> Table:
     starts, origin = [0, *accumulate(sizes)], Origin(source.name)
     filled = [group for group, size in enumerate(sizes) if size]
     runs = [[*run] for _, run in groupby(filled, lambda at: starts[at] * len(names) // FRAME_CELLS)]
-    pieces = [ParquetPiece(origin, source, run, starts[run[0]]) for run in runs]
+    pieces = [Piece(origin, partial(_read, source, run, starts[run[0]] + 1)) for run in runs]
     layout = (*source.wrapping, "Parquet")
     return Table(source.name, len(names), pieces, layout, names, declared=declared)
+
+
+def _read(source: Source, groups: list[int], first: int, _: object) -> Iterator[Batch]:
+    """Consecutive row groups, which start at the row numbered `first`."""
+    with source.decoding("Parquet"), _open(source) as file:
+        n_rows = max(FRAME_CELLS // len(file.schema_arrow), 1)
+        for batch in file.iter_batches(n_rows, groups, use_threads=False):
+            frame = batch.to_pandas(
+                ignore_metadata=True, integer_object_nulls=True, types_mapper=_unconverted
+            )
+            frame.columns = range(frame.shape[1])
+            frame.index = pd.RangeIndex(first, first + len(frame))
+            first += len(frame)
+            yield Batch(frame)
 
 
 def _declared(kind: Any) -> Declared | None:

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from vanishing._errors import InputError, warn
 from vanishing._io.codec import built
+from vanishing._io.model_file import SavedModel, damaged, read_model
 from vanishing._io.tables.chunks import ANY_GAPS, Selection
 from vanishing._io.tables.columns import column_list, named_column, one_column
 from vanishing._io.tables.names import names_identifier, names_label
 from vanishing._io.tables.table import Declared, Hints, Table, counted, listed, quoted
+from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import Categories
 
 
@@ -51,13 +54,14 @@ class Record:
         )
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any] | None, n_features: int, n_classes: int) -> "Record":
+    def from_json(cls, fields: dict[str, Any] | None, n_features: int, model: Any) -> "Record":
         """The record in a model file. A model that was fitted in Python has none.
 
-        Raises ValueError if `fields` do not describe a model of this size.
+        Raises ValueError if `fields` do not describe `model`.
         """
         if fields is None:
             return cls(n_features, tuple(range(n_features)))
+        n_classes = len(getattr(model, "classes", ()))
         with suppress(TypeError, KeyError):
             values = {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
             record = built(cls, values)
@@ -71,6 +75,10 @@ class Record:
             ):
                 return record
         raise ValueError("its record of the training table does not fit it")
+
+    def spelled(self, model: Any) -> Any:
+        """`model` with any classes as they were typed, where that differs: 007 or +1, say."""
+        return model.spelled_as(self.spellings) if isinstance(model, Classifier) else model
 
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self).items()
@@ -177,6 +185,15 @@ class Record:
             f"{table.name} has {counted(len(unmarked), 'column')}, and the model takes "
             f"{len(self.features)}{trained}. Say which to use, in order, with --columns."
         )
+
+
+def open_model(path: Path) -> tuple[SavedModel, Record]:
+    """A model file's contents, and its record of the training table."""
+    saved = read_model(path)
+    try:
+        return saved, Record.from_json(saved.reading, saved.n_columns, saved.model)
+    except ValueError as error:
+        raise damaged(path, error) from error
 
 
 def _by_name(table: Table, names: tuple[str, ...]) -> list[int]:

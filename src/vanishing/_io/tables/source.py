@@ -46,16 +46,6 @@ _PADDING = re.compile(rb"(\x1a|\0{4,})\Z")
 _CUT_NUMBER = re.compile(r"\+|[+-]?[\d.,]+[eE][+-]?")
 
 
-class UnknownFormatError(InputError):
-    """A file is neither text nor in one of the binary formats."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(
-            f"{name} is not a table in a known format: text, LIBSVM, ARFF, npy, npz, mat, a "
-            "workbook or Parquet. If it is text, give its --encoding."
-        )
-
-
 class Scratch(ExitStack):
     """Temporary files that last until it is closed."""
 
@@ -156,9 +146,11 @@ class Source:
                 f"{self.name} cannot be read as {kind} ({reason}). It may be damaged or cut short."
             ) from error
 
-    def as_text(self, encoding: str | None, scratch: Scratch) -> "Source":
-        """This file in an encoding that extends ASCII, with lines that `readline` can find."""
+    def as_text(self, encoding: str | None, scratch: Scratch) -> "Source | None":
+        """It in an encoding that extends ASCII, with lines that `readline` finds, if it is text."""
         found, start = encoding or self._encoding(), self.start(_HEAD_BYTES)
+        if found is None:
+            return None
         wrapping = self.wrapping + (() if found == "utf-8" else (found,))
         if not encoding and found in _NARROW_ENCODINGS and (b"\n" in start or b"\r" not in start):
             return replace(self, wrapping=wrapping, encoding=found)
@@ -241,10 +233,8 @@ class Source:
             for _ in track(range(start, end, size), "Scanning", -((start - end) // size)):
                 if start >= end:
                     break
-                file.seek(start + size)
-                length = size + len(self._line(file))
                 file.seek(start)
-                data = file.read(length)
+                data = file.read(size) + self._line(file)
                 if quote and quote in data and data.count(quote) % 2:
                     data += self._rest_of_quote(file, quote)
                 data = data[: end - start]
@@ -252,27 +242,21 @@ class Source:
                 start, line = spans[-1].stop, line + spans[-1].n_lines
         return spans
 
-    def _encoding(self) -> str:
-        sample = self._sample()
-        if sample.isascii() and 3 * sample.count(0) <= len(sample):  # Unlike ASCII in UTF-16.
-            return "utf-8"
-        from chardet import detect  # charset-normalizer misjudges short headers such as "°".
-
-        found = detect(
-            sample, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False
-        )
-        if found["encoding"] is None:
-            raise UnknownFormatError(self.name)
-        return found["encoding"]
-
-    def _sample(self) -> bytes:
-        """The bytes around the first that is not ASCII, or else the file's start."""
+    def _encoding(self) -> str | None:
+        """Judged around the first byte that is not ASCII, or else at the file's start."""
         with self.path.open("rb") as file:
             block = next(itertools.filterfalse(bytes.isascii, _blocks(file)), b"")
             first = file.tell() - len(block.lstrip(bytes(range(128)))) if block else 0
             first -= first % 4  # Keeps wide characters whole.
             start = file.seek(max(first - _SAMPLE_BYTES, 0))
-            return _PADDING.sub(b"", file.read(first + _SAMPLE_BYTES - start))
+            sample = _PADDING.sub(b"", file.read(first + _SAMPLE_BYTES - start))
+        if sample.isascii() and 3 * sample.count(0) <= len(sample):  # Unlike ASCII in UTF-16.
+            return "utf-8"
+        from chardet import detect  # charset-normalizer misjudges short headers such as "°".
+
+        return detect(
+            sample, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False
+        )["encoding"]
 
     def _line(self, file: Any) -> bytes:
         line = file.readline(MAX_LINE)

@@ -1,7 +1,6 @@
 """What every format is opened as: named columns, and rows in pieces that are read one by one."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -73,15 +72,12 @@ class Batch(NamedTuple):
     n_skipped: int = 0
 
 
-@dataclass(frozen=True)
-class Piece(ABC):
+class Piece(NamedTuple):
     """Some rows of a table. It is small to pickle, so a worker can be sent to read it."""
 
     origin: Origin
-
-    @abstractmethod
-    def read(self, verbatim: tuple[int, ...] = ()) -> Iterator[Batch]:
-        """Its cells, a bounded number at a time, with the `verbatim` columns as they were typed."""
+    #: Yields its cells, a bounded number at a time, with the given columns as they were typed.
+    read: Callable[[tuple[int, ...]], Iterator[Batch]]
 
 
 class Declared(Enum):

@@ -3,7 +3,16 @@
 import pytest
 from sklearn.utils import estimator_checks
 
-from vanishing import AVI, OAVI, VCA, LawRegressor, VCAClassifier, VCAFeatures, VCAOutlierDetector
+from vanishing import (
+    AVI,
+    OAVI,
+    VCA,
+    LawRegressor,
+    VCAClassifier,
+    VCAFeatures,
+    VCAOutlierDetector,
+    VCARegressor,
+)
 from vanishing.kernels import GramTransformer
 
 TRANSFORMERS = [
@@ -19,7 +28,7 @@ TRANSFORMERS = [
     GramTransformer("laplacian", gamma="median"),
 ]
 ESTIMATORS = [*TRANSFORMERS, VCAClassifier(), VCAClassifier(refine=False), VCAOutlierDetector()]
-ESTIMATORS += [LawRegressor()]
+ESTIMATORS += [LawRegressor(), VCARegressor(max_ops=60)]
 
 
 # scikit-learn 1.9.0 hands pytest a generator, which pytest deprecates.

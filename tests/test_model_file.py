@@ -37,7 +37,7 @@ from vanishing._model.fitted_formula import GroupedRegression, Regression
 from vanishing._model.tree import Tree
 
 X, y = make_circles(60, noise=0.01, random_state=0)
-RELEASED = [FOLDER / f"{kind}.npz" for kind in MODELS if kind != "LawRegressor"]
+RELEASED = [FOLDER / f"{kind}.npz" for kind in MODELS if not kind.endswith("Regressor")]
 FILES = [*RELEASED, *sorted(FOLDER.parent.glob("version_[23]/*.npz"))]
 RESULTS = {
     FOLDER: results,
@@ -340,6 +340,8 @@ def test_the_names_that_files_hold():
         "Classifier": "circuit classes owners degree quantizer unit novelty threshold encoding "
         "is_quick mean_ops frontier",
         "Frontier": "table error linear_ops linear_error",
+        "Regressor": "circuit targets units offsets low high is_vector quantizer encoding "
+        "is_quick frontier errors",
         "Encoding": "categories columns matches values",
         "Quantizer": "n_columns columns exponents offsets low high logged",
         "Conserved": "moments within leading others",

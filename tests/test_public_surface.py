@@ -42,7 +42,8 @@ PYTHON = {
         "(max_ops='auto', refine=True, random_state=None, *, class_weight=None, "
         "max_bytes=None, precision='float', unknown=None, mean_ops=None)",
         {
-            "fit(X, y, sample_weight=None)",
+            "fit(X, y, sample_weight=None, groups=None)",
+            "frontier_",
             "predict(X)",
             "predict_proba(X)",
             "decision_function(X)",
@@ -50,6 +51,16 @@ PYTHON = {
             "classes_",
             "is_unknown(X)",
             "mean_ops_",
+            "n_ops_",
+            "n_bytes_",
+        },
+    ),
+    "VCARegressor": (
+        "(max_ops='auto', *, max_bytes=None, precision='float', random_state=None)",
+        {
+            "fit(X, y, sample_weight=None, groups=None)",
+            "predict(X)",
+            "frontier_",
             "n_ops_",
             "n_bytes_",
         },

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from vanishing._estimators.monomial import AVI, OAVI
     from vanishing._estimators.outliers import VCAOutlierDetector
     from vanishing._estimators.persistence import load, save
+    from vanishing._estimators.regressor import VCARegressor
     from vanishing._estimators.vca import VCA
 
 __version__ = "0.1.0"
@@ -25,6 +26,7 @@ __all__ = [
     "VCAClassifier",
     "VCAFeatures",
     "VCAOutlierDetector",
+    "VCARegressor",
     "export",
     "load",
     "save",
@@ -39,6 +41,7 @@ _HOMES = {
     "VCAClassifier": "_estimators.classifier",
     "VCAFeatures": "_estimators.features",
     "VCAOutlierDetector": "_estimators.outliers",
+    "VCARegressor": "_estimators.regressor",
     "export": "_estimators.export",
     "load": "_estimators.persistence",
     "save": "_estimators.persistence",

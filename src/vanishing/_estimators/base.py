@@ -19,9 +19,10 @@ from vanishing._model.fitted_formula import Regression
 from vanishing._model.ideal import Ideal
 from vanishing._model.kinds import Model
 from vanishing._model.laws import Laws
+from vanishing._model.regressor import Regressor
 from vanishing._typing import Array, Floats, Indices
 
-Fitted = TypeVar("Fitted", bound=Model | Regression)
+Fitted = TypeVar("Fitted", bound=Model | Regression | Regressor)
 
 
 class Estimator(BaseEstimator, Generic[Fitted]):

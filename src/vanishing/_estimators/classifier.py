@@ -1,37 +1,34 @@
 """The `VCAClassifier` estimator."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 
 from vanishing import _limits as limits
 from vanishing._blocks import ArrayRows, Rows
-from vanishing._distributed.collections import is_dask
 from vanishing._errors import InputError, warn
-from vanishing._estimators.base import Estimator
+from vanishing._estimators.budgeted import BudgetedEstimator
 from vanishing._estimators.frames import categories_of, with_codes
-from vanishing._estimators.validation import labelled_training_rows, map_rows
+from vanishing._estimators.validation import labelled_training_rows
 from vanishing._estimators.weights import with_weights_and_groups
 from vanishing._fitting.classifier.copies import with_copies_apart
 from vanishing._fitting.classifier.fit import fit_classifier
 from vanishing._fitting.sample import sample
-from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.examples import Examples
 from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import Categories
 from vanishing._settings import check_setting, is_count, is_size, is_word
-from vanishing._typing import Array, Floats, Matrix
+from vanishing._typing import Array, Floats
 
 _NO_WEIGHT = 1e-30
 
 
-class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
+class VCAClassifier(ClassifierMixin, BudgetedEstimator[Classifier]):
     """Classify by the absolute values of polynomials that are small on one class each.
 
     Scaling, degree, layer sizes and regularisation are chosen on held-out training rows. Training
@@ -127,7 +124,7 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
     ) -> Self:
         """`X` has the indices of its categories. Given `categories`, the model takes gaps."""
         self._check_settings()
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        seed = self._seed()
         rows = with_weights_and_groups(labelled_training_rows(self, X, y), sample_weight, groups)
         every_class = None
         if isinstance(rows, ArrayRows) and rows.weights is not None:
@@ -136,11 +133,9 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         if categories is None and np.isnan(examples.Z).any():
             categories = (None,) * rows.n_columns
         examples = with_copies_apart(examples, categories, seed)
-        max_ops = np.inf if self.max_ops == "auto" else int(self.max_ops)
-        max_bytes = np.inf if self.max_bytes is None else int(self.max_bytes)
-        budget = Budget(max_ops, max_bytes, is_int8=self.precision == "int8")
-        if self.mean_ops is not None and self.mean_ops < max_ops:
-            budget = replace(budget, ops=int(self.mean_ops), peak_ops=max_ops)
+        budget = self._budget()
+        if self.mean_ops is not None and self.mean_ops < budget.ops:
+            budget = replace(budget, ops=int(self.mean_ops), peak_ops=budget.ops)
         self._model = fit_classifier(
             examples,
             classes,
@@ -184,41 +179,13 @@ class VCAClassifier(ClassifierMixin, Estimator[Classifier]):
         return self._fitted.classes.copy()
 
     @property
-    def n_ops_(self) -> int:
-        return self._fitted.n_ops
-
-    @property
     def mean_ops_(self) -> float:
         return float(self._fitted.mean_ops or self.n_ops_)
 
-    @property
-    def n_bytes_(self) -> int:
-        return self._fitted.n_bytes
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def _map_rows(self, X: Any, function: Callable[[Matrix], Array]) -> Array:
-        encoding = self._fitted.encoding
-        has_names = encoding is not None and any(each is not None for each in encoding.categories)
-        if has_names and is_dask(X):
-            raise InputError(
-                "A model with categories takes rows that are in memory. On Dask, give its method "
-                "to map_partitions."
-            )
-        if encoding is not None and has_names:
-            X = with_codes(X, encoding.categories)
-        return map_rows(self, X, function)
-
     def _check_settings(self) -> None:
-        ops, weights = self.max_ops, self.class_weight
-        check_setting("max_ops", ops, is_word(ops, "auto") or is_count(ops), "'auto' or 1, 2, ...")
-        for name, most in [("mean_ops", self.mean_ops), ("max_bytes", self.max_bytes)]:
-            check_setting(name, most, most is None or is_count(most), "None or 1, 2, ...")
-        is_known = is_word(self.precision, "float", "int8")
-        check_setting("precision", self.precision, is_known, "'float' or 'int8'")
+        super()._check_settings()
+        most, weights = self.mean_ops, self.class_weight
+        check_setting("mean_ops", most, most is None or is_count(most), "None or 1, 2, ...")
         share = self.unknown
         is_share = share is None or (is_size(share) and 0 < share <= 0.5)
         check_setting("unknown", share, is_share, "None, or a share above 0 and up to 0.5")

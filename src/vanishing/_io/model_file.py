@@ -19,6 +19,8 @@ from vanishing._model.detector import Detector
 from vanishing._model.fitted_formula import GroupedRegression, Regression
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.laws import Laws
+from vanishing._model.predictor import Predictor
+from vanishing._model.regressor import Regressor
 
 FORMAT, VERSION = "vanishing-model", 3
 
@@ -29,6 +31,7 @@ MODELS: dict[str, type | UnionType] = {
     "OAVI": Ideal,
     "VCAFeatures": ClassIdeals,
     "VCAClassifier": Classifier,
+    "VCARegressor": Regressor,
     "VCAOutlierDetector": Detector,
     "LawRegressor": Regression,
 }
@@ -140,9 +143,9 @@ def _manifest(data: bytes, path: str) -> dict[str, Any]:
     )
 
 
-def _circuits(part: Any) -> Iterator[Circuit | Classifier]:
+def _circuits(part: Any) -> Iterator[Circuit | Predictor]:
     """The parts that read raw rows."""
-    if isinstance(part, Circuit | Classifier):
+    if isinstance(part, Circuit | Predictor):
         yield part
     elif isinstance(part, Laws | Detector):
         yield part.circuit

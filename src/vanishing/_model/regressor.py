@@ -41,12 +41,16 @@ class Regressor(Predictor):
     encoding: Encoding | None = None
     is_quick: bool = False
     frontier: Frontier | None = None
+    #: Each target's RMS error on held-out rows, in its own units. It comes with the `frontier`.
+    errors: Floats | None = None
 
     def __post_init__(self) -> None:
         require(len(self.targets) == self.circuit.n_outputs > 0, "a target has no output")
         require(len(self.targets) == 1 or not self.is_vector, "its targets are no vector")
         for name in ("units", "offsets", "low", "high"):
             check_floats(name, getattr(self, name), (len(self.targets),))
+        if self.errors is not None:
+            check_floats("errors", self.errors, (len(self.targets),))
         require(((self.low <= self.high) & (self.units > 0)).all(), "its bounds are crossed")
         if self.quantizer is not None:
             require((np.frexp(self.units)[0] == 0.5).all(), "a unit is no power of two")
@@ -65,9 +69,9 @@ class Regressor(Predictor):
         itemsize = self.circuit.dtype.itemsize if self.quantizer is None else 4
         return super().n_bytes + CONSTANTS_PER_TARGET * itemsize * len(self.targets)
 
-    def predict(self, X: Matrix) -> Floats:
+    def predict(self, X: Matrix, compiled: bool = True) -> Floats:
         """Of shape (n_rows, n_targets)."""
-        return self._run(self._circuit_for(X), X, self._rescaled)
+        return self._run(self._circuit_for(X), X, self._rescaled, compiled)
 
     def _rescaled(self, outputs: Floats) -> Floats:
         return self.offsets + self.units * np.clip(outputs, self.low, self.high)

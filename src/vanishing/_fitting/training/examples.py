@@ -1,7 +1,7 @@
 """Labelled, weighted rows in the coordinates that a network is trained in."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import ceil
 
@@ -37,14 +37,14 @@ class Examples:
     #: Whole numbers from 0. The rows of a group are held out together.
     groups: Indices | None = None
     #: A regressor's, of shape (n_rows, n_targets). Its rows are all of one class.
-    targets: Floats | None = None
+    targets: Floats = field(default_factory=lambda: np.zeros((0, 0)))
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, part: Array | slice) -> "Examples":
         groups = None if self.groups is None else self.groups[part]
-        targets = None if self.targets is None else self.targets[part]
+        targets = self.targets[part] if self.targets.size else self.targets
         Z, y, weights = self.Z[part], self.y[part], self.weights[part]
         return Examples(Z, y, weights, self.n_classes, groups=groups, targets=targets)
 

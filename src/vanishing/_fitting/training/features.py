@@ -1,6 +1,7 @@
 """Choose the features of a table with categories and gaps, and put them before its model."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import IS_GAP, NUMBER, Categories, Encoding
 from vanishing._model.quantizer import CONSTANTS, Quantizer
+from vanishing._model.regressor import Regressor
 from vanishing._model.tree import Tree, columns_read
 
 #: The most indicators in all, and the most values that they may take in the training rows.
 _MAX_INDICATORS, _MAX_VALUES = 1000, 24_000_000
+_Model = TypeVar("_Model", Classifier, Regressor)
 
 
 def encoding_for(raw: Examples, categories: Categories) -> Encoding:
@@ -43,7 +46,7 @@ def entry_bytes(encoding: Encoding, is_int8: bool) -> int:
     return 3 + index + (index + 9) if is_int8 else 1
 
 
-def behind(model: Classifier, encoding: Encoding) -> Classifier:
+def behind(model: _Model, encoding: Encoding) -> _Model:
     """`model`, which reads the features of `encoding`, as a model of the raw rows."""
     circuit, quantizer = model.circuit, model.quantizer
     read = columns_read(circuit)

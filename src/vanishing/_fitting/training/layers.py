@@ -41,6 +41,10 @@ class Dense:
         weights, bias = (np.array([each] * count, np.float32) for each in (self.weights, self.bias))
         return replace(self, weights=weights, bias=bias)
 
+    def piece(self, number: int) -> "Dense":
+        """One of those along the leading axis."""
+        return replace(self, weights=self.weights[number], bias=self.bias[number])
+
     def in_double(self) -> "Dense":
         return replace(self, weights=self.weights.astype(float), bias=self.bias.astype(float))
 

@@ -32,6 +32,8 @@ class Limits:
 
     budget: Budget
     ops_per_column: int
+    #: Whether no weight is cut from the units and columns that are kept, so none needs an index.
+    is_dense: bool = False
 
     def excess(self, layers: list[Dense], masks: list[Array]) -> Floats:
         """For each piece, the largest ratio of a cost to its limit. The bytes are a bound."""
@@ -42,7 +44,9 @@ class Limits:
             n_weights, n_values = np.count_nonzero(used, axis=(1, 2)), alive.sum(axis=1)
             rows, alive = alive, np.any(used, axis=1)
             ops = ops + n_weights + n_values * (layer.activation is not None)
-            if self.budget.bytes < np.inf:
+            if self.is_dense:
+                n_bytes = n_bytes + self.budget.dense_bytes(n_weights, n_values)
+            elif self.budget.bytes < np.inf:
                 n_bytes = n_bytes + self.budget.sparse_bytes(used, rows, alive)
         n_columns = alive.sum(axis=1)
         ops = ops + n_columns * self.ops_per_column

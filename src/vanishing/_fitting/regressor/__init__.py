@@ -1,0 +1,1 @@
+"""Fit a regressor within a budget."""

@@ -1,0 +1,249 @@
+"""Fit a regressor: try both families at doubling sizes, and let held-out rows choose."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+import numpy as np
+
+from vanishing._errors import InputError, warn
+from vanishing._fitting.regressor.learners import MOST_WEIGHTS, Absolutes, Polynomials
+from vanishing._fitting.regressor.task import Task
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.examples import Examples
+from vanishing._fitting.training.features import encoding_for
+from vanishing._fitting.training.layers import Dense
+from vanishing._fitting.training.losses import FEWEST_TO_COMPARE
+from vanishing._fitting.training.scaling import Scaling, Spreads, candidate_spreads
+from vanishing._model.encoding import NUMBER, Categories
+from vanishing._model.frontier import Frontier, Size
+from vanishing._model.regressor import Regressor
+from vanishing._progress import track
+from vanishing._typing import Floats, Indices
+
+#: Sizes halve from the budget down to the first number. Without a budget, the second is the top.
+_FEWEST_OPS, _MOST_OPS = 16, 4096
+#: Scales are compared on polynomials up to the first size, and on absolute values at the second.
+_POLYNOMIAL_TRIAL_OPS, _ABSOLUTE_TRIAL_OPS = 200, 1100
+_STEP_COUNTS = (250, 750, 2250, 6750, 20250)
+#: An error is clearly lower if it is so by the first share of itself and the second of the spread.
+_GAIN, _NEXT_TO_NOTHING = 0.02, 5e-4
+#: A polynomial's input may lie beyond the training rows by this share of their range.
+_MARGIN = 0.05
+#: Longer training does not make up for so many times a polynomial's error.
+_HOPELESS = 3
+_CHECKED_ROWS = 20_000
+_ERROR = attrgetter("error")
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    learner: Absolutes | Polynomials
+    budget: Budget
+    #: The network of the first fold, and its model.
+    layers: list[Dense]
+    model: Regressor
+    #: Of each target: the RMS error on the held-out rows of all folds.
+    errors: Floats
+
+    @property
+    def error(self) -> float:
+        return _overall(self.errors, self.learner.task)
+
+    @property
+    def size(self) -> Size:
+        return Size(self.model.n_ops, self.model.n_bytes, self.error)
+
+
+def fit_regressor(
+    raw: Examples, budget: Budget, seed: int, categories: Categories | None = None
+) -> Regressor:
+    """The most accurate model found within `budget` or, if none is set, the knee of that curve.
+
+    With `categories`, even if all columns hold numbers, the model takes gaps.
+    """
+    encoding = None if categories is None else encoding_for(raw, categories)
+    features = raw if encoding is None else replace(raw, Z=encoding.apply(raw.Z))
+    is_indicator = None if encoding is None else encoding.matches != NUMBER
+    spreads = candidate_spreads(features.Z, is_indicator)
+    plain, bounded, *others = (
+        Task(features, scaling, encoding, budget.is_int8) for scaling in _scalings(spreads)
+    )
+    search = _Ladder(raw, budget, seed)
+    # So few rows pin down a smooth curve at best, and could not tell where its kinks are.
+    brief = search.try_scales([plain, *others]) if len(raw) >= FEWEST_TO_COMPARE else None
+    search.try_polynomials([bounded, *others])
+    if brief is not None:
+        search.try_absolutes(brief)
+    baseline = search.try_lines([plain, *others])
+    if not search.attempts:
+        raise _too_small(budget, plain)
+    chosen = best = min(search.attempts, key=_ERROR)
+    if not budget.is_set:
+        as_good = (each for each in search.attempts if not _is_clearly_lower(best, each))
+        chosen = min(as_good, key=attrgetter("size"))
+    model = _on_all_rows(chosen, raw.at_most(_CHECKED_ROWS))
+    quick = replace(model, is_quick=budget.is_int8)
+    model = quick if quick.n_bytes <= budget.bytes else model
+    if not raw.folds():
+        return model
+    frontier = Frontier.of(search.sizes(), chosen.error, baseline)
+    return replace(model, frontier=frontier, errors=chosen.errors)
+
+
+def _scalings(spreads: list[Spreads]) -> list[Scaling]:
+    """The columns unclipped; clipped to their range; without far tails, if any; and logged.
+
+    A far tail may be a wild cell, or the very thing that moves the target. Held-out rows tell.
+    """
+    plain, *logged = spreads
+    whole = replace(plain, low=plain.whole.low, high=plain.whole.high)
+    has_tails = (plain.low > whole.low).any() or (plain.high < whole.high).any()
+    scalings = [Scaling(plain.whole.mean, None, plain.standard)]
+    for each in [whole, *[plain] * int(has_tails), *logged]:
+        margin = 2 * _MARGIN * (each.high / 2 - each.low / 2)
+        wider = replace(each, low=each.low - margin, high=each.high + margin)
+        scalings.append(wider.clipped(each.standard))
+    return scalings
+
+
+class _Ladder:
+    """Tries learners on budgets that double, and keeps every attempt."""
+
+    def __init__(self, raw: Examples, budget: Budget, seed: int) -> None:
+        self._held_out, self._seed = [part for _, part in raw.folds()] or [raw], seed
+        self._budget = budget
+        self._budgets = [budget if budget.is_set else replace(budget, ops=_MOST_OPS)]
+        while (least := self._budgets[0]).sparse_ops >= 2 * _FEWEST_OPS:
+            self._budgets.insert(0, replace(least, ops=least.ops / 2, bytes=least.bytes / 2))
+        # More weights than the rows can determine would only take time.
+        most = min(max(4 * raw.targets.size, 8 * raw.Z.shape[1], 64), 8 * _MOST_OPS)
+        self._budgets = [each for each in self._budgets if each.sparse_ops <= most]
+        self.attempts: list[_Attempt] = []
+
+    def try_scales(self, tasks: list[Task]) -> _Attempt | None:
+        """The best of brief attempts with absolute values, which also ranks the columns."""
+        probe = [each for each in self._budgets if each.sparse_ops <= _ABSOLUTE_TRIAL_OPS][-1]
+        for task in tasks:
+            self._attempt(Absolutes(task, _STEP_COUNTS[1], self._seed), probe)
+        return min(self.attempts, key=_ERROR, default=None)
+
+    def try_absolutes(self, best: _Attempt) -> None:
+        """Train for longer, or else for less, while that gains. Then try the other sizes."""
+        if best.error > _HOPELESS * min(map(_ERROR, self.attempts)):
+            return
+        for counts in (_STEP_COUNTS[2:], _STEP_COUNTS[:1]):
+            for n_steps in counts:
+                learner = Absolutes(best.learner.task, n_steps, self._seed)
+                found = self._attempt(learner, best.budget) or best
+                is_gain, best = _is_clearly_lower(found, best), min(best, found, key=_ERROR)
+                if not is_gain:
+                    break
+        for budget in track(self._budgets, "Trying absolute values", len(self._budgets)):
+            if budget is not best.budget:
+                self._attempt(best.learner, budget)
+
+    def try_polynomials(self, tasks: list[Task]) -> None:
+        """From small to large, until two sizes in turn gain nothing."""
+        learners = [Polynomials(task, self._ranking(task), self._seed) for task in tasks]
+        best, n_idle = None, 0
+        for budget in track(self._budgets, "Trying polynomials", len(self._budgets)):
+            found = [each for one in learners if (each := self._attempt(one, budget))]
+            if leader := min(found, key=_ERROR, default=None):
+                is_gain = best is None or leader.error < (1 - _GAIN) * best.error
+                best, n_idle = (leader, 0) if is_gain else (best, n_idle + 1)
+                if 2 * budget.sparse_ops > _POLYNOMIAL_TRIAL_OPS:
+                    learners = [each for each in learners if each is leader.learner]
+                    is_done = not self._budget.is_set and leader.error < _NEXT_TO_NOTHING
+                    if n_idle >= 2 or is_done or budget.sparse_ops >= 0.9 * MOST_WEIGHTS:
+                        return
+
+    def try_lines(self, tasks: list[Task]) -> Size:
+        """Returns the baseline: a linear model of the plain columns, whatever it costs."""
+        lines = [Polynomials(each, self._ranking(each), self._seed, max_depth=0) for each in tasks]
+        for line in lines:
+            self._attempt(line, self._budget)
+        baseline = self._judged(lines[0], Budget(is_int8=self._budget.is_int8))
+        return baseline.size if baseline else Size(0, 0, 1.0)
+
+    def sizes(self) -> list[Size]:
+        """For each budget, the best attempt that the budget before it could not afford."""
+        best: dict[int, Size] = {}
+        for size in (each.size for each in sorted(self.attempts, key=_ERROR)):
+            rung = sum(size.ops > each.ops or size.bytes > each.bytes for each in self._budgets)
+            best.setdefault(rung, size)
+        return list(best.values())
+
+    def _ranking(self, task: Task) -> Indices:
+        """The columns by their weights in the best network yet, and then by their correlations."""
+        examples = task.examples
+        weights = np.zeros(task.n_features)
+        pruned = (each for each in self.attempts if isinstance(each.learner, Absolutes))
+        if best := min(pruned, key=_ERROR, default=None):
+            weights[best.learner.task.columns] = np.linalg.norm(best.layers[0].weights, axis=0)
+        correlations = np.abs(examples.Z.T @ examples.targets).max(axis=1)
+        return np.lexsort([-correlations, -weights[task.columns]])
+
+    def _attempt(self, learner: Absolutes | Polynomials, budget: Budget) -> _Attempt | None:
+        if found := self._judged(learner, budget):
+            self.attempts.append(found)
+        return found
+
+    def _judged(self, learner: Absolutes | Polynomials, budget: Budget) -> _Attempt | None:
+        """None if the budget leaves it no model."""
+        networks = learner.networks(learner.task.training, budget)
+        models = [model for each in networks if (model := learner.task.model(each))]
+        if len(models) < len(self._held_out):
+            return None
+        errors = _errors(list(zip(models, self._held_out, strict=True)))
+        return _Attempt(learner, budget, networks[0], models[0], errors)
+
+
+def _on_all_rows(chosen: _Attempt, checked: Examples) -> Regressor:
+    """The attempt trained again with its held-out rows, unless that run turns out worse."""
+    task = chosen.learner.task
+
+    def error(layers: list[Dense], is_rounded: bool = True) -> float:
+        model = task.model(layers, is_rounded)
+        return _overall(_errors([(model, checked)]), task) if model else np.inf
+
+    again = chosen.learner.networks([task.examples], chosen.budget, chosen.layers)
+    layers = min([*again, chosen.layers], key=error)
+    model = task.model(layers)
+    assert model is not None
+    if model.quantizer is not None:
+        rounded, exact = error(layers), error(layers, is_rounded=False)
+        if rounded**2 > 2 * exact**2 and rounded > _NEXT_TO_NOTHING:
+            warn(
+                f"Rounding to int8 costs more than the model's own error, which grows from "
+                f"{exact:.2%} to {rounded:.2%} of the target's spread. If that is too much, use "
+                "precision='float'."
+            )
+    return model
+
+
+def _too_small(budget: Budget, task: Task) -> InputError:
+    line, free = Polynomials(task, np.arange(1), 0, max_depth=0), Budget(is_int8=budget.is_int8)
+    costs = range(2**31)
+    ops = bisect_left(costs, True, key=lambda n: bool(line.largest(replace(free, ops=n))))
+    n_bytes = bisect_left(costs, True, key=lambda n: bool(line.largest(replace(free, bytes=n))))
+    return InputError(
+        "The budget is too small for any model. One that reads a single column needs "
+        f"max_ops={ops} and max_bytes={n_bytes}."
+    )
+
+
+def _errors(pairs: list[tuple[Regressor, Examples]]) -> Floats:
+    """Each target's RMS error over all pairs of a model and its raw rows."""
+    misses = np.vstack([model.predict(raw.Z, compiled=False) - raw.targets for model, raw in pairs])
+    weights = np.concatenate([raw.weights for _, raw in pairs])
+    return np.hypot.reduce(np.sqrt(weights / weights.sum())[:, None] * misses, initial=0)
+
+
+def _overall(errors: Floats, task: Task) -> float:
+    """One RMS error for all targets, each as a share of its spread."""
+    return float(np.sqrt(np.mean((errors / task.spreads) ** 2)))
+
+
+def _is_clearly_lower(one: _Attempt, other: _Attempt) -> bool:
+    return one.error < (1 - _GAIN) * other.error - _NEXT_TO_NOTHING

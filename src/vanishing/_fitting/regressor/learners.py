@@ -1,0 +1,135 @@
+"""The two families of regressor. Each gives a network for each of several sets of rows."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from vanishing._fitting.regressor.marquardt import least_squares
+from vanishing._fitting.regressor.task import Task
+from vanishing._fitting.training.budget import Budget
+from vanishing._fitting.training.examples import Examples
+from vanishing._fitting.training.layers import Dense
+from vanishing._fitting.training.losses import SquaredError
+from vanishing._fitting.training.pruning import pruned_layers
+from vanishing._typing import Floats, Indices
+
+_BATCH_SIZE, _LEARNING_RATE, _WIDEST = 128, 0.01, 128
+#: Deeper squares gain nothing on smooth functions.
+_MAX_DEPTH = 4
+#: A polynomial reads a column for each so many of its operations, and leaves the rest for depth.
+_OPS_PER_COLUMN = 12
+#: Levenberg-Marquardt takes about the square of the weights for each residual, in each step. These
+#: bound the weights, a step's multiply-adds, and the steps.
+MOST_WEIGHTS, _STEP_WORK, _MOST_STEPS = 1000, 5e9, 300
+#: The steps of all folds together take no more multiply-adds than this.
+_WORK = 6e11
+
+
+@dataclass(frozen=True)
+class Absolutes:
+    """Two wide layers of absolute values, trained and pruned as the classifier's are.
+
+    They suit noise, kinks and categories. The fewer the `n_steps`, the smoother the result.
+    """
+
+    task: Task
+    n_steps: int
+    seed: int
+
+    def networks(
+        self, parts: list[Examples], budget: Budget, known: list[Dense] | None = None
+    ) -> list[list[Dense]]:
+        """Pruning starts from a wide network, so it has no use for one that is `known`."""
+        random = np.random.default_rng(self.seed)
+        width = int(np.clip(1.5 * np.sqrt(budget.sparse_ops), 8, _WIDEST))
+        start = _random_layers([len(self.task.columns), width, width // 2], self.task, random)
+        for index, layer in enumerate(start[:-1]):
+            start[index] = Dense(layer.weights, random.normal(0, 0.5, len(layer.bias)), "abs")
+        start = [layer.repeated(len(parts)) for layer in start]
+        batches, limits = _batches(parts, random), self.task.limits(budget)
+        layers = pruned_layers(start, SquaredError(), batches, limits, self.n_steps, _LEARNING_RATE)
+        return [[layer.piece(number) for layer in layers] for number in range(len(parts))]
+
+
+@dataclass(frozen=True)
+class Polynomials:
+    """Narrow, dense layers of squares, fitted by Levenberg-Marquardt. They suit smooth targets."""
+
+    task: Task
+    #: The columns, the most useful first.
+    ranking: Indices
+    seed: int
+    #: With 0 the model is linear.
+    max_depth: int = _MAX_DEPTH
+
+    def networks(
+        self, parts: list[Examples], budget: Budget, known: list[Dense] | None = None
+    ) -> list[list[Dense]]:
+        """Training goes on from a network that is `known`. The list is empty if none fits."""
+        if (start := known or self.largest(budget)) is None:
+            return []
+        n_weights = sum(int(np.count_nonzero(each.weights)) + len(each.bias) for each in start)
+        row_work = self.task.n_targets * max(n_weights, 200) ** 2
+        networks = []
+        for part in parts:
+            part = part.at_most(max(int(_STEP_WORK / row_work), n_weights))
+            n_steps = _WORK / len(parts) / (row_work * (len(part) + n_weights))
+            n_steps = int(
+                np.clip(n_steps / (4 if known else 1), 20, min(40 + len(part), _MOST_STEPS))
+            )
+            networks.append(least_squares(start, part.Z.T, part.targets.T, part.weights, n_steps))
+        return networks
+
+    def largest(self, budget: Budget) -> list[Dense] | None:
+        """As deep as it can be while it is wider than it is deep, and then as wide."""
+        limits = self.task.limits(budget, is_dense=True)
+
+        def start(n_columns: int, depth: int, n_squares: int) -> list[Dense]:
+            widths = [n_columns, *(len(range(layer, n_squares, depth)) for layer in range(depth))]
+            first, *rest = _random_layers(widths, self.task, np.random.default_rng(self.seed))
+            weights = np.zeros((len(first.bias), len(self.task.columns)))
+            weights[:, self.ranking[:n_columns]] = first.weights
+            *front, head = [replace(first, weights=weights), *rest]
+            return [Dense(each.weights / 2, each.bias + 1, "square") for each in front] + [head]
+
+        def is_over(*shape: int) -> bool:
+            layers = [layer.repeated(1) for layer in start(*shape)]
+            masks = [layer.weights != 0 for layer in layers]
+            return sum(map(np.sum, masks)) > MOST_WEIGHTS or limits.excess(layers, masks)[0] > 1
+
+        if not self.max_depth:
+            counts = range(1, len(self.ranking) + 1)
+            n_columns = bisect_left(counts, True, key=lambda count: is_over(count, 0, 0))
+            return start(n_columns, 0, 0) if n_columns else None
+        most = int(min(budget.sparse_ops, MOST_WEIGHTS)) // _OPS_PER_COLUMN
+        n_columns = min(max(most, 1), len(self.ranking))
+        for depth in range(self.max_depth, 0, -1):
+            counts = range(depth * (depth + 1), depth * _WIDEST)
+            if n_fitting := bisect_left(counts, True, key=partial(is_over, n_columns, depth)):
+                return start(n_columns, depth, counts[n_fitting - 1])
+        return None
+
+
+def _random_layers(widths: list[int], task: Task, random: np.random.Generator) -> list[Dense]:
+    """Linear layers that keep a variance of 1, from `widths[0]` inputs, and then a faint head."""
+    layers = [
+        Dense(random.normal(0, before**-0.5, (after, before)), np.zeros(after))
+        for before, after in pairwise([*widths, task.n_targets])
+    ]
+    layers[-1].weights /= 10
+    return layers
+
+
+def _batches(parts: list[Examples], random: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
+    """Inputs and targets with a leading axis of parts. Rows are drawn by their weights."""
+    while True:
+        inputs, targets = [], []
+        for part in parts:
+            rows = random.choice(len(part), (25, _BATCH_SIZE), p=part.attention)
+            inputs.append(part.Z[rows].mT)
+            targets.append(part.targets[rows].mT.astype(np.float32))
+        yield from zip(np.stack(inputs, axis=1), np.stack(targets, axis=1), strict=True)

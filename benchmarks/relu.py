@@ -19,6 +19,7 @@ from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.layers import Dense
 from vanishing._model.circuit import Circuit
 from vanishing._model.evaluate import evaluate
+from vanishing._model.storage import Storage
 
 
 class Relu(Dense):
@@ -67,4 +68,4 @@ def relu_network(X, y, max_ops, max_bytes, seed):
     # The circuit has the wrong activations, but the right weights and count.
     (taught,), circuit = students, model.circuit.astype(np.float32)
     assert all(isinstance(layer, Relu) for layer in taught.layers[:-1])
-    return Fitted(Model(taught), circuit.n_ops, circuit.n_bytes)
+    return Fitted(Model(taught), circuit.n_ops, Storage().n_bytes(circuit))

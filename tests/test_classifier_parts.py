@@ -107,7 +107,7 @@ def test_a_circuit_costs_what_was_planned_and_computes_what_was_fitted(
     network = learner.fit(examples, shape, setting, trial=True)
     circuit = network.circuit(embedding)
     assert circuit.n_ops == network.shape.n_ops(problem) <= budget
-    assert circuit.astype(np.float32).n_bytes <= network.shape.n_bytes(problem, Budget())
+    assert Budget().n_bytes(circuit.astype(np.float32)) <= network.shape.n_bytes(problem, Budget())
     values = examples.Z.T.astype(float)[: network.layers[0].weights.shape[1]]
     if shape.uses_monomials:
         values = monomial_circuit(shape.n_directions, degree, shape.n_unmultiplied).tape(examples.Z)

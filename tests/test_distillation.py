@@ -117,7 +117,9 @@ def test_pruning_counts_what_the_circuit_will_cost(seed, share, n):
     layers = [layer.repeated(1) for layer in layers]
     masks = [layer.weights != 0 for layer in layers]
     assert Limits(Budget(ops=1), 3).excess(layers, masks) == circuit.n_ops
-    assert 0 <= Limits(Budget(bytes=1), 3).excess(layers, masks) - circuit.n_bytes <= 2 * n
+    assert (
+        0 <= Limits(Budget(bytes=1), 3).excess(layers, masks) - Budget().n_bytes(circuit) <= 2 * n
+    )
 
 
 @pytest.mark.parametrize("n_pieces", [2, 3, 11, 16])

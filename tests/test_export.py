@@ -56,7 +56,7 @@ def assert_classifier_agrees(model, X, folder):
     dtype, expected = model.circuit.dtype, model.scores(X)
     names = [f"x{number}" for number in range(X.shape[1])]
     compiled = Compiled(source := c_source(model, names), folder)
-    assert table_bytes(source) == model.circuit.pruned().n_bytes
+    assert table_bytes(source) == model.storage.n_bytes(model.circuit.pruned())
     in_c = compiled.written("vanishing_scores", X, len(model.classes))
     assert_close(in_c, expected, np.float32)
     assert (model.classes[compiled.returned("vanishing_predict", X)] == model.predict(X)).all()

@@ -31,7 +31,7 @@ def test_ratios_are_learnt_across_five_decades(precision, rng):
 
 def test_rows_too_few_for_a_trial_get_the_logarithms(rng):
     model = VCAClassifier(random_state=0).fit(*mixtures(rng, 50))
-    assert model._model.circuit.projection.n_logged == 10
+    assert model._model.circuit.projection.logged.tolist() == [True] * 10
 
 
 def test_a_boundary_that_is_straight_as_it_is_gets_no_logarithms(rng):

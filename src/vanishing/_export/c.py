@@ -1,18 +1,25 @@
 """A model as one C99 file: constant tables, a few loops, no allocation and no state."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from vanishing._export import c_templates as templates
-from vanishing._export.c_classifier import Interface, interface_of
-from vanishing._export.c_detector import detector_interface
-from vanishing._export.c_function import Function, array, offset
-from vanishing._export.c_integer import IntegerFunction, QuickIntegerFunction
-from vanishing._export.program import Program, n_bits, n_ops, program_of
+from vanishing._export.c_detector import detector_source
+from vanishing._export.c_function import Constants, FloatFunction, array, offset
+from vanishing._export.c_integer import IntegerFunction
+from vanishing._export.c_predictor import predictor_source
+from vanishing._export.program import exported_circuits, n_bits, n_ops, output_names
+from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.kinds import Model
+from vanishing._model.regressor import Regressor
+from vanishing._model.storage import Storage
 
+#: The comment and the macros above a function that is not static, and its signature.
+_PUBLIC = re.compile(r"^(/\*.*\n(?: \*.*\n)*(?:#define .*\n)*)((?:int|void|float|double) .*)", re.M)
+_NAMES = "#define VANISHING_N_{1} {2}\nextern const char *const vanishing_{0}[VANISHING_N_{1}];"
 _SAFE_IN_STRINGS = frozenset(range(0x20, 0x7F)) - frozenset(b'"\\?')
 _VALUE_BYTES = {"int16_t": 2, "float": 4, "double": 8}
 #: What the stack holds beside the arrays: return addresses, saved and spilled registers, padding
@@ -29,43 +36,47 @@ with fewer digits, such as times since a recent origin. A detector with max_ops 
 
 def c_source(model: Model, column_names: Sequence[str]) -> str:
     """The C source of a fitted model. Names appear in string literals alone."""
-    program = program_of(model)
-    classifier, real = program.classifier, "float" if program.dtype == np.float32 else "double"
-    kind, precision = Function, real
-    if classifier is not None and classifier.quantizer is not None:
-        kind = QuickIntegerFunction if classifier.is_quick else IntegerFunction
-        precision, real = "int8", "int16_t"
-    functions = [kind(f"vanishing_circuit{i + 1}", real, c) for i, c in enumerate(program.circuits)]
-    names = [_strings("vanishing_columns", column_names)]
-    if classifier is None:
-        interface = (
-            detector_interface(model, functions)
-            if isinstance(model, Detector)
-            else _interface(program, real, functions)
-        )
-        table_bytes = sum(circuit.n_bytes for circuit in program.circuits)
-    else:
-        interface, table_bytes = interface_of(classifier, functions[0]), classifier.n_bytes
-        names.append(_strings("vanishing_classes", map(str, classifier.classes)))
+    circuits, constants = exported_circuits(model), Constants("vanishing_input")
+    storage = model.storage if isinstance(model, Classifier | Regressor) else Storage()
+    kind = IntegerFunction if storage.is_int8 else FloatFunction
+    functions = [kind(f"vanishing_circuit{i + 1}", c, storage) for i, c in enumerate(circuits)]
+    real, names = functions[0].facts["real"], {"columns": list(column_names)}
     # A compiler that inlines the circuits may give each its own part of the stack.
-    arrays = (interface.n_values + sum(each.n_values for each in functions)) * _VALUE_BYTES[real]
+    n_values, n_bytes = (
+        sum(each.n_values for each in functions),
+        sum(map(storage.n_bytes, circuits)),
+    )
+    if isinstance(model, Classifier | Regressor):
+        source, n_bytes = predictor_source(model, functions[0], constants), model.n_bytes
+        n_values += circuits[0].n_outputs + (model.encoding.size if model.encoding else 0)
+        n_values += model.n_columns * (storage.is_int8 or (real == "double" and not model.encoding))
+        names |= output_names(model)
+    elif isinstance(model, Detector):
+        source = detector_source(model, functions, constants)
+        n_values += 2 * circuits[0].n_columns
+    else:
+        *starts, n_outputs = np.cumsum([0, *(circuit.n_outputs for circuit in circuits)])
+        places = zip(functions, starts, strict=True)
+        calls = "\n    ".join(f"{each.name}(x, {offset('out', start)});" for each, start in places)
+        source = templates.TRANSFORMER.substitute(real=real, n_outputs=n_outputs, calls=calls)
     head = templates.HEAD.substitute(
-        precision=precision,
-        n_columns=program.n_columns,
+        precision="int8" if storage.is_int8 else real,
         n_ops=n_ops(model),
-        table_bytes=table_bytes,
-        stack_bytes=arrays + _FRAME_BYTES_64,
-        stack_bytes_32=arrays + _FRAME_BYTES_32,
+        table_bytes=n_bytes,
+        stack_bytes=n_values * _VALUE_BYTES[real] + _FRAME_BYTES_64,
+        stack_bytes_32=n_values * _VALUE_BYTES[real] + _FRAME_BYTES_32,
     )
     parts = [
         head,
         precision_guard(n_bits(model) if real == "double" else 0),
-        interface.declarations,
+        *(_NAMES.format(kind, kind.upper(), len(texts)) for kind, texts in names.items()),
+        *(f"{above}{signature};" for above, signature in _PUBLIC.findall(source)),
         templates.PLATFORM,
-        *names,
+        *(_strings(f"vanishing_{kind}", map(str, texts)) for kind, texts in names.items()),
         *sorted({helper for function in functions for helper in function.helpers}),
         *(function.source() for function in functions),
-        interface.definitions,
+        *constants.definitions,
+        _PUBLIC.sub(r"\2", source),
     ]
     return "\n\n".join(part.strip() for part in parts if part) + "\n"
 
@@ -73,21 +84,6 @@ def c_source(model: Model, column_names: Sequence[str]) -> str:
 def precision_guard(bits: int) -> str:
     """Stops the compiler where a double has fewer `bits` of precision, as on AVR."""
     return "#include <float.h>\n" + (_GUARD.format(bits=bits) if bits > 24 else "")
-
-
-def _interface(program: Program, real: str, functions: list[Function]) -> Interface:
-    """That of a transformer."""
-    starts = np.cumsum([0, *(circuit.n_outputs for circuit in program.circuits)])
-    facts = {
-        "real": real,
-        "n_outputs": program.n_outputs,
-        "calls": "\n    ".join(
-            f"{function.name}(x, {offset('out', start)});"
-            for function, start in zip(functions, starts, strict=False)
-        ),
-    }
-    declarations, definitions = templates.TRANSFORMER
-    return Interface(declarations.substitute(facts), definitions.substitute(facts), 0)
 
 
 def _strings(name: str, texts: Iterable[str]) -> str:

@@ -1,40 +1,11 @@
-"""The C that turns categories and gaps into features, and finds a category by its name."""
-
-from string import Template
+"""The C that finds a category by its name."""
 
 import numpy as np
 
-from vanishing._export.c_function import Tables, array
-from vanishing._model.encoding import IS_GAP, NUMBER, Encoding
+from vanishing._export.c_function import numbers
+from vanishing._model.encoding import Categories
 
-_ENCODED_ENTRY = Template("""\
-    $real features[$n_features];
-
-    /* A match is a category's index, $is_gap for a gap, or $number for the number itself. */
-    for (i = 0; i < $n_features; i++) {
-        const $real cell = ($real)x[$column];
-        const $real value = $value;
-        const int match = $match;
-
-        if ($is_infinite)
-            return -1;
-        if ($has_gap)
-            features[i] = match >= $is_gap ? value : 0;
-        else if (match < $is_gap)
-            features[i] = cell == ($real)match ? value : 0;
-        else
-            features[i] = match == $number ? cell : 0;
-    }
-    vanishing_circuit1(features, values);""")
-
-_CATEGORY = (
-    """
-/* What to put into x[column] for the category of this name: its index, or -1 if the model has no
- * such name, which is no error. As in Python, padding does not count, 7.0 and 007 are 7, and TRUE
- * is true. A gap is NAN, in any column, and so is the result for a name that is blank or NULL. */
-float vanishing_category(int column, const char *name);
-""",
-    """
+_LOOKUP = """
 static int vanishing_is_padding(char letter)
 {
     return letter == ' ' || (letter >= 9 && letter <= 13);
@@ -97,6 +68,9 @@ static float vanishing_look_up(int column, const char *name, size_t length)
     return -1;
 }
 
+/* What to put into x[column] for the category of this name: its index, or -1 if the model has no
+ * such name, which is no error. As in Python, padding does not count, 7.0 and 007 are 7, and TRUE
+ * is true. A gap is NAN, in any column, and so is the result for a name that is blank or NULL. */
 float vanishing_category(int column, const char *name)
 {
     char spelled[28]; /* A number has 26 letters at most, and may gain a zero before its point. */
@@ -115,41 +89,17 @@ float vanishing_category(int column, const char *name)
     n_spelled = index < 0 && length <= 26 ? vanishing_respell(name, length, spelled) : 0;
     return n_spelled ? vanishing_look_up(column, spelled, n_spelled) : index;
 }
-""",
-)
+"""
 
 
-def encoded_entry(encoding: Encoding, real: str, tables: Tables) -> str:
-    """The statements that run the circuit on the features of a raw row."""
-    is_integer = real == "int16_t"
-    return _ENCODED_ENTRY.substitute(
-        real=real,
-        n_features=encoding.size,
-        is_gap=IS_GAP,
-        number=NUMBER,
-        column=tables.index("features", encoding.columns),
-        value=tables.element(
-            "values", encoding.values.astype(np.int16) if is_integer else encoding.values
-        ),
-        match=tables.element("matches", encoding.matches.astype(np.uint8)),
-        is_infinite="cell == VANISHING_GAP + 1" if is_integer else "isinf(cell)",
-        has_gap="cell == VANISHING_GAP" if is_integer else "isnan(cell)",
+def category_lookup(categories: Categories) -> str:
+    """``vanishing_category``, if a column has any. Names are numbers, as C99 bounds a string."""
+    if all(names is None for names in categories):
+        return ""
+    columns = (
+        "".join("\1" + name.replace("\0", " ") + "\0" for name in names or ()) + "\2"
+        for names in categories
     )
-
-
-def category_lookup(encoding: Encoding) -> tuple[str, str]:
-    """The declaration and the definition of ``vanishing_category``."""
-    return _CATEGORY[0], f"\n{_category_names(encoding)}\n{_CATEGORY[1]}"
-
-
-def _category_names(encoding: Encoding) -> str:
-    """As numbers, since C99 bounds the length of a string."""
-    data = b"".join(
-        b"".join(
-            b"\1" + name.replace("\0", " ").encode(errors="replace") + b"\0" for name in names or ()
-        )
-        + b"\2"
-        for names in encoding.categories
-    )
-    lines = (" ".join(f"{byte}," for byte in data[i : i + 19]) for i in range(0, len(data), 19))
-    return array("static const unsigned char vanishing_categories[] VANISHING_FLASH", lines)
+    data = np.frombuffer("".join(columns).encode(errors="replace"), np.uint8)
+    table = numbers("static const unsigned char vanishing_categories[] VANISHING_FLASH", data)
+    return f"\n{table}\n{_LOOKUP}"

@@ -6,24 +6,15 @@ from string import Template
 import numpy as np
 
 from vanishing._equations import notation
-from vanishing._export.c_classifier import Interface
-from vanishing._export.c_function import Function, Tables
+from vanishing._export.c_function import Constants, FloatFunction
 from vanishing._model.constraints import WORST
 from vanishing._model.detector import Detector
 from vanishing._model.expression import Node
 from vanishing._model.law import ROUNDINGS
 
-_DECLARATIONS = Template("""
-#define VANISHING_OFFSET ($offset)
-
+_FUNCTIONS = Template("""
 /* The row's score: the lower, the stranger. */
-$real vanishing_score(const $real *x);
-
-/* 1 if the score is below VANISHING_OFFSET or is NaN, and otherwise 0. */
-int vanishing_is_outlier(const $real *x);
-""")
-
-_DEFINITIONS = Template("""
+#define VANISHING_OFFSET ($offset)
 $real vanishing_score(const $real *x)
 {
     $real out[1]$error;
@@ -31,6 +22,7 @@ $body
     return -out[0];
 }
 
+/* 1 if the score is below VANISHING_OFFSET or is NaN, and otherwise 0. */
 int vanishing_is_outlier(const $real *x)
 {
     return !(vanishing_score(x) >= ($real)VANISHING_OFFSET);
@@ -77,12 +69,12 @@ _IN_FLOAT = notation.C._replace(
 )
 
 
-def detector_interface(model: Detector, functions: list[Function]) -> Interface:
-    real, tables, n_columns = functions[0].real, Tables("vanishing_input"), model.circuit.n_columns
+def detector_source(model: Detector, functions: list[FloatFunction], constants: Constants) -> str:
+    real, n_columns = functions[0].facts["real"], model.circuit.n_columns
     style, epsilon = (_IN_FLOAT, "FLT_EPSILON") if real == "float" else (notation.C, "DBL_EPSILON")
     words, lines = [f"x[{j}]" for j in range(n_columns)], [f"\n{functions[0].name}(x, out);"]
     if model.cells is not None:
-        usual = tables.element("usual", model.cells.scales.usual.astype(model.circuit.dtype))
+        usual = constants.element("usual", model.cells.scales.usual.astype(model.circuit.dtype))
         names = {"of_whole": functions[0].name, "of_partial": functions[1].name}
         lines = [_BY_GAPS.substitute(names, real=real, usual=usual)]
     for each in model.constraints:
@@ -93,13 +85,12 @@ def detector_interface(model: Detector, functions: list[Function]) -> Interface:
         has_all = " && ".join(f"!isnan({words[j]})" for j in each.columns)
         lines += [_wrapped(f"if ({has_all})", ""), _wrapped(f"vanishing_charge(out, {arguments});")]
     body = textwrap.indent("\n".join(lines), "    ")
-    parts = [
-        *tables.definitions,
-        *[_CHARGE.substitute(real=real, worst=int(WORST))] * bool(model.constraints),
-        _DEFINITIONS.substitute(real=real, error=", error" * bool(model.constraints), body=body),
-    ]
-    declarations = _DECLARATIONS.substitute(real=real, offset=repr(float(model.offset)))
-    return Interface(declarations, "\n\n".join(part.strip() for part in parts), 2 * n_columns)
+    facts = {"real": real, "body": body, "offset": repr(float(model.offset))}
+    if not model.constraints:
+        return _FUNCTIONS.substitute(facts, error="")
+    return _CHARGE.substitute(facts, worst=int(WORST)) + _FUNCTIONS.substitute(
+        facts, error=", error"
+    )
 
 
 def _wrapped(statement: str, indent: str = "    ") -> str:

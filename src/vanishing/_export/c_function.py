@@ -2,31 +2,31 @@
 
 import textwrap
 from collections.abc import Iterable
+from string import Template
 
 import numpy as np
 
 from vanishing._export import c_templates as templates
-from vanishing._export.program import Entry
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.fusion import Activation, fused_steps
-from vanishing._model.steps import (
-    LEAST_LOGGED,
-    Absolute,
-    Linear,
-    Logarithm,
-    Minimum,
-    Products,
-    Step,
-)
-from vanishing._model.storage import SparseRows, as_selector, index_table
+from vanishing._model.steps import LEAST_LOGGED, Absolute, Linear, Minimum, Products, Step
+from vanishing._model.storage import Storage, Table, Tables, index_table, input_tables
 from vanishing._model.tree import Tree
-from vanishing._typing import Array, Indices
+from vanishing._typing import Array
 
 _UNUSED = "(void)x, (void)v, (void)in, (void)&i; /* Not every circuit needs them all. */"
 _C_TYPES = {"float32": "float", "float64": "double"}
+#: What the templates need to know of the values. `wide` holds the difference of two, `fast` is
+#: quick to compare, and `is_invalid` tests one that is called value.
+_FACTS = ("real", "wide", "fast", "lowest", "is_invalid", "f")
+_ARITHMETIC = {
+    "float32": ("float", "float", "float", "-(float)INFINITY", "!isfinite(value)", "f"),
+    "float64": ("double", "double", "double", "-(double)INFINITY", "!isfinite(value)", ""),
+    "int8": ("int16_t", "int32_t", "int", "-32767 - 1", "0", ""),
+}
 
 
-class Tables:
+class Constants:
     """The constant tables of one function. On AVR they stay in flash, and need a special read."""
 
     def __init__(self, prefix: str) -> None:
@@ -37,36 +37,33 @@ class Tables:
         """Define a table, and return its name."""
         if not values.size:  # C has no empty arrays.
             return "NULL"
-        name, kind = f"{self._prefix}_{role}{len(self.definitions)}", c_type(values)
-        suffix = "f" if kind == "float" else ""
-        literals = [f"{value!s}{suffix}," for value in values.flat]
-        per_line = 96 // (max(map(len, literals)) + 1)
-        lines = (" ".join(literals[i : i + per_line]) for i in range(0, values.size, per_line))
+        name, kind = f"{self._prefix}_{role}{len(self.definitions)}", _c_type(values)
         declaration = f"static const {kind} {name}[{values.size}] VANISHING_FLASH{attribute}"
-        self.definitions.append(array(declaration, lines))
+        self.definitions.append(numbers(declaration, values))
         return name
 
-    def element(self, role: str, values: Array) -> str:
-        """An expression for ``values[i]``."""
-        return f"VANISHING_READ({c_type(values)}, {self.add(role, values)}[i])"
+    def element(self, role: str, table: Table) -> str:
+        """An expression for ``table[i]``."""
+        if isinstance(table, np.ndarray):
+            return f"VANISHING_READ({_c_type(table)}, {self.add(role, table)}[i])"
+        return offset("i", table.start) if isinstance(table, slice) else f"({table})"
 
-    def index(self, role: str, indices: Indices) -> str:
-        """An expression for ``indices[i]``, which needs no table if they are consecutive."""
-        if isinstance(run := as_selector(indices), slice):
-            return offset("i", run.start)
-        return self.element(role, index_table(indices))
+    def elements(self, tables: Tables) -> dict[str, str]:
+        return {role: self.element(role, table) for role, table in tables.items()}
 
 
-class Function:
+class FloatFunction:
     """Its values are the local array `v`, and `in` lines up the inputs of one linear step."""
 
-    def __init__(self, name: str, real: str, circuit: Circuit | Tree) -> None:
-        self.name, self.real, self.tables = name, real, Tables(name)
+    def __init__(self, name: str, circuit: Circuit | Tree, storage: Storage) -> None:
+        self.name, self.storage, self.constants = name, storage, Constants(name)
+        arithmetic = _ARITHMETIC["int8" if storage.is_int8 else circuit.dtype.name]
+        self.facts = dict(zip(_FACTS, arithmetic, strict=True))
         #: The definitions of the general functions that it calls.
         self.helpers: set[str] = set()
         #: An expression for the i-th column that it reads.
         self.column = ""
-        self._pieces: list[Function] = []
+        self._pieces: list[FloatFunction] = []
         self._body: list[str] = []
         self._size = self._n_gathered = 1
         self._n_below = 0
@@ -81,34 +78,31 @@ class Function:
         return self._size + self._n_gathered + self._n_below
 
     def source(self) -> str:
-        real = self.real
+        real = self.facts["real"]
         lines = [f"{real} v[{self._size}], in[{self._n_gathered}];", "size_t i;", "", _UNUSED]
         body = textwrap.indent("\n".join([*lines, *self._body]), "    ")
         function = f"static void {self.name}(const {real} *x, {real} *out)\n{{\n{body}\n}}"
         pieces = (piece.source() for piece in self._pieces)
-        return "\n\n".join([*pieces, *self.tables.definitions, function])
+        return "\n\n".join([*pieces, *self.constants.definitions, function])
 
     def _compute(self, circuit: Circuit) -> None:
-        placed = list(circuit.placed_steps())
-        last, place = placed[-1] if placed else (None, slice(0))
-        is_direct = isinstance(last, Linear) and np.array_equal(circuit.outputs, np.r_[place])
-        self._size = max(place.start if is_direct else circuit.size, 1)
+        last = circuit.parts[-1]
+        own = np.arange(circuit.size - last.size, circuit.size)
+        is_direct = isinstance(last, Linear) and np.array_equal(circuit.outputs, own)
+        self._size = max(circuit.size - last.size * is_direct, 1)
         for step, activation, start in fused_steps(circuit):
-            targets = "out" if is_direct and step is last else offset("v", start)
-            if isinstance(step, Projection):
-                first, inputs = self._enter(step)
-                if first.size:
-                    self._linear(targets, inputs, first, activation)
-            elif isinstance(step, Linear):
-                self._linear(targets, self._lined_up(step.inputs), step, activation)
-            else:
+            if not isinstance(step, Projection | Linear):
                 self._apply(step, start)
+            elif step.size:
+                targets = "out" if is_direct and step is last else offset("v", start)
+                self._linear(targets, self._lined_up(step), step, activation)
         if not is_direct:
-            self._loop(circuit.n_outputs, f"out[i] = {self._value('outputs', circuit.outputs)};")
+            output = self.constants.element("outputs", index_table(circuit.outputs))
+            self._loop(circuit.n_outputs, f"out[i] = v[{output}];")
 
     def _walk(self, tree: Tree) -> None:
         for number, piece in enumerate(tree.pieces, start=1):
-            self._pieces.append(type(self)(f"{self.name}_piece{number}", self.real, piece))
+            self._pieces.append(type(self)(f"{self.name}_piece{number}", piece, self.storage))
             self.helpers |= self._pieces[-1].helpers
         sizes = [piece.n_values for piece in self._pieces]
         # A compiler that inlines the stages may give each its own part of the stack.
@@ -117,126 +111,88 @@ class Function:
         firsts, later = calls[: tree.n_tests + 1], calls[tree.n_tests + 1 :]
         self._body += firsts if tree.tests is None else [self._routed(tree.tests, firsts, tree)]
         for margin, call in zip(tree.margins, later, strict=True):
-            self._body += [f"if (!({self._is_unsure(tree.n_outputs, margin)}))\n    return;", call]
+            self._use(templates.LEAD)
+            is_unsure = f"vanishing_lead(out, {tree.n_outputs}) < ({self.facts['wide']}){margin!r}"
+            self._body += [f"if (!({is_unsure}))\n    return;", call]
 
-    def _routed(self, projection: Projection, calls: list[str], tree: Tree) -> str:
-        tests, inputs = self._enter(projection)
+    def _routed(self, tests: Projection, calls: list[str], tree: Tree) -> str:
         cases = (f"case {tests.size + number}: {call} break;" for number, call in enumerate(calls))
-        test, node = self._test(tests, inputs)
+        test, node = self._test(tests, self._lined_up(tests))
         facts = {"n_tests": tests.size, "n_outputs": tree.n_outputs, "cases": "\n".join(cases)}
         return templates.WALK.substitute(facts, test=test, node=node).strip()
 
-    def _is_unsure(self, n_outputs: int, margin: float) -> str:
-        """An expression for whether the lead in `out` is below `margin`."""
-        self.helpers.add(templates.LEAD.substitute(real=self.real))
-        return f"vanishing_lead(out, {n_outputs}) < ({self.real}){margin!r}"
-
-    def _test(self, tests: Linear, inputs: str) -> tuple[str, str]:
+    def _test(self, tests: Projection, inputs: str) -> tuple[str, str]:
         """The statements that put the test of `node` into ``v[0]``, and the node to go on with."""
-        test = templates.TEST.substitute(
-            real=self.real,
-            inputs=inputs,
-            n_inputs=len(tests.inputs),
-            weights=self.tables.add("weights", tests.weights),
-            bias=self.tables.add("bias", tests.bias),
-        )
-        return test.strip(), "isfinite(v[0]) ? node : 0"
+        tables = self.storage.weight_tables(tests).items()
+        names = {role: self.constants.add(role, table.T) for role, table in tables}
+        facts = {**self.facts, **names, "inputs": inputs, "n_inputs": len(tests.columns)}
+        return templates.TEST.substitute(facts).strip(), "isfinite(v[0]) ? node : 0"
 
-    def _enter(self, projection: Projection) -> tuple[Linear, str]:
-        """Line up the centred and clipped columns. Returns the step on them, and where they are."""
-        entry = Entry.of(projection)
-        step = Linear(projection.columns, projection.weights, entry.bias, projection.sparse)
-        if not len(projection.columns):
-            return step, "x"
-        self.column = self.tables.index("columns", projection.columns)
-        is_raw = entry.center is None and entry.bounds is None
-        if is_raw and isinstance(run := as_selector(projection.columns), slice):
-            return step, offset("x", run.start)
-        value = f"x[{self.column}]"
-        if projection.logged is not None and projection.n_logged:
-            flags = projection.logged.astype(np.uint8)
-            value = self._logarithm(
-                value, "1" if flags.all() else self.tables.element("logged", flags)
-            )
-        if entry.center is not None:
-            value += f" - {self.tables.element('center', entry.center)}"
-        if entry.bounds is not None:
-            low, high = map(self.tables.element, ("low", "high"), entry.bounds)
-            value = f"vanishing_clip({value},\n        {low},\n        {high})"
-            self.helpers.add(templates.CLIP.substitute(real=self.real))
-        self._gather(len(projection.columns), value)
-        return step, "in"
-
-    def _lined_up(self, inputs: Indices) -> str:
-        """Where those values are, side by side."""
-        if isinstance(run := as_selector(inputs), slice):
-            return offset("v", run.start)
-        if not len(inputs):
+    def _lined_up(self, sums: Projection | Linear) -> str:
+        """Where the inputs are, side by side. Columns are centred and clipped on their way."""
+        if not (count := sums.weights.shape[1]):
             return "x"
-        self._gather(len(inputs), self._value("inputs", inputs))
+        tables = input_tables(sums)
+        read, source = self.constants.elements(tables), "v"
+        if isinstance(sums, Projection):
+            self.column, source = read["inputs"], "x"
+        if len(tables) == 1 and isinstance(run := tables["inputs"], slice):
+            return offset(source, run.start)
+        value = f"{source}[{read['inputs']}]"
+        if "logged" in read:
+            value = self._logarithm(value, read["logged"])
+        if "center" in read:
+            value += f" - {read['center']}"
+        if "low" in read:
+            self._use(templates.CLIP)
+            value = f"vanishing_clip({value},\n        {read['low']},\n        {read['high']})"
+        self._n_gathered = max(self._n_gathered, count)
+        self._loop(count, f"in[i] = {value};")
         return "in"
 
     def _apply(self, step: Step, start: int) -> None:
-        target = f"v[{offset('i', start)}]"
-        match step:
-            case Products():
-                left, right = self._value("left", step.left), self._value("right", step.right)
-                self._loop(step.size, f"{target} = {self._product(left, right)};")
-            case Absolute():
-                value = self._absolute(self._value("inputs", step.inputs))
-                self._loop(step.size, f"{target} = {value};")
-            case Logarithm():
-                value = self._logarithm(self._value("inputs", step.inputs))
-                self._loop(step.size, f"{target} = {value};")
-            case Minimum():
-                value, least = self._value("inputs", step.inputs), f"v[{start}]"
-                self._body.append(f"{least} = v[{step.inputs[0]}];")
-                self._loop(len(step.inputs), f"{least} = {value} < {least} ? {value} : {least};")
+        values = [f"v[{place}]" for place in self.constants.elements(input_tables(step)).values()]
+        if isinstance(step, Minimum):
+            value, least = values[0], f"v[{start}]"
+            self._body.append(f"{least} = v[{step.inputs[0]}];")
+            self._loop(len(step.inputs), f"{least} = {value} < {least} ? {value} : {least};")
+            return
+        of_one = self._absolute if isinstance(step, Absolute) else self._logarithm
+        result = self._product(*values) if isinstance(step, Products) else of_one(values[0])
+        self._loop(step.size, f"v[{offset('i', start)}] = {result};")
 
     def _product(self, left: str, right: str) -> str:
         return f"{left} * {right}"
 
     def _absolute(self, value: str) -> str:
-        return f"{'fabsf' if self.real == 'float' else 'fabs'}({value})"
+        return f"fabs{self.facts['f']}({value})"
 
     def _logarithm(self, value: str, is_logged: str = "1") -> str:
-        suffix = "f" if self.real == "float" else ""
-        self.helpers.add(
-            templates.LOGARITHM.substitute(real=self.real, f=suffix, least=LEAST_LOGGED)
-        )
+        self._use(templates.LOGARITHM, least=LEAST_LOGGED)
         return f"vanishing_log({value}, {is_logged})"
 
-    def _linear(self, targets: str, inputs: str, step: Linear, activation: Activation) -> None:
-        if step.sparse:
-            rows = SparseRows.of(step.weights)
-            bits = 8 * rows.places.itemsize
-            function = f"vanishing_sparse{bits}"
-            self.helpers.add(templates.SPARSE.substitute(real=self.real, bits=bits))
-            tables = [*map(self.tables.add, ("counts", "places", "weights"), rows)]
+    def _linear(self, out: str, inputs: str, sums: Projection | Linear, then: Activation) -> None:
+        tables = self.storage.weight_tables(sums)
+        names = ", ".join(map(self.constants.add, tables, tables.values()))
+        if sums.sparse:
+            self._use(templates.SPARSE, bits=(bits := 8 * tables["places"].itemsize))
+            call = f"vanishing_sparse{bits}({out}, {sums.size}, {inputs}, {names});"
         else:
-            function = "vanishing_linear"
-            self.helpers.add(templates.LINEAR.substitute(real=self.real))
-            tables = [str(len(step.inputs)), self.tables.add("weights", step.weights.T)]
-        tables.append(self.tables.add("bias", step.bias.astype(step.weights.dtype)))
-        self._body.append(f"{function}({targets}, {step.size}, {inputs}, {', '.join(tables)});")
-        if activation:
-            value, is_square = f"({targets})[i]", activation is Activation.SQUARE
+            self._use(templates.LINEAR)
+            call = (
+                f"vanishing_linear({out}, {sums.size}, {inputs}, {sums.weights.shape[1]}, {names});"
+            )
+        self._body.append(call)
+        if then:
+            value, is_square = f"({out})[i]", then is Activation.SQUARE
             result = self._product(value, value) if is_square else self._absolute(value)
-            self._loop(step.size, f"{value} = {result};")
+            self._loop(sums.size, f"{value} = {result};")
 
-    def _value(self, role: str, indices: Indices) -> str:
-        return f"v[{self.tables.index(role, indices)}]"
-
-    def _gather(self, count: int, value: str) -> None:
-        self._n_gathered = max(self._n_gathered, count)
-        self._loop(count, f"in[i] = {value};")
+    def _use(self, helper: Template, **facts: object) -> None:
+        self.helpers.add(helper.substitute(self.facts, **facts))
 
     def _loop(self, count: int, statement: str) -> None:
         self._body += [f"for (i = 0; i < {count}; i++)", f"    {statement}"]
-
-
-def c_type(values: Array) -> str:
-    return _C_TYPES.get(values.dtype.name, f"{values.dtype.name}_t")
 
 
 def offset(base: str, count: int) -> str:
@@ -245,3 +201,16 @@ def offset(base: str, count: int) -> str:
 
 def array(declaration: str, lines: Iterable[str]) -> str:
     return declaration + " = {\n" + "".join(f"    {line}\n" for line in lines) + "};"
+
+
+def numbers(declaration: str, values: Array) -> str:
+    """The definition of an array of `values`."""
+    suffix = "f" if values.dtype == np.float32 else ""
+    literals = [f"{value!s}{suffix}," for value in values.flat]
+    count = 96 // (max(map(len, literals)) + 1)
+    lines = (" ".join(literals[i : i + count]) for i in range(0, values.size, count))
+    return array(declaration, lines)
+
+
+def _c_type(values: Array) -> str:
+    return _C_TYPES.get(values.dtype.name, f"{values.dtype.name}_t")

@@ -5,12 +5,11 @@ It is written for an `int` of 16 bits or more. `packing` describes the tables th
 
 from string import Template
 
-import numpy as np
-
-from vanishing._export.c_function import Function
+from vanishing._export.c_function import FloatFunction
+from vanishing._model.circuit import Projection
 from vanishing._model.fixed_point import BIAS_STEP, FRACTION_BITS, MAX_SHIFT, MAX_TOTAL
 from vanishing._model.fusion import Activation
-from vanishing._model.packing import RUN, WINDOW, RowForm, packed
+from vanishing._model.packing import RUN, WINDOW, RowForm
 from vanishing._model.steps import Linear
 
 #: Helpers are written in sorted order, which puts these macros first, and then `_FINISH`.
@@ -157,39 +156,14 @@ _READERS = {
 
 _ACTIVATIONS = {Activation.NONE: "0", Activation.SQUARE: "1", Activation.ABSOLUTE: "-1"}
 
-_LEAD = """
-/* The largest score less the second largest. */
-static int32_t vanishing_lead(const int16_t *scores, size_t count)
-{
-    const int16_t *const end = scores + count;
-    int first = -32767 - 1, second = -32767 - 1;
 
-    do {
-        const int score = *scores;
+class IntegerFunction(FloatFunction):
+    """Its steps read packed rows, and apply their own activations."""
 
-        if (score > second) {
-            second = score < first ? score : first;
-            first = score < first ? first : score;
-        }
-    } while (++scores != end);
-    return (int32_t)first - second;
-}
-"""
-
-
-class IntegerFunction(Function):
-    """Its sparse steps take the smallest form."""
-
-    is_quick = False
-
-    def _test(self, tests: Linear, inputs: str) -> tuple[str, str]:
-        rows, form = packed(tests, self.is_quick)
-        table = f"{self._table(rows, form)} + node * {len(rows) // tests.size}"
-        return f"vanishing_dense(v, 1, {inputs}, {table}, 0, {len(tests.inputs)});", "node"
-
-    def _is_unsure(self, n_outputs: int, margin: float) -> str:
-        self.helpers.add(_LEAD)
-        return f"vanishing_lead(out, {n_outputs}) < {margin:.0f}"
+    def _test(self, tests: Projection, inputs: str) -> tuple[str, str]:
+        _, name, n_bytes = self._rows(tests)
+        row = f"{name} + node * {n_bytes // tests.size}"
+        return f"vanishing_dense(v, 1, {inputs}, {row}, 0, {len(tests.columns)});", "node"
 
     def _product(self, left: str, right: str) -> str:
         self.helpers.add(_COMMON)
@@ -198,18 +172,14 @@ class IntegerFunction(Function):
     def _absolute(self, value: str) -> str:
         return f"(int16_t)({value} ^ {value} >> 15)"
 
-    def _linear(self, targets: str, inputs: str, step: Linear, activation: Activation) -> None:
-        rows, form = packed(step, self.is_quick)
-        arguments = [targets, str(step.size), inputs, self._table(rows, form)]
-        arguments += [_ACTIVATIONS[activation], *[str(len(step.inputs))] * (form is RowForm.DENSE)]
-        self._body.append(f"vanishing_{form}({', '.join(arguments)});")
+    def _linear(self, out: str, inputs: str, sums: Projection | Linear, then: Activation) -> None:
+        form, name, _ = self._rows(sums)
+        more = f", {sums.weights.shape[1]}" * (form == RowForm.DENSE)
+        arguments = f"{out}, {sums.size}, {inputs}, {name}, {_ACTIVATIONS[then]}{more}"
+        self._body.append(f"vanishing_{form}({arguments});")
 
-    def _table(self, rows: bytes, form: RowForm) -> str:
-        self.helpers |= {_COMMON, _FINISH, _READERS[form]}
-        return self.tables.add("rows", np.frombuffer(rows, np.uint8), " VANISHING_EVEN")
-
-
-class QuickIntegerFunction(IntegerFunction):
-    """Its sparse steps take the quickest form."""
-
-    is_quick = True
+    def _rows(self, sums: Projection | Linear) -> tuple[str, str, int]:
+        """Define its table, and return the form, the name and the length of that."""
+        ((form, rows),) = self.storage.weight_tables(sums).items()
+        self.helpers |= {_COMMON, _FINISH, _READERS[RowForm(form)]}
+        return form, self.constants.add("rows", rows, " VANISHING_EVEN"), len(rows)

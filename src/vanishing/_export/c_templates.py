@@ -1,4 +1,4 @@
-"""The fixed parts of an exported C file. Each interface is its declarations and its definitions."""
+"""The fixed parts of an exported C file."""
 
 from string import Template
 
@@ -18,9 +18,6 @@ HEAD = Template("""
 #endif
 
 #define VANISHING_STACK_BYTES (sizeof(void *) > 4 ? $stack_bytes : $stack_bytes_32)
-
-#define VANISHING_N_COLUMNS $n_columns
-extern const char *const vanishing_columns[VANISHING_N_COLUMNS];
 """)
 
 PLATFORM = """
@@ -119,21 +116,22 @@ TEST = Template("""
 
 LEAD = Template("""
 /* The largest score less the second largest, or NaN if one is not finite. */
-static $real vanishing_lead(const $real *scores, size_t count)
+static $wide vanishing_lead(const $real *scores, size_t count)
 {
-    $real first = ($real)-INFINITY, second = first;
+    const $real *const end = scores + count;
+    $fast first = $lowest, second = first;
 
-    while (count--) {
-        const $real score = scores[count];
+    do {
+        const $fast value = *scores;
 
-        if (!isfinite(score))
-            return ($real)NAN;
-        if (score > second)
-            second = score < first ? score : first;
-        if (score > first)
-            first = score;
-    }
-    return first - second;
+        if ($is_invalid)
+            return value - value;
+        if (value > second) {
+            second = value < first ? value : first;
+            first = value < first ? first : value;
+        }
+    } while (++scores != end);
+    return ($wide)first - second;
 }
 """)
 
@@ -153,17 +151,11 @@ static inline $real vanishing_log($real value, int is_logged)
 }
 """)
 
-TRANSFORMER = (
-    Template("""
-#define VANISHING_N_OUTPUTS $n_outputs
-
+TRANSFORMER = Template("""
 /* Writes the VANISHING_N_OUTPUTS values of one row of transform to out. */
-void vanishing_transform(const $real *x, $real *out);
-"""),
-    Template("""
+#define VANISHING_N_OUTPUTS $n_outputs
 void vanishing_transform(const $real *x, $real *out)
 {
     $calls
 }
-"""),
-)
+""")

@@ -13,7 +13,7 @@ from vanishing._equations.notation import latex_number
 from vanishing._equations.text import column_names, latex_name
 from vanishing._export.c import _string, _strings, precision_guard
 from vanishing._export.latex import displayed
-from vanishing._export.onnx import _Graph
+from vanishing._export.onnx_graph import Graph
 from vanishing._model.expression import FUNCTIONS, Node
 from vanishing._model.fitted_formula import AnyFormula, GroupedRegression, Regression
 from vanishing._model.law import Verdict
@@ -167,7 +167,7 @@ def _python(model: Regression, names: Sequence[str]) -> str:
 
 
 def _onnx(model: Regression, names: Sequence[str]) -> bytes:
-    graph, formula = _Graph(), model.best.formula
+    graph, formula = Graph(), model.best.formula
     metadata = {"columns": json.dumps(list(names)), "target": json.dumps(model.target)}
     x = graph.input("X", np.float64, model.n_columns + isinstance(model, GroupedRegression))
 
@@ -188,7 +188,7 @@ def _onnx(model: Regression, names: Sequence[str]) -> bytes:
 
 
 def onnx_value(
-    graph: _Graph,
+    graph: Graph,
     tree: Node,
     columns: Sequence[str] | Mapping[int, str],
     constants: Sequence[str] = (),
@@ -204,7 +204,7 @@ def onnx_value(
     return _call(graph, tree.kind, *arguments)
 
 
-def _call(graph: _Graph, function: str, u: str) -> str:
+def _call(graph: Graph, function: str, u: str) -> str:
     """A function that runtimes lack in double precision."""
     node, one = graph.node, np.array(1.0)
     match function:

@@ -18,11 +18,12 @@ from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.kinds import Model
 from vanishing._model.law import Verdict
 from vanishing._model.laws import Laws
+from vanishing._model.regressor import Regressor
 
 
 def latex(model: Model, names: Sequence[str]) -> str:
     """A fragment of a document, which needs amsmath."""
-    if isinstance(model, Classifier | ClassIdeals):
+    if isinstance(model, Classifier | Regressor | ClassIdeals):
         return "".join(
             displayed(
                 rf"&\text{{class }} {text.latex_name(str(label))}",
@@ -55,7 +56,7 @@ def python(model: Model, names: Sequence[str]) -> str:
             for each in polynomials
         ]
 
-    if isinstance(model, Classifier | ClassIdeals):
+    if isinstance(model, Classifier | Regressor | ClassIdeals):
         lines += ["", "# Each is small on its class.", "equations = {"]
         for label, polynomials in _by_class(model):
             key = label if type(label) in (bool, int, float) else str(label)
@@ -77,8 +78,13 @@ def _in_logs(equation: Equation, logged: set[int]) -> Equation:
     return Equation({tuple(~j if j in logged else j for j in m): value for m, value in terms})
 
 
-def _by_class(model: Classifier | ClassIdeals) -> list[tuple[Any, list[Equation]]]:
+def _by_class(model: Classifier | Regressor | ClassIdeals) -> list[tuple[Any, list[Equation]]]:
     """Each class's polynomials exactly as the model uses them, so not simplified."""
+    if isinstance(model, Regressor):
+        raise InputError(
+            "A regressor is a network of several layers, and has no short formula. Export it to c "
+            "or onnx. For a formula, use LawRegressor or 'vanishing discover --target'."
+        )
     if isinstance(model, ClassIdeals):
         found = [equations(ideal, simplify=False) for ideal in model.ideals]
     else:

@@ -6,8 +6,6 @@ from pathlib import Path
 from vanishing._errors import InputError
 from vanishing._export import c, formula, onnx, symbolic
 from vanishing._export.c_package import packaged
-from vanishing._export.onnx_detector import detector_bytes
-from vanishing._model.detector import Detector
 from vanishing._model.fitted_formula import Regression
 from vanishing._model.kinds import Model
 from vanishing._settings import check_setting, is_word
@@ -37,8 +35,6 @@ def exported(
 def _written(model: Model | Regression, names: list[str], target: str) -> bytes:
     if isinstance(model, Regression):
         return formula.exported(model, names, target)
-    if target == "onnx" and isinstance(model, Detector):
-        return detector_bytes(model, names)
     if target == "onnx":
         return onnx.onnx_bytes(model, names)
     writers = {"c": c.c_source, "latex": symbolic.latex, "sympy": symbolic.python}

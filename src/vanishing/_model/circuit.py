@@ -11,8 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices, require
-from vanishing._model.steps import Linear, Step, with_logarithms
-from vanishing._model.storage import as_selector, index_bytes, n_weights, weight_bytes
+from vanishing._model.steps import Linear, Step, as_selector, with_logarithms
 from vanishing._typing import Array, Floats, Indices
 
 
@@ -53,22 +52,37 @@ class Projection:
 
     @property
     def n_ops(self) -> int:
-        return n_weights(self.weights, self.sparse) + self._n_entry_constants + self.n_logged
+        """A center, a limit on either side and a logarithm each take one operation."""
+        each = (self.center is not None) + 2 * (self.limit is not None)
+        n_logged = 0 if self.logged is None else np.count_nonzero(self.logged)
+        n_weights = np.count_nonzero(self.weights) if self.sparse else self.weights.size
+        return int(n_weights + each * len(self.columns) + n_logged)
 
     @property
-    def n_logged(self) -> int:
-        return 0 if self.logged is None else int(np.count_nonzero(self.logged))
+    def rounded_entry(self) -> dict[str, Floats]:
+        """Those that it needs of ``clip(x - center, low, high)``, in the weights' precision.
+
+        Small processors lack float64. What rounding takes from the center goes into the limits and
+        the `rounded_bias` instead, so no digits are lost.
+        """
+        entry = {} if self.center is None else {"center": self._rounded(self.center)}
+        if self.limit is not None:
+            entry["low"] = self._rounded(self._rest - self.limit)
+            entry["high"] = self._rounded(self._rest + self.limit)
+        return entry
 
     @property
-    def n_bytes(self) -> int:
-        entry = self._n_entry_constants * self.weights.itemsize + index_bytes(self.columns)
-        flags = len(self.columns) * (0 < self.n_logged < len(self.columns))
-        return weight_bytes(self.weights, self.sparse) + entry + flags
+    def rounded_bias(self) -> Floats:
+        return self._rounded(self.bias - self.weights @ self._rest)
 
     @property
-    def _n_entry_constants(self) -> int:
-        """The centers and the lower and upper limits. Each takes one operation."""
-        return len(self.columns) * ((self.center is not None) + 2 * (self.limit is not None))
+    def _rest(self) -> Floats:
+        center = np.zeros(len(self.columns)) if self.center is None else self.center
+        return center - self._rounded(center)
+
+    def _rounded(self, values: Floats) -> Floats:
+        largest = np.finfo(self.weights.dtype).max
+        return np.clip(values, -largest, largest).astype(self.weights.dtype)
 
     @cached_property
     def _columns(self) -> slice | Indices:
@@ -143,27 +157,24 @@ class Circuit:
         """The precision in which it is evaluated."""
         return self.projection.weights.dtype
 
+    @property
+    def parts(self) -> tuple[Projection | Step, ...]:
+        return self.projection, *self.steps
+
     @cached_property
     def size(self) -> int:
         """The number of values on the tape."""
-        return self.projection.size + sum(step.size for step in self.steps)
+        return sum(part.size for part in self.parts)
 
     @cached_property
     def n_ops(self) -> int:
         """Multiply-adds per row. A lone product, subtraction, comparison or `abs` counts as one."""
-        return self.projection.n_ops + sum(step.n_ops for step in self.steps)
-
-    @property
-    def n_bytes(self) -> int:
-        """The size of the constant tables in exported C, indices included."""
-        steps = sum(step.n_bytes for step in self.steps)
-        return self.projection.n_bytes + steps + index_bytes(self.outputs)
+        return sum(part.n_ops for part in self.parts)
 
     @property
     def matrices(self) -> list[Floats]:
         """The weights of the projection and of each linear step."""
-        linear = (step.weights for step in self.steps if isinstance(step, Linear))
-        return [self.projection.weights, *linear]
+        return [part.weights for part in self.parts if isinstance(part, Projection | Linear)]
 
     def placed_steps(self) -> Iterator[tuple[Step, slice]]:
         """Each step, with the part of the tape that it fills."""

@@ -10,7 +10,6 @@ from typing import TypeAlias
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices, require
-from vanishing._model.storage import index_bytes
 from vanishing._typing import Array, Floats, Indices
 
 #: For each column the names of its categories, or None if it holds numbers.
@@ -47,9 +46,6 @@ class Encoding:
     @property
     def size(self) -> int:
         return len(self.columns)
-
-    def n_bytes(self, itemsize: int) -> int:
-        return index_bytes(self.columns) + self.size * (1 + itemsize)
 
     def apply(self, X: Array) -> Floats:
         read = X[:, self.columns].astype(np.float64, copy=False)

@@ -8,8 +8,7 @@ import numpy as np
 from vanishing._blocks import dense, require_finite, slices
 from vanishing._errors import InputError
 from vanishing._model.circuit import Circuit
-from vanishing._model.steps import Products
-from vanishing._model.storage import as_selector
+from vanishing._model.steps import Products, as_selector
 from vanishing._model.threads import share_out
 from vanishing._typing import Array, Floats, Matrix
 

@@ -16,7 +16,7 @@ from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.evaluate import require_columns
 from vanishing._model.quantizer import Quantizer
 from vanishing._model.steps import Absolute, Linear, Products, Step
-from vanishing._model.tree import Tree, pieces_of, projections_of
+from vanishing._model.tree import Tree
 from vanishing._typing import Array, Floats, Indices, Matrix
 
 #: A product is shifted right by this. Values of training rows are scaled to stay within `ONE`.
@@ -90,15 +90,14 @@ def split(weights: Floats) -> tuple[Array, Indices]:
 def check(circuit: Circuit | Tree) -> None:
     """Require a circuit that integer arithmetic computes exactly, and without overflow."""
     require(circuit.dtype == np.float64, "its integers are not held in float64")
-    steps = [step for piece in pieces_of(circuit) for step in piece.steps]
-    is_whole = all(isinstance(step, Linear | Products | Absolute) for step in steps)
-    require(is_whole, "it has a step without integers")
     margins = circuit.margins if isinstance(circuit, Tree) else ()
     require(not any(each % 1 for each in margins), "a margin is not whole")
-    for first in projections_of(circuit):
-        require(first.center is None and first.limit is None, "it centres its integers")
-    sums: list[Projection | Linear] = [step for step in steps if isinstance(step, Linear)]
-    for part in sums + projections_of(circuit):
-        split(part.weights)
-        fits = (np.abs(part.bias) <= BIAS_STEP * LARGEST) & (part.bias % BIAS_STEP == 0)
-        require(fits.all(), "a bias is out of range")
+    for part in (part for each in tree.circuits_in(circuit) for part in each.parts):
+        if isinstance(part, Projection):
+            require(part.center is None and part.limit is None, "it centres its integers")
+        if isinstance(part, Projection | Linear):
+            split(part.weights)
+            fits = (np.abs(part.bias) <= BIAS_STEP * LARGEST) & (part.bias % BIAS_STEP == 0)
+            require(fits.all(), "a bias is out of range")
+        else:
+            require(isinstance(part, Products | Absolute), "it has a step without integers")

@@ -19,8 +19,7 @@ class Activation(IntEnum):
 def fused_steps(circuit: Circuit) -> Iterator[tuple[Projection | Step, Activation, int]]:
     """Each step with its activation, and the number of the first value that they give."""
     steps, start, activation = circuit.steps, 0, Activation.NONE
-    parts: list[Projection | Step] = [circuit.projection, *steps]
-    for number, step in enumerate(parts):
+    for number, step in enumerate(circuit.parts):
         if activation:  # The step before has done this one's work.
             activation = Activation.NONE
         else:

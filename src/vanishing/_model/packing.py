@@ -17,11 +17,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.circuit import Projection
 from vanishing._model.fixed_point import BIAS_STEP, MAX_SHIFT, split
 from vanishing._model.steps import Linear
-from vanishing._model.storage import index_bytes
-from vanishing._model.tree import Tree
 from vanishing._typing import Array, Indices
 
 #: What a row takes beside its weights: a shift and a bias.
@@ -76,21 +74,6 @@ def packed_bytes(kept: Array, rows: Array, inputs: Array, is_quick: bool) -> Ind
     counts = np.bincount(row, entries, rows.size).reshape(rows.shape).astype(np.intp)
     n_pairs = np.sum(np.maximum(-(-counts // 2), 1) * rows, axis=1)
     return ROW_BYTES * n_rows + np.minimum(3 * n_pairs, n_rows * inputs.sum(axis=1))
-
-
-def n_bytes(circuit: Circuit | Tree, is_quick: bool) -> int:
-    """The size of the constant tables in exported C, indices included."""
-    if isinstance(circuit, Tree):
-        tests = [] if circuit.tests is None else [Circuit.of(circuit.tests)]
-        return sum(n_bytes(each, is_quick) for each in (*tests, *circuit.pieces))
-    first = circuit.projection
-    total = index_bytes(first.columns, circuit.outputs) + len(packed(first, is_quick)[0])
-    for step in circuit.steps:
-        if isinstance(step, Linear):
-            total += index_bytes(step.inputs) + len(packed(step, is_quick)[0])
-        else:
-            total += step.n_bytes
-    return total
 
 
 def _pairs(weights: Array) -> bytes:

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from vanishing._blocks import block_rows, dense, require_finite, slices
-from vanishing._model import fixed_point, kernel, packing
+from vanishing._model import fixed_point, kernel
 from vanishing._model.checks import require
 from vanishing._model.circuit import Circuit
 from vanishing._model.encoding import Categories, Encoding
 from vanishing._model.evaluate import require_columns
 from vanishing._model.frontier import Frontier
 from vanishing._model.quantizer import REACH, Quantizer
-from vanishing._model.storage import index_bytes
+from vanishing._model.storage import Storage, Tables, encoding_tables, quantizer_tables, total_bytes
 from vanishing._model.tree import Tree, columns_read
 from vanishing._typing import Array, Floats, Matrix
 
@@ -52,19 +52,24 @@ class Predictor:
     @property
     def n_bytes(self) -> int:
         """The size of the constant tables in exported C, indices included."""
-        itemsize = self.circuit.dtype.itemsize if self.quantizer is None else 2
-        entry = 0 if self.encoding is None else self.encoding.n_bytes(itemsize)
-        if self.quantizer is None:
-            return entry + self.whole.n_bytes
-        shared = index_bytes(self.quantizer.columns) if self.shares_columns else 0
-        return entry + packing.n_bytes(self.whole, self.is_quick) + self.quantizer.n_bytes - shared
+        return self.storage.n_bytes(self.whole) + total_bytes(*self.tables.values())
 
     @property
-    def shares_columns(self) -> bool:
-        """Whether one table lists the columns both for the quantizer and for the circuit."""
-        if self.quantizer is None or self.encoding is not None or isinstance(self.circuit, Tree):
-            return False
-        return np.array_equal(self.quantizer.columns, self.circuit.projection.columns)
+    def storage(self) -> Storage:
+        is_int8 = self.quantizer is not None
+        return Storage(dtype=self.circuit.dtype.type, is_int8=is_int8, is_quick=self.is_quick)
+
+    @property
+    def tables(self) -> Tables:
+        """Those beside the circuit's. The quantizer has no "column" if it shares the circuit's."""
+        circuit, quantizer = self.circuit, self.quantizer
+        tables = {} if quantizer is None else quantizer_tables(quantizer)
+        if self.encoding is not None:
+            return tables | encoding_tables(self.encoding, quantizer is not None)
+        own = circuit.projection.columns if isinstance(circuit, Circuit) else ()
+        if quantizer is not None and len(own) and np.array_equal(quantizer.columns, own):
+            del tables["column"]
+        return tables
 
     def circuit_inputs(self, X: Array) -> Array:
         """What the circuit reads at these rows."""

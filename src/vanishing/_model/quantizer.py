@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from vanishing._model.checks import check_indices, require
-from vanishing._model.storage import index_bytes
 from vanishing._typing import Array, Floats, Indices
 
 #: What stands for NaN and for infinity among the int16 values. Numbers stay within `REACH`.
@@ -16,7 +15,7 @@ LOG_BITS, LOG_BIAS = 15, 127
 #: log2(1 + m) is within 0.001 of ``m + m * (1 - m) * (BEND - TILT * m)``. These are in `LOG_BITS`.
 BEND, TILT = 13856, 5216
 #: Each constant of a column: its type in C, and its largest size.
-CONSTANTS = {
+CONSTANTS: dict[str, tuple[type[np.integer], int]] = {
     "exponents": (np.int8, MAX_EXPONENT),
     "offsets": (np.int32, MAX_OFFSET),
     "low": (np.int16, REACH),
@@ -61,22 +60,6 @@ class Quantizer:
         """One that passes whole numbers on as they are."""
         tables = (np.full(n_columns, each) for each in (0, 0, -REACH, REACH))
         return cls(n_columns, np.arange(n_columns), *tables)
-
-    @property
-    def tables(self) -> dict[str, Array]:
-        """The constants that differ between columns, as C stores them. The others need no table."""
-        varying = (name for name in CONSTANTS if len(np.unique(getattr(self, name))) > 1)
-        return {name: getattr(self, name).astype(CONSTANTS[name][0]) for name in varying}
-
-    @property
-    def n_bytes(self) -> int:
-        return index_bytes(self.columns) + sum(table.nbytes for table in self.tables.values())
-
-    @property
-    def bytes_per_column(self) -> int:
-        """A bound on what each column costs, whichever of them are kept."""
-        index = np.min_scalar_type(self.n_columns - 1)
-        return index.itemsize + sum(table.itemsize for table in self.tables.values())
 
     def apply(self, X: Array) -> Floats:
         """Whole numbers in the `columns`, and zero in the others. NaN stays."""

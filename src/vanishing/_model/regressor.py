@@ -11,6 +11,7 @@ from vanishing._model.fixed_point import LARGEST
 from vanishing._model.frontier import Frontier
 from vanishing._model.predictor import Predictor
 from vanishing._model.quantizer import Quantizer
+from vanishing._model.storage import Tables
 from vanishing._typing import Floats, Matrix
 
 #: A target is clipped on both sides, and then rescaled by one multiply-add.
@@ -65,9 +66,14 @@ class Regressor(Predictor):
         return super().n_ops + OPS_PER_TARGET * len(self.targets)
 
     @property
-    def n_bytes(self) -> int:
-        itemsize = self.circuit.dtype.itemsize if self.quantizer is None else 4
-        return super().n_bytes + CONSTANTS_PER_TARGET * itemsize * len(self.targets)
+    def tables(self) -> Tables:
+        """C computes ``(origin + clip(output, least, most)) * unit``."""
+        real = self.circuit.dtype.type
+        types = [real] * 4 if self.quantizer is None else [np.int32, np.int16, np.int16, np.float32]
+        values = self.offsets / self.units, self.low, self.high, self.units
+        roles = zip(("origin", "least", "most", "unit"), values, types, strict=True)
+        with np.errstate(over="ignore"):  # The export refuses targets beyond float32.
+            return super().tables | {role: each.astype(kind) for role, each, kind in roles}
 
     def predict(self, X: Matrix, compiled: bool = True) -> Floats:
         """Of shape (n_rows, n_targets)."""

@@ -5,18 +5,24 @@ per point. Each step reads earlier values and appends `size` new ones. Tangents 
 with a leading axis of directions.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices
-from vanishing._model.storage import as_selector, index_bytes, n_weights, weight_bytes
 from vanishing._typing import Array, Floats, Indices
 
 #: Near the least normal float32, so that a logarithm is finite and alike in every precision.
 LEAST_LOGGED = 1e-37
+
+
+def as_selector(indices: Indices) -> slice | Indices:
+    """A slice if the indices are consecutive, since a slice reads the tape without copying it."""
+    start = int(indices[:1].sum())
+    is_run = np.array_equal(indices, start + np.arange(len(indices)))
+    return slice(start, start + len(indices)) if is_run else indices
 
 
 def with_logarithms(X: Array, logged: Array | None) -> Array:
@@ -29,17 +35,46 @@ def with_logarithms(X: Array, logged: Array | None) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
-    """``weights @ values[inputs] + bias``."""
+class _OfInputs:
+    """A step that reads ``values[inputs]``. By default it gives one value for each."""
 
     inputs: Indices
+
+    def __post_init__(self) -> None:
+        check_indices("inputs", self.inputs)
+
+    @property
+    def size(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def n_ops(self) -> int:
+        return self.size
+
+    @cached_property
+    def _inputs(self) -> slice | Indices:
+        return as_selector(self.inputs)
+
+    def reads(self, kept: Array) -> Indices:
+        """The values needed to compute the `kept` ones among this step's own."""
+        return self.inputs[kept]
+
+    def restricted(self, kept: Array, renumbered: Indices) -> Self:
+        """This step with only its `kept` values, on a tape whose values are `renumbered`."""
+        return replace(self, inputs=renumbered[self.reads(kept)])
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(_OfInputs):
+    """``weights @ values[inputs] + bias``."""
+
     weights: Floats
     bias: Floats
     #: Whether zero weights are skipped. Each of the others then needs an index.
     sparse: bool = False
 
     def __post_init__(self) -> None:
-        check_indices("inputs", self.inputs)
+        super().__post_init__()
         check_floats("bias", self.bias, (None,))
         check_floats("weights", self.weights, (len(self.bias), len(self.inputs)))
 
@@ -49,15 +84,7 @@ class Linear:
 
     @property
     def n_ops(self) -> int:
-        return n_weights(self.weights, self.sparse)
-
-    @property
-    def n_bytes(self) -> int:
-        return weight_bytes(self.weights, self.sparse) + index_bytes(self.inputs)
-
-    @cached_property
-    def _inputs(self) -> slice | Indices:
-        return as_selector(self.inputs)
+        return int(np.count_nonzero(self.weights)) if self.sparse else self.weights.size
 
     def apply(self, tape: Floats, out: Floats) -> None:
         np.matmul(self.weights, tape[self._inputs], out=out)
@@ -67,11 +94,9 @@ class Linear:
         np.matmul(self.weights, tangents[:, self._inputs], out=out)
 
     def reads(self, kept: Array) -> Indices:
-        """The values needed to compute the `kept` ones among this step's own."""
         return self.inputs[self.weights[kept].any(axis=0)]
 
     def restricted(self, kept: Array, renumbered: Indices) -> "Linear":
-        """This step with only its `kept` values, on a tape whose values are `renumbered`."""
         used = self.weights[kept].any(axis=0)
         weights = np.ascontiguousarray(self.weights[kept][:, used])
         return Linear(renumbered[self.inputs[used]], weights, self.bias[kept], self.sparse)
@@ -97,10 +122,6 @@ class Products:
         return self.size
 
     @property
-    def n_bytes(self) -> int:
-        return index_bytes(self.left, self.right)
-
-    @property
     def inputs(self) -> Indices:
         return np.concatenate([self.left, self.right])
 
@@ -124,39 +145,7 @@ class Products:
         return Products(renumbered[self.left[kept]], renumbered[self.right[kept]])
 
 
-@dataclass(frozen=True, eq=False)
-class Elementwise:
-    """A function of each of ``values[inputs]``."""
-
-    inputs: Indices
-
-    def __post_init__(self) -> None:
-        check_indices("inputs", self.inputs)
-
-    @property
-    def size(self) -> int:
-        return len(self.inputs)
-
-    @property
-    def n_ops(self) -> int:
-        return self.size
-
-    @property
-    def n_bytes(self) -> int:
-        return index_bytes(self.inputs)
-
-    @cached_property
-    def _inputs(self) -> slice | Indices:
-        return as_selector(self.inputs)
-
-    def reads(self, kept: Array) -> Indices:
-        return self.inputs[kept]
-
-    def restricted(self, kept: Array, renumbered: Indices) -> Self:
-        return type(self)(renumbered[self.inputs[kept]])
-
-
-class Absolute(Elementwise):
+class Absolute(_OfInputs):
     """``abs(values[inputs])``."""
 
     def apply(self, tape: Floats, out: Floats) -> None:
@@ -166,7 +155,7 @@ class Absolute(Elementwise):
         np.multiply(tangents[:, self._inputs], np.sign(tape[self._inputs]), out=out)
 
 
-class Logarithm(Elementwise):
+class Logarithm(_OfInputs):
     """``log(values[inputs])``. A value under `LEAST_LOGGED` counts as that."""
 
     def apply(self, tape: Floats, out: Floats) -> None:
@@ -179,14 +168,8 @@ class Logarithm(Elementwise):
         return np.maximum(tape[self._inputs], LEAST_LOGGED)
 
 
-@dataclass(frozen=True, eq=False)
-class Minimum:
+class Minimum(_OfInputs):
     """``min(values[inputs])``: one value, or none if there are no inputs."""
-
-    inputs: Indices
-
-    def __post_init__(self) -> None:
-        check_indices("inputs", self.inputs)
 
     @property
     def size(self) -> int:
@@ -195,10 +178,6 @@ class Minimum:
     @property
     def n_ops(self) -> int:
         return len(self.inputs) - self.size
-
-    @property
-    def n_bytes(self) -> int:
-        return index_bytes(self.inputs)
 
     def apply(self, tape: Floats, out: Floats) -> None:
         out[:] = tape[self.inputs].min(axis=0, initial=np.inf)
@@ -210,9 +189,6 @@ class Minimum:
 
     def reads(self, kept: Array) -> Indices:
         return self.inputs if kept.any() else self.inputs[:0]
-
-    def restricted(self, kept: Array, renumbered: Indices) -> "Minimum":
-        return Minimum(renumbered[self.reads(kept)])
 
 
 Step: TypeAlias = Linear | Products | Absolute | Logarithm | Minimum

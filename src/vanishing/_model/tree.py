@@ -87,21 +87,17 @@ class Tree:
         """Those of the dearest path."""
         return int(self.stage_ops.sum())
 
-    @property
-    def n_bytes(self) -> int:
-        return sum(part.n_bytes for part in (self.tests, *self.pieces) if part is not None)
-
     def astype(self, dtype: type[np.floating]) -> "Tree":
-        tests = self.tests and self._all_tests.astype(dtype).projection
+        tests = None if self.router is None else self.router.astype(dtype).projection
         return Tree(tests, tuple(piece.astype(dtype) for piece in self.pieces), self.margins)
 
     def pruned(self) -> "Tree":
         return replace(self, pieces=tuple(piece.pruned() for piece in self.pieces))
 
     @cached_property
-    def _all_tests(self) -> Circuit:
-        assert self.tests is not None
-        return Circuit.of(self.tests)
+    def router(self) -> Circuit | None:
+        """The circuit of all its tests."""
+        return None if self.tests is None else Circuit.of(self.tests)
 
     def walk(
         self,
@@ -114,10 +110,10 @@ class Tree:
         circuit's outputs at all rows.
         """
         margins = *self.margins, 0.0
-        if self.tests is None:
+        if self.router is None:
             unsure = answer(self.pieces[0], None, margins[0])
         else:
-            reached = route(values_of(self._all_tests))
+            reached = route(values_of(self.router))
             order, ends = np.argsort(reached, kind="stable"), np.cumsum(np.bincount(reached))
             groups = zip(self.pieces, np.split(order, ends[:-1]), strict=False)
             left = (answer(piece, rows, margins[0]) for piece, rows in groups if len(rows))
@@ -158,14 +154,14 @@ def pieces_of(circuit: Circuit | Tree) -> tuple[Circuit, ...]:
     return circuit.pieces if isinstance(circuit, Tree) else (circuit,)
 
 
-def projections_of(circuit: Circuit | Tree) -> list[Projection]:
-    """Every part that reads the columns."""
-    tests = [circuit.tests] if isinstance(circuit, Tree) and circuit.tests else []
-    return [*tests, *(piece.projection for piece in pieces_of(circuit))]
+def circuits_in(circuit: Circuit | Tree) -> list[Circuit]:
+    """The pieces, after the router if there is one."""
+    router = circuit.router if isinstance(circuit, Tree) else None
+    return [each for each in (router, *pieces_of(circuit)) if each is not None]
 
 
 def columns_read(circuit: Circuit | Tree) -> Indices:
-    return np.unique(np.concatenate([first.columns for first in projections_of(circuit)]))
+    return np.unique(np.concatenate([each.projection.columns for each in circuits_in(circuit)]))
 
 
 def run(

@@ -26,7 +26,7 @@ from vanishing._fitting.classifier.scaling import promising_scalings
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.examples import Examples
-from vanishing._fitting.training.features import behind, encoding_for, entry_bytes
+from vanishing._fitting.training.features import behind, encoding_for
 from vanishing._fitting.training.losses import FEWEST_TO_COMPARE, brier_losses
 from vanishing._fitting.training.quantize import quantized, quantizer_for
 from vanishing._model.circuit import Circuit
@@ -34,6 +34,7 @@ from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import NUMBER, Categories, Encoding
 from vanishing._model.evaluate import evaluate
 from vanishing._model.quantizer import Quantizer
+from vanishing._model.storage import feature_bytes, quantizer_bytes
 from vanishing._model.tree import Tree, columns_read, pieces_of, run
 from vanishing._typing import Array, Floats, Indices
 
@@ -72,7 +73,7 @@ def fit_classifier(
         if categories is None:
             return _of_numbers(raw, classes, budget, seed, refine)
         encoding = encoding_for(raw, categories)
-        extra = entry_bytes(encoding, budget.is_int8)
+        extra = feature_bytes(encoding, budget.is_int8)
         budget = replace(budget, entry_bytes=extra, may_route=False)
         features = replace(raw, Z=encoding.apply(raw.Z))
         return behind(_of_numbers(features, classes, budget, seed, refine, encoding), encoding)
@@ -127,15 +128,15 @@ def _of_numbers(
     if budget.is_int8:
         sources = np.arange(raw.Z.shape[1]) if encoding is None else encoding.columns
         quantizers = {each: quantizer_for(raw.Z, each.scaling, sources) for each, _ in options}
-        most = max(budget.entry_bytes, *(each.bytes_per_column for each in quantizers.values()))
+        most = max(budget.entry_bytes, *map(quantizer_bytes, quantizers.values()))
         fitted = fitted_within(replace(budget, entry_bytes=most))
         return _in_int8(fitted, classes, quantizers[fitted.embedding], raw)
     for dtype in (np.float32, np.float64):
         fitted = fitted_within(replace(budget, dtype=dtype))
         circuit = _in_cheapest_precision(fitted.circuit, checked.Z)
         n_features = len(columns_read(circuit)) * (is_indicator is not None)
-        # A feature has an index, a match and a value.
-        n_bytes = circuit.n_bytes + n_features * (3 + circuit.dtype.itemsize)
+        stored = replace(budget, dtype=circuit.dtype.type)
+        n_bytes = stored.n_bytes(circuit) + n_features * stored.column_bytes(1)
         if circuit.dtype == dtype or n_bytes <= budget.bytes:
             break
     return Classifier(circuit, classes, fitted.owners, fitted.degree)

@@ -9,7 +9,7 @@ from vanishing._errors import InputError
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.examples import Examples
-from vanishing._fitting.training.features import behind, entry_bytes
+from vanishing._fitting.training.features import behind
 from vanishing._fitting.training.layers import Dense, chained
 from vanishing._fitting.training.pruning import Limits
 from vanishing._fitting.training.quantize import quantized_regressor, quantizer_for
@@ -17,6 +17,7 @@ from vanishing._fitting.training.scaling import Scaling
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.encoding import Encoding
 from vanishing._model.regressor import CONSTANTS_PER_TARGET, OPS_PER_TARGET, Regressor
+from vanishing._model.storage import feature_bytes, quantizer_bytes
 
 #: A prediction may lie beyond the training targets by this share of their range.
 _MARGIN = 0.5
@@ -50,11 +51,11 @@ class Task:
         sizes = [factors, 1 / factors, scaling.center, self._targets.mean, self.spreads]
         is_single = np.abs(np.hstack([*sizes, 1 / self.spreads])).max() < _SINGLE_PRECISION_RANGE
         self._dtype = np.float32 if is_single else np.float64
-        self._quantizer, self._entry_bytes = None, encoding and entry_bytes(encoding, is_int8)
+        self._quantizer, self._entry_bytes = None, encoding and feature_bytes(encoding, is_int8)
         if is_int8:
             sources = np.arange(features.Z.shape[1]) if encoding is None else encoding.columns
             self._quantizer = quantizer_for(features.Z, scaling, sources)
-            self._entry_bytes = max(self._entry_bytes or 0, self._quantizer.bytes_per_column)
+            self._entry_bytes = max(self._entry_bytes or 0, quantizer_bytes(self._quantizer))
             if not is_single:
                 raise InputError(
                     "An int8 model reads and writes float32, and some columns or targets are too "

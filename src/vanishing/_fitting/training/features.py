@@ -36,16 +36,6 @@ def encoding_for(raw: Examples, categories: Categories) -> Encoding:
     return Encoding(categories, np.array(columns), np.array(matches), np.array(values, np.float64))
 
 
-def entry_bytes(encoding: Encoding, is_int8: bool) -> int:
-    """A bound on what a feature costs beyond what is planned for any column.
-
-    That is its match. In int8 it is also its value and its index, and the quantizer's constants
-    for a column, none of which it can share with the categories.
-    """
-    index = np.min_scalar_type(encoding.n_columns - 1).itemsize
-    return 3 + index + (index + 9) if is_int8 else 1
-
-
 def behind(model: _Model, encoding: Encoding) -> _Model:
     """`model`, which reads the features of `encoding`, as a model of the raw rows."""
     circuit, quantizer = model.circuit, model.quantizer

@@ -85,8 +85,9 @@ def quantized(circuit: Circuit | Tree, quantizer: Quantizer, X: Floats) -> Quant
     whole = tuple(each.finished(scale) for each in pieces)
     result: Circuit | Tree = whole[0]
     if isinstance(circuit, Tree):
-        if (tests := circuit.tests) is not None:
-            router = _Rounding(Circuit.of(tests), quantizer, X)
+        tests = None
+        if circuit.router is not None:
+            router = _Rounding(circuit.router, quantizer, X)
             tests = router.finished(router.head.own_scales()).projection
         margins = tuple(min(float(round(scale * each)), MAX_MARGIN) for each in circuit.margins)
         result = Tree(tests, whole, margins)

@@ -254,7 +254,7 @@ def test_a_classifiers_polynomials_as_latex_and_sympy(wine, tmp_path):
     np.testing.assert_allclose(values, expected[order], atol=1e-4)
 
     text = exported(model, "latex", tmp_path).decode()
-    assert text.count(r"\approx 0") == len(expected)
+    assert len(re.findall(r"\\approx\s0", text)) == len(expected)
     assert r"\text{class } \text{*/ \#error /*}" in text
 
 

@@ -21,6 +21,7 @@ from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.kinds import Model
 from vanishing._model.laws import Laws
 from vanishing._model.mending import mender
+from vanishing._model.regressor import Regressor
 from vanishing._model.tree import Evaluator, pieces_of
 from vanishing._typing import Array, Floats
 
@@ -50,6 +51,12 @@ def predictions_of(model: Model | Regression, n_rows: int) -> Predictions:
     if isinstance(model, Regression):
         return Predictions(
             ["prediction", "std"], lambda X: [*map(number_cells, model.bands(X).T[::2], (15, 3))]
+        )
+    if isinstance(model, Regressor):
+        names = [f"predicted_{each}" for each in model.targets]
+        return Predictions(
+            names if len(names) > 1 else ["prediction"],
+            lambda X: [number_cells(each, 9) for each in model.predict(X).T],
         )
     if isinstance(model, Ideal | Laws):
         return _distances(model)

@@ -68,8 +68,8 @@ class Regressor(Predictor):
     @property
     def tables(self) -> Tables:
         """C computes ``(origin + clip(output, least, most)) * unit``."""
-        real = self.circuit.dtype.type
-        types = [real] * 4 if self.quantizer is None else [np.int32, np.int16, np.int16, np.float32]
+        real = self.circuit.dtype.name
+        types = [real] * 4 if self.quantizer is None else ["int32", "int16", "int16", "float32"]
         values = self.offsets / self.units, self.low, self.high, self.units
         roles = zip(("origin", "least", "most", "unit"), values, types, strict=True)
         with np.errstate(over="ignore"):  # The export refuses targets beyond float32.

@@ -65,7 +65,7 @@ def model_of(formula, target="y"):
 
 
 def in_full(formula):
-    return formulas.in_full(model_of(formula).best, "abc", notation.TEXT)
+    return formulas.written(model_of(formula).best, "abc", notation.TEXT)
 
 
 @given(st.integers(0, 10**6))
@@ -119,6 +119,15 @@ def test_a_lone_group_is_written_without_brackets():
     for node, sign, base in [(0, 1, 4), (wave, 1, 5), (group, 1, 0), (group, -1, 1)]:
         draft.add_term(node, sign, {base: 1}, free=False)
     assert in_full(draft.formula()) == "cos(a - b)"
+
+
+def test_a_tiny_origin_is_written_with_its_digits():
+    draft = Draft.empty(3)
+    wave = draft.add_node(Function.SIN)
+    draft.add_term(0, 1, {draft.base(wave): 1}, free=False)
+    draft.add_term(wave, 1, {0: 1}, free=False)
+    draft.add_term(wave, -5e-7, free=False)
+    assert in_full(as_it_stands(draft)) == "sin(a - 5e-07)"
 
 
 @given(st.integers(0, 10**6))

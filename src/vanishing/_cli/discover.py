@@ -11,7 +11,6 @@ import typer
 
 import vanishing
 from vanishing._cli import console, equations
-from vanishing._cli import formula as formulas
 from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_tables
 from vanishing._errors import InputError, import_extra
 
@@ -108,6 +107,8 @@ def discover(
                 "--target cannot be combined with --tol, --max-degree, --robust or --method, "
                 "which are for polynomial laws. Leave those out."
             )
+        from vanishing._cli import formula as formulas
+
         starts = formulas.starts(start or [])
         data = reader.measurements(file, columns, target, formula, errors, group)
         formulas.discover(data, formula, starts, errors is not None, plot, output, as_json)

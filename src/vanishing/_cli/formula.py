@@ -5,38 +5,44 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+
+from vanishing._blocks import ArrayRows, Rows
+from vanishing._categories import category_name
 from vanishing._cli import console
-from vanishing._errors import FitWarning, InputError
-
-if TYPE_CHECKING:
-    from vanishing._blocks import Rows
-    from vanishing._fitting.formulas.given import Request
-    from vanishing._io.tables.chunks import Selection
-    from vanishing._io.tables.dataset import Dataset
-    from vanishing._io.tables.table import Table
-    from vanishing._model.fitted_formula import Estimate, Regression
-    from vanishing._typing import Floats
+from vanishing._equations import formulas, notation
+from vanishing._equations.constants import of_formula
+from vanishing._equations.text import column_names, word
+from vanishing._errors import FitWarning, InputError, import_extra
+from vanishing._fitting.sample import sample
+from vanishing._io.atomic import replacing
+from vanishing._io.model_file import SavedModel, Settings, write_model
+from vanishing._io.tables.chunks import Selection
+from vanishing._io.tables.columns import one_column
+from vanishing._io.tables.dataset import Dataset
+from vanishing._io.tables.table import Table
+from vanishing._model.fitted_formula import Estimate, GroupedRegression, Regression
+from vanishing._typing import Floats
 
 _PLOTTED_ROWS = 4000
 
 
-def starts(words: list[str]) -> dict[str, float]:
+def starts(pairs: list[str]) -> dict[str, float]:
     found = {}
-    for word in words:
-        name, _, text = word.partition("=")
+    for pair in pairs:
+        name, _, text = pair.partition("=")
         with suppress(ValueError):
             found[name.strip()] = float(text)
         if not math.isfinite(found.get(name.strip(), math.nan)):
-            raise InputError(f"--start takes a name and a number, such as k=0.5, unlike {word!r}.")
+            raise InputError(f"--start takes a name and a number, such as k=0.5, unlike {pair!r}.")
     return found
 
 
 def discover(
-    data: "Dataset",
+    data: Dataset,
     text: str | None,
     start: dict[str, float],
     has_errors: bool,
@@ -45,25 +51,25 @@ def discover(
     as_json: bool,
 ) -> None:
     """Find or fit the formula of the target, and report it."""
-    from vanishing._equations.text import column_names
+    from vanishing._fitting.formulas.fit import regression
     from vanishing._fitting.formulas.given import Request
-    from vanishing._io.model_file import SavedModel, Settings, write_model
 
     n_inputs = data.rows.n_columns - 1 - has_errors
     names = column_names(data.names and data.names[:n_inputs], n_inputs)
     request = Request(names, data.names[n_inputs] if data.names else "y", text, start)
-    rows, errors = data.rows, None
+    rows, errors, found = data.rows, None, None
+    if rows.has_labels:
+        group = data.record.label_name or str((data.record.label or 0) + 1)
+        request = request._replace(group=group)
     if has_errors or rows.has_labels:
         rows, errors = _in_memory(data, has_errors)
-    model = _fitted(rows, request, data)
+    model = regression(rows, request)
     if errors is not None:
         _compare_errors(model, rows, errors)
-    summary = {"rows": data.n_rows, "columns": names} | described(model, names, as_json)
     if text is not None:
         with warnings.catch_warnings(), suppress(InputError):  # The search is only a comparison.
             warnings.simplefilter("ignore", FitWarning)
-            found = _fitted(rows, Request(names, request.target), data)
-            summary["found"] = described(found, names, as_json)
+            found = regression(rows, request._replace(text=None, start={}))
     if plot is not None:
         _draw(model, names, rows, plot)
     if output is not None:
@@ -75,10 +81,12 @@ def discover(
         write_model(replace(saved, reading=record.to_json()), output)
         console.note(f"Saved the model to {output}.")
     if as_json:
-        console.result_json(summary)
+        summary = {"rows": data.n_rows, "columns": names} | described(model, names)
+        console.result_json(summary | ({"found": described(found, names)} if found else {}))
     else:
-        console.result(*report(summary))
-    if model.verdict == "approximate" and not any(each.remarks for each in _parts(model)):
+        console.result(*report(model, names, found))
+    is_explained = any(each.remarks for each in getattr(model, "parts", [model]))
+    if model.verdict == "approximate" and not is_explained:
         cause = "No formula was found that leaves only noise, so this is the best short one."
         console.note(
             f"{cause if text is None else 'What the formula leaves does not look like noise.'} "
@@ -88,16 +96,8 @@ def discover(
         console.note("The formula leaves some columns out, but predict needs all those of a fit.")
 
 
-def _parts(model: "Regression") -> Sequence["Regression"]:
-    return getattr(model, "parts", [model])
-
-
-def _in_memory(data: "Dataset", has_errors: bool) -> tuple["Rows", "Floats | None"]:
+def _in_memory(data: Dataset, has_errors: bool) -> tuple[Rows, Floats | None]:
     """With their groups, and with weights in the place of a last column of error bars."""
-    import numpy as np
-
-    from vanishing._blocks import ArrayRows
-
     blocks = data.rows.reduce(lambda block: [block], list.__add__)
     X, errors, weights = np.concatenate([block.X for block in blocks]), None, None
     if has_errors:
@@ -110,18 +110,15 @@ def _in_memory(data: "Dataset", has_errors: bool) -> tuple["Rows", "Floats | Non
     return rows, errors
 
 
-def _with_groups(rows: Any) -> "Floats":
+def _with_groups(rows: Any) -> Floats:
     """Rows in memory, with the places of any groups before the target, as a model takes them."""
-    import numpy as np
-
     X = np.asarray(rows.X, np.float64)
     if rows.labels is None:
         return X
     return np.insert(X, -1, np.unique(rows.labels, return_inverse=True)[1], axis=1)
 
 
-def _compare_errors(model: "Regression", rows: "Rows", errors: "Floats") -> None:
-    import numpy as np
+def _compare_errors(model: Regression, rows: Rows, errors: Floats) -> None:
 
     X = _with_groups(rows)
     ratio = np.sqrt(np.nanmean(((X[:, -1] - model.values(X[:, :-1])) / errors) ** 2))
@@ -132,27 +129,13 @@ def _compare_errors(model: "Regression", rows: "Rows", errors: "Floats") -> None
         )
 
 
-def _fitted(rows: "Rows", request: "Request", data: "Dataset") -> "Regression":
-    from vanishing._blocks import ArrayRows
-    from vanishing._fitting.formulas.fit import grouped_regression, regression
-
-    if not (isinstance(rows, ArrayRows) and rows.has_labels):
-        return regression(rows, request)
-    group = data.record.label_name or str((data.record.label or 0) + 1)
-    return grouped_regression(rows, request, group)
-
-
-def selection_for(model: "Regression", table: "Table", selection: "Selection") -> "Selection":
+def selection_for(model: Regression, table: Table, selection: Selection) -> Selection:
     """The columns that `predict` must read: the inputs, and then any groups."""
-    from vanishing._categories import category_name
-    from vanishing._io.tables.columns import one_column
-    from vanishing._model.fitted_formula import GroupedRegression
-
     needed = tuple(model.best.columns.tolist())
     if not isinstance(model, GroupedRegression):
         return replace(selection, enough=(needed,))
     column = one_column(table, "The model's groups", model.group or "group")
-    labels = [str(each) for each in model.labels.tolist()]
+    labels = list(model.by_label)
     if len(set(names := list(map(category_name, labels)))) < len(labels):
         names = labels
     return replace(
@@ -163,62 +146,43 @@ def selection_for(model: "Regression", table: "Table", selection: "Selection") -
     )
 
 
-def described(model: "Regression", names: Sequence[str], as_json: bool) -> dict[str, Any]:
-    from vanishing._equations import formulas
-    from vanishing._equations.text import word
-    from vanishing._model.fitted_formula import GroupedRegression
-
-    expression = partial(_expression, names=names, as_json=as_json)
-    summary: dict[str, Any] = {"target": model.target, "formula": _facts(model, names, as_json)}
+def described(model: Regression, names: Sequence[str]) -> dict[str, Any]:
+    """As JSON."""
+    facts = _facts(model, names)
+    summary: dict[str, Any] = {"target": model.target, "formula": facts}
     if isinstance(model, GroupedRegression):
-        parts = zip(model.labels.tolist(), model.parts, strict=True)
-        summary["groups"] = {str(label): _facts(part, names, as_json) for label, part in parts}
+        summary["groups"] = {label: _facts(part, names) for label, part in model.by_label.items()}
         for key in ("with_errors", "noise", "coefficients", "standard_errors"):
-            del summary["formula"][key]
-        summary["formula"]["expression"] = formulas.form(model.best, names)
+            del facts[key]
+        facts["expression"] = formulas.form(model.best, names)
     summary["candidates"] = [
         {
             "length": each.formula.length,
             "held_out_error": each.held_out_error,
-            "expression": summary["formula"]["expression"]
-            if each is model.best
-            else expression(each),
-            "name": formulas.title(each) or None,
+            "expression": facts["expression"] if each is model.best else _in_full(each, names),
+            "name": each.formula.title or None,
             "chosen": each is model.best,
         }
         for each in model.candidates
     ]
-    if not as_json:
-        summary["lines"] = [
-            f"{word(model.target)} = {formulas.form(model.best, names)}",
-            *formulas.details(model, names),
-        ]
     return summary
 
 
-def _expression(estimate: "Estimate", names: Sequence[str], as_json: bool) -> str:
-    from vanishing._equations import formulas, notation
-    from vanishing._equations.text import word
-
-    if as_json:
-        return formulas.in_full(estimate, list(map(word, names)), notation.PYTHON)
-    return formulas.as_text(estimate, names, errors=False)
+def _in_full(estimate: Estimate, names: Sequence[str]) -> str:
+    return formulas.written(estimate, list(map(word, names)), notation.PYTHON)
 
 
-def _facts(model: "Regression", names: Sequence[str], as_json: bool) -> dict[str, Any]:
-    from vanishing._equations import formulas
-    from vanishing._equations.constants import of_formula
-    from vanishing._equations.text import word
-
-    constants = of_formula(model.best, names)
+def _facts(model: Regression, names: Sequence[str]) -> dict[str, Any]:
+    constants = of_formula(best := model.best, names)
+    with_errors = formulas.as_text(best, names, formulas.measured(best))
     return {
-        "expression": _expression(model.best, names, as_json),
-        "name": formulas.title(model.best) or None,
-        "with_errors": f"{word(model.target)} = {formulas.as_text(model.best, names)}",
+        "expression": _in_full(best, names),
+        "name": best.formula.title or None,
+        "with_errors": f"{word(model.target)} = {with_errors}",
         "latex": formulas.latex_equation(model, names),
         "verdict": model.verdict.value,
         "remarks": formulas.remarks(model, names),
-        "columns": formulas.own_names(model.best, names),
+        "columns": formulas.own_names(best, names),
         "share": model.share,
         "rms_error": model.rms_error,
         "noise": {key: getattr(model, key) for key in ("absolute", "relative", "counting")},
@@ -227,37 +191,29 @@ def _facts(model: "Regression", names: Sequence[str], as_json: bool) -> dict[str
     }
 
 
-def report(summary: dict[str, Any]) -> list[str]:
-    facts, (equation, *details) = summary["formula"], summary["lines"]
-    size = f"{facts['name']}, " * bool(facts["name"]) + f"RMS error {facts['rms_error']:.3g}"
-    if (relative := facts.get("noise", {}).get("relative")) and facts["verdict"] != "exact":
-        size += f", or {100 * relative:.2g}% of large values"
-    remark = f"{size}, {facts['verdict'].replace('_', ' ')}"
-    if facts["share"] < 0.995:
-        remark += f", in {facts['share']:.0%} of rows"
-    rows = [(" *"[each["chosen"]], each) for each in summary["candidates"]]
-    if found := summary.get("found"):
-        rows = [
-            ("given", rows[0][1]),
-            ("found", next(c for c in found["candidates"] if c["chosen"])),
-        ]
-    width = len(rows[0][0])
-    table = [
-        f"{mark} {each['length']:6}  {each['held_out_error']:14.3g}  {each['expression']}"
-        + f"  ({each['name']})" * bool(each["name"])
-        for mark, each in rows
-    ]
-    table = ["", f"{'':{width}} length  held-out error  formula", *table]
-    return [f"{equation}    ({remark})", *details, *table * (len(rows) > 1)]
+def report(model: Regression, names: Sequence[str], found: Regression | None = None) -> list[str]:
+    """The formula over its candidates, or over the one that a search `found` in its place."""
+    is_grouped = isinstance(model, GroupedRegression)
+    notes = [model.best.formula.title, f"RMS error {model.rms_error:.3g}"]
+    if model.relative and model.verdict != "exact" and not is_grouped:
+        notes.append(f"or {100 * model.relative:.2g}% of large values")
+    notes.append(model.verdict.replace("_", " "))
+    if model.share < 0.995:
+        notes.append(f"in {model.share:.0%} of rows")
+    rows = [(" *"[each is model.best], each) for each in model.candidates]
+    rows = [("given", model.best), ("found", found.best)] if found else rows
+    table = ["", f"{'':{len(rows[0][0])}} length  held-out error  formula"]
+    for mark, each in rows:
+        text = formulas.as_text(each, names, each.formula.names if is_grouped else ())
+        text += f"  ({each.formula.title})" * bool(each.formula.title)
+        table.append(f"{mark} {each.formula.length:6}  {each.held_out_error:14.3g}  {text}")
+    equation = f"{word(model.target)} = {formulas.form(model.best, names)}"
+    equation += f"    ({', '.join(filter(None, notes))})"
+    return [equation, *formulas.details(model, names), *table * (len(rows) > 1)]
 
 
-def _draw(model: "Regression", names: list[str], rows: "Rows", path: Path) -> None:
-    import numpy as np
+def _draw(model: Regression, names: list[str], rows: Rows, path: Path) -> None:
 
-    from vanishing._blocks import ArrayRows
-    from vanishing._errors import import_extra
-    from vanishing._fitting.sample import sample
-    from vanishing._io.atomic import replacing
     from vanishing.plots._formula import FIGURE, draw
 
     if isinstance(rows, ArrayRows):

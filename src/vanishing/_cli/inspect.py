@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from vanishing._cli import console, equations, formula
+from vanishing._cli import console, equations
 from vanishing._cli.options import AsJson, ModelFile
 from vanishing._errors import InputError
 
@@ -25,6 +25,7 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     """Show a saved model's columns, classes or equations, and cost."""
     import numpy as np
 
+    from vanishing._cli import formula
     from vanishing._equations.text import column_names
     from vanishing._export.program import n_ops
     from vanishing._io.tables.record import open_model
@@ -43,12 +44,11 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
         "columns": names,
     }
     if isinstance(fitted, Regression):
-        facts |= formula.described(fitted, names, as_json)
         if as_json:
-            console.result_json(facts)
+            console.result_json(facts | formula.described(fitted, names))
         else:
             shown = {key: facts[key] for key in ("estimator", "features", "columns")}
-            console.result(*_lines(shown), "", *formula.report(facts))
+            console.result(*_lines(shown), "", *formula.report(fitted, names))
         return
     facts["ops"] = n_ops(fitted)
     if isinstance(fitted, Classifier | ClassIdeals):

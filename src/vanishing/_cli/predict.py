@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
-from vanishing._cli import console, formula
+from vanishing._cli import console
 from vanishing._cli.options import Columns, File, ModelFile, file_or_stdout, reads_tables
 from vanishing._progress import listening
 
@@ -70,7 +70,9 @@ def predict(
     if explain:
         predictions = explained(predictions, fitted, column_names(names, saved.n_columns), n_rows)
     if isinstance(fitted, Regression):
-        selection = formula.selection_for(fitted, table, selection)
+        from vanishing._cli.formula import selection_for
+
+        selection = selection_for(fitted, table, selection)
     selection = replace(selection, enough=predictions.enough or selection.enough)
 
     def of_piece(piece: "Piece") -> Iterator[tuple[bytes, Census]]:

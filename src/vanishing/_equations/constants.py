@@ -12,10 +12,9 @@ from vanishing._equations.equation import Equation
 from vanishing._equations.formulas import own_names
 from vanishing._equations.text import as_text, word
 from vanishing._model.fitted_formula import Estimate
-from vanishing._model.formula import Formula, Function, as_ratio
+from vanishing._model.formula import Formula, Function, NamedFormula, as_ratio
 from vanishing._model.ideal import Ideal
 from vanishing._model.laws import Laws
-from vanishing._model.named_formula import NamedFormula
 from vanishing._typing import Floats
 
 

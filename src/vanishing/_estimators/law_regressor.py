@@ -17,7 +17,7 @@ from vanishing._errors import InputError
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.law import NamedLaw, law_of
 from vanishing._estimators.validation import map_rows, row_weights, target_rows
-from vanishing._fitting.formulas.fit import grouped_regression, regression
+from vanishing._fitting.formulas.fit import regression
 from vanishing._fitting.formulas.forms import unused
 from vanishing._fitting.formulas.given import Request
 from vanishing._model.fitted_formula import Estimate, GroupedRegression, Regression
@@ -106,16 +106,13 @@ class LawRegressor(RegressorMixin, Estimator[Regression]):
         rows = target_rows(self, X, y, sample_weight)
         target = name if isinstance(name := getattr(y, "name", None), str) and name else "y"
         request = Request(self._names, unused(target, self._names), *self._text_and_start())
-        if groups is None:
-            self._model = regression(rows, request)
-            return self
-        is_used = (
-            row_weights(1 if sample_weight is None else sample_weight, n_rows := len(np.asarray(y)))
-            > 0
-        )
-        assert isinstance(rows, ArrayRows)
-        rows.labels, name = _checked_groups(groups, n_rows)[is_used], getattr(groups, "name", None)
-        self._model = grouped_regression(rows, request, name if isinstance(name, str) else "")
+        if groups is not None:
+            assert isinstance(rows, ArrayRows)
+            n_rows, name = len(np.asarray(y)), getattr(groups, "name", None)
+            is_used = row_weights(1 if sample_weight is None else sample_weight, n_rows) > 0
+            rows.labels = _checked_groups(groups, n_rows)[is_used]
+            request = request._replace(group=name if isinstance(name, str) else "")
+        self._model = regression(rows, request)
         return self
 
     def _text_and_start(self) -> tuple[str | None, dict[str, float]]:
@@ -199,15 +196,11 @@ class LawRegressor(RegressorMixin, Estimator[Regression]):
     def _candidate(self, estimate: Estimate) -> Candidate:
         is_grouped = isinstance(self._fitted, GroupedRegression)
         expression = formulas.as_sympy(estimate, self._names, by_name=is_grouped)
-        values = dict(
-            zip(
-                formulas.constant_names(estimate), estimate.formula.constants.tolist(), strict=False
-            )
-        )
-        named = (
-            (formulas.form(estimate, self._names), {} if is_grouped else values) if values else None
-        )
-        return Candidate(estimate.formula.length, estimate.held_out_error, expression, named)
+        formula, named = estimate.formula, None
+        if formula.names:
+            start = dict(zip(formula.names, formula.constants.tolist(), strict=True))
+            named = formulas.form(estimate, self._names), {} if is_grouped else start
+        return Candidate(formula.length, estimate.held_out_error, expression, named)
 
     def _summary(self) -> list[str]:
         model, names = self._fitted, self._names

@@ -89,28 +89,24 @@ def exported(model: Regression, names: Sequence[str], target: str) -> bytes:
 def _latex(model: Regression, names: Sequence[str]) -> str:
     lines = [formulas.latex_equation(model, names, "&")]
     if isinstance(model, GroupedRegression):
-        keys = list(map(latex_name, formulas.constant_names(model.best)))
-        for label, part in zip(model.labels.tolist(), model.parts, strict=True):
+        keys = list(map(latex_name, model.best.formula.names))
+        for label, part in model.by_label.items():
             values = map("{} = {}".format, keys, map(latex_number, formulas.measured(part.best)))
-            lines.append(latex_name(str(label)) + r"\colon & \quad " + r", \quad ".join(values))
+            lines.append(latex_name(label) + r"\colon & \quad " + r", \quad ".join(values))
     return displayed(*lines)
 
 
 def _c(model: Regression, names: Sequence[str]) -> str:
     words, best = [f"x[{column}]" for column in range(len(names))], model.best
-    value, arrays = formulas.in_full(best, words, notation.C), _strings("vanishing_columns", names)
-    declarations = table = ""
+    arrays, declarations, table = _strings("vanishing_columns", names), "", ""
+    constants = []
     if isinstance(model, GroupedRegression):
         constants = [f"c[{index}]" for index in range(best.formula.n_constants)]
-        own = formulas.own_names(best, words)
-        value = notation.written(best.formula.tree, own, notation.C, constants)
-        arrays += "\n\n" + _strings("vanishing_groups", list(map(str, model.labels.tolist())))
-        rows = (", ".join(map(repr, each)) for each in _constants(model).tolist())
+        arrays += "\n\n" + _strings("vanishing_groups", list(model.by_label))
+        rows = (f"        {{{', '.join(map(repr, row))}}},\n" for row in _constants(model).tolist())
         declarations = _C_GROUPS.format(len(model.parts))
-        table = _C_CONSTANTS.format(
-            len(constants), "".join(f"        {{{row}}},\n" for row in rows)
-        )
-    statement = f"const double y = {value};"
+        table = _C_CONSTANTS.format(len(constants), "".join(rows))
+    statement = f"const double y = {formulas.written(best, words, notation.C, constants)};"
     lines = textwrap.wrap(statement, 90, break_long_words=False, break_on_hyphens=False)
     return _C.substitute(
         n_columns=model.n_columns,
@@ -142,16 +138,12 @@ def _python(model: Regression, names: Sequence[str]) -> str:
     special = {"log10": "log({}, 10)", "abs": "Abs({})", "max": "Max({}, {})", "min": "Min({}, {})"}
     style = notation.PYTHON._replace(whole="Integer({})", real="Float({})".format, special=special)
     functions = sorted(best.formula.tree.kinds & FUNCTIONS.keys() - {"log", *special})
-    formula, constants = formulas.in_full(best, variables, style), of_formula(best, names)
+    constants, symbols = of_formula(best, names), []
     values: object = constants.by_name
     errors: object = constants.errors_by_name
     if isinstance(model, GroupedRegression):
         symbols = [f"Symbol({name!a})" for name in constants.keys]
-        formula = notation.written(
-            best.formula.tree, formulas.own_names(best, variables), style, symbols
-        )
-        parts = zip(map(str, model.labels.tolist()), model.parts, strict=True)
-        by_group = {label: of_formula(part.best, names) for label, part in parts}
+        by_group = {label: of_formula(part.best, names) for label, part in model.by_label.items()}
         values = {label: each.by_name for label, each in by_group.items()}
         errors = {label: each.errors_by_name for label, each in by_group.items()}
     return _PYTHON.substitute(
@@ -159,7 +151,7 @@ def _python(model: Regression, names: Sequence[str]) -> str:
         symbols="\n".join(map("{} = Symbol({!a})".format, variables, names)),
         variables=", ".join(variables),
         target=ascii(model.target),
-        formula=formula,
+        formula=formulas.written(best, variables, style, symbols),
         remark="  # approximate" * (model.verdict is Verdict.APPROXIMATE),
         coefficients=ascii(values),
         errors=ascii(errors),
@@ -176,7 +168,7 @@ def _onnx(model: Regression, names: Sequence[str]) -> bytes:
 
     constants = [graph.node("Identity", np.array(each)) for each in formula.constants]
     if isinstance(model, GroupedRegression):
-        metadata["groups"] = json.dumps(list(map(str, model.labels.tolist())))
+        metadata["groups"] = json.dumps(list(model.by_label))
         groups = graph.node("Cast", column(model.n_columns), to=graph.element_type(np.int64))
         constants = [graph.node("Gather", each, groups) for each in _constants(model).T]
     value = onnx_value(graph, formula.tree, list(map(column, model.best.columns)), constants)
@@ -215,9 +207,8 @@ def _call(graph: Graph, function: str, u: str) -> str:
         case "tan":
             return node("Div", node("Sin", u), _call(graph, "cos", u))
         case "cosh":
-            return node(
-                "Mul", node("Add", node("Exp", u), node("Exp", node("Neg", u))), np.array(0.5)
-            )
+            twice = node("Add", node("Exp", u), node("Exp", node("Neg", u)))
+            return node("Mul", twice, np.array(0.5))
         case "sinh":
             return node("Mul", node("Tanh", u), _call(graph, "cosh", u))
         case "acos":

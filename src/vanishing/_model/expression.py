@@ -39,7 +39,7 @@ FUNCTIONS = {
     "sin": Primitive(np.sin, (lambda _, u: np.cos(u),)),
     "cos": Primitive(np.cos, (lambda _, u: -np.sin(u),)),
     "tan": Primitive(np.tan, (lambda f, _: 1 + f * f,)),
-    "asin": Primitive(np.arcsin, (lambda f, _: 1 / np.cos(f),)),
+    "asin": Primitive(np.arcsin, (lambda _, u: np.maximum(1 - u * u, 1e-12) ** -0.5,)),
     "acos": Primitive(np.arccos, (lambda f, _: -1 / np.sin(f),)),
     "atan": Primitive(np.arctan, (lambda _, u: 1 / (1 + u * u),)),
     "sinh": Primitive(np.sinh, (lambda _, u: np.cosh(u),)),

@@ -7,9 +7,8 @@ import numpy as np
 from vanishing._blocks import dense, require_finite, slices
 from vanishing._errors import warn
 from vanishing._model.checks import check_floats, check_indices, require
-from vanishing._model.formula import Formula
+from vanishing._model.formula import Formula, NamedFormula
 from vanishing._model.law import Verdict
-from vanishing._model.named_formula import NamedFormula
 from vanishing._typing import Array, Floats, Indices, Matrix
 
 AnyFormula = Formula | NamedFormula
@@ -41,10 +40,6 @@ class Estimate:
         self.formula.check(len(self.columns))
         check_floats("spread", self.spread, (self.formula.n_constants,) * 2)
         require(0 <= self.held_out_error < np.inf, "a formula's error is impossible")
-
-    @property
-    def standard_errors(self) -> Floats:
-        return np.hypot.reduce(self.spread, axis=1, initial=0)
 
     def values(self, X: Floats) -> Floats:
         """At rows of the table."""
@@ -119,9 +114,8 @@ class Regression:
             distances = np.abs(rival.values(rows) - values)
             apart = np.maximum(apart, np.where(np.isfinite(distances), distances, 0))
         errors = np.hypot(errors, apart / BAND)
-        return np.column_stack(
-            [values, errors, np.hypot(errors, self.student * self.noise(values))]
-        )
+        deviations = np.hypot(errors, self.student * self.noise(values))
+        return np.column_stack([values, errors, deviations])
 
     def noise(self, values: Floats) -> Floats:
         """Of a row of average weight, where the formula gives these values."""
@@ -151,6 +145,10 @@ class GroupedRegression(Regression):
         }
         is_named = isinstance(self.best.formula, NamedFormula)
         require(is_named and len(forms) == 1, "its groups differ in their form")
+
+    @property
+    def by_label(self) -> dict[str, Regression]:
+        return dict(zip(map(str, self.labels.tolist()), self.parts, strict=True))
 
     def values(self, X: Matrix) -> Floats:
         return self.bands(X)[:, 0]

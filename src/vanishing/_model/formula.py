@@ -7,22 +7,26 @@ ones. So ``2 x exp(-3 t)`` has two nodes, with one term each::
     coefficient   x  t  node 0  node 1
          2        1  0     0       1      owned by node 0, a plain sum
         -3        0  1     0       0      owned by node 1, an exponential
+
+A search changes such a `Formula`. A user's own, or a standard form, is a `NamedFormula`. Either is
+printed, exported and differentiated through its `tree`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
 from functools import cached_property, reduce
+from typing import ClassVar
 
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices, require
-from vanishing._model.expression import Node
+from vanishing._model.expression import FUNCTIONS, PRIMITIVES, Node, Primitive
 from vanishing._typing import Array, Floats, Indices
 
 #: Bounds on the work that a model file can ask for. Written out, a node is repeated at each use.
-_MAX_NODES, _MAX_WRITTEN_FACTORS = 32, 250
+_MAX_NODES, _MAX_WRITTEN_FACTORS, _MAX_DEPTH = 32, 250, 250
 
 
 class Function(StrEnum):
@@ -41,20 +45,7 @@ class Function(StrEnum):
     ABS = "abs"
 
 
-#: Each function, and its derivative.
-CALCULUS: dict[Function, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]] = {
-    Function.SUM: (np.positive, np.ones_like),
-    Function.EXP: (np.exp, np.exp),
-    Function.LOG: (np.log, np.reciprocal),
-    Function.SIN: (np.sin, np.cos),
-    Function.COS: (np.cos, lambda u: -np.sin(u)),
-    Function.ASIN: (np.arcsin, lambda u: 1 / np.sqrt(np.maximum(1 - u * u, 1e-12))),
-    Function.ATAN: (np.arctan, lambda u: 1 / (1 + u * u)),
-    Function.SINH: (np.sinh, np.cosh),
-    Function.COSH: (np.cosh, np.sinh),
-    Function.TANH: (np.tanh, lambda u: 1 - np.tanh(u) ** 2),
-    Function.ABS: (np.abs, np.sign),
-}
+CALCULUS = FUNCTIONS | {"sum": Primitive(np.positive, (lambda *_: 1.0,))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +57,8 @@ class Formula:
     numbers: Floats
     #: Which numbers are fitted: the *constants*. The others are whole numbers or simple ratios.
     is_free: Array
+    names: ClassVar[tuple[str, ...]] = ()
+    title: ClassVar[str] = ""
 
     @property
     def coefficients(self) -> Floats:
@@ -104,10 +97,8 @@ class Formula:
         is_written = self.is_free | (np.abs(self.numbers) != 1) & (self.numbers != 0)
         is_written[:, 0] |= ~self.exponents.any(axis=1)
         n_functions = sum(each is not Function.SUM for each in self.functions)
-        return (
-            int(is_written.sum() + np.count_nonzero(self.exponents[:, : self.n_columns]))
-            + n_functions
-        )
+        n_inputs = np.count_nonzero(self.exponents[:, : self.n_columns])
+        return int(is_written.sum() + n_inputs + n_functions)
 
     def with_numbers(self, numbers: Floats) -> "Formula":
         changed = Formula(self.functions, self.owners, numbers, self.is_free)
@@ -134,7 +125,7 @@ class Formula:
                     for base in np.flatnonzero(powers).tolist():
                         term = term * bases[base] ** powers[base]
                     total += term
-                bases[len(X) + node] = CALCULUS[self.functions[node]][0](total)
+                bases[len(X) + node] = CALCULUS[self.functions[node]].function(total)
         return bases[len(X)]
 
     def writing_order(self, node: int) -> list[int]:
@@ -168,14 +159,10 @@ class Formula:
                 constant, index = Node("constant", index=index), index + 1
                 above.append(Node("^", (bases[place - 1], constant)) if place else constant)
             elif not place:
-                for side, whole in zip(
-                    (above, below), as_ratio(value).as_integer_ratio(), strict=True
-                ):
-                    side += [_number(abs(whole))] * (abs(whole) != 1)
+                top, bottom = map(_number, _as_fraction(abs(value)))
+                above, below = [top] * (top.number != 1), [bottom] * (bottom.number != 1)
             elif value:
-                (above if value > 0 else below).append(
-                    _raised(bases[place - 1], abs(as_ratio(value)))
-                )
+                (above if value > 0 else below).append(_raised(bases[place - 1], abs(value)))
         size = Node("/", (_product(above), _product(below))) if below else _product(above)
         is_negative = self.coefficients[term] < 0 and not self.is_free[term, 0]
         return Node("neg", (size,)) if is_negative else size
@@ -203,6 +190,12 @@ def as_ratio(fixed: float) -> Fraction:
     return Fraction(fixed).limit_denominator(10**4)
 
 
+def _as_fraction(fixed: float) -> tuple[float, float]:
+    """A number that is no simple ratio, such as the origin 5e-7, stands over 1."""
+    ratio = as_ratio(fixed)
+    return ratio.as_integer_ratio() if abs(ratio - fixed) <= 1e-9 * fixed else (fixed, 1)
+
+
 def _number(value: float) -> Node:
     return Node("number", number=float(value))
 
@@ -211,8 +204,81 @@ def _product(factors: list[Node]) -> Node:
     return reduce(lambda *pair: Node("*", pair), factors) if factors else _number(1)
 
 
-def _raised(base: Node, exponent: Fraction) -> Node:
-    above, below = map(_number, exponent.as_integer_ratio())
+def _raised(base: Node, exponent: float) -> Node:
+    above, below = map(_number, _as_fraction(exponent))
     if exponent in (1, 0.5):
         return base if exponent == 1 else Node("sqrt", (base,))
-    return Node("^", (base, above if exponent.denominator == 1 else Node("/", (above, below))))
+    return Node("^", (base, above if below.number == 1 else Node("/", (above, below))))
+
+
+@dataclass(frozen=True, eq=False)
+class NamedFormula:
+    """A formula whose constants have names."""
+
+    #: The nodes of its tree, each before its arguments: their kinds, and their indices or numbers.
+    kinds: tuple[str, ...]
+    operands: Floats
+    names: tuple[str, ...]
+    constants: Floats
+    #: Such as "Michaelis-Menten". Empty unless it is a standard form.
+    title: str = ""
+
+    @classmethod
+    def of(
+        cls, tree: Node, names: Sequence[str], constants: Floats, title: str = ""
+    ) -> "NamedFormula":
+        kinds = tuple(node.kind for node in tree.walk())
+        operands = np.array([node.index + node.number for node in tree.walk()])
+        return cls(kinds, operands, tuple(names), constants, title)
+
+    @cached_property
+    def tree(self) -> Node:
+        nodes = zip(self.kinds, self.operands.tolist(), strict=True)
+        tree = _taken(nodes, _MAX_DEPTH)
+        require(next(nodes, None) is None, "a formula has parts left over")
+        return tree
+
+    @property
+    def n_constants(self) -> int:
+        return len(self.names)
+
+    @property
+    def used(self) -> Indices:
+        return np.array(self.tree.indices("column"), np.intp)
+
+    @property
+    def length(self) -> int:
+        """The columns, functions and numbers that are written."""
+        return sum(kind.isalnum() and kind not in ("neg", "sqrt") for kind in self.kinds)
+
+    def with_constants(self, constants: Floats) -> "NamedFormula":
+        return replace(self, constants=constants)
+
+    def in_own_columns(self) -> "NamedFormula":
+        return self.renumbered(self.used.tolist().index)
+
+    def renumbered(self, column: Callable[[int], int]) -> "NamedFormula":
+        tree = self.tree.replaced("column", lambda j: Node("column", index=column(j)))
+        return self.of(tree, self.names, self.constants, self.title)
+
+    def values(self, X: Floats) -> Floats:
+        """At rows of shape (n_columns, n_rows). Not finite outside its domain."""
+        return self.tree.values(X, self.constants) + np.zeros(X.shape[1])
+
+    def check(self, n_columns: int) -> None:
+        check_floats("operands", self.operands, (len(self.kinds),))
+        check_floats("constants", self.constants, (len(set(self.names)),))
+        is_whole = self.tree.indices("constant") == list(range(self.n_constants))
+        is_whole &= len(self.constants) == self.n_constants
+        require(is_whole and self.used.tolist() == list(range(n_columns)), "a formula lacks parts")
+
+
+def _taken(nodes: Iterator[tuple[str, float]], depth: int) -> Node:
+    """The tree that the next nodes make up."""
+    kind, operand = next(nodes, ("", 0))
+    if kind == "number":
+        return Node(kind, number=operand)
+    if kind in ("column", "constant"):
+        return Node(kind, index=int(operand))
+    require(kind in PRIMITIVES and depth, "a formula is incomplete, or nested too deeply")
+    return Node(kind, tuple(_taken(nodes, depth - 1) for _ in PRIMITIVES[kind].slopes))

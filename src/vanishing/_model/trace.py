@@ -55,7 +55,7 @@ class Trace:
             if function is Function.EXP:
                 self.logs[n_columns + node] = total
             elif node:
-                value = CALCULUS[function][0](total)
+                value = CALCULUS[function].function(total)
                 self.logs[n_columns + node] = np.log(_sizes(value))
                 if value.min() < 0:
                     self.signs[n_columns + node] = np.where(value < 0, -1.0, 1.0)
@@ -81,7 +81,8 @@ class Trace:
             base = formula.n_columns + node
             slopes[node] = self._by_log(base, slopes)
             if function is not Function.EXP:
-                slopes[node] *= CALCULUS[function][1](self.sums[node]) * self._inverse(base)
+                (slope,), inverse = CALCULUS[function].slopes, self._inverse(base)
+                slopes[node] *= slope(1 / inverse, self.sums[node]) * inverse
         return slopes
 
     def gradient(self) -> Floats:

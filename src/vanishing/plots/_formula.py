@@ -92,8 +92,8 @@ def draw(
     """With groups, the last column of `X` holds them."""
     parts = {"formula": (model, np.ones(len(y), bool))}
     if isinstance(model, GroupedRegression):
-        labels, groups, X = map(str, model.labels.tolist()), X[:, -1], X[:, :-1]
-        parts = {label: (model.parts[k], groups == k) for k, label in enumerate(labels)}
+        groups, X = X[:, -1], X[:, :-1]
+        parts = {label: (model.parts[k], groups == k) for k, label in enumerate(model.by_label)}
     # A constant is drawn against the first column, to show what it leaves out.
     column, *others = model.best.columns.tolist() or [int(np.argmin(np.isnan(X).sum(axis=0)))]
     with warnings.catch_warnings():
@@ -167,26 +167,15 @@ def _draw_fit(ax: Any, below: Any, series: dict[str, _Series], model: Regression
             if panel is below:
                 centre, widths = 0 * centre, missed(widths, centre)
             colour = "grey" if is_grouped and panel is below else curves[label]
-            panel.plot(
-                grid,
-                centre,
-                color=colour,
-                linewidth=1.2,
-                label=printable(label).replace("$", r"\$"),
-            )
+            name = printable(label).replace("$", r"\$")
+            panel.plot(grid, centre, color=colour, linewidth=1.2, label=name)
             fill = partial(panel.fill_between, grid, color=colour, linewidth=0, zorder=0)
+            lows, highs = centre - widths, centre + widths
             if not is_grouped:
-                fill(
-                    centre - widths[0], centre + widths[0], alpha=0.18, label="95% band of the rows"
-                )
-                fill(
-                    centre - widths[1],
-                    centre + widths[1],
-                    alpha=0.5,
-                    label="95% band of the formula",
-                )
+                fill(lows[0], highs[0], alpha=0.18, label="95% band of the rows")
+                fill(lows[1], highs[1], alpha=0.5, label="95% band of the formula")
             elif panel is ax:
-                fill(centre - widths[1], centre + widths[1], alpha=min(0.5 / len(series), 0.2))
+                fill(lows[1], highs[1], alpha=min(0.5 / len(series), 0.2))
         if is_wild.any():
             name = f"{is_wild.sum():,} of {len(y):,} rows break it"
             panel.scatter(x[is_wild], np.clip(heights[is_wild], *limits), label=name, **_WILD)

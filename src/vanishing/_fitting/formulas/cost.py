@@ -3,8 +3,7 @@
 import numpy as np
 
 from vanishing._fitting.formulas.forms import VARIANTS, is_out_of_sight
-from vanishing._model.formula import Formula, Function
-from vanishing._model.named_formula import NamedFormula
+from vanishing._model.formula import Formula, Function, NamedFormula
 from vanishing._typing import Array, Floats
 
 _SIZES = {1: 0.0, 2: 1.0, 1 / 2: 1.7, 3: 2.0, 4: 2.6, 3 / 2: 2.8, 5: 3.4, 6: 3.8, 5 / 2: 4.0}

@@ -188,7 +188,7 @@ class Draft:
         elif function is Function.ABS and len(terms) == 1 and self.is_free[terms[0], 0]:
             self.anchor(node, terms[0])
         elif is_constant.all() or (function is Function.EXP and is_constant.any()):
-            value = CALCULUS[function][0](self.numbers[terms[is_constant], 0].sum())
+            value = CALCULUS[function].function(self.numbers[terms[is_constant], 0].sum())
             self.numbers[users, 0] *= _raised(value, powers)
             self.is_free[users, 0] = True
             if is_constant.all():

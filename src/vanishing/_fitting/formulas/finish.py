@@ -8,8 +8,8 @@ from scipy.special import ndtri, stdtrit
 
 from vanishing._errors import warn
 from vanishing._fitting.evidence.noise import TINY
+from vanishing._fitting.formulas.data import Readings, n_settings
 from vanishing._fitting.formulas.least_squares import Point
-from vanishing._fitting.formulas.readings import Readings, n_settings
 from vanishing._fitting.formulas.refit import converged, linearised, on_all_rows
 from vanishing._fitting.formulas.rewrite import customary
 from vanishing._fitting.formulas.score import AnyFit, front, scored

@@ -1,45 +1,43 @@
 """From rows to the formula of their last column."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
 from vanishing._blocks import ArrayRows, Rows
-from vanishing._errors import InputError
+from vanishing._errors import InputError, warn
 from vanishing._fitting.formulas import given
-from vanishing._fitting.formulas.data import Data, search_data
-from vanishing._fitting.formulas.far import with_far_rows
+from vanishing._fitting.formulas.data import Data, Readings, search_data
 from vanishing._fitting.formulas.finish import AS_NEAR, finished, rivals_margin, with_rivals
 from vanishing._fitting.formulas.given import Request
-from vanishing._fitting.formulas.readings import Readings
-from vanishing._fitting.formulas.score import AnyFit
+from vanishing._fitting.formulas.score import AnyFit, scored
 from vanishing._fitting.formulas.search import search
 from vanishing._fitting.formulas.verdict import chosen
 from vanishing._model.fitted_formula import Estimate, GroupedRegression, Regression
-from vanishing._model.formula import Formula, Function
-from vanishing._model.law import Verdict
-from vanishing._model.named_formula import NamedFormula
+from vanishing._model.formula import Formula, Function, NamedFormula
+from vanishing._model.law import LIMIT, Verdict
 from vanishing._model.threads import borrowed_blas_threads
 from vanishing._progress import track
+from vanishing._typing import Array, Floats
 
 #: Forms are sought in so many groups, so many of each are taken, and they are compared on so many.
 _SEARCHED_GROUPS, _N_PROPOSED, _COMPARED_GROUPS = 4, 5, 12
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
+def regression(rows: Rows, request: Request) -> Regression:
+    """The formula of the last column, which has no gaps."""
     # The matrices are small, and threads would only wait for each other.
     # A hopeless formula may overflow on its way to being turned down.
     with borrowed_blas_threads(), np.errstate(all="ignore"):
-        yield
+        if request.group is None:
+            return _single(rows, request)
+        assert isinstance(rows, ArrayRows)
+        return _grouped(rows, request, request.group)
 
 
-@_quietly()
-def regression(rows: Rows, request: Request) -> Regression:
-    """The formula of the last column, which has no gaps."""
+def _single(rows: Rows, request: Request) -> Regression:
     readings = Readings.of(rows, request.target, is_given=request.text is not None)
     if request.text is not None:
         forms = given.forms_of(request, readings.X[:, :-1])
@@ -54,9 +52,8 @@ def regression(rows: Rows, request: Request) -> Regression:
     return finished(_searched(readings, request), readings)
 
 
-@_quietly()
-def grouped_regression(rows: ArrayRows, request: Request, group: str) -> GroupedRegression:
-    """One form for all rows, with constants for each label. `group` names the labels' column."""
+def _grouped(rows: ArrayRows, request: Request, group: str) -> GroupedRegression:
+    """One form for all rows, with constants for each label."""
     labels, groups = np.unique(np.asarray(rows.labels), return_inverse=True)
     tables = {}
     for place, label in enumerate(labels.tolist()):
@@ -161,3 +158,54 @@ def _best_forms(
     best, *others = sorted(forms, key=lambda form: -scores[form])
     least = scores[best] - rivals_margin(sum(data.n_rows for data in some))
     return [best, *(f for f in others if scores[f] > least and saved[f] > saved[best] - AS_NEAR)]
+
+
+def with_far_rows(fits: list[AnyFit], taken: Collection[str]) -> list[AnyFit]:
+    """These fits, or those of a new search if the far rows break the best and keep another.
+
+    A `ScaledTable` sets aside an input that is far from all the rest. It may be a fill value, or
+    the top of a dilution series, which tells more of the formula than any other row.
+    """
+    best, _ = chosen(fits)
+    near, columns, X = best.data, (*best.data.inputs, best.data.target), best.data.readings.X
+    used = [near.inputs[j] for j in best.formula.used]
+    is_aside = np.isnan(near.table.X[used].T)
+    is_aside[np.isnan(X[:, columns]).any(axis=1)] = False
+    is_far = np.asarray(is_aside.any(axis=1))
+    if not is_far.any() or (followed := _follows(best, X, is_far)).mean() >= near.table.share:
+        return fits
+
+    table = near.readings.trusting(is_far)
+    data = replace(near, table=table, rows=table.patch(columns).rows)
+    holder = scored(best.formula, best.formula.values(data.columns.X), data)
+    if is_far[data.rows].any() and holder:
+        others = [holder, *search(data.unshifted(), taken)]
+        rival, _ = chosen(others)
+        gained = _follows(rival, X, is_far) & ~followed
+        # One more constant can meet any one value, so that is no evidence for it.
+        n_values = len(np.unique(X[is_far][gained][:, used][is_aside[is_far][gained]]))
+        if n_values > max(_n_numbers(rival) - _n_numbers(best), 0):
+            return others
+    warn(
+        "Some rows have an input far from all the others, and do not follow the formula. They were "
+        "taken for faults and left out. If they are real readings, it does not hold out there."
+    )
+    return fits
+
+
+def _n_numbers(fit: AnyFit) -> int:
+    """Its constants, and the coefficients that were rounded to simple numbers."""
+    if not isinstance(fit.formula, Formula):
+        return fit.formula.n_constants
+    is_rounded = ~fit.formula.is_free[:, 0] & (np.abs(fit.formula.coefficients) != 1)
+    return fit.formula.n_constants + int(is_rounded.sum())
+
+
+def _follows(fit: AnyFit, X: Floats, rows: Array) -> Array:
+    """Whether each of these rows of the sample lies within the noise of the formula."""
+    data = fit.data
+    values = fit.formula.values(data.seen(X[rows])) / data.unit
+    targets = X[rows, -1] / data.unit
+    variance = fit.noise.variance(values) / data.readings.weights[rows]
+    deviations = (targets - values) / np.sqrt(np.maximum(variance, data.floor_at(targets)))
+    return (np.abs(deviations) <= LIMIT) & np.isfinite(variance)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vanishing._model.expression import Node
-from vanishing._model.named_formula import NamedFormula
+from vanishing._model.formula import NamedFormula
 from vanishing._model.parser import parse_formula
 from vanishing._typing import Floats
 

@@ -8,19 +8,17 @@ import numpy as np
 from scipy.special import stdtrit
 
 from vanishing._errors import InputError, warn
-from vanishing._fitting.formulas.data import Data
+from vanishing._fitting.formulas.data import Data, Readings
 from vanishing._fitting.formulas.finish import concluded
 from vanishing._fitting.formulas.forms import FAMILIES, called, unused
-from vanishing._fitting.formulas.readings import Readings
 from vanishing._fitting.formulas.refit import converged, least_squares, linearised
 from vanishing._fitting.formulas.rewrite import with_free_coefficients
 from vanishing._fitting.formulas.score import AnyFit, scored
 from vanishing._fitting.formulas.verdict import Leftover, has_pattern_in_outliers, leaves_noise
 from vanishing._model.expression import Node
 from vanishing._model.fitted_formula import AnyFormula, Regression, jacobian
-from vanishing._model.formula import Formula
+from vanishing._model.formula import Formula, NamedFormula
 from vanishing._model.law import Verdict
-from vanishing._model.named_formula import NamedFormula
 from vanishing._model.parser import parse_formula
 from vanishing._typing import Floats, Indices
 
@@ -42,6 +40,8 @@ class Request(NamedTuple):
     #: A formula, or the name of a standard form.
     text: str | None = None
     start: Mapping[str, float] = {}
+    #: If each label of the rows gets constants of its own, the name of their column, or "".
+    group: str | None = None
 
     @property
     def taken(self) -> list[str]:

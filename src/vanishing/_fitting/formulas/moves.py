@@ -11,11 +11,10 @@ from vanishing._fitting.formulas import cost
 from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.draft import Draft, Powers, powers_of
 from vanishing._fitting.formulas.least_squares import Point
-from vanishing._fitting.formulas.monomials import Argument, Monomials
 from vanishing._fitting.formulas.parts import direction, parts
 from vanishing._fitting.formulas.rewrite import relaxed, with_free_coefficients
 from vanishing._fitting.formulas.score import Fit
-from vanishing._fitting.formulas.screening import Library, Screen
+from vanishing._fitting.formulas.screening import Argument, Library, Monomials, Screen
 from vanishing._fitting.formulas.shapes import SHAPES, Atom, Atoms
 from vanishing._fitting.formulas.sites import Site, offsets, sites
 from vanishing._model.formula import Formula, Function

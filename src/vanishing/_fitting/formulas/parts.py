@@ -7,8 +7,7 @@ import numpy as np
 
 from vanishing._fitting.formulas.draft import powers_of
 from vanishing._fitting.formulas.least_squares import Point
-from vanishing._fitting.formulas.monomials import Argument
-from vanishing._fitting.formulas.screening import Screen
+from vanishing._fitting.formulas.screening import Argument, Screen
 from vanishing._fitting.formulas.sites import Site, existing
 from vanishing._model.formula import Formula, Function
 from vanishing._model.trace import Trace

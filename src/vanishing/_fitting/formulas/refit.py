@@ -12,8 +12,7 @@ from vanishing._fitting.formulas.forms import in_usual_order
 from vanishing._fitting.formulas.least_squares import SETTLED, Point, minimised
 from vanishing._fitting.formulas.score import AnyFit, scored
 from vanishing._model.fitted_formula import AnyFormula, jacobian
-from vanishing._model.formula import Formula
-from vanishing._model.named_formula import NamedFormula
+from vanishing._model.formula import Formula, NamedFormula
 from vanishing._typing import Array, Floats
 
 #: Constants cannot be told apart if a joint change has this little of the effect of each alone.

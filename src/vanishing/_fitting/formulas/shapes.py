@@ -8,8 +8,7 @@ import numpy as np
 from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.formulas.cost import FUNCTIONS, TERM, naming
 from vanishing._fitting.formulas.draft import Draft
-from vanishing._fitting.formulas.monomials import Argument
-from vanishing._fitting.formulas.screening import Library, Screen
+from vanishing._fitting.formulas.screening import Argument, Library, Screen
 from vanishing._model.formula import CALCULUS, Function
 from vanishing._model.trace import Trace
 from vanishing._typing import Floats
@@ -91,9 +90,11 @@ class Shape(NamedTuple):
         return FUNCTIONS[self.function] + TERM + outer
 
     def values(self, z: Floats) -> Floats:
-        values = CALCULUS[self.function][0](z)
+        values = CALCULUS[self.function].function(z)
         if self.outer:
-            values = CALCULUS[self.outer][0](self.offset + self.sign * values**self.inner_power)
+            values = CALCULUS[self.outer].function(
+                self.offset + self.sign * values**self.inner_power
+            )
         return values
 
 

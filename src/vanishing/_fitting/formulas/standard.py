@@ -9,7 +9,7 @@ from vanishing._fitting.formulas.forms import FAMILIES, VARIANTS, StandardForm, 
 from vanishing._fitting.formulas.refit import least_squares, linearised
 from vanishing._fitting.formulas.score import AnyFit, Fit
 from vanishing._fitting.formulas.verdict import leaves_noise
-from vanishing._model.named_formula import NamedFormula
+from vanishing._model.formula import NamedFormula
 
 #: With more rows than this, a formula that needs several columns does so beyond doubt.
 _FEW_ROWS = 60

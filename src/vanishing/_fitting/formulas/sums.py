@@ -10,9 +10,8 @@ import numpy as np
 from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.formulas.cost import TERM
 from vanishing._fitting.formulas.draft import Draft
-from vanishing._fitting.formulas.monomials import Monomials
 from vanishing._fitting.formulas.score import Fit
-from vanishing._fitting.formulas.screening import Screen
+from vanishing._fitting.formulas.screening import Monomials, Screen
 from vanishing._model.formula import Formula, Function
 from vanishing._model.trace import Columns
 from vanishing._typing import Floats

@@ -7,10 +7,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from vanishing._io.atomic import stop_if_interrupted
+from vanishing._io.atomic import replacing, stop_if_interrupted
 from vanishing._progress import listening
 from vanishing._text import printable
 
@@ -36,6 +37,12 @@ def note(line: str) -> None:
     with suppress(OSError):  # With nowhere to complain to, the exit status must do.
         sys.stderr.write(printable(line) + "\n")
         sys.stderr.flush()
+
+
+def save_plot(figure: Any, path: Path) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix.lower()[1:], dpi=120)
+    note(f"Saved the plot to {path}.")
 
 
 @contextmanager

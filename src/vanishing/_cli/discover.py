@@ -11,8 +11,8 @@ import typer
 
 import vanishing
 from vanishing._cli import console, equations
-from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_tables
-from vanishing._errors import InputError, import_extra
+from vanishing._cli.options import AsJson, Columns, File, check_plot, protect_inputs, reads_tables
+from vanishing._errors import InputError
 
 if TYPE_CHECKING:
     from vanishing._cli.reader import Reader
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from vanishing._model.ideal import Ideal
     from vanishing._model.laws import Laws
 
-_PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg")
 _PLOTTED_ROWS = 4000
 
 
@@ -97,8 +96,7 @@ def discover(
     Example: vanishing discover points.csv --plot points.png
     """
     protect_inputs(output, [file])
-    if plot is not None:
-        _check_plot(plot, file, output)
+    check_plot(plot, [file], output)
     if start and formula is None:
         raise InputError("--start is for the constants of a --formula. Give one, or leave it out.")
     if target is not None:
@@ -169,15 +167,6 @@ def discover(
         console.note(remark)
 
 
-def _check_plot(plot: Path, file: Path, output: Path | None) -> None:
-    protect_inputs(plot, [file])
-    if plot.suffix.lower() not in _PICTURE_FORMATS:
-        raise InputError(f"--plot must end in one of {', '.join(_PICTURE_FORMATS)}, unlike {plot}.")
-    if output is not None and output.resolve() == plot.resolve():
-        raise InputError(f"--plot and --output are both {plot}. Give them different names.")
-    import_extra("matplotlib", "plot")
-
-
 def _tolerance(text: str) -> Any:
     try:
         values = [] if text == "auto" else [float(each) for each in text.split(",")]
@@ -213,9 +202,7 @@ def _remarks(ideal: "Ideal | Laws", names: list[str]) -> Iterator[str]:
 def _draw(estimator: "IdealEstimator", data: "Dataset", path: Path) -> None:
     from vanishing._cli.picture import overview
     from vanishing._fitting.sample import sample
-    from vanishing._io.atomic import replacing
 
-    figure = overview(estimator, sample(data.rows, _PLOTTED_ROWS, allow_gaps=True).X)
-    with replacing(path) as file:
-        figure.savefig(file, format=path.suffix.lower()[1:], dpi=120)
-    console.note(f"Saved the plot to {path}.")
+    console.save_plot(
+        overview(estimator, sample(data.rows, _PLOTTED_ROWS, allow_gaps=True).X), path
+    )

@@ -18,7 +18,6 @@ from vanishing._equations.constants import of_formula
 from vanishing._equations.text import column_names, word
 from vanishing._errors import FitWarning, InputError, import_extra
 from vanishing._fitting.sample import sample
-from vanishing._io.atomic import replacing
 from vanishing._io.model_file import SavedModel, Settings, write_model
 from vanishing._io.tables.chunks import Selection
 from vanishing._io.tables.columns import one_column
@@ -224,6 +223,4 @@ def _draw(model: Regression, names: list[str], rows: Rows, path: Path) -> None:
         weights = np.ones(len(X := sample(rows, _PLOTTED_ROWS, allow_gaps=True).X))
     figure = import_extra("matplotlib.figure", "plot").Figure(**FIGURE)
     draw(figure, model, names, X[:, :-1], X[:, -1], weights)
-    with replacing(path) as file:
-        figure.savefig(file, format=path.suffix.lower()[1:], dpi=120)
-    console.note(f"Saved the plot to {path}.")
+    console.save_plot(figure, path)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from vanishing._cli import console, equations
 from vanishing._cli.options import AsJson, ModelFile
+from vanishing._cli.train import held_out_error
 from vanishing._errors import InputError
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ _MOST_ITEMS, _MOST_LETTERS = 30, 400
 _TITLES = {
     "ops": "multiply-adds per row",
     "bytes": "bytes of weights",
+    "held_out_error": "held-out error",
     "polynomials": "polynomials per class",
     "hilbert_function": "non-vanishing, by degree",
 }
@@ -33,6 +35,7 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     from vanishing._model.fitted_formula import Regression
     from vanishing._model.ideal import ClassIdeals, Ideal
     from vanishing._model.laws import Laws
+    from vanishing._model.regressor import Regressor
     from vanishing._model.tree import pieces_of
 
     saved, record = open_model(model)
@@ -57,21 +60,24 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
         facts["classes"] = list(record.spellings or map(str, fitted.classes.tolist()))
     if isinstance(fitted, Classifier):
         facts["polynomials"] = np.bincount(fitted.owners, minlength=len(fitted.classes)).tolist()
-        facts["degree"] = fitted.degree
-        facts["bytes"] = fitted.n_bytes
+        facts |= {"degree": fitted.degree, "bytes": fitted.n_bytes}
         if fitted.mean_ops is not None:
             facts["mean_ops"] = round(fitted.mean_ops)
         facts["pieces"] = len(pieces_of(fitted.circuit))
-        if fitted.categories is not None:
-            pairs = zip(names, fitted.categories, strict=True)
-            found = {name: each for name, each in pairs if each is not None}
-            facts["categories"] = found if as_json else {k: len(v) for k, v in found.items()}
+    elif isinstance(fitted, Regressor):
+        facts |= {"targets": list(fitted.targets), "bytes": fitted.n_bytes}
     elif isinstance(fitted, ClassIdeals):
         facts["polynomials"] = [len(ideal.degrees) for ideal in fitted.ideals]
     elif isinstance(fitted, Ideal | Laws):
         facts |= _ideal_facts(fitted, names, as_json)
     else:
         facts |= {"offset": float(fitted.offset), **_ideal_facts(fitted.ideal, names, as_json)}
+    if isinstance(fitted, Classifier | Regressor):
+        facts |= held_out_error(fitted, as_json)
+        if fitted.categories is not None:
+            pairs = zip(names, fitted.categories, strict=True)
+            found = {name: each for name, each in pairs if each is not None}
+            facts["categories"] = found if as_json else {k: len(v) for k, v in found.items()}
     if as_json:
         console.result_json(facts)
     else:

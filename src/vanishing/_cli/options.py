@@ -11,7 +11,9 @@ from typing import Annotated, Any
 
 import typer
 
-from vanishing._errors import InputError
+from vanishing._errors import InputError, import_extra
+
+_PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg")
 
 File = Annotated[
     Path,
@@ -44,6 +46,17 @@ def protect_inputs(output: Path | None, inputs: Iterable[Path | None]) -> None:
             raise InputError(f"{output} is inside the input {path}. Write it somewhere else.")
         if output.is_file() and _is_same_file(output, path):
             raise InputError(f"{output} is also an input. Give the output another name.")
+
+
+def check_plot(plot: Path | None, inputs: Iterable[Path | None], output: Path | None) -> None:
+    if plot is None:
+        return
+    protect_inputs(plot, inputs)
+    if plot.suffix.lower() not in _PICTURE_FORMATS:
+        raise InputError(f"--plot must end in one of {', '.join(_PICTURE_FORMATS)}, unlike {plot}.")
+    if output is not None and output.resolve() == plot.resolve():
+        raise InputError(f"--plot and --output are both {plot}. Give them different names.")
+    import_extra("matplotlib", "plot")
 
 
 def file_or_stdout(output: Path | None, inputs: Iterable[Path]) -> Path | None:

@@ -9,19 +9,28 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from vanishing._cli import console
-from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_tables
+from vanishing._cli.options import AsJson, Columns, File, check_plot, protect_inputs, reads_tables
 from vanishing._errors import InputError
 
 if TYPE_CHECKING:
     from vanishing._blocks import Rows
     from vanishing._cli.reader import Reader
+    from vanishing._estimators.budgeted import BudgetedEstimator
     from vanishing._io.tables.dataset import Dataset
     from vanishing._model.classifier import Classifier
+    from vanishing._model.predictor import Predictor
+
+#: The estimator, its facts for JSON, and its test error in words.
+_Trained = tuple["BudgetedEstimator[Any]", dict[str, Any], str]
 
 
 class Precision(StrEnum):
     FLOAT = "float"
     INT8 = "int8"
+
+
+class ClassWeight(StrEnum):
+    BALANCED = "balanced"
 
 
 @reads_tables
@@ -33,7 +42,15 @@ def train(
     label: Annotated[
         str | None, typer.Option(metavar="COL", help="The column of classes, by name or number.")
     ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="A column of numbers to predict, in place of --label."),
+    ] = None,
     columns: Columns = None,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Each row's person, device or day, to hold out whole."),
+    ] = None,
     categorical: Annotated[
         str | None,
         typer.Option(metavar="LIST|auto", help="The columns of categories, or auto for the text."),
@@ -60,6 +77,12 @@ def train(
         float | None,
         typer.Option(metavar="SHARE", help="Flag rows of no class, and this share of the others."),
     ] = None,
+    class_weight: Annotated[
+        ClassWeight | None, typer.Option(help="Count each class alike, however rare.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw held-out error against cost.")
+    ] = None,
     test: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Other labelled rows to measure error on.")
     ] = None,
@@ -70,66 +93,113 @@ def train(
     *,
     reader: "Reader",
 ) -> None:
-    """Train a classifier on labelled rows, and save it.
+    """Train a classifier or, with --target, a regressor, and save it.
 
     Example: vanishing train flowers.csv --label species -o flowers.model
     """
     protect_inputs(output, [file, test])
+    check_plot(plot, [file, test], output)
+    for_classes: dict[str, Any] = {
+        "mean_ops": mean_ops,
+        "unknown": unknown,
+        "class_weight": class_weight and class_weight.value,
+    }
+    if target and (given := [name for name, value in for_classes.items() if value is not None]):
+        raise InputError(f"--{given[0].replace('_', '-')} is for classes. Drop it, or --target.")
     if unknown is not None and not 0 < unknown <= 0.5:
         raise InputError(f"--unknown must be above 0 and up to 0.5, such as 0.01, not {unknown:g}.")
     if str(file) == str(test) == "-":
         raise InputError("Standard input can be read once. Give --test a file.")
-    data = reader.examples(file, columns, label, categorical, keep_gaps)
-    record = data.record
-    spellings = record.spellings or ()
+    data = reader.examples(file, columns, label, categorical, keep_gaps, target, group)
     # The test file is read first, so that a fault in it does not cost the user a fit.
-    held_out = None
-    if test is not None:
-        tested = reader.held_out(test, data, label)
-        if (tested.table.name, tested.table.layout) == (data.table.name, data.table.layout):
-            console.note("Warning: --test gives the training rows, so the error will look too low.")
-        held_out = _with_known_classes(tested, spellings)
+    tested = None if test is None else reader.held_out(test, data, label)
+    if tested and (tested.table.name, tested.table.layout) == (data.table.name, data.table.layout):
+        console.note("Warning: --test gives the training rows, so the error will look too low.")
 
-    from vanishing._estimators.classifier import VCAClassifier
     from vanishing._estimators.persistence import to_saved
     from vanishing._io.model_file import write_model
+
+    budget = {"max_ops": max_ops or "auto", "max_bytes": max_bytes, "precision": precision.value}
+    fit, own = (_regressor, {}) if target else (_classifier, for_classes)
+    estimator, facts, test_error = fit(data, tested, budget | own | {"random_state": seed})
+    facts = {"rows": data.n_rows, "features": data.rows.n_columns} | facts
+    facts |= {"ops": estimator.n_ops_, "bytes": estimator.n_bytes_}
+    write_model(replace(to_saved(estimator), reading=data.record.to_json()), output)
+    if as_json:
+        console.result_json(facts | held_out_error(estimator._fitted, as_json))
+    else:
+        held_out = held_out_error(estimator._fitted, as_json).values()
+        errors = [f"Held-out error: {each}." for each in held_out]
+        errors += [f"Test error: {test_error}."] * (tested is not None)
+        console.result(_summary(facts), *errors, f"Saved the model to {output}.")
+
+
+def held_out_error(model: "Predictor", as_json: bool) -> dict[str, Any]:
+    """The error that the fit measured, if it did: a share of rows, or RMS errors by target."""
+    from vanishing._model.regressor import Regressor
+
+    if model.frontier is None:
+        return {}
+    error: Any = model.frontier.error if as_json else f"{model.frontier.error:.2%}"
+    if isinstance(model, Regressor) and model.errors is not None:
+        errors = dict(zip(model.targets, model.errors.tolist(), strict=True))
+        error = errors if as_json else f"{_rms(errors)}, or {error} of the standard deviation"
+    return {"held_out_error": error}
+
+
+def _classifier(data: "Dataset", tested: "Dataset | None", settings: dict[str, Any]) -> _Trained:
+    from vanishing._estimators.classifier import VCAClassifier
+
+    record, spellings = data.record, data.record.spellings or ()
+    rows = None if tested is None else _with_known_classes(tested, spellings)
+    estimator = VCAClassifier(**settings)._fit(data.rows, None, None, data.categories, data.groups)
+    label = record.label_name or (record.label or 0) + 1
+    facts: dict[str, Any] = {"label": label, "classes": spellings}
+    if estimator.mean_ops is not None:
+        facts["mean_ops"] = estimator.mean_ops_
+    if rows is None:
+        return estimator, facts, ""
+    n_wrong, n_rows = _count_errors(estimator._fitted, rows)
+    facts["test_error"] = n_wrong / n_rows
+    return estimator, facts, f"{n_wrong / n_rows:.2%} ({n_wrong:,} of {n_rows:,} rows)"
+
+
+def _regressor(data: "Dataset", tested: "Dataset | None", settings: dict[str, Any]) -> _Trained:
+    import numpy as np
+
+    from vanishing._estimators.regressor import VCARegressor
+
+    assert data.targets is not None
+    y = data.targets if data.targets.shape[1] > 1 else data.targets[:, 0]
+    estimator = VCARegressor(**settings)
+    model = estimator._fit(
+        data.rows, y, None, data.categories, data.groups, data.target_names
+    )._fitted
+    facts: dict[str, Any] = {"targets": model.targets}
+    if tested is None:
+        return estimator, facts, ""
+    blocks = tested.rows.reduce(lambda block: [model.predict(block.X)], operator.add)
+    errors = np.sqrt(np.mean((np.vstack(blocks) - tested.targets) ** 2, axis=0))
+    facts["test_error"] = dict(zip(model.targets, errors.tolist(), strict=True))
+    return estimator, facts, f"{_rms(facts['test_error'])} ({tested.n_rows:,} rows)"
+
+
+def _rms(errors: dict[str, float]) -> str:
+    return "RMS " + ", ".join(f"{error:,.4g} in {name}" for name, error in errors.items())
+
+
+def _summary(facts: dict[str, Any]) -> str:
     from vanishing._io.tables.table import counted
 
-    classifier = VCAClassifier(
-        max_ops=max_ops or "auto",
-        mean_ops=mean_ops,
-        max_bytes=max_bytes,
-        precision=precision.value,
-        unknown=unknown,
-        random_state=seed,
+    kind, key = ("class", "classes") if "classes" in facts else ("target", "targets")
+    cost = f"{facts['ops']:,} multiply-adds"
+    if "mean_ops" in facts:
+        cost = f"{facts['mean_ops']:,.0f} on average, and at most {cost}"
+    return (
+        f"Trained on {facts['rows']:,} rows, {counted(facts['features'], 'feature')} and "
+        f"{counted(len(facts[key]), kind)}. A prediction costs {cost}, and the weights take "
+        f"{facts['bytes']:,} bytes."
     )
-    classifier._fit(data.rows, None, None, data.categories)
-    summary: dict[str, Any] = {
-        "rows": data.n_rows,
-        "features": data.rows.n_columns,
-        "label": record.label_name or (record.label or 0) + 1,
-        "classes": spellings,
-        "ops": classifier.n_ops_,
-        "bytes": classifier.n_bytes_,
-    }
-    cost = f"{classifier.n_ops_:,} multiply-adds"
-    if mean_ops is not None:
-        summary["mean_ops"] = classifier.mean_ops_
-        cost = f"{classifier.mean_ops_:,.0f} on average, and at most {cost}"
-    lines = [
-        f"Trained on {data.n_rows:,} rows, {counted(data.rows.n_columns, 'feature')} and "
-        f"{len(spellings)} classes. A prediction costs {cost}, and "
-        f"the weights take {classifier.n_bytes_:,} bytes."
-    ]
-    if held_out is not None:
-        n_wrong, n_rows = _count_errors(classifier._model, held_out)
-        summary["test_error"] = n_wrong / n_rows
-        lines.append(f"Test error: {n_wrong / n_rows:.2%} ({n_wrong:,} of {n_rows:,} rows).")
-    write_model(replace(to_saved(classifier), reading=record.to_json()), output)
-    if as_json:
-        console.result_json(summary)
-    else:
-        console.result(*lines, f"Saved the model to {output}.")
 
 
 def _with_known_classes(data: "Dataset", spellings: tuple[str, ...]) -> "Rows":

@@ -1,0 +1,65 @@
+"""``vanishing train`` with --target, --group, --class-weight and --plot."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from vanishing import VCAClassifier, VCARegressor, load
+from vanishing._cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command beside train.csv and test.csv, and gives its status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    readings(0).to_csv("train.csv", index=False)
+    readings(1).iloc[:, ::-1].to_csv("test.csv", index=False)
+    return lambda command: (main(command.split()), *capsys.readouterr())
+
+
+def readings(seed):
+    a, b, noise = np.random.default_rng(seed).integers(-64, 64, (3, 48)) / 64
+    table = pd.DataFrame({"a": a, "b": b, "flow": 300 * a * b + noise, "head": a - b + noise / 64})
+    return table.assign(rig=np.repeat(list("pqrstu"), 8), alarm=np.where(a + noise > 1, "y", "n"))
+
+
+@pytest.mark.parametrize("targets", [["flow"], ["flow", "head"]])
+def test_a_regressor_is_the_one_that_python_fits(run, targets):
+    flags = "".join(f" --target {name}" for name in targets)
+    _, out, _ = run(
+        f"train train.csv{flags} --columns a,b --max-ops 50 --test test.csv -o m --json"
+    )
+    table, new = readings(0), readings(1)
+    direct = VCARegressor(50, random_state=0).fit(table[["a", "b"]], table[targets].squeeze())
+    assert np.array_equal(load("m").predict(new[["a", "b"]]), direct.predict(new[["a", "b"]]))
+
+    facts = json.loads(out)
+    misses = new[targets] - direct.predict(new[["a", "b"]]).reshape(48, -1)
+    assert facts["test_error"] == pytest.approx(((misses**2).mean() ** 0.5).to_dict())
+    assert 0.4 < facts["held_out_error"]["flow"] < 3  # The noise has an RMS of 0.58.
+    shown = json.loads(run("inspect m --json")[1])
+    assert all(shown[key] == facts[key] for key in ["targets", "ops", "bytes", "held_out_error"])
+
+
+def test_train_and_inspect_print_the_same_held_out_error(run):
+    _, out, _ = run("train train.csv --target head --columns a,b --max-ops 9 -o m")
+    error = re.search(r"Held-out error: (RMS 0\.0\d+ in head, or .*)\.", out)[1]
+    assert error in run("inspect m")[1]
+
+
+def test_groups_and_class_weights_reach_the_classifier(run):
+    run("train train.csv --label alarm --columns a,b --group rig --class-weight balanced -o m")
+    table = readings(0)
+    direct = VCAClassifier(class_weight="balanced", random_state=0)
+    direct.fit(X := table[["a", "b"]], table.alarm, groups=table.rig)
+    assert load("m").predict_proba(X) == pytest.approx(direct.predict_proba(X))
+
+
+@pytest.mark.parametrize("flag", ["--mean-ops 9", "--unknown 0.1", "--class-weight balanced"])
+def test_flags_for_classes_are_refused_with_a_target(run, flag):
+    status, _, err = run(f"train train.csv --target flow {flag} -o m")
+    assert status != 0
+    assert f"{flag.split()[0]} is for classes" in err

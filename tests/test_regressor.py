@@ -71,6 +71,13 @@ def test_auto_leaves_a_noisy_line_a_line():
     assert error(model, new, new @ [1.0, -2.0, 0.5]) < 0.03
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_is_predicted_no_worse_than_by_its_mean(seed):
+    noise = np.random.default_rng(seed + 10).normal(size=540)
+    model = fit(rows(40, 12, seed), noise[:40], "auto")
+    assert error(model, rows(500, 12, seed=9), noise[40:]) < 1.1
+
+
 def test_a_calibration_curve_of_twelve_points():
     volts, between = np.linspace(0.5, 2.5, 12)[:, None], np.linspace(0.5, 2.5, 99)[:, None]
     model = fit(volts, np.log(volts[:, 0]), "auto")

@@ -25,7 +25,7 @@ from vanishing._typing import Floats, Indices
 _FEWEST_OPS, _MOST_OPS = 16, 4096
 #: Scales are compared on polynomials up to the first size, and on absolute values at the second.
 _POLYNOMIAL_TRIAL_OPS, _ABSOLUTE_TRIAL_OPS = 200, 1100
-_STEP_COUNTS = (250, 750, 2250, 6750, 20250)
+_FEWER_STEPS, _TRIAL_STEPS, _MORE_STEPS = 250, 750, (2250, 6750, 20250)
 #: An error is clearly lower if it is so by the first share of itself and the second of the spread.
 _GAIN, _NEXT_TO_NOTHING = 0.02, 5e-4
 #: A polynomial's input may lie beyond the training rows by this share of their range.
@@ -125,20 +125,22 @@ class _Ladder:
         """The best of brief attempts with absolute values, which also ranks the columns."""
         probe = [each for each in self._budgets if each.sparse_ops <= _ABSOLUTE_TRIAL_OPS][-1]
         for task in tasks:
-            self._attempt(Absolutes(task, _STEP_COUNTS[1], self._seed), probe)
+            self._attempt(Absolutes(task, _TRIAL_STEPS, self._seed), probe)
         return min(self.attempts, key=_ERROR, default=None)
 
-    def try_absolutes(self, best: _Attempt) -> None:
+    def try_absolutes(self, brief: _Attempt) -> None:
         """Train for longer, or else for less, while that gains. Then try the other sizes."""
-        if best.error > _HOPELESS * min(map(_ERROR, self.attempts)):
+        best, least = brief, min(map(_ERROR, self.attempts))
+        if best.error > _HOPELESS * least:
             return
-        for counts in (_STEP_COUNTS[2:], _STEP_COUNTS[:1]):
-            for n_steps in counts:
-                learner = Absolutes(best.learner.task, n_steps, self._seed)
-                found = self._attempt(learner, best.budget) or best
-                is_gain, best = _is_clearly_lower(found, best), min(best, found, key=_ERROR)
-                if not is_gain:
-                    break
+        for n_steps in _MORE_STEPS:
+            last = best
+            best = self._retrained(last, n_steps)
+            # Longer training would have to gain more than this did to take the lead.
+            if not _is_clearly_lower(best, last) or best.error**2 > last.error * least:
+                break
+        if best is brief:
+            best = self._retrained(best, _FEWER_STEPS)
         for budget in track(self._budgets, "Trying absolute values", len(self._budgets)):
             if budget is not best.budget:
                 self._attempt(best.learner, budget)
@@ -161,8 +163,9 @@ class _Ladder:
     def try_lines(self, tasks: list[Task]) -> Size:
         """Returns the baseline: a linear model of the plain columns, whatever it costs."""
         lines = [Polynomials(each, self._ranking(each), self._seed, max_depth=0) for each in tasks]
-        for line in lines:
-            self._attempt(line, self._budget)
+        found = [self._attempt(line, self._budget) for line in lines]
+        if any(found):  # Then the mean fits too, and it is best where no column helps.
+            self._attempt(replace(lines[0], ranking=np.arange(0)), self._budget)
         baseline = self._judged(lines[0], Budget(is_int8=self._budget.is_int8))
         return baseline.size if baseline else Size(0, 0, 1.0)
 
@@ -183,6 +186,10 @@ class _Ladder:
             weights[best.learner.task.columns] = np.linalg.norm(best.layers[0].weights, axis=0)
         correlations = np.abs(examples.Z.T @ examples.targets).max(axis=1)
         return np.lexsort([-correlations, -weights[task.columns]])
+
+    def _retrained(self, last: _Attempt, n_steps: int) -> _Attempt:
+        found = self._attempt(Absolutes(last.learner.task, n_steps, self._seed), last.budget)
+        return min(last, found or last, key=_ERROR)
 
     def _attempt(self, learner: Absolutes | Polynomials, budget: Budget) -> _Attempt | None:
         if found := self._judged(learner, budget):

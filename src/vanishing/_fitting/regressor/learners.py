@@ -63,7 +63,7 @@ class Polynomials:
     #: The columns, the most useful first.
     ranking: Indices
     seed: int
-    #: With 0 the model is linear.
+    #: With 0 the model is linear or, if it has no columns, constant.
     max_depth: int = _MAX_DEPTH
 
     def networks(
@@ -73,14 +73,11 @@ class Polynomials:
         if (start := known or self.largest(budget)) is None:
             return []
         n_weights = sum(int(np.count_nonzero(each.weights)) + len(each.bias) for each in start)
-        row_work = self.task.n_targets * max(n_weights, 200) ** 2
-        networks = []
+        n_targets, networks = self.task.n_targets, []
+        most_rows = _STEP_WORK / n_targets / max(n_weights, 400) ** 2
         for part in parts:
-            part = part.at_most(max(int(_STEP_WORK / row_work), n_weights))
-            n_steps = _WORK / len(parts) / (row_work * (len(part) + n_weights))
-            n_steps = int(
-                np.clip(n_steps / (4 if known else 1), 20, min(40 + len(part), _MOST_STEPS))
-            )
+            part = part.at_most(max(int(most_rows), n_weights))
+            n_steps = steps_for(n_weights, len(part), n_targets, len(parts)) // (4 if known else 1)
             networks.append(least_squares(start, part.Z.T, part.targets.T, part.weights, n_steps))
         return networks
 
@@ -104,7 +101,7 @@ class Polynomials:
         if not self.max_depth:
             counts = range(1, len(self.ranking) + 1)
             n_columns = bisect_left(counts, True, key=lambda count: is_over(count, 0, 0))
-            return start(n_columns, 0, 0) if n_columns else None
+            return start(n_columns, 0, 0) if n_columns or not counts else None
         most = int(min(budget.sparse_ops, MOST_WEIGHTS)) // _OPS_PER_COLUMN
         n_columns = min(max(most, 1), len(self.ranking))
         for depth in range(self.max_depth, 0, -1):
@@ -114,10 +111,16 @@ class Polynomials:
         return None
 
 
+def steps_for(n_weights: int, n_rows: int, n_targets: int, n_parts: int) -> int:
+    """How many steps of Levenberg-Marquardt each of the parts gets."""
+    affordable = _WORK / (n_parts * n_targets * n_weights**2 * (n_rows + n_weights))
+    return int(np.clip(affordable, 40, min(40 + n_rows, _MOST_STEPS)))
+
+
 def _random_layers(widths: list[int], task: Task, random: np.random.Generator) -> list[Dense]:
     """Linear layers that keep a variance of 1, from `widths[0]` inputs, and then a faint head."""
     layers = [
-        Dense(random.normal(0, before**-0.5, (after, before)), np.zeros(after))
+        Dense(random.normal(0, max(before, 1) ** -0.5, (after, before)), np.zeros(after))
         for before, after in pairwise([*widths, task.n_targets])
     ]
     layers[-1].weights /= 10

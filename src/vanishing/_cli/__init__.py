@@ -1,17 +1,14 @@
-"""The command line: one module per command, and the only code that prints or exits.
-
-Every command's module is imported at start-up, so each imports NumPy and the rest on first use.
-"""
+"""The command line: one module per command, and the only code that prints or exits."""
 
 import errno
+import gc
 import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Annotated
 
 import typer
 
@@ -20,7 +17,16 @@ from vanishing._cli import console
 from vanishing._errors import InputError, MissingExtraError
 from vanishing._io.atomic import interrupted
 
-_COMMANDS = ("discover", "train", "detect", "predict", "inspect", "export", "demo")
+#: Only the module of the command that is run is imported, so ``vanishing --help`` needs no NumPy.
+_COMMANDS = {
+    "discover": "Find the laws that the rows satisfy, or one column's formula.",
+    "train": "Train a classifier or a regressor, and save it.",
+    "detect": "Learn what ordinary rows look like, and save a detector of others.",
+    "predict": "Apply a saved model to each row of a table.",
+    "inspect": "Show a saved model's columns, classes or equations, and cost.",
+    "export": "Write a model as C, ONNX, LaTeX or SymPy.",
+    "demo": "Find an equation, and read digits beside an SVM. Needs no files.",
+}
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 _STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
@@ -32,28 +38,15 @@ def _print_version(wanted: bool) -> None:
 
 
 def _vanishing(
-    version: Annotated[
-        bool,
-        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
-    ] = False,
+    version: bool = typer.Option(
+        False, "--version", help="Show the version.", callback=_print_version, is_eager=True
+    ),
 ) -> None:
     """Find the polynomial equations that points satisfy, and classify with them.
 
     Start with 'vanishing demo', or with 'vanishing discover FILE' on a table of your own.
     Results go to standard output; progress, warnings and errors go to standard error.
     """
-
-
-def _app() -> typer.Typer:
-    app = typer.Typer(
-        add_completion=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    app.callback()(_vanishing)
-    for name in _COMMANDS:
-        app.command()(getattr(import_module(f"{__name__}.{name}"), name))
-    return app
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -65,9 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         hint = f" See '{context.command_path} --help'." if context else ""
-        return _fail(
-            " ".join(error.format_message().split()).rstrip(".") + "." + hint, error.exit_code
-        )
+        message = " ".join(error.format_message().split()).rstrip(".")
+        return _fail(f"{message}.{hint}", error.exit_code)
     except (InputError, MissingExtraError) as error:
         return _fail(str(error))
     except KeyboardInterrupt:
@@ -75,7 +67,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("Out of memory. Use fewer columns, or a machine with more memory.")
     except OSError as error:
-        _give_up_on_broken_stdout()
+        try:
+            sys.stdout.flush()
+        except OSError:  # Python would flush it again on exit, and print a traceback.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if error.errno == errno.EPIPE:
             return _fail("The output pipe was closed before all was written.", _PIPE_CLOSED)
         subject = f"{error.filename}: " if error.filename else ""
@@ -84,14 +79,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=settings)
+    app.callback()(_vanishing)
+    for name, summary in _COMMANDS.items():
+        app.command(name, short_help=summary)(_load(name) if name in arguments else lambda: None)
     # The command's own `main` would end silently on Ctrl-C and on a closed pipe.
-    command = typer.main.get_command(_app())
+    command = typer.main.get_command(app)
     try:
         with command.make_context("vanishing", arguments or ["--help"]) as context:
             command.invoke(context)
     except typer.Exit as stop:
         return stop.exit_code
     return 0
+
+
+def _load(name: str) -> Callable[..., None]:
+    # The objects of a first import live until the end. Scanning them would add 0.2 s.
+    if is_first := "pandas" not in sys.modules:
+        gc.disable()
+    module = import_module(f"{__name__}.{name}")
+    if is_first:
+        gc.freeze()
+        gc.enable()
+    return getattr(module, name)
 
 
 @contextmanager
@@ -124,11 +135,3 @@ def _interruptible() -> Iterator[None]:
 def _fail(message: str, status: int = 1) -> int:
     console.note(f"Error: {message}")
     return status
-
-
-def _give_up_on_broken_stdout() -> None:
-    """Python flushes stdout again on exit, which would print the same failure as a traceback."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,10 +1,19 @@
 """``vanishing demo``."""
 
-from collections.abc import Callable
+from functools import partial
 from timeit import repeat
 from typing import Any
 
+import numpy as np
+from sklearn.datasets import load_digits
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.svm import SVC
+
 from vanishing._cli import console
+from vanishing._equations.listing import equations
+from vanishing._equations.text import as_text
+from vanishing._estimators.classifier import VCAClassifier
+from vanishing._estimators.vca import VCA
 
 _MAX_OPS = 5000
 _TIMED_ROWS = 4000
@@ -18,11 +27,6 @@ def demo() -> None:
 
 
 def _discover() -> None:
-    import numpy as np
-
-    from vanishing._equations.listing import equations
-    from vanishing._equations.text import as_text
-    from vanishing._estimators.vca import VCA
 
     rng = np.random.default_rng(0)
     angle = rng.uniform(0, 2 * np.pi, 500)
@@ -34,12 +38,6 @@ def _discover() -> None:
 
 
 def _classify() -> None:
-    import numpy as np
-    from sklearn.datasets import load_digits
-    from sklearn.model_selection import GridSearchCV, train_test_split
-    from sklearn.svm import SVC
-
-    from vanishing._estimators.classifier import VCAClassifier
 
     X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
     console.result(f"Classify: handwritten digits, {len(X):,} to train and {len(y_test)} to test.")
@@ -52,15 +50,11 @@ def _classify() -> None:
     contenders = [("VCAClassifier", vca, vca.n_ops_), ("tuned RBF SVM", svc, svc_ops(svc))]
     for name, model, ops in contenders:
         error = 1 - model.score(X_test, y_test)
-        microseconds = 1e6 * _seconds(model.predict, batch) / len(batch)
-        console.result(f"  {name:16}{error:12.2%}{ops:16,}{microseconds:12.2f} us")
+        seconds = min(repeat(partial(model.predict, batch), number=1, repeat=3))
+        console.result(f"  {name:16}{error:12.2%}{ops:16,}{1e6 * seconds / len(batch):12.2f} us")
 
 
 def svc_ops(svc: Any) -> int:
     """A dot product and a kernel value for each support vector, and then its non-zero weights."""
     n_vectors, n_columns = svc.support_vectors_.shape
     return n_vectors * (n_columns + 1) + int((svc.dual_coef_ != 0).sum())
-
-
-def _seconds(function: Callable[[Any], object], argument: Any) -> float:
-    return min(repeat(lambda: function(argument), number=1, repeat=3))

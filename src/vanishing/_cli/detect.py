@@ -1,44 +1,28 @@
 """``vanishing detect``."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-import typer
+import numpy as np
 
-from vanishing._cli import console, equations
-from vanishing._cli.options import AsJson, Columns, File, protect_inputs, reads_tables
+import vanishing
+from vanishing._cli import console, equations, options
+from vanishing._cli.options import OUTPUT, AsJson, Columns, File, flag, reads_tables
+from vanishing._cli.reader import Reader
 from vanishing._errors import InputError
-from vanishing._text import printable
-
-if TYPE_CHECKING:
-    from vanishing._cli.reader import Reader
 
 
 @reads_tables
 def detect(
     file: File,
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="MODEL", help="Where to save the model.")
-    ],
+    output: Path = flag("MODEL", "Where to save the model.", *OUTPUT, default=...),
     columns: Columns = None,
-    contamination: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help="The share of ordinary new rows to flag, such as 0.02."),
-    ] = None,
-    max_ops: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="The most multiply-adds that a score may cost."),
-    ] = None,
-    rule: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="TEXT", help="What every row must keep, such as 'end >= start'. Repeatable."
-        ),
-    ] = None,
+    contamination: float | None = flag("SHARE", "The share of ordinary new rows to flag: 0.02."),
+    max_ops: int | None = flag("N", "The most multiply-adds that a score may cost.", min=1),
+    rule: list[str] | None = flag("TEXT", "What every row must keep: 'end >= start'. Repeatable."),
     as_json: AsJson = False,
     *,
-    reader: "Reader",
+    reader: Reader,
 ) -> None:
     """Learn what ordinary rows look like, and save a detector of others.
 
@@ -47,21 +31,14 @@ def detect(
 
     Example: vanishing detect readings.csv --contamination 0.01 -o readings.model
     """
-    protect_inputs(output, [file])
+    options.protect_inputs(output, [file])
     if contamination is not None and not 0 < contamination <= 0.5:
         raise InputError(
             f"--contamination must be a share above 0 and at most 0.5, such as 0.02 for 2%. "
             f"It is {contamination:g}."
         )
     data = reader.points(file, columns, takes_gaps=True)
-
-    import numpy as np
-
-    from vanishing._estimators.outliers import VCAOutlierDetector
-    from vanishing._estimators.persistence import to_saved
-    from vanishing._io.model_file import write_model
-
-    detector = VCAOutlierDetector(contamination or "auto", max_ops=max_ops, rules=rule or None)
+    detector = vanishing.VCAOutlierDetector(contamination or "auto", max_ops=max_ops, rules=rule)
     model, names = detector.fit(data.rows)._model, detector._names
     outliers, n_checked, n_broken = [], *np.zeros((2, len(model.rules)), int)
     for numbers, X in data.numbered():
@@ -85,7 +62,7 @@ def detect(
             for each, checked, broken in zip(model.rules, n_checked, n_broken, strict=True)
         ],
     }
-    write_model(replace(to_saved(detector), reading=data.record.to_json()), output)
+    options.save_model(detector, data, output)
     if as_json:
         console.result_json(summary)
     else:
@@ -98,7 +75,7 @@ def _report(summary: dict[str, Any]) -> list[str]:
         for each in summary["equations"]
     ]
     rules = [
-        f"Rule {printable(each['rule'])}: broken by {each['broken']:,} of {each['checked']:,} rows."
+        f"Rule {each['rule']}: broken by {each['broken']:,} of {each['checked']:,} rows."
         for each in summary["rules"]
     ]
     return [

@@ -2,23 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from vanishing._equations.equation import Equation
-    from vanishing._equations.shapes import Shape
-    from vanishing._model.ideal import Ideal
-    from vanishing._model.laws import Laws
+from vanishing._equations.equation import Equation
+from vanishing._equations.listing import conserved, equations
+from vanishing._equations.notation import PYTHON, TEXT
+from vanishing._equations.shapes import Shape, in_words, shapes
+from vanishing._equations.text import as_text, stated, unrounded
+from vanishing._model.ideal import Ideal
+from vanishing._model.laws import Laws
 
 #: For each key of `described`, what a line of text says of its polynomials.
 CLAIMS = {"equations": "= 0", "conserved": "is conserved"}
 _MOST_APPROXIMATIONS = 3
 
 
-def described(model: "Ideal | Laws", names: Sequence[str], as_json: bool) -> dict[str, Any]:
+def described(model: Ideal | Laws, names: Sequence[str], as_json: bool) -> dict[str, Any]:
     """The equations and, if the fit had groups, the conserved quantities."""
-    from vanishing._equations.listing import conserved, equations
-    from vanishing._equations.shapes import shapes
 
     found = equations(model)
     pairs = zip(found, shapes(model, found), strict=True)
@@ -30,7 +30,6 @@ def described(model: "Ideal | Laws", names: Sequence[str], as_json: bool) -> dic
 
 def line(key: str, facts: dict[str, Any], most_letters: int | None = None) -> str:
     """One of the polynomials that `described` gives under `key`, as text."""
-    from vanishing._equations.shapes import in_words
 
     distance, share, left = facts["rms_distance"], facts["share"], facts["spread_left"]
     claim = facts["solved"] or f"{facts['expression']} {CLAIMS[key]}"
@@ -76,10 +75,8 @@ def report(summary: dict[str, Any], shows_all: bool) -> list[str]:
 
 
 def _facts(
-    equation: "Equation", names: Sequence[str], as_json: bool, shape: "Shape | None"
+    equation: Equation, names: Sequence[str], as_json: bool, shape: Shape | None
 ) -> dict[str, Any]:
-    from vanishing._equations.notation import PYTHON, TEXT
-    from vanishing._equations.text import as_text, stated, unrounded
 
     measured = unrounded(equation)
     facts = {
@@ -112,8 +109,8 @@ def _number(value: Any) -> float | None:
     return float(value) if 1e-307 < abs(value) < 1e308 else None
 
 
-def _named(shape: "Shape", names: Sequence[str]) -> "Shape":
+def _named(shape: Shape, names: Sequence[str]) -> Shape:
     named = shape | {"columns": [names[column] for column in shape["columns"]]}
-    return (
-        named | {"parts": [_named(p, names) for p in shape["parts"]]} if "parts" in shape else named
-    )
+    if "parts" in shape:
+        named["parts"] = [_named(part, names) for part in shape["parts"]]
+    return named

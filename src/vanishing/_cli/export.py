@@ -7,21 +7,21 @@ from typing import Annotated, Literal
 import typer
 
 from vanishing._cli import console
-from vanishing._cli.options import ModelFile, file_or_stdout
-
-Target = Literal["c", "onnx", "latex", "sympy"]
+from vanishing._cli.options import OUTPUT, ModelFile, file_or_stdout, flag
+from vanishing._equations.text import column_names
+from vanishing._export.targets import exported
+from vanishing._io.atomic import replacing
+from vanishing._io.tables.record import open_model
 
 
 def export(
     model: ModelFile,
-    to: Annotated[Target, typer.Option("--to", case_sensitive=False, help="What to write.")],
-    output: Annotated[
-        Path,
-        typer.Option("-o", "--output", metavar="OUT", help="The file to write, or - for stdout."),
+    to: Annotated[
+        Literal["c", "onnx", "latex", "sympy"],
+        typer.Option("--to", case_sensitive=False, help="What to write."),
     ],
-    name: Annotated[
-        str, typer.Option("--name", metavar="NAME", help="The start of every name in C.")
-    ] = "vanishing",
+    output: Path = flag("OUT", "The file to write, or - for stdout.", *OUTPUT, default=...),
+    name: str = flag("NAME", "The start of every name in C.", "--name", default="vanishing"),
 ) -> None:
     """Write a model as C, ONNX, LaTeX or SymPy.
 
@@ -30,10 +30,6 @@ def export(
 
     Example: vanishing export flowers.model --to c -o flowers.c
     """
-    from vanishing._equations.text import column_names
-    from vanishing._export.targets import exported
-    from vanishing._io.atomic import replacing
-    from vanishing._io.tables.record import open_model
 
     destination = file_or_stdout(output, [model])
     saved, record = open_model(model)

@@ -1,34 +1,36 @@
-"""Arguments and flags that several commands share."""
+"""The arguments, flags and output files that several commands share."""
 
-import functools
-import gc
-import inspect
 import os
-import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import vanishing
+from vanishing._cli.reader import Reader
 from vanishing._errors import InputError, import_extra
+from vanishing._io.tables.dataset import Dataset
 
 _PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg")
-
-File = Annotated[
-    Path,
-    typer.Argument(
-        metavar="FILE", help="A table in any common format, a folder of parts, or - for stdin."
-    ),
-]
+OUTPUT = ("-o", "--output")
+_ANY_TABLE = "A table in any common format, a folder of parts, or - for stdin."
+File = Annotated[Path, typer.Argument(metavar="FILE", help=_ANY_TABLE)]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
-Columns = Annotated[
-    str | None,
-    typer.Option(
-        "--columns", metavar="LIST", help="The columns to use, by name or number: x,y or 2-5,8."
-    ),
-]
+_BY_NAME = "The columns to use, by name or number: x,y or 2-5,8."
+Columns = Annotated[str | None, typer.Option("--columns", metavar="LIST", help=_BY_NAME)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def flag(metavar: str, text: str, *spellings: str, default: Any = None, **limits: Any) -> Any:
+    """An option that takes a value. With ``default=...`` it must be given."""
+    return typer.Option(default, *spellings, metavar=metavar, help=text, **limits)
+
+
+def switch(spelling: str, text: str, default: bool | None = False) -> Any:
+    return typer.Option(default, spelling, help=text, show_default=False)
 
 
 def protect_inputs(output: Path | None, inputs: Iterable[Path | None]) -> None:
@@ -44,11 +46,21 @@ def protect_inputs(output: Path | None, inputs: Iterable[Path | None]) -> None:
     for path in filter(None, inputs):
         if path.is_dir() and output.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{output} is inside the input {path}. Write it somewhere else.")
-        if output.is_file() and _is_same_file(output, path):
-            raise InputError(f"{output} is also an input. Give the output another name.")
+        with suppress(OSError):  # Reading will tell of an input that is absent.
+            found = os.stat(0 if str(path) == "-" else path)
+            if output.is_file() and os.path.samestat(output.stat(), found):
+                raise InputError(f"{output} is also an input. Give the output another name.")
+
+
+def file_or_stdout(output: Path | None, inputs: Iterable[Path]) -> Path | None:
+    """`output` once it is known to be safe to write, or None if it stands for standard output."""
+    output = None if str(output) == "-" else output
+    protect_inputs(output, inputs)
+    return output
 
 
 def check_plot(plot: Path | None, inputs: Iterable[Path | None], output: Path | None) -> None:
+    """Refuse, before any work is done, a ``--plot`` that could not be saved."""
     if plot is None:
         return
     protect_inputs(plot, inputs)
@@ -59,63 +71,37 @@ def check_plot(plot: Path | None, inputs: Iterable[Path | None], output: Path | 
     import_extra("matplotlib", "plot")
 
 
-def file_or_stdout(output: Path | None, inputs: Iterable[Path]) -> Path | None:
-    """`output` once it is known to be safe to write, or None if it stands for standard output."""
-    output = None if str(output) == "-" else output
-    protect_inputs(output, inputs)
-    return output
+def save_model(estimator: Any, data: Dataset, path: Path) -> None:
+    """With the record of how its table was read."""
+    estimator._reading = data.record.to_json()
+    vanishing.save(estimator, path)
 
 
-def _is_same_file(output: Path, path: Path) -> bool:
-    try:
-        return os.path.samestat(output.stat(), os.fstat(0) if str(path) == "-" else path.stat())
-    except OSError:
-        return False
-
-
-def _flag(name: str, kind: Any, *spellings: str, **settings: Any) -> inspect.Parameter:
-    annotation = Annotated[kind | None, typer.Option(*spellings, show_default=False, **settings)]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
-
-
-_READING_FLAGS = (
-    _flag(
-        "delimiter", str, metavar="CHAR", help="What separates cells: a character, tab or space."
-    ),
-    _flag("decimal", str, metavar="CHAR", help="The decimal mark: . or ,"),
-    _flag("header", bool, "--header/--no-header", help="Whether the first row names the columns."),
-    _flag("skip", int, metavar="N", min=0, help="How many lines stand above the table."),
-    _flag("encoding", str, metavar="NAME", help="The text encoding, such as utf-8 or cp1251."),
-    _flag("missing", list[str], metavar="TEXT", help="One more mark of a gap: NaN or -999, say."),
-    _flag("keep_label", list[str], metavar="TEXT", help="A label that is no gap: NA, say."),
-    _flag("sheet", str, metavar="NAME", help="The sheet, or the array of an npz or mat file."),
-    _flag("index_base", int, metavar="0|1", min=0, max=1, help="A LIBSVM file's first index."),
-    _flag("scheduler", str, metavar="ADDRESS", help="Run on the Dask cluster at this address."),
-)
+def _reading_flags(
+    *,
+    delimiter: str | None = flag("CHAR", "What separates cells: a character, tab or space."),
+    decimal: str | None = flag("CHAR", "The decimal mark: . or ,"),
+    header: bool | None = switch("--header/--no-header", "Whether the first row has names.", None),
+    skip: int | None = flag("N", "How many lines stand above the table.", min=0),
+    encoding: str | None = flag("NAME", "The text encoding, such as utf-8 or cp1251."),
+    missing: list[str] | None = flag("TEXT", "One more mark of a gap: NaN or -999, say."),
+    keep_label: list[str] | None = flag("TEXT", "A label that is no gap: NA, say."),
+    sheet: str | None = flag("NAME", "The sheet, or the array of an npz or mat file."),
+    index_base: int | None = flag("0|1", "A LIBSVM file's first index.", min=0, max=1),
+    scheduler: str | None = flag("ADDRESS", "Run on the Dask cluster at this address."),
+) -> None:
+    """The arguments of a `Reader`, as flags."""
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     """Give `command` the flags that say how to read a table, in place of its `reader` argument."""
+    flags, own = signature(_reading_flags).parameters, signature(command).parameters
 
-    @functools.wraps(command)
     def with_reader(**arguments: Any) -> None:
-        # The objects of a first import live until the end. Scanning them would add 0.2 s.
-        if is_first := "pandas" not in sys.modules:
-            gc.disable()
-        from vanishing._cli.reader import Reader
-
-        if is_first:
-            gc.freeze()
-            gc.enable()
-        flags = {flag.name: arguments.pop(flag.name) for flag in _READING_FLAGS}
-        with Reader(**flags) as reader:
+        with Reader(**{name: arguments.pop(name) for name in flags}) as reader:
             command(**arguments, reader=reader)
 
-    signature = inspect.signature(command)
-    own = [parameter for name, parameter in signature.parameters.items() if name != "reader"]
-    parameters = [*own, *_READING_FLAGS]
-    with_reader.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    with_reader.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    parameters = [each for each in (*own.values(), *flags.values()) if each.name != "reader"]
+    vars(with_reader)["__signature__"] = Signature(parameters)
+    with_reader.__doc__ = command.__doc__
     return with_reader

@@ -5,36 +5,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import IO
 
-import typer
-
-from vanishing._cli import console
-from vanishing._cli.options import Columns, File, ModelFile, file_or_stdout, reads_tables
+from vanishing._cli import console, formula, options
+from vanishing._cli.options import OUTPUT, Columns, File, ModelFile, flag, reads_tables, switch
+from vanishing._cli.reader import Reader, tell_omissions, tell_rows
+from vanishing._equations.text import column_names
+from vanishing._io.atomic import replacing
+from vanishing._io.predictions import explained, predictions_of
+from vanishing._io.tables.chunks import Census, read_pieces
+from vanishing._io.tables.record import open_model
+from vanishing._io.tables.table import FRAME_CELLS, NoRowsError, Piece
+from vanishing._model.fitted_formula import Regression
+from vanishing._model.ideal import Ideal
+from vanishing._model.laws import Laws
+from vanishing._model.threads import borrowed_blas_threads
 from vanishing._progress import listening
-
-if TYPE_CHECKING:
-    from vanishing._cli.reader import Reader
-    from vanishing._io.tables.table import Piece
 
 
 @reads_tables
 def predict(
     model: ModelFile,
     file: File,
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="CSV", help="Write here, not to standard output."),
-    ] = None,
+    output: Path | None = flag("CSV", "Write here, not to standard output.", *OUTPUT),
     columns: Columns = None,
-    explain: Annotated[
-        bool,
-        typer.Option(
-            "--explain", help="Add each outlier's suspect column, expected value and broken rule."
-        ),
-    ] = False,
+    explain: bool = switch("--explain", "Add the suspect column, expected value and broken rule."),
     *,
-    reader: "Reader",
+    reader: Reader,
 ) -> None:
     """Apply a saved model to each row of a table.
 
@@ -45,18 +42,8 @@ def predict(
 
     Example: vanishing predict flowers.model more.csv -o predictions.csv
     """
-    from vanishing._cli.reader import tell_omissions, tell_rows
-    from vanishing._equations.text import column_names
-    from vanishing._io.predictions import explained, predictions_of
-    from vanishing._io.tables.chunks import Census, read_pieces
-    from vanishing._io.tables.record import open_model
-    from vanishing._io.tables.table import FRAME_CELLS, NoRowsError
-    from vanishing._model.fitted_formula import Regression
-    from vanishing._model.ideal import Ideal
-    from vanishing._model.laws import Laws
-    from vanishing._model.threads import borrowed_blas_threads
 
-    output = file_or_stdout(output, [model, file])
+    output = options.file_or_stdout(output, [model, file])
     saved, record = open_model(model)
     fitted, names = record.spelled(saved.model), saved.column_names
     if isinstance(fitted, Ideal | Laws) and not len(fitted.degrees):
@@ -70,12 +57,10 @@ def predict(
     if explain:
         predictions = explained(predictions, fitted, column_names(names, saved.n_columns), n_rows)
     if isinstance(fitted, Regression):
-        from vanishing._cli.formula import selection_for
-
-        selection = selection_for(fitted, table, selection)
+        selection = formula.selection_for(fitted, table, selection)
     selection = replace(selection, enough=predictions.enough or selection.enough)
 
-    def of_piece(piece: "Piece") -> Iterator[tuple[bytes, Census]]:
+    def of_piece(piece: Piece) -> Iterator[tuple[bytes, Census]]:
         for chunk in selection.chunks(piece):
             yield predictions.lines(chunk.X, chunk.complete), chunk.census
 
@@ -96,7 +81,6 @@ def predict(
 
 @contextmanager
 def _destination(output: Path | None) -> Iterator[IO[bytes]]:
-    from vanishing._io.atomic import replacing
 
     if output is not None:
         with replacing(output) as file:

@@ -7,20 +7,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+import numpy as np
+
 from vanishing._cli import console, formula, options
 from vanishing._cli.options import OUTPUT, Columns, File, ModelFile, flag, reads_tables, switch
 from vanishing._cli.reader import Reader, tell_omissions, tell_rows
 from vanishing._equations.text import column_names
 from vanishing._io.atomic import replacing
+from vanishing._io.cells import csv_cell, csv_lines
 from vanishing._io.predictions import explained, predictions_of
 from vanishing._io.tables.chunks import Census, read_pieces
 from vanishing._io.tables.record import open_model
-from vanishing._io.tables.table import FRAME_CELLS, NoRowsError, Piece
+from vanishing._io.tables.table import FRAME_CELLS, NoRowsError, Piece, counted
 from vanishing._model.fitted_formula import Regression
-from vanishing._model.ideal import Ideal
+from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.laws import Laws
+from vanishing._model.predictor import Predictor
+from vanishing._model.regressor import Regressor
 from vanishing._model.threads import borrowed_blas_threads
 from vanishing._progress import listening
+from vanishing._typing import Floats
 
 
 @reads_tables
@@ -36,9 +42,9 @@ def predict(
     """Apply a saved model to each row of a table.
 
     Writes CSV with one line for each row, in order: a classifier's prediction and its probability,
-    a formula's prediction and its standard deviation, or an outlier flag with a detector's score or
-    the distance from the discovered equations. Columns are found by name where both tables have
-    names. A gap leaves empty the cells that depend on it.
+    a regressor's targets, a formula's prediction and its standard deviation, or an outlier flag
+    with a detector's score or the distance from the discovered equations. Columns are found by name
+    where both tables have names. A gap leaves empty the cells that depend on it.
 
     Example: vanishing predict flowers.model more.csv -o predictions.csv
     """
@@ -58,30 +64,47 @@ def predict(
         predictions = explained(predictions, fitted, column_names(names, saved.n_columns), n_rows)
     if isinstance(fitted, Regression):
         selection = formula.selection_for(fitted, table, selection)
+    elif isinstance(fitted, Regressor):
+        targets = record.targets_in(table, selection.features, fitted.targets)
+        selection = replace(selection, targets=targets, needs_targets=False)
     selection = replace(selection, enough=predictions.enough or selection.enough)
 
-    def of_piece(piece: Piece) -> Iterator[tuple[bytes, Census]]:
+    def of_piece(piece: Piece) -> Iterator[tuple[bytes, Census, Floats]]:
         for chunk in selection.chunks(piece):
-            yield predictions.lines(chunk.X, chunk.complete), chunk.census
+            X, known = np.hsplit(chunk.block, [len(selection.features)])
+            values = predictions.values(X)
+            lines = csv_lines(predictions.cells(values), chunk.complete)
+            yield lines, chunk.census, _squared_errors(values, known)
 
-    census, header = Census(), predictions.header
+    header = (",".join(map(csv_cell, predictions.names)) + "\n").encode(errors="backslashreplace")
+    census, errors = Census(), np.zeros((len(selection.targets), 2))
     # Each reading thread also predicts, so BLAS needs no threads of its own.
     with _destination(output) as destination, borrowed_blas_threads():
-        for lines, found in read_pieces(of_piece, table, reader.cluster, "Predicting"):
+        for lines, found, squares in read_pieces(of_piece, table, reader.cluster, "Predicting"):
             destination.write(header + lines)
-            header = b""
+            header, errors = b"", errors + squares
             census.add(found)
         if not (n_rows := census.n_complete + census.n_incomplete):
             raise NoRowsError(table.name)
         destination.flush()
-    noun = "feature" if hasattr(fitted, "classes") else "column"
+    noun = "feature" if isinstance(fitted, Predictor | ClassIdeals) else "column"
     tell_rows(table, selection.features, n_rows, noun)
     tell_omissions(table, selection, census, "No result for")
+    for column, (total, count) in zip(selection.targets, errors, strict=True):
+        if count:
+            rms, rows = np.sqrt(total / count), counted(int(count), "row")
+            console.note(f"RMS error in {table.mention(column)}: {rms:.4g} ({rows}).")
+
+
+def _squared_errors(values: Floats, targets: Floats) -> Floats:
+    """Their sum and their number, for each of the `targets`, which may have gaps."""
+    squares = np.square(values[:, : targets.shape[1]] - targets.astype(np.float64))
+    is_known = np.isfinite(targets)
+    return np.column_stack([squares.sum(axis=0, where=is_known), is_known.sum(axis=0)])
 
 
 @contextmanager
 def _destination(output: Path | None) -> Iterator[IO[bytes]]:
-
     if output is not None:
         with replacing(output) as file:
             yield file

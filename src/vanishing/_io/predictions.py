@@ -9,7 +9,7 @@ import numpy as np
 
 from vanishing._equations.listing import checker
 from vanishing._errors import InputError
-from vanishing._io.cells import csv_cell, csv_lines, flag_cells, number_cells, text_cells
+from vanishing._io.cells import csv_cell, flag_cells, number_cells, text_cells
 from vanishing._model import kernel
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
@@ -36,14 +36,8 @@ class Predictions(NamedTuple):
     cells: Callable[[Array], list[Array]]
     #: As `Selection.enough`: the sets of columns of which a row needs one whole to get a result.
     enough: tuple[tuple[int, ...], ...] | None = None
-
-    @property
-    def header(self) -> bytes:
-        return (",".join(map(csv_cell, self.names)) + "\n").encode(errors="backslashreplace")
-
-    def lines(self, X: Array, complete: Array) -> bytes:
-        """One line for each row of `X`, with empty cells for those that are not `complete`."""
-        return csv_lines(self.cells(X if complete.all() else X[complete]), complete)
+    #: What `cells` is given of the rows: they themselves, or the numbers that it is to write.
+    values: Callable[[Array], Array] = np.asarray
 
 
 def predictions_of(model: Model | Regression, n_rows: int) -> Predictions:
@@ -53,11 +47,8 @@ def predictions_of(model: Model | Regression, n_rows: int) -> Predictions:
             ["prediction", "std"], lambda X: [*map(number_cells, model.bands(X).T[::2], (15, 3))]
         )
     if isinstance(model, Regressor):
-        names = [f"predicted_{each}" for each in model.targets]
-        return Predictions(
-            names if len(names) > 1 else ["prediction"],
-            lambda X: [number_cells(each, 9) for each in model.predict(X).T],
-        )
+        values = partial(model.predict, compiled=kernel.pays(model.circuit, n_rows))
+        return Predictions(model.targets, _precise_cells, values=values)
     if isinstance(model, Ideal | Laws):
         return _distances(model)
     if isinstance(model, Detector):
@@ -106,10 +97,8 @@ def _evaluator(circuit: Circuit, n_rows: int) -> Evaluator:
 
 
 def _classes(model: Classifier, n_rows: int) -> Predictions:
-    evaluator, has_flags = (
-        _evaluator(pieces_of(model.circuit)[0], n_rows),
-        model.novelty is not None,
-    )
+    evaluator = _evaluator(pieces_of(model.circuit)[0], n_rows)
+    has_flags = model.novelty is not None
     classes = text_cells([csv_cell(str(label)) for label in model.classes.tolist()])
     probabilities = text_cells([f"{p:.3f}" for p in np.linspace(0, 1, _PROBABILITY_STEPS + 1)])
 
@@ -170,4 +159,8 @@ def _features(model: ClassIdeals) -> Predictions:
     ]
     if not names:
         raise InputError("The model has no features. Fit it with a larger tol.")
-    return Predictions(names, lambda X: [number_cells(each, 9) for each in model.features(X).T])
+    return Predictions(names, _precise_cells, values=model.features)
+
+
+def _precise_cells(values: Floats) -> list[Array]:
+    return [number_cells(column, 9) for column in values.T]

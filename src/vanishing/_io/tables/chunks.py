@@ -89,6 +89,11 @@ class Chunk(NamedTuple):
     complete: Array
     census: Census
 
+    @property
+    def block(self) -> Array:
+        """The complete rows."""
+        return self.X if self.complete.all() else self.X[self.complete]
+
 
 @dataclass(frozen=True)
 class Selection:

@@ -74,7 +74,7 @@ class Dataset:
             return
         first = 1
         for chunk in read_pieces(self.selection.chunks, self.table):
-            yield first + np.flatnonzero(chunk.complete), _block(chunk, None).X.astype(np.float64)
+            yield first + np.flatnonzero(chunk.complete), chunk.block.astype(np.float64)
             first += len(chunk.X)
 
     def _keep(self, chunks: list[Chunk]) -> None:
@@ -131,12 +131,12 @@ def _survey(
 
 def _block(chunk: Chunk, classes: Classes | None, values: Array | None = None) -> Block:
     """The complete rows, each labelled by the index of its class or by that entry of `values`."""
-    X = chunk.X if chunk.complete.all() else chunk.X[chunk.complete]
     if classes is None or chunk.codes is None:
-        return Block(X, None)
+        return Block(chunk.block, None)
     # A spelling that only incomplete rows carry has no class, and is never looked up.
     labels = np.array([classes.code_of.get(spelling, 0) for spelling in chunk.spellings], np.intp)
-    return Block(X, (labels if values is None else values[labels])[chunk.codes[chunk.complete]])
+    labels = labels if values is None else values[labels]
+    return Block(chunk.block, labels[chunk.codes[chunk.complete]])
 
 
 def _blocks(

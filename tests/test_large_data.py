@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from tables import part_rows
 
 from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, VCAOutlierDetector
-from vanishing._blocks import ArrayRows, Block, _tree_reduce
+from vanishing._blocks import ArrayRows, Block, Reduction
 from vanishing._errors import InputError
 
 da = pytest.importorskip("dask.array")
@@ -173,8 +173,9 @@ def test_memory_does_not_grow_with_a_maps_rows(tmp_path):
 
 @pytest.mark.parametrize("length", [1, 15, 16, 17, 256, 257, 4400])
 def test_a_tree_takes_every_item_once_in_order_and_is_shallow(length):
-    assert _tree_reduce(operator.add, ([item] for item in range(length))) == list(range(length))
-    assert _tree_reduce(lambda *depths: max(depths) + 1, [0] * length) <= 3 * 16
+    in_order = Reduction(None, operator.add, 1).merged([[item] for item in range(length)])
+    assert in_order == [list(range(length))]
+    assert Reduction(None, lambda *depths: max(depths) + 1, 1).merged([0] * length)[0] <= 3 * 16
 
 
 def test_a_labels_rows_lose_the_label():

@@ -4,10 +4,10 @@ Fitting functions touch data through `Rows.reduce` alone. Whatever can run a red
 a memory map, a file, a cluster) can therefore be fitted by the same code.
 """
 
-import functools
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import chain, islice
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,7 +20,8 @@ T = TypeVar("T")
 
 _BLOCK_VALUES = 2**17
 _TALL_ROWS = 2048
-_FAN_IN = 16
+#: Summaries are combined in groups of these sizes, level by level, so rounding errors stay small.
+_FAN_INS = 16, 16, 16, 2**31
 
 
 class Block(NamedTuple):
@@ -47,24 +48,29 @@ class Reduction(Generic[T]):
     block_rows: int
 
     def of_parts(self, parts: Sequence[Part]) -> list[T]:
-        return _tree_reduce(
-            self.merged, map(self.of_part, track(parts, "Reading rows", len(parts)))
-        )
+        results = map(self.of_part, track(parts, "Reading rows", len(parts)))
+        return self._combined(chain.from_iterable(results))
 
     def of_part(self, part: Part) -> list[T]:
-        pieces = (piece for piece in part() if piece.X.shape[0])
-        blocks = (block for piece in pieces for block in _cut(piece, self.block_rows))
-        summaries = ([self.summarise(block)] for block in blocks)
-        return _tree_reduce(self.merged, itertools.chain([[]], summaries))
+        pieces = (_cut(piece, self.block_rows) for piece in part() if piece.X.shape[0])
+        return self._combined(map(self.summarise, chain.from_iterable(pieces)))
 
     def of_array(self, whole: Block) -> list[T]:
         total = -(-whole.X.shape[0] // self.block_rows)
         blocks = track(_cut(whole, self.block_rows), "Reading rows", total)
-        return [_tree_reduce(self.combine, map(self.summarise, blocks))]
+        return self._combined(map(self.summarise, blocks))
 
     def merged(self, *results: list[T]) -> list[T]:
-        summaries = [summary for result in results for summary in result]
-        return [functools.reduce(self.combine, summaries)] if summaries else []
+        return self._combined(chain(*results))
+
+    def _combined(self, summaries: Iterator[T]) -> list[T]:
+        def in_groups(items: Iterator[T], size: int) -> Iterator[T]:
+            for total in items:
+                for item in islice(items, size - 1):
+                    total = self.combine(total, item)
+                yield total
+
+        return list(reduce(in_groups, _FAN_INS, summaries))
 
 
 @dataclass(eq=False)
@@ -120,7 +126,7 @@ class ArrayRows(Rows):
         dtype: np.dtype[np.generic] | None = None,
     ) -> None:
         self.X, self.labels, self.weights, self.groups = X, labels, weights, groups
-        run = functools.partial(Reduction.of_array, whole=Block(X, labels, weights, groups))
+        run = partial(Reduction.of_array, whole=Block(X, labels, weights, groups))
         super().__init__(run, X.shape[1], dtype or X.dtype, names, labels is not None)
 
 
@@ -128,24 +134,6 @@ def _cut(piece: Block, step: int) -> Iterator[Block]:
     for part in slices(piece.X.shape[0], step):
         X = np.asarray(dense(piece.X[part]), dtype=np.float64)
         yield Block(X, *(None if each is None else each[part] for each in piece[1:]))
-
-
-def _tree_reduce(combine: Callable[[T, T], T], items: Iterable[T]) -> T:
-    """Like `functools.reduce`, with rounding errors that grow with the logarithm of the length.
-
-    It carries as a counter does, and holds one partial result for each digit.
-    """
-    partial: list[tuple[int, T]] = []  # Each with its level in the tree.
-    for count, item in enumerate(items, 1):
-        level = 0
-        while True:
-            if partial and partial[-1][0] == level:
-                item = combine(partial.pop()[1], item)
-            if count % _FAN_IN ** (level + 1):
-                break
-            level += 1
-        partial.append((level, item))
-    return functools.reduce(combine, (item for _, item in partial))
 
 
 def block_rows(width: int) -> int:

@@ -16,11 +16,6 @@ def triangular_factor(A: Floats) -> Floats:
     return np.asarray(np.linalg.qr(A, mode="r")) if A.size else A[:0]
 
 
-def merge_factors(first: Floats, second: Floats) -> Floats:
-    """The triangular factor of two blocks of rows, from the factor of each."""
-    return triangular_factor(np.vstack([first, second]))
-
-
 def padded_square(R: Floats) -> Floats:
     """A trapezoidal factor with zero rows added, so that its SVD keeps every null vector."""
     return np.pad(R, ((0, R.shape[1] - R.shape[0]), (0, 0)))

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from vanishing._errors import warn
 from vanishing._estimators.base import Estimator, IdealEstimator
 from vanishing._estimators.validation import labelled_training_rows, map_rows
-from vanishing._fitting.features import all_quadrics, fit_class_ideals
+from vanishing._fitting.generators import all_quadrics, fit_class_ideals
 from vanishing._model.ideal import ClassIdeals
 from vanishing._settings import check_setting
 from vanishing._typing import Array, Floats, Indices

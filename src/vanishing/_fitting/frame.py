@@ -6,7 +6,7 @@ import numpy as np
 
 from vanishing._blocks import ColumnSummary
 from vanishing._linalg import EPS
-from vanishing._model.circuit import Projection
+from vanishing._model.circuit import Circuit, Projection
 from vanishing._typing import Floats
 
 #: "Exact" input may be off by this many roundings of its own type, and of float64 arithmetic.
@@ -73,12 +73,11 @@ class Frame:
         rounding = float(np.clip(errors.max(initial=0), EPS, _COARSEST_ROUNDING))
         return cls(columns, radius * units, max(rounding, _FINEST_NOISE), rounding, radius)
 
-    def projection(self, weights: Floats, bias: Floats) -> Projection:
+    def linear(self, weights: Floats, bias: Floats) -> Circuit:
         """The linear polynomials ``weights @ z + bias``."""
-        n_columns = len(self.scale)
-        return Projection(
-            n_columns, np.arange(n_columns), weights / self.scale, bias, self.columns.mean
-        )
+        n = len(self.scale)
+        first = Projection(n, np.arange(n), weights / self.scale, bias, self.columns.mean)
+        return Circuit.of(first)
 
     def probes(self, count: int) -> Floats:
         """Generic points around the data that do not depend on the order of rows or columns."""

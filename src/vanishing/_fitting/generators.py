@@ -1,5 +1,6 @@
-"""All that `VCA` does with a set of points: the paper's algorithm, or the search for laws."""
+"""What `VCA` and `VCAFeatures` do with points: the paper's algorithm, or the search for laws."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,16 +10,18 @@ import numpy as np
 from vanishing._blocks import Block, ColumnSummary, Rows
 from vanishing._errors import InputError
 from vanishing._fitting.discovery.fit import discover
-from vanishing._fitting.discovery.summary import counts_by_degree
 from vanishing._fitting.frame import Frame
 from vanishing._fitting.scatter import with_scatter
-from vanishing._fitting.vca.cuts import Threshold
 from vanishing._fitting.vca.fit import fit_vca
 from vanishing._fitting.vca.spectrum import Normalization
-from vanishing._model.ideal import Ideal
+from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.law import Law, Verdict
 from vanishing._model.laws import Laws
 from vanishing._model.spectrum import StopReason
+from vanishing._progress import track
+from vanishing._typing import Array
+
+_MAX_DIRECTIONS = 16
 
 
 class IdealFinder:
@@ -35,8 +38,7 @@ class IdealFinder:
         """With all that equations and distances need and, for groups, what they conserve."""
         if self.takes_gaps:
             return self._laws(rows, grouped)
-        ideal, rows = self._basis(rows, grouped)
-        return with_scatter(ideal, rows)
+        return with_scatter(*self._basis(rows, grouped))
 
     def generators(self, rows: Rows) -> Ideal:
         """The polynomials alone."""
@@ -69,22 +71,17 @@ class IdealFinder:
             rows = rows.map(partial(_inliers, laws))
             columns = ColumnSummary.of(rows)
         if self.tol is None:
-            top = max(laws.degrees.tolist(), default=1)
-            frame, cut = (
-                Frame.in_units(columns, rows.dtype, None),
-                counts_by_degree([*laws.degrees], top),
-            )
-            return replace(fit_vca(rows, frame, cut, top, "paper"), conserved=laws.conserved), rows
+            degrees, frame = laws.degrees.tolist(), Frame.in_units(columns, rows.dtype, None)
+            top = max(degrees, default=1)
+            ideal = fit_vca(rows, frame, lambda degree, _: degrees.count(degree), top, "paper")
+            return replace(ideal, conserved=laws.conserved), rows
         ideal = self._within_tol(rows, columns, self.max_degree)
         if laws.conserved is None:
             return ideal, rows
-        found = tuple(filter(self._is_within_tol, laws.conserved))
-        if found:
+        if found := tuple(filter(self._is_within_tol, laws.conserved)):
             # k values of a quantity Q make (Q - Q1)...(Q - Qk) vanish, which is no law.
-            n_groups = len(
-                rows.reduce(lambda block: np.unique(np.asarray(block.labels)), np.union1d)
-            )
-            if (ideal.degrees >= (trivial := n_groups * found[0].expression.degree)).any():
+            trivial = len(_labels(rows)) * found[0].expression.degree
+            if (ideal.degrees >= trivial).any():
                 ideal = self._within_tol(rows, columns, trivial - 1)
         return replace(ideal, conserved=found), rows
 
@@ -100,8 +97,32 @@ class IdealFinder:
         frame = Frame.of(columns, rows.dtype, self.tol if self.normalization == "gradient" else 0)
         # Levels are given in the unit of the widest column.
         level = float(self.tol[np.argmax(columns.std)] if self.tol.ndim else self.tol)
-        ideal = fit_vca(rows, frame, Threshold(level), max_degree, self.normalization)
+        ideal = fit_vca(
+            rows, frame, lambda _, levels: sum(levels <= level), max_degree, self.normalization
+        )
         return replace(ideal, units=self.tol / level) if self.tol.ndim else ideal
+
+
+def fit_class_ideals(rows: Rows, find_ideal: Callable[[Rows], Ideal]) -> ClassIdeals:
+    """Apply `find_ideal` to the rows of each class, for the paper's equation (1)."""
+    classes = _labels(rows)
+    labels = track(classes, "Fitting classes", len(classes))
+    return ClassIdeals(classes, tuple(find_ideal(rows.labelled(label)) for label in labels))
+
+
+def all_quadrics(rows: Rows) -> Ideal:
+    """Every component of degree 2 on the widest directions, and the other directions themselves.
+
+    Real classes rarely lie near a variety, so no tolerance suits them all. This keeps the whole
+    spectrum, and leaves it to the model that follows to weigh each component.
+    """
+    frame = Frame.of(ColumnSummary.of(rows), rows.dtype)
+    n_spared = {1: min(_MAX_DIRECTIONS, int(np.sqrt(frame.columns.count))), 2: 0}
+    return fit_vca(rows, frame, lambda degree, levels: len(levels) - n_spared[degree], 2)
+
+
+def _labels(rows: Rows) -> Array:
+    return rows.reduce(lambda block: np.unique(np.asarray(block.labels)), np.union1d)
 
 
 def _inliers(laws: Laws, block: Block) -> Block:

@@ -59,7 +59,7 @@ def sample(
     summarise = partial(_pool_of_block, salts, stratified, allow_gaps)
     pool = rows.reduce(summarise, partial(_merged, size))
     kept = _best(pool.parts, size)
-    groups = None if (kept.groups == _NO_GROUP).all() else _codes(kept.groups).astype(np.intp)
+    groups = None if (kept.groups == _NO_GROUP).all() else _coded(kept.groups)[1].astype(np.intp)
     if groups is not None and not groups.any():
         raise InputError(
             "All rows are of one group, so none can be held out. Give at least two groups, such as "
@@ -82,8 +82,8 @@ class _Part(NamedTuple):
     groups: Array
     X: Floats
 
-    def up_to(self, largest_hash: np.uint64) -> "_Part":
-        rows = np.flatnonzero(self.hashes <= largest_hash)
+    def where(self, is_kept: Array) -> "_Part":
+        rows = np.flatnonzero(is_kept)
         return _Part(*(each[rows] for each in self))
 
 
@@ -96,30 +96,25 @@ class _Pool(NamedTuple):
 
 def _pool_of_block(salts: Array, stratified: bool, allow_gaps: bool, block: Block) -> _Pool:
     require_finite(block.X, allow_gaps=allow_gaps)
-    labels = block.labels if stratified else np.zeros(len(block.X), np.int8)
-    assert labels is not None
-    groups = np.full(len(labels), _NO_GROUP) if block.groups is None else block.groups.astype(int)
-    if block.weights is not None:
-        present = block.weights > 0
-        groups = groups[present]
-        X, labels, repeats = block.X[present], labels[present], block.weights[present]
-        totals = np.bincount(_codes(labels), repeats)
-        counts = Counter(dict(zip(sorted(set(labels.tolist())), totals, strict=True)))
-    else:
-        # Copied, because a view would keep all of its source in memory.
-        X, labels, repeats = block.X.copy("K"), labels.copy(), np.ones(len(labels), np.int64)
-        counts = Counter(labels.tolist() if stratified else {0: len(X)})
-    hashes = _hashes(X, salts)
+    X, n_rows = block.X, len(block.X)
+    labels = np.asarray(block.labels) if stratified else np.zeros(n_rows, np.int8)
+    repeats = np.ones(n_rows, np.int64) if block.weights is None else block.weights
+    hashes, groups = _hashes(X, salts), np.full(n_rows, _NO_GROUP)
     if block.groups is not None:
+        groups = block.groups.astype(int)
         hashes = _scrambled(hashes + groups.astype(np.uint64))
-    return _Pool((_Part(hashes, labels, repeats, groups, X),), counts)
+    # This also copies. A view would keep all of its source in memory.
+    part = _Part(hashes, labels, repeats, groups, X).where(repeats > 0)
+    classes, codes = _coded(part.labels)
+    totals = np.bincount(codes, part.repeats).astype(repeats.dtype)
+    return _Pool((part,), Counter(dict(zip(classes, totals.tolist(), strict=True))))
 
 
 def _merged(size: int, first: _Pool, second: _Pool) -> _Pool:
     counts, later, leaders = first.counts + second.counts, second.parts, first.parts[0].hashes
     if len(counts) == 1 and len(leaders) == size and (leaders[1:] > leaders[:-1]).all():
         # Few rows can beat a full sample, and the others need not be sorted.
-        later = tuple(part.up_to(leaders[-1]) for part in later)
+        later = tuple(part.where(part.hashes <= leaders[-1]) for part in later)
     parts = first.parts + later
     if sum(len(part.X) for part in parts) > 2 * size:  # Not at every block, which would be slow.
         parts = (_best(parts, size),)
@@ -134,7 +129,7 @@ def _best(parts: tuple[_Part, ...], size: int) -> _Part:
     """
     parts = tuple(part for part in parts if len(part.X)) or parts[:1]
     hashes, labels, repeats, groups, X = map(np.concatenate, zip(*parts, strict=True))
-    codes = _codes(labels)
+    _, codes = _coded(labels)
     order = np.argsort(hashes)
     order = order[np.argsort(codes[order], kind="stable")]
     is_new = np.ones(len(order), bool)
@@ -147,13 +142,13 @@ def _best(parts: tuple[_Part, ...], size: int) -> _Part:
     return _Part(hashes[kept], labels[kept], totals[chosen], groups[kept], X[kept])
 
 
-def _codes(labels: Array) -> Indices:
-    """Each label's rank among the distinct ones, in a type small enough for a radix sort."""
+def _coded(labels: Array) -> tuple[list[Any], Indices]:
+    """The distinct labels, and each one's rank in a type small enough for a radix sort."""
     if labels.dtype != object:
-        classes = np.unique(labels)
-        return np.searchsorted(classes, labels).astype(np.min_scalar_type(len(classes)))
+        kind = np.min_scalar_type(len(classes := np.unique(labels)))
+        return classes.tolist(), np.searchsorted(classes, labels).astype(kind)
     ranks = {label: rank for rank, label in enumerate(sorted(set(labels)))}  # Sorting all is slow.
-    return np.fromiter(map(ranks.get, labels), np.min_scalar_type(len(ranks)))
+    return [*ranks], np.fromiter(map(ranks.get, labels), np.min_scalar_type(len(ranks)))
 
 
 def _hashes(X: Floats, salts: Array) -> Array:
@@ -171,8 +166,3 @@ def _scrambled(bits: Array) -> Array:
     bits *= 0x9E3779B97F4A7C15
     bits ^= bits >> 29
     return bits
-
-
-def draw(rows: Rows, columns: ColumnSummary) -> Sample:
-    """The bounded sample on which a fit measures its noise."""
-    return sample(rows, int(np.clip(2**17 // rows.n_columns, 4096, SAMPLE_ROWS)), columns=columns)

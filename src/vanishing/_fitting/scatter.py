@@ -6,13 +6,13 @@ import numpy as np
 
 from vanishing._blocks import ArrayRows, ColumnSummary, Rows
 from vanishing._fitting.frame import rounding_errors
-from vanishing._fitting.sample import Sample, draw
+from vanishing._fitting.sample import SAMPLE_ROWS, sample
 from vanishing._linalg import cholesky_if_accurate, padded_square, triangular_factor
 from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.expansion import MonomialBasis
 from vanishing._model.ideal import Ideal, Moments, Scatter
 from vanishing._monomials import n_monomials
-from vanishing._typing import Floats
+from vanishing._typing import Array, Floats
 
 #: Equations are simplified up to the degree that has this many monomials.
 MAX_MONOMIALS = 1000
@@ -21,16 +21,18 @@ _NOISE_ROWS, _TAIL_ROWS = 2048, 200
 _MOMENT_OPS, _GRADIENT_OPS, _OPS_PER_COPY = 5e8, 1e8, 50
 
 
-def with_scatter(ideal: Ideal, rows: Rows, columns: ColumnSummary | None = None) -> Ideal:
+def with_scatter(ideal: Ideal, rows: Rows) -> Ideal:
     """`ideal` with its `scatter`, measured on a bounded sample of the rows."""
     if len(ideal.degrees) == 0 or ideal.scatter is not None:
         return ideal
-    drawn = draw(rows, columns or ColumnSummary.of(rows))
+    size = int(np.clip(2**17 // rows.n_columns, 4096, SAMPLE_ROWS))
+    drawn = sample(rows, size, columns=ColumnSummary.of(rows))
     columns, units = ColumnSummary.of(ArrayRows(drawn.X)), ideal.column_units
-    radius = _radius(columns, units)
+    radius = float(np.hypot.reduce(columns.std / units)) or 1.0
+    rounding, steps = rounding_errors(columns, rows.dtype), radius * units
 
-    circuit = ideal.circuit.recentred(columns.mean, radius * units)
-    points = (drawn.X[:_NOISE_ROWS] - columns.mean) / (radius * units)
+    circuit = ideal.circuit.recentred(columns.mean, steps)
+    points = (drawn.X[:_NOISE_ROWS] - columns.mean) / steps
     cost = circuit.n_columns * (circuit.n_ops + _OPS_PER_COPY * circuit.size)
     jacobians = gradient(circuit, points[: max(int(_GRADIENT_OPS / cost), 32)])
     largest = np.maximum(np.abs(jacobians).max(axis=(0, 2)), np.finfo(float).tiny)
@@ -41,14 +43,23 @@ def with_scatter(ideal: Ideal, rows: Rows, columns: ColumnSummary | None = None)
     levels = np.sqrt(np.mean(values**2, axis=0))
     noise = float(levels.max())
 
-    codimension = _codimension(jacobians, noise)
-    rounding = float((rounding_errors(columns, rows.dtype) / units).max())
-    sigma = max(noise * radius, rounding, 1e-10 * radius)
-    degree = max(d for d in (0, *ideal.degrees) if n_monomials(len(units), d) <= MAX_MONOMIALS)
-    moments = _moments(drawn, rows.dtype, units, int(degree), noise)
-    noisy = levels * radius > max(rounding, 1e-10 * radius)
+    # The usual rank of the Jacobian. Off the zero set, noise lifts the other singular values.
+    sizes = np.quantile(np.linalg.svd(jacobians[:256], compute_uv=False), 0.75, axis=0)
+    codimension = max(int(np.sum(sizes > np.clip(6 * noise, 1e-6, 0.2) * sizes[0])), 1)
+    finest = max(float((rounding / units).max()), 1e-10 * radius)
+    noisy = levels * radius > finest
     shape = _shape_of_noise(values[:, noisy] / levels[noisy], jacobians[:, noisy])
-    return replace(ideal, scatter=Scatter(moments, slopes, codimension, sigma, *shape))
+
+    # A column that holds little but noise must not be stretched to look like one that matters.
+    scale = np.maximum(columns.std, np.maximum(min(20 * noise, 1) * steps, 20 * rounding))
+    scale = np.where(columns.std > 0, scale, np.maximum(scale, steps))
+    degree = int(max(d for d in (0, *ideal.degrees) if n_monomials(len(units), d) <= MAX_MONOMIALS))
+    Z = (drawn.X - columns.mean) / scale
+    factor, n_rows = _factor(MonomialBasis(len(units), degree), Z, drawn.repeats)
+    stride = np.minimum(steps / scale, 1e100)
+    moments = Moments(columns.mean, scale, degree, factor, stride, radius, rounding / scale, n_rows)
+    scatter = Scatter(moments, slopes, codimension, max(noise * radius, finest), *shape)
+    return replace(ideal, scatter=scatter)
 
 
 def _shape_of_noise(values: Floats, jacobians: Floats) -> tuple[float, float]:
@@ -73,33 +84,10 @@ def tails(deviations: Floats) -> float:
     return max(float(np.max(far + 2.5 * (far - near))) / 4, 1.0)
 
 
-def _moments(
-    drawn: Sample, dtype: np.dtype[np.generic], units: Floats, degree: int, noise: float
-) -> Moments:
-    """The moments of a sample whose `noise` is this share of its radius."""
-    columns = ColumnSummary.of(ArrayRows(drawn.X))
-    radius, rounding = _radius(columns, units), rounding_errors(columns, dtype)
-    # A column that holds little but noise must not be stretched to look like one that matters.
-    scale = np.maximum(columns.std, np.maximum(min(20 * noise, 1) * radius * units, 20 * rounding))
-    scale = np.where(columns.std > 0, scale, np.maximum(scale, radius * units))
-
-    basis = MonomialBasis(len(units), degree)
-    n_rows = min(max(int(_MOMENT_OPS / len(basis) ** 2), 4 * len(basis)), len(drawn.X))
-    values = basis.values((drawn.X[:n_rows] - columns.mean) / scale)
-    shares = drawn.repeats[:n_rows] / drawn.repeats[:n_rows].sum()
-    values *= np.sqrt(shares)[:, None]
+def _factor(basis: MonomialBasis, Z: Floats, repeats: Array) -> tuple[Floats, int]:
+    """The factor of the monomials' second moments, and the number of rows that it is from."""
+    n_rows = min(max(int(_MOMENT_OPS / len(basis) ** 2), 4 * len(basis)), len(Z))
+    values = basis.values(Z[:n_rows])
+    values *= np.sqrt(repeats[:n_rows] / repeats[:n_rows].sum())[:, None]
     factor = cholesky_if_accurate(values.T @ values, 1e-4)
-    if factor is None:
-        factor = padded_square(triangular_factor(values))
-    stride = np.minimum(radius * units / scale, 1e100)
-    return Moments(columns.mean, scale, degree, factor, stride, radius, rounding / scale, n_rows)
-
-
-def _radius(columns: ColumnSummary, units: Floats) -> float:
-    return float(np.hypot.reduce(columns.std / units)) or 1.0
-
-
-def _codimension(jacobians: Floats, noise: float) -> int:
-    """The usual rank of the Jacobian. Off the zero set, noise lifts the other singular values."""
-    sizes = np.quantile(np.linalg.svd(jacobians[:256], compute_uv=False), 0.75, axis=0)
-    return max(int(np.sum(sizes > np.clip(6 * noise, 1e-6, 0.2) * sizes[0])), 1)
+    return padded_square(triangular_factor(values)) if factor is None else factor, n_rows

@@ -124,6 +124,16 @@ class Ideal:
         for law in self.conserved if isinstance(self.conserved, tuple) else ():
             check_indices("columns", law.columns, below=n_columns)
 
+    @classmethod
+    def of_degrees(
+        cls, circuit: Circuit, places: list[Indices], spectra: list[Spectrum], reason: StopReason
+    ) -> "Ideal":
+        """The ideal whose generators are at these `places` of the circuit, degree by degree."""
+        circuit = circuit.with_outputs(np.concatenate([np.arange(0), *places])).pruned()
+        degrees = np.repeat(np.arange(len(spectra)) + 1, [each.n_vanishing for each in spectra])
+        counts = np.array([1, *(len(each.levels) - each.n_vanishing for each in spectra)])
+        return cls(circuit, degrees, np.trim_zeros(counts, "b"), tuple(spectra), reason)
+
     def values(self, X: Matrix) -> Floats:
         return evaluate(self.circuit, X)
 

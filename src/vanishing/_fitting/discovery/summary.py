@@ -8,8 +8,7 @@ from vanishing._blocks import ArrayRows, ColumnSummary
 from vanishing._fitting.discovery.search import DEFAULT_DEGREE
 from vanishing._fitting.fences import beyond_fence
 from vanishing._fitting.frame import Frame, own_units
-from vanishing._fitting.vca.cuts import Counts
-from vanishing._fitting.vca.fit import grow_basis
+from vanishing._fitting.vca.fit import fit_vca
 from vanishing._model.law import Law
 from vanishing._model.laws import whereabouts
 from vanishing._model.spectrum import Spectrum
@@ -25,10 +24,6 @@ def column_units(laws: list[Law], n_columns: int) -> Floats:
     """The step along each column that counts as a distance of 1."""
     _, extent = whereabouts([law for law in laws if len(law.columns) > 1], n_columns)
     return np.maximum(own_units(extent, _SAME_UNIT), 1e-150)
-
-
-def counts_by_degree(degrees: list[int], top: int) -> Counts:
-    return Counts(tuple(degrees.count(degree) for degree in range(1, top + 1)))
 
 
 def spectra(
@@ -47,8 +42,7 @@ def spectra(
         return ()
     rows = ArrayRows(X[usable][:_SPECTRUM_ROWS, used])
     frame = Frame.in_units(ColumnSummary.of(rows), dtype, units[used])
-    basis, reason = grow_basis(rows, frame, counts_by_degree(degrees, top), top)
-    return basis.ideal(reason).spectra
+    return fit_vca(rows, frame, lambda degree, _: degrees.count(degree), top, warns=False).spectra
 
 
 def hilbert_function(laws: list[Law], n_columns: int, max_degree: int) -> Indices:

@@ -1,20 +1,21 @@
 """The loop over degrees that AVI, OAVI and ABM share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import count
 from typing import TypeAlias
 
 import numpy as np
 
 from vanishing import _limits as limits
-from vanishing._blocks import ColumnSummary, Rows
-from vanishing._fitting.monomial.order_ideal import OrderIdeal
+from vanishing._blocks import ColumnSummary, Rows, slices
+from vanishing._fitting.frame import Frame
 from vanishing._fitting.monomial.terms import Polynomials, TermFactors, Tolerance
 from vanishing._linalg import EPS, inverse_triangular
+from vanishing._model.circuit import Circuit
 from vanishing._model.ideal import Ideal
 from vanishing._model.spectrum import Spectrum, StopReason
-from vanishing._monomials import ascending
+from vanishing._model.steps import Linear, Products
+from vanishing._monomials import Monomial, ascending, border, divisors
 from vanishing._typing import Floats, Indices
 
 #: Finds the generators that border terms lead, given the terms and how many of the first are O.
@@ -26,6 +27,58 @@ Method: TypeAlias = Callable[[Rows, Tolerance, int | None], Ideal]
 _MAX_DRIFT = 1e-6
 #: A wider gap between noise and signal is counted as this one.
 _WIDEST_GAP = 25
+#: Generators to a step. Each has a border term of its own, for which the others pay a zero weight.
+_GROUP = 16
+
+
+class OrderIdeal:
+    """The monomials O that do not vanish, and the generators on their border, on one circuit."""
+
+    def __init__(self, frame: Frame) -> None:
+        #: O, which holds every divisor of each of its monomials, and its part of the last degree.
+        self.monomials: list[Monomial] = [()]
+        self._last = self.monomials
+        self._n_columns = n = len(frame.scale)
+        self._circuit = frame.linear(np.eye(n), np.zeros(n))
+        self._places: dict[Monomial, int] = {(i,): i for i in range(n)}
+        self._generators: list[Indices] = []
+        self._spectra: list[Spectrum] = []
+
+    def border(self, *, full: bool) -> Iterator[Monomial]:
+        """The next degree's border. Unless `full`, it lacks the multiples of leading terms."""
+        return border(self._last, self._n_columns, full=full)
+
+    def circuit_of(self, monomials: list[Monomial]) -> Circuit:
+        """Compute those of `monomials` that are new, and output all but the first, the constant."""
+        if new := [monomial for monomial in monomials[1:] if monomial not in self._places]:
+            last = set(self._last)
+            factors = [
+                next((self._places[rest], i) for i, rest in divisors(u).items() if rest in last)
+                for u in new
+            ]
+            self._circuit = self._circuit.then(Products(*np.transpose(factors).copy()))
+            self._places.update(zip(new, self._circuit.outputs.tolist(), strict=True))
+        return self._circuit.with_outputs(self._places_of(monomials)).pruned()
+
+    def add(
+        self, terms: list[Monomial], generators: Floats, kept: list[Monomial], spectrum: Spectrum
+    ) -> None:
+        """Add a degree: generators as columns of coefficients on `terms`, and its part of O."""
+        inputs = self._places_of(terms)
+        for part in slices(generators.shape[1], _GROUP):
+            bias, weights = generators[0, part].copy(), generators[1:, part].T
+            used = weights.any(axis=0)
+            step = Linear(inputs[used], np.ascontiguousarray(weights[:, used]), bias)
+            self._circuit = self._circuit.then(step)
+            self._generators.append(self._circuit.outputs)
+        self.monomials, self._last = self.monomials + kept, kept
+        self._spectra.append(spectrum)
+
+    def ideal(self, stop_reason: StopReason) -> Ideal:
+        return Ideal.of_degrees(self._circuit, self._generators, self._spectra, stop_reason)
+
+    def _places_of(self, monomials: list[Monomial]) -> Indices:
+        return np.array([self._places[monomial] for monomial in monomials[1:]])
 
 
 def fit_monomials(
@@ -36,13 +89,12 @@ def fit_monomials(
     A multiple of a leading term never joins O. With `full_border` it leads a generator all the
     same, which follows from the earlier ones.
     """
-    found, terms, drift = OrderIdeal(tolerance.frame), TermFactors.constant(), 0.0
-    for degree in count(1):
-        if reason := _reason_to_stop(found, degree, max_degree, drift, full_border):
-            break
-        lower, border = found.monomials, ascending(found.border(full=False))
-        multiples = ascending(set(found.border(full=full_border)).difference(border))
-        monomials, n_open = lower + border + multiples, len(lower) + len(border)
+    found, drift = OrderIdeal(tolerance.frame), 0.0
+    terms = TermFactors([()], np.ones((1, 1)), np.zeros((1, 1)))
+    while not (reason := _reason_to_stop(found, max_degree, drift, full_border)):
+        lower, tested = found.monomials, ascending(found.border(full=False))
+        multiples = ascending(set(found.border(full=full_border)).difference(tested))
+        monomials, n_open = lower + tested + multiples, len(lower) + len(tested)
         circuit = found.circuit_of(monomials)
         terms = terms.followed_by(monomials, circuit, rows, tolerance.frame.columns.count)
 
@@ -51,11 +103,12 @@ def fit_monomials(
         remainders, redundant = _regressions(terms, kept, len(lower), n_open)
         vanishing = tolerance.normalized(terms, _joined(terms, generators, redundant))
 
-        spectrum = _spectrum(terms, vanishing, tolerance.normalized(terms, remainders))
+        parts = vanishing, tolerance.normalized(terms, remainders)
+        levels = [np.sort(np.hypot.reduce(terms.values @ part, axis=0)) for part in parts]
+        spectrum = Spectrum(np.abs(np.concatenate(levels)), vanishing.shape[1])
         found.add(monomials, vanishing, [monomials[k] for k in remainders.leading], spectrum)
         sizes = np.linalg.norm(terms.values, axis=0)[:, None] * remainders.coefficients
         drift = EPS * float(np.linalg.norm(sizes, axis=0).max(initial=0))
-    assert reason is not None
     return replace(found.ideal(reason), units=tolerance.units)
 
 
@@ -92,10 +145,8 @@ def _regressions(
     # The second round takes up the error of multiplying by an inverse.
     for _ in range(2):
         multiples -= basis @ (orthonormal.T @ (terms.values @ multiples))
-    return (
-        Polynomials(kept[n_lower:], basis[:, n_lower:]),
-        Polynomials(np.arange(n_open, size), multiples),
-    )
+    remainders = Polynomials(kept[n_lower:], basis[:, n_lower:])
+    return remainders, Polynomials(np.arange(n_open, size), multiples)
 
 
 def _joined(terms: TermFactors, generators: Polynomials, redundant: Polynomials) -> Polynomials:
@@ -108,16 +159,11 @@ def _joined(terms: TermFactors, generators: Polynomials, redundant: Polynomials)
     return Polynomials(leading[order], np.hstack([padded, redundant.coefficients])[:, order])
 
 
-def _spectrum(terms: TermFactors, vanishing: Floats, others: Floats) -> Spectrum:
-    """The measured levels of the generators, and then those of O's new terms."""
-    levels = [np.sort(np.hypot.reduce(terms.values @ part, axis=0)) for part in (vanishing, others)]
-    return Spectrum(np.abs(np.concatenate(levels)), vanishing.shape[1])
-
-
 def _reason_to_stop(
-    found: OrderIdeal, degree: int, max_degree: int | None, drift: float, full_border: bool
+    found: OrderIdeal, max_degree: int | None, drift: float, full_border: bool
 ) -> StopReason | None:
-    """Why `degree` cannot be examined, if it cannot. Warns where that leaves the result short."""
+    """Why the next degree cannot be examined, if so. Warns where that leaves the result short."""
+    degree = len(found.monomials[-1]) + 1
     if not any(found.border(full=full_border)):
         return StopReason.COMPLETE
     if max_degree is not None and degree > max_degree:

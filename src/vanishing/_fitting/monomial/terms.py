@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from vanishing._blocks import Block, ColumnSummary, Rows
+from vanishing._blocks import ColumnSummary, Rows
 from vanishing._fitting.frame import Frame
-from vanishing._linalg import EPS, merge_factors, triangular_factor
+from vanishing._fitting.vca.candidates import factor_of, terms_at
+from vanishing._linalg import EPS, triangular_factor
 from vanishing._model.circuit import Circuit
 from vanishing._monomials import Monomial, divisors
 from vanishing._typing import Floats, Indices
@@ -26,8 +27,7 @@ class Polynomials(NamedTuple):
     coefficients: Floats
 
 
-@dataclass(frozen=True)
-class TermFactors:
+class TermFactors(NamedTuple):
     """Monomials as the columns of two small matrices.
 
     The polynomial with coefficients c has an RMS value of ``norm(values @ c)`` on the rows, and an
@@ -39,22 +39,17 @@ class TermFactors:
     values: Floats
     gradients: Floats
 
-    @classmethod
-    def constant(cls) -> "TermFactors":
-        return cls([()], np.ones((1, 1)), np.zeros((1, 1)))
-
     def followed_by(
         self, monomials: Sequence[Monomial], circuit: Circuit, rows: Rows, n_rows: int
     ) -> "TermFactors":
         """Measure the next degree's `monomials`: the constant, and the outputs of `circuit`."""
         gradients = triangular_factor(self._gradients_of(monomials))
-        factor = rows.reduce(partial(_factor, circuit), merge_factors, width=circuit.size)
+        factor = factor_of(rows, partial(terms_at, circuit), circuit.size)
         return TermFactors(monomials, factor / np.sqrt(n_rows), gradients)
 
     def first(self, count: int) -> "TermFactors":
-        return TermFactors(
-            self.monomials[:count], self.values[:count, :count], self.gradients[:, :count]
-        )
+        monomials, values, gradients = self
+        return TermFactors(monomials[:count], values[:count, :count], gradients[:, :count])
 
     def _gradients_of(self, monomials: Sequence[Monomial]) -> Floats:
         """Each partial derivative is a multiple of one of these terms, so no row is read."""
@@ -87,17 +82,12 @@ class Tolerance:
 
     @classmethod
     def distance(
-        cls,
-        columns: ColumnSummary,
-        dtype: np.dtype[np.generic],
-        tol: float,
-        units: Floats | None = None,
+        cls, columns: ColumnSummary, dtype: np.dtype[Any], tol: float, units: Floats | None = None
     ) -> "Tolerance":
         """VCA's tolerance: the RMS first-order distance from the rows to a zero set."""
-        if units is None:
-            return cls(Frame.of(columns, dtype, tol), tol, "gradient")
-        frame = Frame.of(columns, dtype, tol * units)
-        unit = float((frame.scale / units)[np.argmax(columns.std)])
+        steps = 1.0 if units is None else units
+        frame = Frame.of(columns, dtype, tol * steps)
+        unit = float((frame.scale / steps)[np.argmax(columns.std)])
         return cls(replace(frame, unit=unit), tol, "gradient", units)
 
     @property
@@ -130,9 +120,3 @@ class Tolerance:
         else:
             sizes = np.linalg.norm(terms.gradients @ coefficients, axis=0) / self.frame.unit
         return coefficients / np.copysign(sizes, first)
-
-
-def _factor(circuit: Circuit, block: Block) -> Floats:
-    values = np.ones((1 + len(circuit.outputs), len(block.X)))
-    values[1:] = circuit.tape(block.X)[circuit.outputs]
-    return triangular_factor(values.T)

@@ -1,17 +1,24 @@
 """Vanishing Component Analysis: Figures 1 and 2 of Livni et al. (ICML 2013)."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 
 from vanishing import _limits as limits
 from vanishing._blocks import Rows
 from vanishing._fitting.frame import Frame
 from vanishing._fitting.vca.basis import Basis, Layer
-from vanishing._fitting.vca.candidates import Candidates, project_out_lower_degrees
-from vanishing._fitting.vca.cuts import Cut
+from vanishing._fitting.vca.candidates import Candidates, project_out_lower_degrees, terms_at
 from vanishing._fitting.vca.spectrum import Normalization, canonical, decompose, normalized
 from vanishing._linalg import EPS
 from vanishing._model.ideal import Ideal
 from vanishing._model.spectrum import StopReason
+from vanishing._typing import Floats
+
+#: Given a degree and the levels of its components, how many of the first vanish. Any that are zero
+#: but for rounding do in any case.
+Cut: TypeAlias = Callable[[int, Floats], int]
 
 #: Polynomials that one rounding of the input moves by more than this are not built upon.
 _MAX_DRIFT = 1e-8
@@ -23,77 +30,50 @@ def fit_vca(
     cut: Cut,
     max_degree: int | None = None,
     normalization: Normalization = "gradient",
+    warns: bool = True,
 ) -> Ideal:
-    """The ideal of `rows`, with a warning if a limit leaves it short."""
-    basis, reason = grow_basis(rows, frame, cut, max_degree, normalization)
-    if reason is StopReason.UNSTABLE:
-        limits.warn_of_instability(basis.next_degree)
-    if reason is StopReason.SIZE_LIMIT:
-        limits.warn_of_size(basis.next_degree, basis.n_nonvanishing + basis.n_products())
-    return basis.ideal(reason)
-
-
-def grow_basis(
-    rows: Rows,
-    frame: Frame,
-    cut: Cut,
-    max_degree: int | None = None,
-    normalization: Normalization = "gradient",
-) -> tuple[Basis, StopReason]:
     """Figure 1: split each degree's candidates, and multiply those that do not vanish."""
     basis = Basis(frame)
-    while not (reason := _reason_to_stop(basis, cut, max_degree)):
-        candidates = basis.next_candidates()
-        n_products, n_candidates = candidates.mix.shape
-        if n_candidates == 0:
-            return basis, StopReason.COMPLETE
-        if reason := cut.objection(candidates.n_lower + n_candidates, n_products):
+    while basis.n_products:
+        degree, n_terms = len(basis.layers) + 1, sum(basis.hilbert_function) + basis.n_products
+        if max_degree is not None and degree > max_degree:
+            return basis.ideal(StopReason.MAX_DEGREE)
+        if basis.layers and basis.layers[-1].drift > _MAX_DRIFT:
+            if warns:
+                limits.warn_of_instability(degree)
+            return basis.ideal(StopReason.UNSTABLE)
+        if n_terms > limits.MAX_TERMS:
+            limits.warn_of_size(degree, n_terms)
+            return basis.ideal(StopReason.SIZE_LIMIT)
+        if not (candidates := basis.next_candidates()).mix.size:
             break
-        basis.add(find_range_null(rows, frame, candidates, cut, normalization))
-    return basis, reason
+        basis.add(find_range_null(rows, candidates, cut, normalization))
+    return basis.ideal(StopReason.COMPLETE)
 
 
 def find_range_null(
-    rows: Rows, frame: Frame, candidates: Candidates, cut: Cut, normalization: Normalization
+    rows: Rows, candidates: Candidates, cut: Cut, normalization: Normalization
 ) -> Layer:
     """Figure 2: split the candidates into those that vanish and an orthonormal rest."""
-    degree = candidates.degree
-    residuals = project_out_lower_degrees(rows, frame, candidates)
-    components = decompose(residuals, frame, degree, normalization)
+    residuals = project_out_lower_degrees(rows, candidates)
+    frame, degree, coefficients, values, gradients = residuals
+    levels, directions, n_exact = components = decompose(residuals, normalization)
     room = frame.columns.count - candidates.n_lower
-    n_vanishing = max(cut.n_vanishing(components), len(components.levels) - room)
+    n_vanishing = min(max(cut(degree, levels), n_exact, len(levels) - room), len(levels))
 
-    at_probes = candidates.terms(frame.probes(max(n_vanishing, 1))).T @ residuals.coefficients
+    at_probes = terms_at(candidates.circuit, frame.probes(max(n_vanishing, 1))) @ coefficients
     vanishing = canonical(components, n_vanishing, at_probes)
-    nonvanishing = components.directions[:, n_vanishing:]
-    nonvanishing = nonvanishing / np.linalg.norm(residuals.values @ nonvanishing, axis=0)
+    nonvanishing = directions[:, n_vanishing:]
+    nonvanishing = nonvanishing / np.linalg.norm(values @ nonvanishing, axis=0)
 
-    unit_vanishing = vanishing / np.linalg.norm(vanishing, axis=0)
-    errors = np.linalg.norm(residuals.values @ unit_vanishing, axis=0)
-    slopes = np.einsum("ij,ij->j", nonvanishing, residuals.gradients @ nonvanishing)
+    errors = np.linalg.norm(values @ (vanishing / np.linalg.norm(vanishing, axis=0)), axis=0)
+    slopes = np.einsum("ij,ij->j", nonvanishing, gradients @ nonvanishing)
     unmix = candidates.mix / np.sum(candidates.mix**2, axis=0)
     return Layer(
-        nonvanishing=residuals.coefficients @ nonvanishing,
-        vanishing=residuals.coefficients
-        @ normalized(vanishing, residuals, frame, degree, normalization),
-        levels=components.levels,
-        table=unmix @ (residuals.values.T @ (residuals.values @ nonvanishing)),
+        nonvanishing=coefficients @ nonvanishing,
+        vanishing=coefficients @ normalized(vanishing, residuals, normalization),
+        levels=levels,
+        table=unmix @ (values.T @ (values @ nonvanishing)),
         error=float(errors.max(initial=0)),
         drift=EPS * float(np.sqrt(slopes.max(initial=0))),
     )
-
-
-def _reason_to_stop(basis: Basis, cut: Cut, max_degree: int | None) -> StopReason | None:
-    """Why the next degree's candidates are not worth building, if they are not."""
-    n_products = basis.n_products()
-    if n_products == 0:
-        return StopReason.COMPLETE
-    if max_degree is not None and basis.next_degree > max_degree:
-        return StopReason.MAX_DEGREE
-    if basis.layers and basis.layers[-1].drift > _MAX_DRIFT:
-        return StopReason.UNSTABLE
-    # Up to degree 2 every product is a candidate. Above it, only building them tells how many are.
-    n_certain = basis.n_nonvanishing + (n_products if basis.next_degree <= 2 else 0)
-    if reason := cut.objection(n_certain, n_products):
-        return reason
-    return StopReason.SIZE_LIMIT if basis.n_nonvanishing + n_products > limits.MAX_TERMS else None

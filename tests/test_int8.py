@@ -17,11 +17,12 @@ from vanishing._errors import FitWarning, InputError
 from vanishing._export.c import c_source
 from vanishing._export.onnx import onnx_bytes
 from vanishing._fitting.training.quantize import quantized
-from vanishing._model import fixed_point, kernel, packing, tree
+from vanishing._model import fixed_point, kernel, tree
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier
 from vanishing._model.quantizer import GAP, REACH, Quantizer
 from vanishing._model.steps import Absolute, Linear, Products
+from vanishing._model.storage import Storage, total_bytes
 
 KINDS = ["dense", "sparse", "wide", "empty", "tree", "exits"]
 
@@ -89,7 +90,7 @@ def in_python_integers(model, row):
 def test_numpy_gives_the_exact_integers(kind, rng):
     model, X = random_int8(kind, rng), wild_rows(rng, 7)[::12]
     expected = [in_python_integers(model, row) for row in X]
-    assert np.array_equal(fixed_point.run(model.circuit, model.quantizer, X), expected)
+    assert np.array_equal(kernel.by_numpy(model.circuit, X, None, model.quantizer), expected)
 
 
 @pytest.mark.parametrize("kind", [*KINDS, False, True])
@@ -117,9 +118,11 @@ def test_the_kernel_needs_no_avx2(rng, monkeypatch):
     binding = pytest.importorskip("llvmlite.binding")
     monkeypatch.setattr(binding, "get_host_cpu_name", lambda: "generic")
     monkeypatch.setattr(binding, "get_host_cpu_features", binding.targets.FeatureMap)
-    monkeypatch.setattr(kernel, "_compiler", kernel._Compiler())
+    from vanishing._model.kernel import machine
+
+    monkeypatch.setattr(machine, "compiled", machine.compiled.__wrapped__)
     model, X = random_int8("sparse", rng), wild_rows(rng, 7)
-    expected = fixed_point.run(model.circuit, model.quantizer, X)
+    expected = kernel.by_numpy(model.circuit, X, None, model.quantizer)
     monkeypatch.setattr(kernel, "by_numpy", None)
     assert np.array_equal(model.scores(X), model.unit * expected)
 
@@ -259,8 +262,9 @@ def test_pruning_counts_the_bytes_that_are_packed(share, is_quick, rng):
     kept = (weights > 0) & rows[:, None] & inputs
     left = weights[rows][:, inputs].astype(float)
     step = Linear(np.arange(inputs.sum()), left, np.zeros(len(left)), True)
-    counted = packing.packed_bytes(kept[None], rows[None], inputs[None], is_quick)
-    assert counted == len(packing.packed(step, is_quick)[0])
+    storage = Storage(is_int8=True, is_quick=is_quick)
+    counted = storage.sparse_bytes(kept[None], rows[None], inputs[None])
+    assert counted == total_bytes(storage.weight_tables(step))
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +20,12 @@ from vanishing._model import kernel
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.evaluate import evaluate
 from vanishing._model.kernel.code import ONE_ROW, Code
-from vanishing._model.steps import Absolute, Linear, Products
+from vanishing._model.steps import Absolute, Linear, Minimum, Products
 from vanishing._model.tree import run
 
 pytest.importorskip("llvmlite")
+
+argmax = partial(kernel.evaluate, finish=kernel.best)
 
 
 @pytest.fixture
@@ -35,7 +38,7 @@ def assert_agrees(circuit, X):
     expected = run(circuit, X)
     tolerance = 300 * np.finfo(circuit.dtype).eps * np.abs(expected).max(initial=1)
     np.testing.assert_allclose(kernel.evaluate(circuit, X), expected, rtol=0, atol=tolerance)
-    chosen = np.take_along_axis(expected, kernel.argmax(circuit, X)[:, None], axis=1)[:, 0]
+    chosen = np.take_along_axis(expected, argmax(circuit, X)[:, None], axis=1)[:, 0]
     np.testing.assert_allclose(chosen, expected.max(axis=1), rtol=0, atol=tolerance)
 
 
@@ -90,6 +93,13 @@ def test_rows_however_they_are_stored(stored, rng, without_fallback):
     assert_agrees(random_circuit(rng, np.float32), stored(rng.normal(size=(50, 7))))
 
 
+@pytest.mark.parametrize("n_rows", [1, 100])
+@pytest.mark.parametrize("inputs", [[1], [2, 0, 1]])
+def test_a_minimum(inputs, n_rows, rng, without_fallback):
+    first = Circuit.of(Projection(3, np.arange(3), rng.normal(size=(3, 3)), np.zeros(3)))
+    assert_agrees(first.then(Minimum(np.array(inputs))), rng.normal(size=(n_rows, 3)))
+
+
 def test_a_far_center_is_subtracted_in_double_precision(rng, without_fallback):
     circuit = random_circuit(rng, np.float32)
     projection = replace(circuit.projection, center=circuit.projection.center + 1e9)
@@ -118,15 +128,15 @@ def test_a_rows_scores_do_not_depend_on_its_batch(rng, without_fallback):
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16])
 def test_small_integers_are_read_without_a_copy(dtype, rng, without_fallback):
     circuit, X = random_circuit(rng, np.float32, n_columns=500), np.ones((1000, 500), dtype)
-    kernel.argmax(circuit, X)
+    argmax(circuit, X)
     tracemalloc.start()
-    kernel.argmax(circuit, X)
+    argmax(circuit, X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.size / 4
 
 
-@pytest.mark.parametrize("function", [kernel.evaluate, kernel.argmax])
+@pytest.mark.parametrize("function", [kernel.evaluate, argmax])
 @pytest.mark.parametrize("n_rows", [1, 103])
 @pytest.mark.parametrize("value", [np.nan, -np.inf])
 def test_a_gap_is_refused_even_in_a_column_that_is_clipped_or_unused(function, n_rows, value):
@@ -145,7 +155,7 @@ def test_rows_that_overflow_are_left_to_the_reference(n_rows, rng):
     X = rng.normal(size=(n_rows, 7))
     X[-1] *= 1e30
     np.testing.assert_array_equal(kernel.evaluate(circuit, X), evaluate(circuit, X))
-    np.testing.assert_array_equal(kernel.argmax(circuit, X), evaluate(circuit, X).argmax(axis=1))
+    np.testing.assert_array_equal(argmax(circuit, X), evaluate(circuit, X).argmax(axis=1))
 
 
 @pytest.mark.parametrize("index", [-100, 10**6, 2**32, 2**63 - 1])
@@ -160,7 +170,7 @@ def test_an_index_that_escaped_the_circuits_own_checks_is_not_run(part, index, r
 
 def test_rows_of_another_width_are_not_run(rng):
     with pytest.raises(ValueError, match="6 columns"):
-        kernel.argmax(random_circuit(rng, np.float32), np.ones((1, 6)))
+        argmax(random_circuit(rng, np.float32), np.ones((1, 6)))
 
 
 def test_a_model_that_has_run_still_pickles(rng):
@@ -170,8 +180,7 @@ def test_a_model_that_has_run_still_pickles(rng):
 
 
 def test_without_the_extra_numpy_does_the_work(rng, monkeypatch):
-    monkeypatch.setattr(kernel, "find_spec", lambda _: None)
-    monkeypatch.setattr(kernel, "_compiler", kernel._Compiler())
+    monkeypatch.setattr(kernel, "_is_usable", False)
     monkeypatch.setitem(sys.modules, "vanishing._model.kernel.machine", None)
     assert_agrees(random_circuit(rng, np.float32), rng.normal(size=(20, 7)))
 

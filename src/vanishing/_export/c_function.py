@@ -8,8 +8,15 @@ import numpy as np
 
 from vanishing._export import c_templates as templates
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.fusion import Activation, fused_steps
-from vanishing._model.steps import LEAST_LOGGED, Absolute, Linear, Minimum, Products, Step
+from vanishing._model.steps import (
+    LEAST_LOGGED,
+    Absolute,
+    Activation,
+    Linear,
+    Minimum,
+    Products,
+    Step,
+)
 from vanishing._model.storage import Storage, Table, Tables, index_table, input_tables
 from vanishing._model.tree import Tree
 from vanishing._typing import Array
@@ -90,7 +97,7 @@ class FloatFunction:
         own = np.arange(circuit.size - last.size, circuit.size)
         is_direct = isinstance(last, Linear) and np.array_equal(circuit.outputs, own)
         self._size = max(circuit.size - last.size * is_direct, 1)
-        for step, activation, start in fused_steps(circuit):
+        for step, activation, start in circuit.fused_parts():
             if not isinstance(step, Projection | Linear):
                 self._apply(step, start)
             elif step.size:

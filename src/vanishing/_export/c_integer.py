@@ -1,6 +1,6 @@
 """C for a circuit in integer arithmetic, which computes what `fixed_point.evaluate` does.
 
-It is written for an `int` of 16 bits or more. `packing` describes the tables that it reads.
+It is written for an `int` of 16 bits or more. `storage` describes the tables that it reads.
 """
 
 from string import Template
@@ -8,9 +8,8 @@ from string import Template
 from vanishing._export.c_function import FloatFunction
 from vanishing._model.circuit import Projection
 from vanishing._model.fixed_point import BIAS_STEP, FRACTION_BITS, MAX_SHIFT, MAX_TOTAL
-from vanishing._model.fusion import Activation
-from vanishing._model.packing import RUN, WINDOW, RowForm
-from vanishing._model.steps import Linear
+from vanishing._model.steps import Activation, Linear
+from vanishing._model.storage import RUN, WINDOW
 
 #: Helpers are written in sorted order, which puts these macros first, and then `_FINISH`.
 _COMMON = r"""
@@ -148,9 +147,9 @@ _RUNS = rf"""#ifdef VANISHING_ASM
 _READERS = {
     form: _STEP.substitute(form=form, terms=terms, more=more, bias=bias, layout=layout)
     for form, terms, more, bias, layout in [
-        (RowForm.DENSE, _DENSE, ", size_t n_in", "VANISHING_BIAS", "a weight for each input"),
-        (RowForm.PAIRS, _PAIRS, "", "VANISHING_BIAS", "pairs of weights, each after two strides"),
-        (RowForm.RUNS, _RUNS, "", "bias", "runs: what each lacks, places and weights, and a move"),
+        ("dense", _DENSE, ", size_t n_in", "VANISHING_BIAS", "a weight for each input"),
+        ("pairs", _PAIRS, "", "VANISHING_BIAS", "pairs of weights, each after two strides"),
+        ("runs", _RUNS, "", "bias", "runs: what each lacks, places and weights, and a move"),
     ]
 }
 
@@ -174,12 +173,12 @@ class IntegerFunction(FloatFunction):
 
     def _linear(self, out: str, inputs: str, sums: Projection | Linear, then: Activation) -> None:
         form, name, _ = self._rows(sums)
-        more = f", {sums.weights.shape[1]}" * (form == RowForm.DENSE)
+        more = f", {sums.weights.shape[1]}" * (form == "dense")
         arguments = f"{out}, {sums.size}, {inputs}, {name}, {_ACTIVATIONS[then]}{more}"
         self._body.append(f"vanishing_{form}({arguments});")
 
     def _rows(self, sums: Projection | Linear) -> tuple[str, str, int]:
         """Define its table, and return the form, the name and the length of that."""
         ((form, rows),) = self.storage.weight_tables(sums).items()
-        self.helpers |= {_COMMON, _FINISH, _READERS[RowForm(form)]}
+        self.helpers |= {_COMMON, _FINISH, _READERS[form]}
         return form, self.constants.add("rows", rows, " VANISHING_EVEN"), len(rows)

@@ -124,7 +124,8 @@ class FloatSteps:
 
     def _project(self, projection: Projection, x: str) -> str:
         graph, node = self.graph, self.node
-        entry = {role: values[:, None] for role, values in projection.rounded_entry.items()}
+        tables, bias = projection.rounded()
+        entry = {role: values[:, None] for role, values in tables.items()}
         x = raw = graph.picked(x, projection.n_columns, projection.columns)
         if projection.logged is not None:
             x = node("Where", projection.logged[:, None], self._logarithm(x), x)
@@ -132,7 +133,7 @@ class FloatSteps:
             x = node("Sub", x, entry["center"])
         if "low" in entry:  # Infinity is not clipped, but becomes NaN.
             x = node("Add", graph.clipped(x, entry["low"], entry["high"]), node("Sub", raw, raw))
-        return self._linear(projection.weights, x, projection.rounded_bias)
+        return self._linear(projection.weights, x, bias)
 
     def _routed(self, tree: Tree, x: str) -> str:
         """A graph cannot branch for each row, so all first pieces are computed, and one picked."""

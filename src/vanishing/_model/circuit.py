@@ -3,7 +3,7 @@
 Evaluation, gradients, the operation count and all exports are derived from it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -11,7 +11,15 @@ from typing import TypeVar
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices, require
-from vanishing._model.steps import Linear, Step, as_selector, with_logarithms
+from vanishing._model.steps import (
+    Absolute,
+    Activation,
+    Linear,
+    Products,
+    Step,
+    as_selector,
+    with_logarithms,
+)
 from vanishing._typing import Array, Floats, Indices
 
 
@@ -58,31 +66,23 @@ class Projection:
         n_weights = np.count_nonzero(self.weights) if self.sparse else self.weights.size
         return int(n_weights + each * len(self.columns) + n_logged)
 
-    @property
-    def rounded_entry(self) -> dict[str, Floats]:
-        """Those that it needs of ``clip(x - center, low, high)``, in the weights' precision.
+    def rounded(self) -> tuple[dict[str, Floats], Floats]:
+        """What it needs of ``clip(x - center, low, high)``, and its bias, in the weights' type.
 
         Small processors lack float64. What rounding takes from the center goes into the limits and
-        the `rounded_bias` instead, so no digits are lost.
+        the bias instead, so no digits are lost.
         """
-        entry = {} if self.center is None else {"center": self._rounded(self.center)}
+
+        def cast(values: Floats) -> Floats:
+            largest = np.finfo(self.weights.dtype).max
+            return np.clip(values, -largest, largest).astype(self.weights.dtype)
+
+        entry, rest = {}, np.zeros(len(self.columns))
+        if self.center is not None:
+            entry["center"], rest = cast(self.center), self.center - cast(self.center)
         if self.limit is not None:
-            entry["low"] = self._rounded(self._rest - self.limit)
-            entry["high"] = self._rounded(self._rest + self.limit)
-        return entry
-
-    @property
-    def rounded_bias(self) -> Floats:
-        return self._rounded(self.bias - self.weights @ self._rest)
-
-    @property
-    def _rest(self) -> Floats:
-        center = np.zeros(len(self.columns)) if self.center is None else self.center
-        return center - self._rounded(center)
-
-    def _rounded(self, values: Floats) -> Floats:
-        largest = np.finfo(self.weights.dtype).max
-        return np.clip(values, -largest, largest).astype(self.weights.dtype)
+            entry |= {"low": cast(rest - self.limit), "high": cast(rest + self.limit)}
+        return entry, cast(self.bias - self.weights @ rest)
 
     @cached_property
     def _columns(self) -> slice | Indices:
@@ -109,16 +109,10 @@ class Projection:
     def restricted(self, kept: Array) -> "Projection":
         """Only the `kept` values, and only the columns that they depend on."""
         used = self.weights[kept].any(axis=0)
-        return Projection(
-            self.n_columns,
-            self.columns[used],
-            np.ascontiguousarray(self.weights[kept][:, used]),
-            self.bias[kept],
-            None if self.center is None else self.center[used],
-            None if self.limit is None else self.limit[used],
-            self.sparse,
-            None if self.logged is None else self.logged[used],
-        )
+        weights = np.ascontiguousarray(self.weights[kept][:, used])
+        names = (each for each in ("center", "limit", "logged") if getattr(self, each) is not None)
+        by_column = {name: getattr(self, name)[used] for name in ("columns", *names)}
+        return replace(self, weights=weights, bias=self.bias[kept], **by_column)
 
 
 _Weighted = TypeVar("_Weighted", Projection, Linear)
@@ -183,6 +177,23 @@ class Circuit:
             yield step, slice(start, start + step.size)
             start += step.size
 
+    def fused_parts(self) -> Iterator[tuple[Projection | Step, Activation, int]]:
+        """Each part, with the next as its activation if it can be, and their first value."""
+        placed = [(self.projection, slice(0, self.projection.size)), *self.placed_steps()]
+        while placed:
+            (part, place), activation = placed.pop(0), Activation.NONE
+            if isinstance(part, Projection | Linear) and placed:
+                after, *later = self.steps[-len(placed) :]
+                values = np.arange(place.start, place.stop)
+                reads = np.concatenate([self.outputs, *(step.inputs for step in later)])
+                is_square = isinstance(after, Products)
+                takes_all = np.array_equal(after.inputs, np.tile(values, 1 + is_square))
+                is_alone = takes_all and not np.isin(values, reads).any()
+                if is_alone and isinstance(after, Products | Absolute):
+                    activation = Activation.SQUARE if is_square else Activation.ABSOLUTE
+                    _, place = placed.pop(0)
+            yield part, activation, place.start
+
     def then(self, step: Step) -> "Circuit":
         """This circuit with one more step, whose values become the outputs."""
         return Circuit(self.projection, (*self.steps, step), self.size + np.arange(step.size))
@@ -223,12 +234,12 @@ class Circuit:
             renumbered[self.outputs],
         )
 
-    def tape(self, X: Array, out: Floats | None = None) -> Floats:
-        """Every value at one block of rows, of shape (size, n_rows)."""
-        tape = np.empty((self.size, len(X)), self.dtype) if out is None else out
-        self.projection.apply(X, tape[: self.projection.size])
+    def tape(self, X: Array, apply: Callable[..., None] = lambda p, *to: p.apply(*to)) -> Floats:
+        """Every value at a block of rows, of shape (size, n_rows). `apply` computes each part."""
+        tape = np.empty((self.size, len(X)), self.dtype)
+        apply(self.projection, X, tape[: self.projection.size])
         for step, place in self.placed_steps():
-            step.apply(tape, tape[place])
+            apply(step, tape, tape[place])
         return tape
 
     def tangents(self, tape: Floats, seeds: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -57,10 +57,10 @@ class Classifier(Predictor):
         """The circuit that outputs the scores and then the novelties, if there are any."""
         if self.novelty is None:
             return self.circuit
-        require(isinstance(self.circuit, Circuit), "a tree has no novelty")
-        assert isinstance(self.circuit, Circuit)
-        longer = self.circuit.then(self.novelty)
-        whole = longer.with_outputs(np.append(self.circuit.outputs, longer.outputs))
+        circuit, *others = pieces_of(self.circuit)
+        require(not others, "a tree has no novelty")
+        longer = circuit.then(self.novelty)
+        whole = longer.with_outputs(np.append(circuit.outputs, longer.outputs))
         return whole.pruned() if self.quantizer is None else whole
 
     @property
@@ -88,9 +88,7 @@ class Classifier(Predictor):
 
     def predict(self, X: Matrix) -> Array:
         """The class with the highest score at each row."""
-        if self.encoding is None:  # For one row, each call on the way counts.
-            return self.classes.take(kernel.argmax(self.circuit, X, self.quantizer))
-        return self.classes.take(self._on_inputs(X, partial(kernel.argmax, self.circuit)))
+        return self.classes.take(self._run(self.circuit, X, kernel.best))
 
     def novelties(self, X: Matrix) -> Floats:
         """How unlike its best class each row is."""

@@ -5,19 +5,14 @@ times a power of two, and each step's results are rounded down and saturated. fl
 sum exactly, so NumPy gives the very integers that C and ONNX do.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from vanishing._blocks import block_rows, dense, require_finite, slices
-from vanishing._model import tree
 from vanishing._model.checks import require
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.evaluate import require_columns
-from vanishing._model.quantizer import Quantizer
+from vanishing._model.evaluate import Finish, by_block
 from vanishing._model.steps import Absolute, Linear, Products, Step
-from vanishing._model.tree import Tree
-from vanishing._typing import Array, Floats, Indices, Matrix
+from vanishing._model.tree import Tree, circuits_in
+from vanishing._typing import Array, Floats, Indices
 
 #: A product is shifted right by this. Values of training rows are scaled to stay within `ONE`.
 FRACTION_BITS = 14
@@ -27,40 +22,17 @@ MAX_WEIGHT, MAX_SHIFT = 127, 15
 MAX_TOTAL = 64_000
 #: A bias is an int16 times this, since it may be larger than the value that it centres.
 BIAS_STEP = 4
-
 _BLOCK_VALUES = 2**17
 
 
-def run(
-    circuit: Circuit | Tree,
-    quantizer: Quantizer,
-    X: Matrix,
-    finish: Callable[[Floats], Array] | None = None,
-) -> Array:
-    """The outputs at raw rows."""
-    require_columns(circuit, X)
+def evaluate(circuit: Circuit, X: Array, finish: Finish = None) -> Array:
+    """The outputs at rows of whole numbers."""
 
     def of_block(block: Array) -> Array:
-        require_finite(block)
-        return tree.run(circuit, quantizer.apply(block), finish, evaluate)
-
-    parts = slices(X.shape[0], block_rows(circuit.n_columns))
-    return np.concatenate([of_block(dense(X[part])) for part in parts])
-
-
-def evaluate(circuit: Circuit, X: Array, finish: Callable[[Floats], Array] | None = None) -> Array:
-    """The outputs at rows of whole numbers. `finish` is as for the floating-point `evaluate`."""
-
-    def of_block(block: Array) -> Array:
-        tape = np.empty((circuit.size, len(block)))
-        apply(circuit.projection, block, tape[: circuit.projection.size])
-        for step, place in circuit.placed_steps():
-            apply(step, tape, tape[place])
-        values = tape[circuit.outputs].T
+        values = circuit.tape(block, apply)[circuit.outputs].T
         return values if finish is None else finish(values)
 
-    parts = slices(len(X), max(_BLOCK_VALUES // circuit.size, 128))
-    return np.concatenate([of_block(X[part]) for part in parts])
+    return by_block(circuit, X, of_block, max(_BLOCK_VALUES // circuit.size, 128))
 
 
 def apply(step: Projection | Step, tape: Floats, out: Floats) -> None:
@@ -92,7 +64,7 @@ def check(circuit: Circuit | Tree) -> None:
     require(circuit.dtype == np.float64, "its integers are not held in float64")
     margins = circuit.margins if isinstance(circuit, Tree) else ()
     require(not any(each % 1 for each in margins), "a margin is not whole")
-    for part in (part for each in tree.circuits_in(circuit) for part in each.parts):
+    for part in (part for each in circuits_in(circuit) for part in each.parts):
         if isinstance(part, Projection):
             require(part.center is None and part.limit is None, "it centres its integers")
         if isinstance(part, Projection | Linear):

@@ -1,21 +1,19 @@
 """What a fitted classifier and a fitted regressor share: a raw row's way through a circuit."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from vanishing._blocks import block_rows, dense, require_finite, slices
 from vanishing._model import fixed_point, kernel
 from vanishing._model.checks import require
 from vanishing._model.circuit import Circuit
 from vanishing._model.encoding import Categories, Encoding
-from vanishing._model.evaluate import require_columns
+from vanishing._model.evaluate import Finish, by_block
 from vanishing._model.frontier import Frontier
 from vanishing._model.quantizer import REACH, Quantizer
 from vanishing._model.storage import Storage, Tables, encoding_tables, quantizer_tables, total_bytes
 from vanishing._model.tree import Tree, columns_read
-from vanishing._typing import Array, Floats, Matrix
+from vanishing._typing import Array, Matrix
 
 
 class Predictor:
@@ -52,7 +50,7 @@ class Predictor:
     @property
     def n_bytes(self) -> int:
         """The size of the constant tables in exported C, indices included."""
-        return self.storage.n_bytes(self.whole) + total_bytes(*self.tables.values())
+        return self.storage.n_bytes(self.whole) + total_bytes(self.tables)
 
     @property
     def storage(self) -> Storage:
@@ -73,28 +71,21 @@ class Predictor:
 
     def circuit_inputs(self, X: Array) -> Array:
         """What the circuit reads at these rows."""
-        require_finite(X, allow_gaps=self.encoding is not None)
         X = X if self.quantizer is None else self.quantizer.apply(X)
         return X if self.encoding is None else self.encoding.apply(X)
 
     def _run(
-        self,
-        circuit: Circuit | Tree,
-        X: Matrix,
-        finish: Callable[[Floats], Array],
-        compiled: bool = True,
+        self, circuit: Circuit | Tree, X: Matrix, finish: Finish, compiled: bool = True
     ) -> Array:
+        """The kernel quantizes the rows itself, unless categories must be encoded after that."""
         evaluate = kernel.evaluate if compiled else kernel.by_numpy
-        return self._on_inputs(X, lambda rows, entry: evaluate(circuit, rows, finish, entry))
-
-    def _on_inputs(self, X: Matrix, of_rows: Callable[[Matrix, Quantizer | None], Array]) -> Array:
-        """`of_rows` quantizes the rows itself, unless categories must be encoded after that."""
         if self.encoding is None:
-            return of_rows(X, self.quantizer)
-        require_columns(self, X)
-        parts = slices(X.shape[0], block_rows(self.n_columns))
-        blocks = (self.circuit_inputs(dense(X[part])) for part in parts)
-        return np.concatenate([of_rows(block, self._after_encoding) for block in blocks])
+            return evaluate(circuit, X, finish, self.quantizer)
+
+        def of_block(block: Array) -> Array:
+            return evaluate(circuit, self.circuit_inputs(block), finish, self._after_encoding)
+
+        return by_block(self, X, of_block, gaps=True)
 
     @cached_property
     def _after_encoding(self) -> Quantizer | None:

@@ -1,6 +1,7 @@
 """How the raw columns become the int16 input of a circuit in integer arithmetic."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from vanishing._typing import Array, Floats, Indices
 #: What stands for NaN and for infinity among the int16 values. Numbers stay within `REACH`.
 GAP, INFINITE, REACH = -(2**15), 1 - 2**15, 2**15 - 2
 MAX_EXPONENT, MAX_OFFSET = 120, 2**29
+#: Beyond this a column is clipped whatever its offset, and within it int32 holds the difference.
+FAR = 2.0**30
 #: `binary_logarithm` has so many bits after the point, and adds float32's bias to the exponent.
 LOG_BITS, LOG_BIAS = 15, 127
 #: log2(1 + m) is within 0.001 of ``m + m * (1 - m) * (BEND - TILT * m)``. These are in `LOG_BITS`.
@@ -85,8 +88,11 @@ def binary_logarithm(values: Floats) -> Floats:
     A value below the least normal float32 counts as that. NaN stays.
     """
     bits = np.maximum(values, np.finfo(np.float32).tiny).astype(np.float32).view(np.int32)
-    straight = bits >> (23 - LOG_BITS)  # The exponent, with the mantissa m after the point.
+    return np.where(np.isnan(values), np.nan, mended(bits >> 23 - LOG_BITS) / 2**LOG_BITS)
+
+
+def mended(straight: Any) -> Any:
+    """Bend the mantissa m, which follows the exponent's point. For NumPy, ONNX and the kernel."""
     m = straight % 2**LOG_BITS
-    arch, height = m * (2**LOG_BITS - m) >> LOG_BITS, BEND - (TILT * m >> LOG_BITS)
-    whole = straight + (arch * height >> LOG_BITS)
-    return np.where(np.isnan(values), np.nan, whole / 2**LOG_BITS)
+    arch, height = m * (2**LOG_BITS - m) >> LOG_BITS, BEND - (m * TILT >> LOG_BITS)
+    return straight + (arch * height >> LOG_BITS)

@@ -6,16 +6,19 @@ with a leading axis of directions.
 """
 
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
 
-from vanishing._model.checks import check_floats, check_indices
+from vanishing._model.checks import check_floats, check_indices, require
 from vanishing._typing import Array, Floats, Indices
 
 #: Near the least normal float32, so that a logarithm is finite and alike in every precision.
 LEAST_LOGGED = 1e-37
+#: What can be done to a sum while it is still in a register.
+Activation = IntEnum("Activation", {"NONE": 0, "SQUARE": 1, "ABSOLUTE": 2})
 
 
 def as_selector(indices: Indices) -> slice | Indices:
@@ -159,13 +162,10 @@ class Logarithm(_OfInputs):
     """``log(values[inputs])``. A value under `LEAST_LOGGED` counts as that."""
 
     def apply(self, tape: Floats, out: Floats) -> None:
-        np.log(self._positive(tape), out=out)
+        np.log(np.maximum(tape[self._inputs], LEAST_LOGGED), out=out)
 
     def differentiate(self, tape: Floats, tangents: Floats, out: Floats) -> None:
-        np.divide(tangents[:, self._inputs], self._positive(tape), out=out)
-
-    def _positive(self, tape: Floats) -> Floats:
-        return np.maximum(tape[self._inputs], LEAST_LOGGED)
+        np.divide(tangents[:, self._inputs], np.maximum(tape[self._inputs], LEAST_LOGGED), out=out)
 
 
 class Minimum(_OfInputs):
@@ -183,9 +183,7 @@ class Minimum(_OfInputs):
         out[:] = tape[self.inputs].min(axis=0, initial=np.inf)
 
     def differentiate(self, tape: Floats, tangents: Floats, out: Floats) -> None:
-        if self.size:
-            least = self.inputs[tape[self.inputs].argmin(axis=0)]
-            out[:, 0] = tangents[:, least, np.arange(len(least))]
+        require(False, "a minimum has no gradient")
 
     def reads(self, kept: Array) -> Indices:
         return self.inputs if kept.any() else self.inputs[:0]

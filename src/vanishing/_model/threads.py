@@ -5,15 +5,16 @@ runs the casts, products and absolute values in parallel, each in its own cache.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
-T = TypeVar("T")
+from vanishing._blocks import slices
+from vanishing._typing import Array, Matrix
 
 _blas_lock = threading.Lock()
 
@@ -40,21 +41,19 @@ def borrowed_blas_threads() -> Iterator[int]:
         _blas_lock.release()
 
 
-def share_out(tasks: Iterable[T], new_worker: Callable[[], Callable[[T], None]]) -> None:
-    """Do each task once, on as many threads as BLAS may use. Each thread makes its own worker."""
-    remaining = iter(list(tasks))
+def in_threads(function: Callable[[Matrix], Array], X: Matrix, step: int, n_first: int) -> Array:
+    """`function` of each `step` rows, on as many threads as BLAS may use.
 
-    def drain() -> None:
-        work = new_worker()
-        try:
-            for task in remaining:
-                work(task)
-        finally:
-            for _ in remaining:  # After an error or Ctrl-C, leave the other threads nothing to do.
-                pass
+    A trial on the first few rows tells the result's type, and prepares what the threads will need.
+    """
+    if X.shape[0] <= step:
+        return np.ascontiguousarray(function(X))
+    example = function(X[:n_first])
+    result = np.empty((X.shape[0], *example.shape[1:]), example.dtype)
+
+    def work(part: slice) -> None:
+        result[part] = function(X[part])
 
     with borrowed_blas_threads() as n_threads, ThreadPoolExecutor(n_threads) as pool:
-        helpers = [pool.submit(drain) for _ in range(n_threads - 1)]
-        drain()
-        for helper in helpers:
-            helper.result()
+        list((pool.map if n_threads > 1 else map)(work, slices(X.shape[0], step)))
+    return result

@@ -8,13 +8,13 @@ from typing import TypeAlias
 import numpy as np
 
 from vanishing._blocks import slices
-from vanishing._model import evaluate as reference
 from vanishing._model.checks import require
 from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.evaluate import Finish, evaluate
 from vanishing._typing import Array, Floats, Indices, Matrix
 
 #: `evaluate`, of the kernel or of the reference.
-Evaluator: TypeAlias = Callable[[Circuit, Matrix, Callable[[Floats], Array] | None], Array]
+Evaluator: TypeAlias = Callable[[Circuit, Matrix, Finish], Array]
 #: The numbers of some rows, or None for all rows.
 Subset: TypeAlias = Indices | None
 
@@ -165,10 +165,7 @@ def columns_read(circuit: Circuit | Tree) -> Indices:
 
 
 def run(
-    circuit: Circuit | Tree,
-    X: Matrix,
-    finish: Callable[[Floats], Array] | None = None,
-    evaluate: Evaluator = reference.evaluate,
+    circuit: Circuit | Tree, X: Matrix, finish: Finish = None, evaluate: Evaluator = evaluate
 ) -> Array:
     """`evaluate`, for a circuit or a tree of them."""
     if isinstance(circuit, Circuit):

@@ -1,106 +1,134 @@
-"""Variables, loops and vectors on top of llvmlite's builder of LLVM IR."""
+"""LLVM IR written with Python's operators, on top of llvmlite's builder."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
 from llvmlite import ir
-
-Value: TypeAlias = Any
 
 BYTE, SHORT, WORD, SIZE = map(ir.IntType, (8, 16, 32, 64))
 FLOAT, DOUBLE = ir.FloatType(), ir.DoubleType()
-TYPES: dict[np.dtype[np.generic], Value] = {
-    np.dtype(name): kind
-    for name, kind in zip(
-        ("u1", "i2", "i4", "f4", "f8"), (BYTE, SHORT, WORD, FLOAT, DOUBLE), strict=True
-    )
-}
+TYPES = {"uint8": BYTE, "int16": SHORT, "int32": WORD, "float32": FLOAT, "float64": DOUBLE}
 
 
 class Builder(ir.IRBuilder):
-    """Variables are stack slots, which the optimiser turns into registers."""
+    def do(self, instruction: str, *arguments: Any) -> "Value":
+        """Call one of llvmlite's methods."""
+        plain = (each.ir if isinstance(each, Value) else each for each in arguments)
+        return Value(self, getattr(self, instruction)(*plain))
 
-    def variable(self, value: Value) -> Value:
+    def number(self, value: float, kind: Any = SIZE) -> "Value":
+        return Value(self, kind(value))
+
+    def variable(self, first: "Value") -> "Value":
+        """A pointer to a stack slot, which the optimiser turns into a register."""
         with self.goto_entry_block():
-            slot = self.alloca(value.type)
-        self.store(value, slot)
+            slot = self.do("alloca", first.type)
+        slot[0] = first
         return slot
 
     @contextmanager
-    def loop(self, stop: Value, step: int = 1) -> Iterator[Value]:
+    def loop(self, stop: "Value | int", step: int = 1) -> Iterator["Value"]:
         """``for index in range(0, stop, step)``."""
-        counter = self.variable(SIZE(0))
-        test, body, end = (self.append_basic_block() for _ in range(3))
-        self.branch(test)
+        counter = self.variable(self.number(0))
+        self.branch(test := self.append_basic_block())
         self.position_at_end(test)
-        index = self.load(counter)
-        self.cbranch(self.icmp_signed("<", index, stop), body, end)
-        self.position_at_end(body)
-        yield index
-        self.store(self.add(index, SIZE(step)), counter)
-        self.branch(test)
-        self.position_at_end(end)
+        with self.if_then((counter[0] < stop).ir):
+            yield counter.take(step)
+            self.branch(test)
 
-    def at(self, pointer: Value, offset: Value | int) -> Value:
-        return self.gep(pointer, [SIZE(offset) if isinstance(offset, int) else offset], True)
-
-    def read(self, pointer: Value, width: int) -> Value:
-        """A vector of consecutive values."""
-        kind = ir.VectorType(pointer.type.pointee, width)
-        return self.load(self.bitcast(pointer, kind.as_pointer()), align=1)
-
-    def write(self, vector: Value, pointer: Value) -> None:
-        self.store(vector, self.bitcast(pointer, vector.type.as_pointer()), align=1)
-
-    def take(self, cursor: Value, count: Value | int = 1) -> Value:
-        """The pointer in the variable `cursor`, which moves on by `count` values."""
-        pointer = self.load(cursor)
-        self.store(self.at(pointer, count), cursor)
-        return pointer
-
-    def vector(self, values: Sequence[Value]) -> Value:
-        vector = ir.VectorType(values[0].type, len(values))(ir.Undefined)
+    def vector(self, values: Sequence["Value"]) -> "Value":
+        vector = Value(self, ir.VectorType(values[0].type, len(values))(ir.Undefined))
         for lane, value in enumerate(values):
-            vector = self.insert_element(vector, value, WORD(lane))
+            vector = self.do("insert_element", vector, value, WORD(lane))
         return vector
 
-    def repeated(self, value: Value, width: int) -> Value:
-        return self.shuffled([0] * width, self.vector([value]))
-
-    def shuffled(self, lanes: Iterable[int], first: Value, second: Value = None) -> Value:
-        """Those lanes of one vector, or of two that are put end to end."""
-        mask = [*map(WORD, lanes)]
-        return self.shuffle_vector(first, second or first, ir.VectorType(WORD, len(mask))(mask))
-
-    def converted(self, vector: Value, element: Value) -> Value:
-        """A vector as floats, or one of integers as other integers. Only bytes are unsigned."""
-        old, kind = vector.type.element, ir.VectorType(element, vector.type.count)
-        if not isinstance(old, ir.IntType):
-            return (self.fpext if element == DOUBLE else self.fptrunc)(vector, kind)
-        if not isinstance(element, ir.IntType):
-            return (self.uitofp if old == BYTE else self.sitofp)(vector, kind)
-        return (self.sext if element.width > old.width else self.trunc)(vector, kind)
-
-    def is_less(self, left: Value, right: Value) -> Value:
-        is_whole = isinstance(getattr(left.type, "element", left.type), ir.IntType)
-        return (self.icmp_signed if is_whole else self.fcmp_ordered)("<", left, right)
-
-    def least(self, left: Value, right: Value) -> Value:
-        return self.select(self.is_less(left, right), left, right)
-
-    def greatest(self, left: Value, right: Value) -> Value:
-        return self.select(self.is_less(right, left), left, right)
-
-    def clipped(self, value: Value, low: Value, high: Value) -> Value:
-        return self.least(self.greatest(value, low), high)
-
-    def intrinsic(self, name: str, *vectors: Value) -> Value:
-        kind = vectors[0].type
-        return self.builtin(f"{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *vectors)
-
-    def builtin(self, name: str, result: Value, *arguments: Value) -> Value:
+    def builtin(self, name: str, result: Any, *arguments: "Value") -> "Value":
         name, signature = f"llvm.{name}", ir.FunctionType(result, [each.type for each in arguments])
         function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
-        return self.call(function, arguments)
+        return self.do("call", function, [each.ir for each in arguments])
+
+
+def _operator(whole: str, real: str = "", *sign: str) -> Callable[[Any, Any], "Value"]:
+    return lambda a, b: a.b.do(whole if a.is_whole else real, *sign, a, a.like(b))
+
+
+class Value:
+    """A number, a vector or a pointer. A Python number beside it takes its type."""
+
+    def __init__(self, b: Builder, value: Any) -> None:
+        self.b, self.ir, self.type = b, value, value.type
+        self.element = getattr(self.type, "element", self.type)
+        self.is_whole = not isinstance(self.element, ir.FloatType | ir.DoubleType)
+
+    __sub__, __mul__ = _operator("sub", "fsub"), _operator("mul", "fmul")
+    __floordiv__, __mod__ = _operator("udiv"), _operator("urem")
+    __lshift__, __rshift__ = _operator("shl"), _operator("ashr")
+    __or__, __xor__ = _operator("or_"), _operator("xor")
+    __lt__ = _operator("icmp_signed", "fcmp_ordered", "<")
+    equals = _operator("icmp_signed", "fcmp_ordered", "==")
+    differs = _operator("icmp_signed", "fcmp_unordered", "!=")
+
+    def like(self, other: "Value | float | None") -> "Value":
+        return other if isinstance(other, Value) else Value(self.b, self.type(other))
+
+    def __add__(self, other: "Value | int") -> "Value":
+        if self.type.is_pointer:
+            return self.b.do("gep", self, [other.ir if isinstance(other, Value) else SIZE(other)])
+        return self.b.do("add", self, self.like(other))
+
+    def __rsub__(self, other: int) -> "Value":
+        return self.like(other) - self
+
+    def __getitem__(self, place: "Value | int") -> "Value":
+        return self.b.do("load", self + place, "", 1)
+
+    def __setitem__(self, place: "Value | int", value: "Value") -> None:
+        """A vector fills as many places as it has lanes."""
+        self.b.do("store", value, (self + place).viewed(value.type.as_pointer()), 1)
+
+    def read(self, width: int) -> "Value":
+        """A vector of the values from this pointer on."""
+        return self.viewed(ir.VectorType(self.type.pointee, width).as_pointer())[0]
+
+    def take(self, count: "Value | int" = 1) -> "Value":
+        """What this variable holds, before `count` is added to it."""
+        self[0] = (old := self[0]) + count
+        return old
+
+    def viewed(self, kind: Any) -> "Value":
+        return self.b.do("bitcast", self, kind)
+
+    def to(self, new: Any) -> "Value":
+        """With elements of a `new` type. Only bytes and flags are unsigned."""
+        kind = new if self.type == self.element else ir.VectorType(new, self.type.count)
+        if not self.is_whole:
+            name = "fptosi" if new == WORD else "fpext" if new == DOUBLE else "fptrunc"
+        elif not isinstance(new, ir.IntType):
+            name = "uitofp" if self.element == BYTE else "sitofp"
+        else:
+            old = self.element.width
+            name = "trunc" if new.width < old else "zext" if old <= 8 else "sext"
+        return self.b.do(name, self, kind)
+
+    def repeated(self, width: int) -> "Value":
+        return self.b.vector([self]).shuffled([0] * width)
+
+    def shuffled(self, lanes: Iterable[int], more: "Value | None" = None) -> "Value":
+        """Those lanes of this vector, followed by `more`."""
+        mask = ir.Constant(ir.VectorType(WORD, len(numbers := [*lanes])), numbers)
+        return self.b.do("shuffle_vector", self, more or self, mask)
+
+    def where(self, condition: "Value", other: "Value | float") -> "Value":
+        return self.b.do("select", condition, self, self.like(other))
+
+    def at_most(self, other: "Value | float") -> "Value":
+        return self.where(self < other, other)
+
+    def at_least(self, other: "Value | float") -> "Value":
+        return self.where(self.like(other) < self, other)
+
+    def call(self, name: str, *others: "Value | float") -> "Value":
+        """One of LLVM's intrinsics on vectors."""
+        name = f"{name}.v{self.type.count}{self.element.intrinsic_name}"
+        return self.b.builtin(name, self.type, self, *map(self.like, others))

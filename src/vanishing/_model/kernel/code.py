@@ -4,54 +4,35 @@ The kernel's tape starts with the columns in use, and the circuit's values follo
 
 - about how many turns the inner loops take for a block, over which its prefetching is spread;
 - the number of columns in use, and each one's place in a row;
-- for each step: its `Operation`, where its values go, a count, and then its operands;
-- `Operation.END`, the number of outputs, and each one's place.
+- the number of steps, and for each its `Operation`, its `Activation`, a count, and so many items;
+- the number of outputs, and each one's place.
 
-`numbers` holds the biases and weights in the order of their use. Places on the tape are offsets in
-values, and one value of the circuit takes as many of those as there are rows in a block.
+An item is the place of its result, and then the places of two operands or, for a sum, the number of
+its terms and their places. Places on the tape are offsets in values, and one value of the circuit
+takes as many of those as there are rows in a block.
 
-In integer arithmetic a term of a sum has two places, and its number is their two int16 weights. The
-shift and the bias come after the terms.
+`numbers` holds each sum's bias and weights. In integers a sum starts at 0, a term has two places
+and one number with their two int16 weights, and the shift and the bias come last.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from vanishing._model.checks import check_indices, require
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.fixed_point import split
-from vanishing._model.fusion import fused_steps
 from vanishing._model.quantizer import Quantizer
-from vanishing._model.steps import Absolute, Linear, Logarithm, Minimum, Products
-from vanishing._typing import Array, Floats, Indices
+from vanishing._model.steps import Linear, Minimum
+from vanishing._typing import Array, Indices
 
-#: Rows of these types are read as they are.
-INPUT_TYPES = frozenset(map(np.dtype, (np.float32, np.float64, np.uint8, np.int16)))
 CACHE_LINE = 64
 #: Columns are gathered from this many rows at once. More would evict each other from the cache.
 GATHERED_ROWS = 8
-
-_Sums: TypeAlias = Projection | Linear
-
-
-class Operation(IntEnum):
-    END = 0
-    #: An `Activation`. Then for each value, the number of its terms and their places.
-    SPARSE = 1
-    #: The same for each group of values, which share their terms and so each load of one.
-    DENSE = 2
-    #: Two places for each value.
-    PRODUCTS = 3
-    #: One place for each value.
-    ABSOLUTE = 4
-    #: The places of which one value is the least.
-    MINIMUM = 5
-    #: One place for each value.
-    LOGARITHM = 6
+#: A sparse item is one sum. A dense one is a group, whose sums share each load of a term.
+Operation = IntEnum("Operation", "SPARSE DENSE PRODUCTS ABSOLUTE LOGARITHM MINIMUM")
 
 
 class Layout(NamedTuple):
@@ -62,9 +43,9 @@ class Layout(NamedTuple):
     group: int
 
     @classmethod
-    def for_batches(cls, dtype: np.dtype[np.generic]) -> "Layout":
+    def for_batches(cls, sum_type: str) -> "Layout":
         """Six sums of 64 bytes fill most of AVX2's registers: of one value, or of a group."""
-        return cls(n_rows=6 * 64 // dtype.itemsize, group=6)
+        return cls(n_rows=6 * 64 // np.dtype(sum_type).itemsize, group=6)
 
 
 ONE_ROW = Layout(n_rows=1, group=32)
@@ -74,7 +55,7 @@ class Flavour(NamedTuple):
     """What a kernel is specialised for. Nothing here depends on a circuit's size or weights."""
 
     #: int32 stands for integer arithmetic.
-    sum_type: np.dtype[np.generic]
+    sum_type: str
     input_type: np.dtype[np.generic]
     layout: Layout
     has_entry: bool
@@ -85,8 +66,7 @@ class Flavour(NamedTuple):
     prefetches: bool
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     """Private copies of a circuit's contents, every place in which is known to be in bounds."""
 
     words: Array
@@ -104,81 +84,65 @@ class Code:
         tape_size = (n_used + circuit.size + layout.group) * layout.n_rows
         require(tape_size < 2**31, "it has too many values")
         n_turns = 1 + circuit.n_ops + n_used * layout.n_rows // GATHERED_ROWS
-        words: list[Indices | list[int]] = [[n_turns, n_used], columns]
-        numbers: list[Array] = [np.zeros(0, circuit.dtype if quantizer is None else np.int32)]
-        groups_of = _groups if quantizer is None else _integer_groups
+        steps = [*circuit.fused_parts()]
+        words: list[Indices | list[int]] = [[n_turns, n_used], columns, [len(steps)]]
+        numbers = [np.zeros(0, circuit.dtype if quantizer is None else np.int32)]
 
-        def places(values: Indices, start: int) -> Indices:
-            """Where `values` are on the tape. All must have been written before `start`."""
-            check_indices("inputs", slots := n_used + values.astype(np.int64), below=n_used + start)
+        def places(values: Indices, end: int) -> Indices:
+            """Where `values` are on the tape. All must come before `end`."""
+            check_indices("inputs", slots := n_used + values.astype(np.int64), below=n_used + end)
             return slots * layout.n_rows
 
-        for step, activation, start in fused_steps(circuit):
-            target = (n_used + start) * layout.n_rows
-            require(start + step.size <= circuit.size, "a step does not fit its tape")
-            match step:
-                case Products():
-                    pairs = np.column_stack([step.left, step.right]).ravel()
-                    words += [[Operation.PRODUCTS, target, step.size], places(pairs, start)]
-                case Absolute():
-                    words += [[Operation.ABSOLUTE, target, step.size], places(step.inputs, start)]
-                case Logarithm():
-                    words += [[Operation.LOGARITHM, target, step.size], places(step.inputs, start)]
-                case Minimum():
-                    count = len(step.inputs)
-                    words += [[Operation.MINIMUM, target, count], places(step.inputs, start)]
-                case _:
-                    # The projection's inputs are the columns, which come just before value 0.
-                    inputs = np.arange(-n_used, 0) if isinstance(step, Projection) else step.inputs
-                    groups = list(groups_of(step, inputs, 1 if step.sparse else layout.group))
-                    operation = Operation.SPARSE if step.sparse else Operation.DENSE
-                    words.append([operation, target, len(groups), activation])
-                    for terms, constants in groups:
-                        words += [[len(terms)], places(terms.ravel(), start)]
-                        numbers.append(constants)
-        words += [[Operation.END, circuit.n_outputs], places(circuit.outputs, circuit.size)]
-        entry = _centring(first) if quantizer is None else _quantizing(quantizer, columns)
-        return cls(
-            np.concatenate(words).astype(np.int32), np.concatenate(numbers), entry, tape_size
-        )
+        for step, activation, start in steps:
+            targets = places(start + np.arange(step.size), circuit.size)
+            if isinstance(step, Projection | Linear):
+                # The projection's inputs are the columns, which come just before value 0.
+                inputs = np.arange(-n_used, 0) if isinstance(step, Projection) else step.inputs
+                size = 1 if step.sparse else layout.group
+                kind = Operation.SPARSE if step.sparse else Operation.DENSE
+                words.append([kind, activation, len(targets[::size])])
+                groups = _groups(step, inputs, size, is_whole=quantizer is not None)
+                for target, (terms, constants) in zip(targets[::size], groups, strict=True):
+                    words += [[target, len(terms)], places(terms.ravel(), start)]
+                    numbers.append(constants.T.ravel())
+            elif step.size:
+                operands = places(step.inputs, start)
+                if isinstance(step, Minimum):  # Each input in turn meets the least so far.
+                    targets = np.resize(targets, len(operands))
+                    operands = np.concatenate([operands[:1], targets[1:], operands])
+                items = np.vstack([targets, np.resize(operands, (2, len(targets)))]).T.ravel()
+                words += [[Operation[type(step).__name__.upper()], activation, len(targets)], items]
+        words += [[circuit.n_outputs], places(circuit.outputs, circuit.size)]
+        streams = np.concatenate(words).astype(np.int32), np.concatenate(numbers)
+        return cls(*streams, _entry(first, quantizer), tape_size)
 
 
-def _centring(first: Projection) -> Floats:
-    """Each column's center, its limit and whether it is logged, or nothing if it needs none."""
-    if first.center is None and first.limit is None:
-        return np.zeros((0, 3))
+def _entry(first: Projection, quantizer: Quantizer | None) -> Array:
+    """Each column's center and limit, or its scale's bits, offset and limits. Then its `logged`."""
+    if quantizer is not None:
+        used = quantizer.restricted(first.columns)
+        scales = (2.0**used.exponents).astype(np.float32).view(np.int32)
+        table = np.column_stack([scales, used.offsets, used.low, used.high, used.logged])
+        return table.astype(np.int32)
     entry = np.empty((len(first.columns), 3))
     entry[:, 0] = 0 if first.center is None else first.center
     entry[:, 1] = np.inf if first.limit is None else first.limit
     entry[:, 2] = 0 if first.logged is None else first.logged
-    return entry
+    return entry[:0] if first.center is None and first.limit is None else entry
 
 
-def _quantizing(quantizer: Quantizer, columns: Indices) -> Array:
-    """Each column's scale as the bits of a float32, its offset, limits and `logged`."""
-    used = quantizer.restricted(columns)
-    scales = (2.0**used.exponents).astype(np.float32).view(np.int32)
-    return np.column_stack([scales, used.offsets, used.low, used.high, used.logged]).astype(
-        np.int32
-    )
-
-
-def _groups(sums: _Sums, inputs: Indices, size: int) -> Iterator[tuple[Indices, Floats]]:
-    """For each `size` values: their inputs, and their biases followed by each input's weights."""
-    table = np.column_stack([sums.bias, sums.weights])
+def _groups(
+    sums: Projection | Linear, inputs: Indices, size: int, is_whole: bool
+) -> Iterator[tuple[Indices, Array]]:
+    """For each `size` sums, the inputs of their terms and a row of numbers for each sum."""
+    table = np.column_stack([*(split(sums.weights) if is_whole else [sums.weights]), sums.bias])
     table = np.pad(table, [(0, -len(table) % size), (0, 0)])
-    for group in table.reshape(-1, size, len(inputs) + 1):
-        used = group[:, 1:].any(axis=0)
-        yield inputs[used], group[:, np.append(True, used)].T.ravel()
-
-
-def _integer_groups(sums: _Sums, inputs: Indices, size: int) -> Iterator[tuple[Indices, Array]]:
-    """For each `size` values: their inputs in pairs, each pair's weights, and shifts and biases."""
-    table = np.column_stack([*split(sums.weights), sums.bias]).astype(np.int32)
-    table = np.pad(table, [(0, -len(table) % size), (0, 0)])
-    for group in table.reshape(-1, size, len(inputs) + 2):
-        used = np.flatnonzero(group[:, :-2].any(axis=0))
-        weights = np.zeros((size, len(used) + len(used) % 2), np.int16)
-        weights[:, : len(used)] = group[:, used]
-        pairs = np.resize(inputs[used], (weights.shape[1] // 2, 2))
-        yield pairs, np.hstack([weights.view(np.int32), group[:, -2:]]).T.ravel()
+    for group in table.reshape(-1, size, table.shape[1]):
+        used = np.flatnonzero(group[:, : len(inputs)].any(axis=0))
+        if not is_whole:
+            yield inputs[used], group[:, [-1, *used]]
+            continue
+        pairs = np.resize(inputs[used], ((len(used) + 1) // 2, 2))
+        weights = np.zeros((size, 2 + pairs.size), np.int16)
+        weights[:, 2 : 2 + len(used)] = group[:, used]
+        yield pairs, np.hstack([weights.view(np.int32), group[:, -2:].astype(np.int32)])

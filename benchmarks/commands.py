@@ -21,6 +21,7 @@ from sklearn.datasets import dump_svmlight_file
 from vanishing import VCA, VCAClassifier, save
 from vanishing._cli import main
 from vanishing._cli.reader import Reader
+from vanishing._io.tables import roles
 
 VANISHING = [sys.executable, "-m", "vanishing"]
 #: A child starts with its parent's peak memory, so a small parent of its own measures each command.
@@ -89,7 +90,7 @@ def start_up(scale):
 def reading(scale):
     def read(path):
         with Reader(None, None) as reader:
-            reader.points(Path(path))
+            reader.read(Path(path), roles.points)
 
     frame = sphere(int(100_000 * scale), 3)
     clean = frame.to_csv(index=False, header=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from vanishing._blocks import Reduction, Rows
 from vanishing._cli.reader import Reader
+from vanishing._io.tables import roles
 
 
 class Read(NamedTuple):
@@ -20,8 +21,9 @@ class Read(NamedTuple):
 def read(path, *, labelled=False, columns=None, label=None, missing=None, **hints):
     """What a fit would be given of the file at `path`, gathered through `Rows.reduce`."""
     with Reader(None, missing, **hints) as reader:
-        data = (reader.examples if labelled else reader.points)(Path(path), columns, label)
-        blocks = data.rows.reduce(lambda block: [block], list.__add__)
+        data = reader.read(Path(path), roles.examples if labelled else roles.points, columns, label)
+        rows = data.rows if labelled else data.labelled()
+        blocks = rows.reduce(lambda block: [block], list.__add__)
     X = np.concatenate([block.X for block in blocks])
     assert len(X) == data.n_rows
     labels = None

@@ -30,8 +30,16 @@ from vanishing._export import symbolic
 from vanishing._export.c import c_source
 from vanishing._export.formula import exported
 from vanishing._io import model_file
-from vanishing._io.archive import arrays_in, manifest_in, pack
-from vanishing._io.model_file import MODELS, SavedModel, Settings, read_model, write_model
+from vanishing._io.model_file import (
+    MODELS,
+    SavedModel,
+    Settings,
+    arrays_in,
+    manifest_in,
+    pack,
+    read_model,
+    write_model,
+)
 from vanishing._io.tables.record import open_model
 from vanishing._model.fitted_formula import GroupedRegression, Regression
 from vanishing._model.tree import Tree

@@ -14,7 +14,7 @@ from tables import read, write
 
 from vanishing._cli.reader import Reader
 from vanishing._errors import InputError
-from vanishing._io.tables import dataset
+from vanishing._io.tables import dataset, roles
 
 X = np.random.default_rng(0).normal(size=(12, 2)).round(4)
 Y = np.arange(12) % 2
@@ -128,7 +128,7 @@ def test_float32_beside_integers_keeps_its_precision(tmp_path, monkeypatch, kind
     monkeypatch.setattr(dataset, "MEMORY_BYTES", memory)
     path = parquet(tmp_path / "a", FRAME[["a", "b"]].astype(kind).assign(n=2**30 + Y))
     with Reader(None, None) as reader:
-        assert reader.points(path).rows.dtype == np.float32
+        assert reader.read(path, roles.points).rows.dtype == np.float32
     assert_array_equal(read(path).X[:, 2], 2**30 + Y)
 
 

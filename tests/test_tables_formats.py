@@ -19,7 +19,7 @@ from tables import read, write
 from vanishing._blocks import ColumnSummary
 from vanishing._cli.reader import Reader
 from vanishing._errors import InputError
-from vanishing._io.tables import arrays, dataset, delimited, libsvm, parquet
+from vanishing._io.tables import arrays, dataset, delimited, libsvm, parquet, roles
 
 X = np.random.default_rng(0).normal(size=(30, 3)).round(4)
 Y = np.arange(30) % 3
@@ -154,7 +154,7 @@ def test_arrays_keep_their_type_and_refuse_what_is_not_a_number(tmp_path):
     path = tmp_path / "a.npy"
     np.save(path, X.astype(np.float32))
     with Reader(None, None) as reader:
-        assert reader.points(path).rows.dtype == np.float32
+        assert reader.read(path, roles.points).rows.dtype == np.float32
     holed = np.where(X[4, 1] == X, np.nan, X)
     faults = [(holed, "row 5, column 2: NaN"), (X.astype(object), "objects"), (X * 1j, "complex")]
     for array, message in [*faults, (X[:0], "no rows"), (np.float64(1), "no rows")]:
@@ -242,7 +242,7 @@ def test_a_streamed_table_is_never_held(tmp_path, monkeypatch, rng):
     np.save(path := tmp_path / "large.npy", large)
     tracemalloc.start()
     with Reader(None, None) as reader:
-        mean = ColumnSummary.of(reader.points(path).rows).mean
+        mean = ColumnSummary.of(reader.read(path, roles.points).rows).mean
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_allclose(mean, large.mean(axis=0))

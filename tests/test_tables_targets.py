@@ -8,7 +8,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from vanishing._cli.reader import Reader
 from vanishing._errors import FitWarning, InputError
-from vanishing._io.tables import dataset
+from vanishing._io.tables import dataset, roles
 from vanishing._io.tables.record import Record
 
 N = 600
@@ -48,7 +48,7 @@ def matched(reader, path, data):
 @pytest.mark.parametrize("memory", [10**9, 0])
 def test_targets_and_groups_are_no_features(reader, csv, monkeypatch, memory):
     monkeypatch.setattr(dataset, "MEMORY_BYTES", memory)
-    data = reader.examples(csv(FRAME), None, None, target=["v", "u"], group="person")
+    data = reader.read(csv(FRAME), roles.examples, None, None, target=["v", "u"], group="person")
     assert (data.names, data.target_names, data.categories) == (("a", "b"), ("v", "u"), None)
     np.testing.assert_array_equal(data.rows.X, FRAME[["a", "b"]])
     np.testing.assert_array_equal(data.targets, FRAME[["v", "u"]])
@@ -71,14 +71,14 @@ def test_a_target_is_read_from_other_formats(reader, tmp_path, suffix, target):
         "mat": lambda: savemat(path, {"X": X, "y": y}),
         "svm": lambda: dump_svmlight_file(X, y, str(path)),
     }[suffix]()
-    data = reader.examples(path, None, None, target=[target])
+    data = reader.read(path, roles.examples, None, None, target=[target])
     for found in (data, reader.held_out(path, data)):
         np.testing.assert_allclose(np.c_[found.rows.X, found.targets], frame)
 
 
 def test_the_group_is_never_guessed_to_be_the_label(reader, csv):
     frame = FRAME[["a", "b", "kind"]].assign(day=np.resize(["Mon", "Tue", "Wed"], N))
-    data = reader.examples(csv(frame), None, None, group="day")
+    data = reader.read(csv(frame), roles.examples, None, None, group="day")
     assert (data.names, data.rows.labels.tolist()) == (("a", "b"), frame.kind.tolist())
     assert data.groups.tolist() == [0, 1, 2] * (N // 3)
 
@@ -86,7 +86,7 @@ def test_the_group_is_never_guessed_to_be_the_label(reader, csv):
 def test_a_row_needs_its_target_and_group_even_with_gaps_kept(reader, csv, capsys):
     frame = FRAME.copy()
     frame.loc[0, "a"] = frame.loc[1, "u"] = frame.loc[2, "person"] = np.nan
-    data = reader.examples(csv(frame), "a,kind,u", None, "kind", True, ["u"], "person")
+    data = reader.read(csv(frame), roles.examples, "a,kind,u", None, "kind", True, ["u"], "person")
     assert data.categories == (None, ("cat", "dog"))
     assert "Left out 2 of 600 rows, for gaps: line 3, line 4." in capsys.readouterr().err
     tested = reader.held_out(csv(frame.iloc[:, ::-1], name="test.csv"), data)
@@ -98,7 +98,7 @@ def test_a_row_needs_its_target_and_group_even_with_gaps_kept(reader, csv, capsy
 @pytest.mark.parametrize("header", [True, False])
 @pytest.mark.parametrize("absent", ["", "u v", "person", "person u v", "person u v kind"])
 def test_a_later_file_may_lack_targets_and_groups(reader, csv, header, absent):
-    data = reader.examples(csv(FRAME, header), None, None, target=["3,5"], group="1")
+    data = reader.read(csv(FRAME, header), roles.examples, None, None, target=["3,5"], group="1")
     later = FRAME.drop(columns=absent.split())
     path = csv(later, header, "later.csv")
     selection = matched(reader, path, data)
@@ -112,7 +112,7 @@ def test_a_later_file_may_lack_targets_and_groups(reader, csv, header, absent):
 
 def test_a_file_without_names_that_is_one_column_short(reader, csv):
     frame = FRAME[["person", "a", "b", "kind"]]
-    data = reader.examples(csv(frame, False), None, None, group="1")
+    data = reader.read(csv(frame, False), roles.examples, None, None, group="1")
     with pytest.warns(FitWarning, match="taken to have the groups"):
         selection = matched(reader, csv(frame.iloc[:, :3], False), data)
     assert selection.features == (1, 2)
@@ -134,4 +134,4 @@ def test_a_file_without_names_that_is_one_column_short(reader, csv):
 )
 def test_roles_that_clash_are_refused(reader, csv, flags, message):
     with pytest.raises(InputError, match=message):
-        reader.examples(csv(FRAME), **{"columns": None, "label": None} | flags)
+        reader.read(csv(FRAME), roles.examples, **{"columns": None, "label": None} | flags)

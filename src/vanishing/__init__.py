@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vanishing._estimators.classifier import VCAClassifier
-    from vanishing._estimators.export import export
     from vanishing._estimators.features import VCAFeatures
     from vanishing._estimators.law_regressor import LawRegressor
     from vanishing._estimators.monomial import AVI, OAVI
     from vanishing._estimators.outliers import VCAOutlierDetector
-    from vanishing._estimators.persistence import load, save
+    from vanishing._estimators.persistence import export, load, save
     from vanishing._estimators.regressor import VCARegressor
     from vanishing._estimators.vca import VCA
 
@@ -34,17 +33,17 @@ __all__ = [
 
 # Imported on first use: scikit-learn is slow to load, and `vanishing predict` never needs it.
 _HOMES = {
-    "AVI": "_estimators.monomial",
-    "LawRegressor": "_estimators.law_regressor",
-    "OAVI": "_estimators.monomial",
-    "VCA": "_estimators.vca",
-    "VCAClassifier": "_estimators.classifier",
-    "VCAFeatures": "_estimators.features",
-    "VCAOutlierDetector": "_estimators.outliers",
-    "VCARegressor": "_estimators.regressor",
-    "export": "_estimators.export",
-    "load": "_estimators.persistence",
-    "save": "_estimators.persistence",
+    "AVI": "monomial",
+    "LawRegressor": "law_regressor",
+    "OAVI": "monomial",
+    "VCA": "vca",
+    "VCAClassifier": "classifier",
+    "VCAFeatures": "features",
+    "VCAOutlierDetector": "outliers",
+    "VCARegressor": "regressor",
+    "export": "persistence",
+    "load": "persistence",
+    "save": "persistence",
 }
 
 
@@ -53,7 +52,7 @@ def __getattr__(name: str) -> Any:
         return import_module(f"vanishing.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'vanishing' has no attribute {name!r}")
-    return getattr(import_module(f"vanishing.{_HOMES[name]}"), name)
+    return getattr(import_module(f"vanishing._estimators.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -23,12 +23,10 @@ _PATIENCE_SECONDS = 0.5
 
 
 def result(*lines: str) -> None:
-    """Write lines of text to standard output."""
     sys.stdout.write("".join(printable(line) + "\n" for line in lines))
 
 
 def result_json(value: object) -> None:
-    """Write one JSON document to standard output."""
     sys.stdout.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
 
 

@@ -10,6 +10,7 @@ from vanishing._cli import console, equations, options
 from vanishing._cli.options import OUTPUT, AsJson, Columns, File, flag, reads_tables
 from vanishing._cli.reader import Reader
 from vanishing._errors import InputError
+from vanishing._io.tables import roles
 
 
 @reads_tables
@@ -37,7 +38,7 @@ def detect(
             f"--contamination must be a share above 0 and at most 0.5, such as 0.02 for 2%. "
             f"It is {contamination:g}."
         )
-    data = reader.points(file, columns, takes_gaps=True)
+    data = reader.read(file, roles.points, columns, takes_gaps=True)
     detector = vanishing.VCAOutlierDetector(contamination or "auto", max_ops=max_ops, rules=rule)
     model, names = detector.fit(data.rows)._model, detector._names
     outliers, n_checked, n_broken = [], *np.zeros((2, len(model.rules)), int)

@@ -17,6 +17,7 @@ from vanishing._errors import InputError
 from vanishing._fitting.discovery.search import DEFAULT_DEGREE
 from vanishing._fitting.generators import IdealFinder
 from vanishing._fitting.sample import sample
+from vanishing._io.tables import roles
 from vanishing._io.tables.table import listed, quoted
 from vanishing._model.ideal import Ideal
 from vanishing._model.laws import Laws
@@ -66,7 +67,7 @@ def discover(
         from vanishing._cli import formula as formulas
 
         starts = formulas.starts(start or [])
-        data = reader.measurements(file, columns, target, formula, errors, group)
+        data = reader.read(file, roles.measurements, columns, target, formula, errors, group)
         formulas.discover(data, formula, starts, errors is not None, plot, output, as_json)
         return
     if (formula, errors) != (None, None):
@@ -77,28 +78,29 @@ def discover(
 
     # At a high enough degree something is within any tolerance, so a given one needs a limit.
     degree = max_degree or (None if tolerance in (0, "auto") else DEFAULT_DEGREE)
-    data = reader.points(file, columns, group, takes_gaps=method == "vca" and tol == "auto")
+    data = reader.read(file, roles.points, columns, group, method == "vca" and tol == "auto")
+    rows = data.labelled()
     if method == "vca" and plot is None and output is None:
         # An estimator would import scikit-learn, which takes longer than all the rest.
         finder = IdealFinder(tolerance, degree, "gradient", robust)
-        ideal = finder.model(data.rows, grouped=group is not None)
+        ideal = finder.model(rows, grouped=group is not None)
     else:
         settings = {"robust": robust} if method == "vca" else {}
-        estimator = getattr(vanishing, method.upper())(tolerance, degree, **settings).fit(data.rows)
+        estimator = getattr(vanishing, method.upper())(tolerance, degree, **settings).fit(rows)
         ideal = estimator._model
 
-    names = column_names(data.names, data.rows.n_columns)
+    names = column_names(data.names, rows.n_columns)
     summary: dict[str, Any] = {"rows": data.n_rows, "columns": names}
     summary |= equations.described(ideal, names, as_json)
     if robust:
         is_outlier = listing.checker(ideal).is_outlier
         summary["outliers"] = [
-            int(row) for rows, X in data.numbered() for row in rows[is_outlier(X)]
+            int(row) for numbers, X in data.numbered() for row in numbers[is_outlier(X)]
         ]
     if plot is not None:
         from vanishing._cli.picture import overview
 
-        X = sample(data.rows, _PLOTTED_ROWS, allow_gaps=True).X
+        X = sample(rows, _PLOTTED_ROWS, allow_gaps=True).X
         console.save_plot(overview(estimator, X), plot)
     if output is not None:
         options.save_model(estimator, data, output)

@@ -66,7 +66,7 @@ def predict(
         selection = formula.selection_for(fitted, table, selection)
     elif isinstance(fitted, Regressor):
         targets = record.targets_in(table, selection.features, fitted.targets)
-        selection = replace(selection, targets=targets, needs_targets=False)
+        selection = replace(selection, targets=targets, purpose="predict")
     selection = replace(selection, enough=predictions.enough or selection.enough)
 
     def of_piece(piece: Piece) -> Iterator[tuple[bytes, Census, Floats]]:

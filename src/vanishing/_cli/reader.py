@@ -1,11 +1,11 @@
 """Read the tables that a command is given, and say what was decided about them."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from vanishing._io.tables.source import Scratch
 from vanishing._io.tables.table import Hints, Table, counted, listed, quoted
 from vanishing._model.encoding import Categories
 
+P = ParamSpec("P")
+_Chooser = Callable[Concatenate[Table, P], Selection]
+
 
 class Reader(Scratch):
     """Opens tables as the shared flags say. What it returns can be read until it is closed."""
@@ -36,48 +39,10 @@ class Reader(Scratch):
     def cluster(self) -> Cluster | None:
         return None if self._scheduler is None else self.enter_context(connect(self._scheduler))
 
-    def points(
-        self,
-        file: Path,
-        columns: str | None = None,
-        group: str | None = None,
-        takes_gaps: bool = False,
-    ) -> Dataset:
-        """The coordinates in `file`, with each row's `group`, if any, as an integer label."""
+    def read(self, file: Path, choose: _Chooser[P], *args: P.args, **flags: P.kwargs) -> Dataset:
+        """The columns of `file` that one of the functions in `roles` chooses."""
         table = self._open(file, self._hints)
-        data = self._read(table, roles.point_roles(table, columns, group, takes_gaps), "group")
-        if data.classes:
-            data.rows = data.labelled(np.arange(len(data.classes.values)))
-        return data
-
-    def measurements(
-        self,
-        file: Path,
-        columns: str | None,
-        target: str,
-        formula: str | None = None,
-        errors: str | None = None,
-        group: str | None = None,
-    ) -> Dataset:
-        """The inputs in `file`, which may have gaps, and then the `target` and its `errors`."""
-        table = self._open(file, self._hints)
-        selection = roles.target_roles(table, columns, target, formula, errors, group)
-        return self._read(table, selection, "group")
-
-    def examples(
-        self,
-        file: Path,
-        columns: str | None,
-        label: str | None,
-        categorical: str | None = None,
-        keep_gaps: bool = False,
-        target: Sequence[str] | None = None,
-        group: str | None = None,
-    ) -> Dataset:
-        """The features in `file`, with each row's class or `target`, and any `group`."""
-        table = self._open(file, self._hints)
-        chosen = roles.example_roles(table, columns, label, categorical, keep_gaps, target, group)
-        return self._read(table, chosen, "label")
+        return self._told(table, choose(table, *args, **flags))
 
     def held_out(self, file: Path, trained: Dataset, label: str | None = None) -> Dataset:
         """The features in `file` with their labels or targets, matched to those of training."""
@@ -90,7 +55,7 @@ class Reader(Scratch):
             selection = replace(selection, targets=targets)
         else:
             raise InputError(f"{table.name} lacks a --target column, so it cannot serve --test.")
-        return self._read(table, selection, "label")
+        return self._told(table, selection)
 
     def later_table(
         self,
@@ -111,8 +76,7 @@ class Reader(Scratch):
         _ = self.cluster  # An unreachable scheduler is told before a large file is scanned.
         return replace(open_table(file, hints, self), missing=tuple(hints.missing or ()))
 
-    def _read(self, table: Table, selection: Selection, role: str) -> Dataset:
-        """`role` says whether any labels are a "label" or a "group"."""
+    def _told(self, table: Table, selection: Selection) -> Dataset:
         data = Dataset(table, selection, self.cluster)
         for text, count in data.census.gap_labels.most_common(5):
             console.note(
@@ -121,10 +85,9 @@ class Reader(Scratch):
             )
         if data.classes and selection.is_training:
             data.classes.require_learnable(label_subject(table, selection))
-        tell_rows(
-            table, selection.features, data.n_rows, "feature" if role == "label" else "column"
-        )
-        _tell_roles(data, role)
+        noun = "column" if selection.purpose == "points" else "feature"
+        tell_rows(table, selection.features, data.n_rows, noun)
+        _tell_roles(data)
         tell_omissions(table, selection, data.census, "Left out")
         return data
 
@@ -169,14 +132,15 @@ def tell_omissions(table: Table, selection: Selection, census: Census, fate: str
         console.note(f"Skipped {counted(census.n_skipped, 'blank or comment line')}.")
 
 
-def _tell_roles(data: Dataset, role: str) -> None:
+def _tell_roles(data: Dataset) -> None:
     table, selection, classes = data.table, data.selection, data.classes
     if selection.label is not None and classes is not None:
+        role, noun = ("group", "group") if selection.purpose == "points" else ("label", "class")
         sizes = zip(classes.spellings[:13], classes.counts, strict=False)
         found = [f"{quoted(spelling)} {count:,}" for spelling, count in sizes]
         console.note(
             f"The {role} is {table.mention(selection.label)}, with "
-            + counted(len(classes.values), "class" if role == "label" else "group")
+            + counted(len(classes.values), noun)
             + (f": {', '.join(found)}." if len(found) <= 12 else ".")
         )
         for remark in classes.remarks()[:5]:
@@ -188,7 +152,7 @@ def _tell_roles(data: Dataset, role: str) -> None:
         console.note(f"The group is {table.mention(selection.group)}, with {groups}.")
     coded = [column for at, column in enumerate(selection.features) if at in selection.named]
     if coded and selection.is_training:
-        console.note(f"Read as categories: {listed([*map(table.mention, coded)])}.")
+        console.note(f"Read as categories: {listed(map(table.mention, coded))}.")
     if whys := selection.left_out.values():
         reasons = [f"{table.mention(column)} ({why})" for column, why in selection.left_out.items()]
         advice = " --categorical takes text as categories." * any(roles.TEXT in why for why in whys)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vanishing._cli import console
+from vanishing._cli import console, options
 from vanishing._cli.options import AsJson, Columns, File, check_plot, protect_inputs, reads_tables
 from vanishing._errors import InputError
+from vanishing._io.tables import roles
 
 if TYPE_CHECKING:
     from vanishing._blocks import Rows
@@ -110,21 +111,18 @@ def train(
         raise InputError(f"--unknown must be above 0 and up to 0.5, such as 0.01, not {unknown:g}.")
     if str(file) == str(test) == "-":
         raise InputError("Standard input can be read once. Give --test a file.")
-    data = reader.examples(file, columns, label, categorical, keep_gaps, target, group)
+    data = reader.read(file, roles.examples, columns, label, categorical, keep_gaps, target, group)
     # The test file is read first, so that a fault in it does not cost the user a fit.
     tested = None if test is None else reader.held_out(test, data, label)
     if tested and (tested.table.name, tested.table.layout) == (data.table.name, data.table.layout):
         console.note("Warning: --test gives the training rows, so the error will look too low.")
-
-    from vanishing._estimators.persistence import to_saved
-    from vanishing._io.model_file import write_model
 
     budget = {"max_ops": max_ops or "auto", "max_bytes": max_bytes, "precision": precision.value}
     fit, own = (_regressor, {}) if target else (_classifier, for_classes)
     estimator, facts, test_error = fit(data, tested, budget | own | {"random_state": seed})
     facts = {"rows": data.n_rows, "features": data.rows.n_columns} | facts
     facts |= {"ops": estimator.n_ops_, "bytes": estimator.n_bytes_}
-    write_model(replace(to_saved(estimator), reading=data.record.to_json()), output)
+    options.save_model(estimator, data, output)
     if as_json:
         console.result_json(facts | held_out_error(estimator._fitted, as_json))
     else:

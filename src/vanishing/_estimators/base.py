@@ -29,6 +29,8 @@ class Estimator(BaseEstimator, Generic[Fitted]):
     """An estimator whose fitted state is one immutable model, beside its input's column names."""
 
     _model: Fitted
+    #: How a command read the training table, if one did.
+    _reading: dict[str, Any] | None = None
 
     @property
     def _fitted(self) -> Fitted:

@@ -15,7 +15,7 @@ from vanishing._io.tables.names import folded
 from vanishing._io.tables.numbers import MOST_GRADES, MOST_MARKS, is_number, to_number
 from vanishing._io.tables.table import listed, quoted
 from vanishing._model.encoding import Categories
-from vanishing._typing import Floats, Indices
+from vanishing._typing import Floats
 
 #: What pandas infers of the values of a column that can be categories.
 _WORDS = ("string", "bytes", "mixed", "mixed-integer")
@@ -45,7 +45,7 @@ def with_numbers(X: pd.DataFrame) -> pd.DataFrame:
 
 def why_not_numbers(cells: pd.Series) -> str:
     """The cause and the remedy, for a column that looks like numbers. Otherwise nothing."""
-    texts = _factorized(cells)[1] if _has_words(cells) else []
+    texts = factorized(cells)[1] if _has_words(cells) else []
     words = [*filterfalse(is_number, filter(None, texts))]
     if len(words) > MOST_MARKS or 2 * len(words) >= len(texts):
         return ""
@@ -55,7 +55,7 @@ def why_not_numbers(cells: pd.Series) -> str:
             "Read the table again with its decimal and thousands marks, as in decimal=','."
         )
     if not words and (apart := sorted(spelled_apart(texts))):
-        return f"it has {listed([*map(quoted, apart)], 2)}. If it holds numbers, convert it."
+        return f"it has {listed(map(quoted, apart), 2)}. If it holds numbers, convert it."
     return (
         f"it has {words or ['']} among its numbers. If those mark gaps, convert it with "
         "pd.to_numeric(errors='coerce')."
@@ -91,7 +91,7 @@ def with_codes(X: Any, categories: Categories | None) -> Any:
     result = X.copy(deep=False)
     for place, names in enumerate(categories):
         if names is not None:
-            places, texts = _factorized(X.iloc[:, place])
+            places, texts = factorized(X.iloc[:, place])
             result.isetitem(place, codes := coded(texts, places, names))
             unseen = [texts[at] for at in np.unique(places[codes == UNNAMED])]
             _warn_of_slips(X.columns[place], unseen, names)
@@ -127,7 +127,7 @@ def _names(cells: pd.Series, copies: Floats) -> tuple[str, ...] | None:
     is_declared = isinstance(cells.dtype, pd.CategoricalDtype)
     if not (is_declared or _has_words(cells)):
         return None
-    places, texts = _factorized(cells)
+    places, texts = factorized(cells)
     if not is_declared:
         are_codes = len(texts) <= MAX_CATEGORIES and spelled_apart(texts)
         if not are_codes and _numbers(cells) is not None:
@@ -139,14 +139,3 @@ def _names(cells: pd.Series, copies: Floats) -> tuple[str, ...] | None:
             )
     counts = np.bincount(places[places >= 0], copies[places >= 0], len(texts))
     return commonest(zip(texts, counts.tolist(), strict=True))
-
-
-def _factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
-    """Each row's place among the texts, or -1 for a gap. As in a file, a blank cell is a gap."""
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        places, texts = factorized(pd.Series(cells.cat.categories))
-        places = np.append(places, -1)[cells.cat.codes]
-    else:
-        places, texts = factorized(cells)
-    is_blank = np.array([*(not text for text in texts), True])
-    return np.where(is_blank[places], -1, places), texts

@@ -1,14 +1,20 @@
-"""Save and load fitted estimators."""
+"""Save, load and export fitted estimators."""
 
 import os
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
 import vanishing
 from vanishing._errors import InputError
 from vanishing._estimators.base import Estimator
+from vanishing._export.targets import exported
+from vanishing._io.atomic import replacing
 from vanishing._io.model_file import MODELS, SavedModel, Settings, damaged, read_model, write_model
+from vanishing._io.tables.record import Record
+
+_NOT_C = {".onnx": "onnx", ".tex": "latex", ".py": "sympy"}
 
 
 def save(estimator: Estimator[Any], path: str | os.PathLike[str]) -> None:
@@ -30,7 +36,10 @@ def save(estimator: Estimator[Any], path: str | os.PathLike[str]) -> None:
     ...     load(f"{folder}/points.npz").degrees_
     array([2])
     """
-    write_model(to_saved(estimator), path)
+    settings, names = _settings(estimator), getattr(estimator, "feature_names_in_", None)
+    model, names = estimator._fitted, None if names is None else tuple(map(str, names))
+    saved = SavedModel(settings, model, estimator.n_features_in_, names, estimator._reading)
+    write_model(saved, path)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -63,20 +72,45 @@ def load(path: str | os.PathLike[str]) -> Any:
     return estimator
 
 
-def to_saved(estimator: Estimator[Any]) -> SavedModel:
-    """What a model file holds of a fitted estimator."""
-    settings = _settings(estimator)
-    names = getattr(estimator, "feature_names_in_", None)
-    return SavedModel(
-        settings,
-        estimator._fitted,
-        estimator.n_features_in_,
-        None if names is None else tuple(map(str, names)),
-        getattr(estimator, "_reading", None),
-    )
+def export(
+    model: Estimator[Any],
+    path: str | os.PathLike[str],
+    to: Literal["c", "onnx", "latex", "sympy"] = "c",
+    name: str = "vanishing",
+) -> None:
+    """Write a fitted estimator in a form that needs no Python.
+
+    Parameters
+    ----------
+    model : a fitted estimator of this package
+    path : str or path-like
+        An existing file is replaced only once the new one is whole. For C, a path that ends in
+        ``.h`` gets a header, which holds the whole model.
+    to : {"c", "onnx", "latex", "sympy"}, default="c"
+    name : str, default="vanishing"
+        The start of every name in C: "soil" gives ``soil_predict`` and ``SOIL_N_COLUMNS``.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from vanishing import VCA, export
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     export(VCA(tol=0).fit([[0.1], [0.7]]), f"{folder}/pair.h", name="pair")
+    ...     "pair_transform" in pathlib.Path(folder, "pair.h").read_text()
+    True
+    """
+    if not isinstance(model, Estimator):
+        raise _not_ours(model, "export")
+    if to == "c" and (meant := _NOT_C.get(Path(path).suffix.lower())):
+        raise InputError(f"{os.fspath(path)} would get C, which is the default. Give to={meant!r}.")
+    fitted = model._fitted
+    record = Record.from_json(model._reading, model.n_features_in_, fitted)
+    contents = exported(record.spelled(fitted), model._names, to, name, path)
+    with replacing(path) as file:
+        file.write(contents)
 
 
-def not_ours(given: object, verb: str) -> InputError:
+def _not_ours(given: object, verb: str) -> InputError:
     """The refusal to save or export `given`. Of a wrapper, it tells what the inner model lacks."""
     if isinstance(given, str | os.PathLike):
         return InputError(
@@ -106,7 +140,7 @@ def not_ours(given: object, verb: str) -> InputError:
 def _settings(estimator: Estimator[Any]) -> Settings:
     kind = type(estimator).__name__
     if kind not in MODELS or type(estimator) is not getattr(vanishing, kind):
-        raise not_ours(estimator, "save")
+        raise _not_ours(estimator, "save")
     parameters = {
         name: _settings(value) if isinstance(value, Estimator) else value
         for name, value in estimator._saved_params().items()

@@ -1,6 +1,6 @@
 """Checks of the data that all estimators share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -36,11 +36,8 @@ def training_rows(estimator: BaseEstimator, X: Any, groups: Any = None) -> Rows:
     require_few_enough_columns(X.shape[1])
     if groups is not None:
         groups = np.asarray(groups)
-        if groups.shape not in [(X.shape[0],), (X.shape[0], 1)]:
-            raise InputError(
-                f"groups has shape {groups.shape}, but X has {X.shape[0]} rows. Give one for each."
-            )
-        groups = groups.reshape(-1)
+        groups = groups[:, 0] if groups.shape[1:] == (1,) else groups
+        _require_one_each("groups", groups, X.shape[0])
         _check_by_block(_require_present, groups)
     return ArrayRows(X, groups, dtype=stored)
 
@@ -89,11 +86,13 @@ def weight_of_each_row(sample_weight: Any, n_rows: int) -> Array:
     """`sample_weight` with the shape (n_rows,). Its values are not checked."""
     weights = np.asarray(sample_weight, np.float64)
     weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
-    if weights.shape != (n_rows,):
-        raise InputError(
-            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. Give one for each."
-        )
+    _require_one_each("sample_weight", weights, n_rows)
     return weights
+
+
+def _require_one_each(name: str, values: Array, n_rows: int) -> None:
+    if (shape := values.shape) != (n_rows,):
+        raise InputError(f"{name} has shape {shape}, but X has {n_rows} rows. Give one for each.")
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> Array:
@@ -115,22 +114,17 @@ def map_rows(
     On Dask input the result is a lazy Dask array, and `function` must pickle and accept no rows.
     """
     if is_dask(X):
-        row = _stand_in(column_count(X), getattr(X, "columns", None))
-        validate_data(estimator, row, reset=False)
+        _check_columns(estimator, column_count(X), getattr(X, "columns", None), reset=False)
         return lazy_map(function, X)
     if _is_plainly_valid(estimator, X):
         return function(X)
     if isinstance(X := in_pandas(X), pd.DataFrame):
-        _check_columns(estimator, X)
+        # Columns that are not those of the fit are refused before their cells are looked at.
+        names = getattr(estimator, "feature_names_in_", X.columns)
+        if X.shape[1] != estimator.n_features_in_ or [*X.columns] != [*names]:
+            _check_columns(estimator, X.shape[1], X.columns, reset=False)
     X = _numeric(estimator, X, allow_gaps)
     return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
-
-
-def _check_columns(estimator: BaseEstimator, X: pd.DataFrame) -> None:
-    """Refuse a frame whose columns are not those of the fit, before its cells are looked at."""
-    names = getattr(estimator, "feature_names_in_", None)
-    if X.shape[1] != estimator.n_features_in_ or (names is not None and [*X.columns] != [*names]):
-        validate_data(estimator, _stand_in(X.shape[1], X.columns), reset=False)
 
 
 def _is_plainly_valid(estimator: BaseEstimator, X: Any) -> bool:
@@ -184,7 +178,7 @@ def _streamed_rows(
     """Rows that are not at hand. Their columns are checked now, and their labels when read."""
     rows: Rows = dask_rows(X, labels) if is_dask(X) else X
     require_few_enough_columns(rows.n_columns)
-    validate_data(estimator, _stand_in(rows.n_columns, rows.names))
+    _check_columns(estimator, rows.n_columns, rows.names, reset=True)
     if isinstance(rows, ArrayRows) or not rows.has_labels:
         return rows
 
@@ -196,10 +190,11 @@ def _streamed_rows(
     return rows.map(checked)
 
 
-def _stand_in(n_columns: int, names: Sequence[Any] | None) -> Any:
-    """One row with these columns, for scikit-learn to record or compare."""
+def _check_columns(estimator: BaseEstimator, n_columns: int, names: Any, reset: bool) -> None:
+    """Have scikit-learn record or compare these columns, by a row that stands in for the data."""
     row = np.zeros((1, n_columns))
-    return row if names is None else pd.DataFrame(row, columns=list(names))
+    row = row if names is None else pd.DataFrame(row, columns=list(names))
+    validate_data(estimator, row, reset=reset)
 
 
 def _check_by_block(check: Callable[[Array], None], labels: Array) -> None:

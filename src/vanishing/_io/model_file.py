@@ -1,19 +1,28 @@
-"""Model files. They need NumPy alone, and reading one runs none of its contents."""
+"""Model files. They need NumPy alone, and reading one runs none of its contents.
 
+The container is an uncompressed ``.npz`` with a JSON manifest. Its comment, which ends the file, is
+the SHA-256 of every byte before it.
+"""
+
+import hashlib
+import io
+import json
+import math
 import os
-import zipfile
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
+from tokenize import TokenError
 from types import UnionType
 from typing import Any
+from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+import numpy as np
 
 from vanishing._errors import InputError
-from vanishing._io.archive import arrays_in, manifest_in, pack, starts_like_archive
 from vanishing._io.atomic import replacing
-from vanishing._io.codec import Codec, types_within
+from vanishing._io.codec import ARRAY_KINDS, Codec, types_within
 from vanishing._limits import MAX_TERMS
 from vanishing._model.checks import require
-from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
 from vanishing._model.fitted_formula import GroupedRegression, Regression
@@ -21,6 +30,7 @@ from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.laws import Laws
 from vanishing._model.predictor import Predictor
 from vanishing._model.regressor import Regressor
+from vanishing._typing import Array
 
 FORMAT, VERSION = "vanishing-model", 3
 
@@ -38,7 +48,7 @@ MODELS: dict[str, type | UnionType] = {
 
 #: What zipfile, json, NumPy and a model's own checks raise on contents that make no sense.
 _NONSENSE = (
-    zipfile.BadZipFile,
+    BadZipFile,
     ArithmeticError,
     EOFError,
     LookupError,
@@ -46,6 +56,7 @@ _NONSENSE = (
     TypeError,
     ValueError,
 )
+_MANIFEST, _DIGEST_BYTES = "manifest.json", 64
 
 
 @dataclass(frozen=True)
@@ -76,12 +87,10 @@ class SavedModel:
     def __post_init__(self) -> None:
         require(isinstance(self.model, MODELS[self.kind]), "it does not belong to its estimator")
         require(0 < self.n_columns < MAX_TERMS, "its number of columns is out of range")
-        widths = {circuit.n_columns for circuit in _circuits(self.model)}
-        if isinstance(self.model, Regression):
-            widths.add(self.model.n_columns)
-        if self.column_names is not None:
-            widths.add(len(self.column_names))
-        require(widths == {self.n_columns}, "its parts differ in their columns")
+        part = self.model.ideals[0] if isinstance(self.model, ClassIdeals) else self.model
+        part = part if isinstance(part, Predictor | Regression) else part.circuit
+        n_names = self.n_columns if self.column_names is None else len(self.column_names)
+        require(part.n_columns == n_names == self.n_columns, "its parts differ in their columns")
 
     @property
     def kind(self) -> str:
@@ -92,7 +101,6 @@ _PERMITTED = types_within(SavedModel, GroupedRegression, *MODELS.values())
 
 
 def write_model(saved: SavedModel, path: str | os.PathLike[str]) -> None:
-    """Write a model file. An existing file is replaced only once the new one is whole."""
     codec = Codec(_PERMITTED)
     manifest = {"format": FORMAT, "version": VERSION, "contents": codec.encode(saved)}
     with replacing(path) as file:
@@ -114,7 +122,6 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
 
 
 def damaged(path: str | os.PathLike[str], cause: Exception | str) -> InputError:
-    """The error for a model file that is not as it was written."""
     detail = repr(str(cause).rstrip(".")[:200])[1:-1]  # It may quote the file's control characters.
     return InputError(
         f"{os.fspath(path)} is a damaged or altered model file ({detail}). "
@@ -126,7 +133,7 @@ def _manifest(data: bytes, path: str) -> dict[str, Any]:
     try:
         manifest = manifest_in(data)
     except _NONSENSE as error:
-        if starts_like_archive(data):
+        if data.startswith(_MANIFEST.encode(), 30):  # It begins as `pack` begins a file.
             raise damaged(path, "it is cut short, or its contents cannot be read") from error
         manifest = None
     match manifest:
@@ -143,14 +150,57 @@ def _manifest(data: bytes, path: str) -> dict[str, Any]:
     )
 
 
-def _circuits(part: Any) -> Iterator[Circuit | Predictor]:
-    """The parts that read raw rows."""
-    if isinstance(part, Circuit | Predictor):
-        yield part
-    elif isinstance(part, Laws | Detector):
-        yield part.circuit
-    elif isinstance(part, tuple):
-        for item in part:
-            yield from _circuits(item)
-    elif is_dataclass(part):
-        yield from _circuits(tuple(getattr(part, field.name) for field in fields(part)))
+def pack(manifest: Any, arrays: Sequence[Array]) -> bytes:
+    """The bytes of an archive. They depend on its contents alone, not on the time."""
+    buffer = io.BytesIO()
+    with ZipFile(buffer, "w") as archive:
+        archive.writestr(ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
+        for number, array in enumerate(arrays):
+            member = io.BytesIO()
+            np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+            archive.writestr(ZipInfo(f"{number}.npy"), member.getbuffer())
+        archive.comment = bytes(_DIGEST_BYTES)
+    body = buffer.getvalue()[:-_DIGEST_BYTES]
+    return body + _digest(body)
+
+
+def manifest_in(data: bytes) -> Any:
+    return json.loads(_member(ZipFile(io.BytesIO(data)), _MANIFEST))
+
+
+def arrays_in(data: bytes) -> list[Array]:
+    """The arrays, if the whole file is as it was written. They take no more bytes than it has."""
+    if _digest(data[:-_DIGEST_BYTES]) != data[-_DIGEST_BYTES:]:
+        raise ValueError("its checksum does not match")
+    members = (archive := ZipFile(io.BytesIO(data))).infolist()
+    if sum(member.compress_size for member in members) > len(data):
+        raise ValueError("its parts overlap")
+    return [_parse_npy(_member(archive, f"{number}.npy")) for number in range(len(members) - 1)]
+
+
+def _member(archive: ZipFile, name: str) -> bytes:
+    if archive.getinfo(name).compress_type != ZIP_STORED:
+        raise ValueError("it has been compressed")
+    return archive.read(name)
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest().encode()
+
+
+def _parse_npy(data: bytes) -> Array:
+    # Not read_array, which sets memory aside for whatever shape the header claims.
+    file = io.BytesIO(data)
+    np.lib.format.read_magic(file)
+    try:
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    except (SyntaxError, TokenError) as error:
+        raise ValueError("an array's header cannot be read") from error
+    if dtype.kind not in ARRAY_KINDS:
+        raise ValueError("an array is not of plain numbers or text")
+    if not dtype.itemsize or math.prod(shape) * dtype.itemsize != len(data) - file.tell():
+        raise ValueError("an array's shape does not match its size")
+    flat = np.frombuffer(data, dtype, offset=file.tell()).astype(dtype.newbyteorder("="))
+    if dtype.kind == "U" and (flat.view(np.uint32) > 0x10FFFF).any():
+        raise ValueError("a text is not Unicode")
+    return flat.reshape(shape, order="F" if is_fortran else "C")

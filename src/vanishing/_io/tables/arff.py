@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from vanishing._errors import InputError
-from vanishing._io.tables.delimited import TextLayout, text_pieces
+from vanishing._io.tables.delimited import TextLayout
 from vanishing._io.tables.dialect import SPACES, Dialect, TextRow
-from vanishing._io.tables.names import distinct_names, names_label
+from vanishing._io.tables.names import distinct_names, named_like
 from vanishing._io.tables.source import Source
 from vanishing._io.tables.table import FRAME_CELLS, Declared, NoRowsError, Origin, Table, quoted
 
@@ -25,6 +25,7 @@ _WORDS = re.compile(rf"{_QUOTED}|[^\s,]+")
 _ENTRY = re.compile(rf"\s*([0-9]{{1,9}})\s+({_QUOTED}|[^,\s]+)\s*(?:,|$)")
 #: An escape that pandas lacks, or a question mark that it would not see as a whole cell.
 _IRREGULAR = {b"\\": re.compile(rb"\\[tnr]"), b"?": re.compile(rb"\?(?:[^,\n]|(?<=\t\?))")}
+_TYPES: dict[str, Declared] = {"string": "text", "date": "dates"}
 _ESCAPES = {"t": "\t", "n": "\n", "r": "\r"}
 
 
@@ -95,14 +96,10 @@ def open_arff(source: Source) -> Table:
     names, width = distinct_names(each.name for each in attributes), len(attributes)
     rows = [*filter(None, map(_uncommented, source.head(n_lines)))] or [""]
     text, is_sparse = "".join(rows), rows[0].startswith("{")
-    dialect = _ArffDialect(
-        delimiter="," if is_sparse or "," in rows[0] else SPACES,
-        quote='"' if text.count('"') > text.count("'") else "'",
-        escape="\\",
-        gap="?",
-        file=source.name,
-        defaults=tuple(each.default for each in attributes),
-    )
+    delimiter = "," if is_sparse or "," in rows[0] else SPACES
+    quote = '"' if text.count('"') > text.count("'") else "'"
+    defaults = tuple(each.default for each in attributes)
+    dialect = _ArffDialect(delimiter, quote, "\\", "?", source.name, defaults)
     if not attributes:
         raise NoRowsError(source.name)
     line, last = source.decode(source.unfinished_line()), attributes[-1]
@@ -115,20 +112,14 @@ def open_arff(source: Source) -> Table:
         remarks += (f"The weights of the rows in {source.name} are ignored.",)
     # Sparse rows grow when they are filled in, so fewer bytes of them make a piece.
     size = max(FRAME_CELLS // width, 1) * len(text) // len(rows) if is_sparse else None
-    layout = TextLayout(dialect, width, width, width, has_empty_rows=True)
+    origin, layout = Origin(source.name, "line"), (*source.wrapping, "ARFF")
+    text_layout = TextLayout(origin, dialect, width, width, width, has_empty_rows=True)
+    pieces = text_layout.pieces(source, n_lines, trim, size)
     declared = {column: each.kind for column, each in enumerate(attributes) if each.kind}
-    nominal = [column for column, kind in declared.items() if kind is Declared.NOMINAL]
-    labels = [column for column in nominal if names_label(names[column])]
-    labels += [column for column in nominal if column == width - 1]
+    nominal = [column for column, kind in declared.items() if kind == "nominal"]
+    label = next((at for at in nominal if named_like(names[at], "label") or at == width - 1), None)
     return Table(
-        source.name,
-        width,
-        text_pieces(source, Origin(source.name, "line"), layout, n_lines, trim, size),
-        (*source.wrapping, "ARFF"),
-        names,
-        labels[0] if labels else None,
-        remarks=remarks,
-        declared=declared,
+        source.name, width, pieces, layout, names, label, remarks=remarks, declared=declared
     )
 
 
@@ -155,14 +146,13 @@ def _attribute(line: str) -> _Attribute:
         inner = kind[1:].removesuffix("}")
         cells = (_BETWEEN_COMMAS if "," in inner else _WORDS).findall(inner) or [""]
         values = tuple(cell.strip().strip("'\"") for cell in cells)
-        return _Attribute(name, Declared.NOMINAL, _value(cells[0]), values)
+        return _Attribute(name, "nominal", _value(cells[0]), values)
     if (word := kind.split()[0].lower()) == "relational":
         raise ValueError(
             f"{quoted(name)} is relational, so each row holds a table of its own. Flatten it "
             "first, as Weka's MultiInstanceToPropositional filter does"
         )
-    declared = {"string": Declared.TEXT, "date": Declared.DATES}.get(word)
-    return _Attribute(name, declared, "" if declared else "0")
+    return _Attribute(name, _TYPES.get(word), "" if word in _TYPES else "0")
 
 
 def _uncommented(line: str) -> str:

@@ -1,7 +1,8 @@
-"""NumPy's npy and npz files, and the table among several named arrays."""
+"""Arrays in npy, npz and MATLAB files, and the table among several of them."""
 
 import math
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -32,6 +33,16 @@ from vanishing._typing import Array, Matrix
 
 _LABELS = re.compile(r"y|labels?|targets?|class(es)?|gnd", re.IGNORECASE)
 _Shapes = dict[str, tuple[int, ...]]
+#: Version 4 has no signature, so it is known by its first matrix's type, sizes, flag and name.
+_VERSION_4 = re.compile(
+    rb"([\0-\x34]\0{3}.{8}[\0\1]\0{3}[\2-\x40]\0{3}|\0\0[\3\4].{9}\0{3}[\0\1]\0{3}[\2-\x40])"
+    rb"[A-Za-z]\w*\0",
+    re.DOTALL,
+)
+_OBJECTS = (
+    "MATLAB objects, such as strings, categoricals or tables, which cannot be read. If they are "
+    "needed, save them again after cellstr or table2array."
+)
 
 
 def open_npy(source: Source) -> Table:
@@ -45,7 +56,7 @@ def open_npz(source: Source, hints: Hints) -> Table:
     with source.decoding("a NumPy archive"), np.load(source.path) as archive:
         if {"format", "shape", "data"} <= set(archive):
             matrix = _sparse_matrix(source.path)
-            return open_arrays(source, {"X": matrix.shape}, lambda _: matrix, hints)
+            return _open_arrays(source, {"X": matrix.shape}, lambda _: matrix, hints)
         members = [name for name in archive.zip.namelist() if name.endswith(".npy")]
         headers = {name[:-4]: _npy_header(archive.zip.open(name)) for name in members}
 
@@ -53,7 +64,7 @@ def open_npz(source: Source, hints: Hints) -> Table:
             _refuse_objects(f"{source.name}, array '{name}',", headers[name][2])
             return archive[name]
 
-        return open_arrays(source, {name: each[0] for name, each in headers.items()}, load, hints)
+        return _open_arrays(source, {name: each[0] for name, each in headers.items()}, load, hints)
 
 
 def _sparse_matrix(path: Path) -> Matrix:
@@ -65,7 +76,7 @@ def _sparse_matrix(path: Path) -> Matrix:
     return matrix.tocsr()
 
 
-def open_arrays(
+def _open_arrays(
     source: Source,
     shapes: _Shapes,
     load: Callable[[str], Matrix],
@@ -87,12 +98,7 @@ def open_arrays(
         lengths.pop(main, None)
         matrix, layout, shape = load(main), f"array {main}", shapes[main]
         label = _label_array(main, lengths, shape)
-        is_turned = (
-            lengths[label] != shape[0]
-            if label
-            else _is_stacked_last(shape, hints, elsewhere is not None)
-        )
-        if is_turned:
+        if _is_turned(shape, lengths.get(label), hints, is_matlab=elsewhere is not None):
             matrix = matrix.T if matrix.ndim == 2 else np.moveaxis(matrix, -1, 0)
             layout += " transposed" if matrix.ndim == 2 else " by its last axis"
         used = [main, label] if label else [main]
@@ -108,8 +114,10 @@ def open_arrays(
     return replace(table, remarks=(remark,) if others else ())
 
 
-def _is_stacked_last(shape: tuple[int, ...], hints: Hints, is_matlab: bool) -> bool:
-    """Whether the last axis counts images that have no labels, as is usual in MATLAB."""
+def _is_turned(shape: tuple[int, ...], n_labels: int | None, hints: Hints, is_matlab: bool) -> bool:
+    """Whether the last axis counts the rows, as is usual for MATLAB's images."""
+    if n_labels is not None:
+        return n_labels != shape[0]
     if len(shape) > 2 and hints.n_features:
         return math.prod(shape[1:]) != hints.n_features == math.prod(shape[:-1])
     return len(shape) > 2 and is_matlab and shape[-1] > shape[0]
@@ -127,13 +135,13 @@ def _side_by_side(
             raise InputError(
                 f"{source.name} holds values of type {array.dtype}. Save real numbers."
             )
-    declared, width = {}, 0
+    declared, width = dict[int, Declared](), 0
     for block in _fields(arrays):
         # Not a matrix of text, which is what NumPy makes of any mixed table.
         if block.ndim == 1 and block.dtype.kind in "US":
-            declared[width] = Declared.TEXT
+            declared[width] = "text"
         width += math.prod(block.shape[1:])
-    require_narrow_enough(source.name, width)
+    require_narrow_enough(source.name, width)  # Before it is cut into one piece for each row.
     origin = Origin(source.name, has_gaps=False)
     pieces = [
         Piece(origin, partial(_read, path or [array[rows] for array in arrays], rows))
@@ -165,13 +173,11 @@ def _fields(arrays: list[Matrix]) -> Iterator[Matrix]:
 def _main_array(file: str, shapes: _Shapes, hints: Hints) -> str | None:
     if hints.sheet is not None:
         if hints.sheet not in shapes:
-            raise InputError(f"{file} has no array '{hints.sheet}'. It has {listed([*shapes])}.")
+            raise InputError(f"{file} has no array '{hints.sheet}'. It has {listed(shapes)}.")
         return hints.sheet
-    if not any(math.prod(shape) > 1 for shape in shapes.values()):
+    if not (filled := [name for name, shape in shapes.items() if math.prod(shape) > 1]):
         raise InputError(f"{file} holds no array of numbers.")
-    matrices = [name for name, shape in shapes.items() if len(shape) > 1 and not _is_vector(shape)]
-    matrices = [name for name in matrices if math.prod(shapes[name]) > 1]
-    if not matrices:
+    if not (matrices := [name for name in filled if not _is_vector(shapes[name])]):
         if "X" in shapes and shapes["X"] == shapes.get("Y") == shapes.get("Z"):
             return None  # Coordinates, and not a feature with its labels.
         return next((name for name in shapes if name == "X" or len(shapes) == 1), None)
@@ -183,8 +189,8 @@ def _main_array(file: str, shapes: _Shapes, hints: Hints) -> str | None:
     raise InputError(f"{file} holds several tables: {listed(matrices)}. Choose one with --sheet.")
 
 
-def _label_array(main: str, lengths: dict[str, int], shape: tuple[int, ...]) -> str | None:
-    """The vector that goes with `main`. MATLAB users often store one point in each column."""
+def _label_array(main: str, lengths: dict[str, int], shape: tuple[int, ...]) -> str:
+    """The vector that goes with `main`, if any. MATLAB users often store a point in each column."""
     part = re.search("train|test|val", main.lower())
     for size in (*shape[:1], *shape[-1:]):
         fitting = [name for name, length in lengths.items() if length == size]
@@ -193,7 +199,7 @@ def _label_array(main: str, lengths: dict[str, int], shape: tuple[int, ...]) -> 
         named = [name for name in fitting if _LABELS.fullmatch(bare[name])]
         if named or (len(fitting) == 1 and (size == shape[0] or len(shape) > 2)):
             return (named or fitting)[0]
-    return None
+    return ""
 
 
 def _is_vector(shape: tuple[int, ...]) -> bool:
@@ -213,3 +219,80 @@ def _refuse_objects(name: str, dtype: np.dtype[Any]) -> None:
             f"{name} holds Python objects, and loading those could run code. "
             "Save it again after .astype(float) or .astype(str)."
         )
+
+
+def is_mat(start: bytes) -> bool:
+    return start[124:128] in (b"\0\1IM", b"\1\0MI") or bool(_VERSION_4.match(start))
+
+
+def open_mat(source: Source, hints: Hints) -> Table:
+    from scipy.io import loadmat
+
+    # Not whosmat, which fails on a file that holds an object. The warnings are about those too.
+    with source.decoding("a MATLAB file"), warnings.catch_warnings(action="ignore"):
+        variables = loadmat(source.path, appendmat=False).items()
+        found = dict(leaf for each in variables if each[0][:2] != "__" for leaf in _leaves(*each))
+    arrays = {path: array for path, array in found.items() if array is not None}
+    paths = [path for path, array in arrays.items() if math.prod(array.shape) > 1]
+    has_objects = len(arrays) < len(found)
+    if has_objects and not paths:
+        raise InputError(f"{source.name} holds {_OBJECTS}")
+    struct, chosen = _choose(source.name, paths, hints)
+    own = {path.rpartition(".")[2]: arrays[path] for path in arrays if _struct(path) == struct}
+    others = [path for path in paths if _struct(path) != struct]
+    elsewhere = {path: arrays[path].shape for path in others if hints.sheet is None}
+    shapes = {name: array.shape for name, array in own.items()}
+    table = _open_arrays(source, shapes, own.__getitem__, replace(hints, sheet=chosen), elsewhere)
+    return replace(
+        table,
+        layout=(f"struct {struct}", *table.layout) if struct else table.layout,
+        remarks=table.remarks + (f"{source.name} also holds {_OBJECTS}",) * has_objects,
+    )
+
+
+def _struct(path: str) -> str:
+    return path.rpartition(".")[0]
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, Matrix]]:
+    """The arrays within `value`, and None for each object, with their paths, such as run2.X."""
+    from scipy.io.matlab import MatlabOpaque
+
+    if hasattr(value, "tocsr"):
+        yield path, value.tocsr()
+    elif isinstance(value, MatlabOpaque):
+        yield path, None
+    elif type(value) is not np.ndarray:  # A function, or an instance of an old kind of class.
+        return
+    elif value.dtype.names:
+        for field in value.dtype.names:
+            inner = value[field].item() if value.size == 1 else value[field]
+            yield from _leaves(f"{path}.{field}", inner)
+    elif value.dtype.kind != "O":
+        yield path, value
+    elif value.size in value.shape and all(map(_is_scalar, value.flat)):
+        yield path, np.array([cell.item() if cell.size else "" for cell in value.flat])
+
+
+def _is_scalar(cell: Any) -> bool:
+    """Whether a cell holds one number or text, or nothing."""
+    return isinstance(cell, np.ndarray) and cell.size <= 1 and not cell.dtype.hasobject
+
+
+def _choose(file: str, paths: list[str], hints: Hints) -> tuple[str, str | None]:
+    """The struct to read, or "" for the variables themselves, and the array if one is given."""
+    structs = [*dict.fromkeys(map(_struct, paths))]
+    if hints.sheet in paths:
+        return _struct(hints.sheet), hints.sheet.rpartition(".")[2]
+    if hints.sheet is not None and hints.sheet not in structs:
+        raise InputError(f"{file} has no array '{hints.sheet}'. It has {listed(paths) or 'none'}.")
+    if hints.sheet or not structs or "" in structs:
+        return hints.sheet or "", None
+    part = "test" if hints.held_out else "train"
+    fitting = [struct for struct in structs if part in struct.lower()] or structs
+    if len(fitting) > 1:
+        raise InputError(
+            f"{file} holds arrays in several structs: {listed(paths)}. Choose an array or a struct "
+            "with --sheet."
+        )
+    return fitting[0], None

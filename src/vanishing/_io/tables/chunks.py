@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -113,12 +113,15 @@ class Selection:
     #: The numbers that a regressor is to predict, and the groups of `train`.
     targets: tuple[int, ...] = ()
     group: int | None = None
-    #: If False, a row needs no target, and a target that is no number is a gap.
-    needs_targets: bool = True
-    #: Whether the command has --categorical and --keep-gaps, so that messages can offer them.
-    is_training: bool = False
+    #: Only "train" has --categorical and --keep-gaps for messages to offer. In "predict", a row
+    #: needs no target, and one that is no number is a gap. The label of "points" is their group.
+    purpose: Literal["points", "train", "test", "predict"] = "points"
     #: Why each other column is no feature, where that is worth telling.
     left_out: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def is_training(self) -> bool:
+        return self.purpose == "train"
 
     @cached_property
     def columns(self) -> tuple[int, ...]:
@@ -136,8 +139,7 @@ class Selection:
 
         def words(piece: Piece) -> Iterator[tuple[int, Counter[str]]]:
             for cells, column in ((each, at) for each in piece.read((*counts,)) for at in counts):
-                rows, texts = self._words(cells.frame[column], piece.origin)
-                yield column, Counter(map(texts.__getitem__, rows[rows >= 0].tolist()))
+                yield column, totals(*self._words(cells.frame[column], piece.origin))
 
         for column, found in read_pieces(words, table) if counts else ():
             counts[column].update(found)
@@ -174,14 +176,12 @@ class Selection:
             gappy = gaps.any(axis=1)
             lacking = [gaps[:, list(each)].any(axis=1) for each in self.enough or ()]
             complete = ~np.all(lacking or [gappy], axis=0)
-            complete &= ~(aside.any(axis=1) & self.needs_targets)
+            complete &= ~(aside.any(axis=1) & (self.purpose != "predict"))
         codes, spellings = None, list[str]()
         if self.label is not None:
             codes, spellings, census.gap_labels = self._labels(frame[self.label], origin)
             complete &= codes >= 0
-            counts = np.bincount(codes[complete]).tolist()
-            for code in np.flatnonzero(counts):
-                census.labels[spellings[code]] += counts[code]
+            census.labels = totals(codes[complete], spellings)
         incomplete = np.flatnonzero(~complete)
         census.n_complete, census.n_incomplete = len(X) - len(incomplete), len(incomplete)
         census.n_gappy = int(np.count_nonzero(gappy & complete))
@@ -199,7 +199,7 @@ class Selection:
                 marked |= np.isclose(X, mark, 4 * np.finfo(float).eps, 0, equal_nan=True)
         bad = (np.isinf(X) if origin.has_gaps else ~np.isfinite(X)) & ~marked
         bad[:, [*self.named]] = marked[:, [*self.named]] = False  # These hold indices.
-        bad[:, len(self.features) :] &= self.needs_targets
+        bad[:, len(self.features) :] &= self.purpose != "predict"
         if bad.any():
             row, at = np.argwhere(bad)[0]
             raise self._bad_cell(origin, places[row], self.columns[at], str(X[row, at]))
@@ -229,7 +229,7 @@ class Selection:
         codes, texts = factorized(cells)
         are_truths = all(text.lower() in TRUTHS or is_gap(text) for text in texts)
         values = np.full(len(texts) + 1, np.nan)  # The last is for code -1.
-        is_needed = self.needs_targets or cells.name not in self.targets
+        is_needed = self.purpose != "predict" or cells.name not in self.targets
         for code, text in enumerate(texts):
             value = TRUTHS.get(text.lower()) if are_truths else to_number(text, origin.decimal)
             if value is not None and math.isfinite(value):
@@ -267,30 +267,41 @@ class Selection:
 
     def _labels(self, cells: pd.Series, origin: Origin) -> tuple[Indices, list[str], Counter[str]]:
         codes, texts = factorized(cells)
-        unasked, absent = Counter[str](), np.ones(len(texts) + 1, bool)  # The last is for code -1.
-        for code, text in enumerate(texts):
-            if text == UNCALCULATED:
-                raise self._bad_cell(origin, cells.index[codes == code][0], cells.name, text)
-            absent[code] = not text or is_marked(text, self.missing)
-            if text in origin.label_gaps and not absent[code]:
-                absent[code] = True
-                unasked[text] += int(np.count_nonzero(codes == code))
-        return np.where(absent[codes], -1, codes), texts, unasked
+        if UNCALCULATED in texts:
+            place = cells.index[codes == texts.index(UNCALCULATED)][0]
+            raise self._bad_cell(origin, place, cells.name, UNCALCULATED)
+        # The last of each is for code -1.
+        is_asked = np.array([*(is_marked(text, self.missing) for text in texts), True])
+        is_unasked = np.array([*(text in origin.label_gaps for text in texts), False]) & ~is_asked
+        unasked = totals(codes[is_unasked[codes]], texts)
+        return np.where((is_asked | is_unasked)[codes], -1, codes), texts, unasked
 
 
 def factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
-    """The distinct cells as text, and each row's index among them, or -1 where it is empty."""
+    """Each row's index among the distinct cells, or -1 if it is blank, and those cells as text."""
     try:
         codes, values = pd.factorize(cells)
     except (TypeError, NotImplementedError):  # Lists and maps.
         codes, values = pd.factorize(cells.map(str, na_action="ignore"))
+    if isinstance(values, pd.CategoricalIndex):
+        values = values.categories[values.codes]
     if values.dtype.kind == "f":
         return codes, [str(value).removesuffix(".0") for value in values.to_numpy()]
-    return codes, [clean_text(_as_text(value)) for value in values.tolist()]
+    texts = [clean_text(_as_text(value)) for value in values.tolist()]
+    codes[np.isin(codes, [code for code, text in enumerate(texts) if not text])] = -1
+    return codes, texts
 
 
 def _as_text(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def totals(codes: Indices, texts: list[str]) -> Counter[str]:
+    """How many rows have each text. Two codes may have the same, once padding is gone."""
+    counts, found = np.bincount(codes[codes >= 0]), Counter[str]()
+    for code in np.flatnonzero(counts):
+        found[texts[code]] += int(counts[code])
+    return found
 
 
 def read_pieces(

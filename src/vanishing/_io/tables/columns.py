@@ -12,7 +12,7 @@ from vanishing._errors import InputError
 from vanishing._io.tables.chunks import factorized, read_ahead
 from vanishing._io.tables.names import clean_text, folded
 from vanishing._io.tables.numbers import GAPS, TRUTHS, Tally, is_gap, is_marked, to_number
-from vanishing._io.tables.table import Declared, NoRowsError, Table, listed, quoted
+from vanishing._io.tables.table import NoRowsError, Table, listed, quoted
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 5000, 2**20
 _DATE = re.compile(
@@ -61,8 +61,8 @@ def profiles(table: Table) -> list[Profile]:
 def _profile(table: Table, column: int, cells: pd.Series, rows: np.ndarray) -> Profile:
     """`rows` says where in the first frame each of the first cells stood."""
     origin, declared = table.pieces[0].origin, table.declared.get(column)
-    is_date, is_text = declared is Declared.DATES, declared is Declared.TEXT
-    if is_date or declared is Declared.OBJECTS:
+    is_date, is_text = declared == "dates", declared == "text"
+    if is_date or declared == "objects":
         n_filled = int(cells.count())
         return Profile(len(cells), n_filled, n_filled, Tally(0, {}), is_date)
 

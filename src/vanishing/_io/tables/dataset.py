@@ -1,22 +1,98 @@
-"""The complete rows of a table, for a fit: in memory if they are few, else read in each pass."""
+"""A table's complete rows and their classes: in memory if they are few, else read in each pass."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property, partial
 
 import numpy as np
 
 from vanishing._blocks import ArrayRows, Block, Part, Reduction, Rows
+from vanishing._categories import exact_number
 from vanishing._distributed.cluster import Cluster
 from vanishing._errors import InputError
 from vanishing._io.tables.chunks import Census, Chunk, Selection, read_pieces
-from vanishing._io.tables.labels import Classes, require_few_classes
+from vanishing._io.tables.names import folded
 from vanishing._io.tables.record import Record
-from vanishing._io.tables.table import Declared, NoRowsError, Piece, Table, counted
+from vanishing._io.tables.table import NoRowsError, Piece, Table, counted, listed, quoted
 from vanishing._limits import MAX_CLASSES
 from vanishing._typing import Array, Floats, Indices
 
 #: A table whose numbers take more bytes than this is streamed, unless it has targets or groups.
 MEMORY_BYTES = 400 * 2**20
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The sorted classes of a table. They are integers if every label is a whole number."""
+
+    values: Array
+    #: How each was most often typed, such as +1 for 1.
+    spellings: tuple[str, ...]
+    counts: tuple[int, ...]
+    #: The class of every spelling that occurs.
+    code_of: dict[str, int]
+
+    @classmethod
+    def of(cls, counts: Mapping[str, int], exactly: bool) -> "Classes":
+        """Group the spellings in `counts`. If all are numbers, 1, 1.0 and +1 are one class.
+
+        If they are to be taken `exactly`, each spelling is a class of its own.
+        """
+        keys = {spelling: _label_key(spelling) for spelling in counts}
+        would_merge = len(set(keys.values())) < len(keys)
+        if (exactly and would_merge) or not all(isinstance(key, Decimal) for key in keys.values()):
+            keys = {spelling: spelling for spelling in counts}
+        groups = defaultdict[Decimal | str, Counter[str]](Counter)
+        for spelling in sorted(counts):
+            groups[keys[spelling]][spelling] = counts[spelling]
+        are_whole = all(map(_is_whole, groups))
+        commonest = {key: group.most_common(1)[0][0] for key, group in groups.items()}
+        order = sorted(groups) if are_whole else sorted(groups, key=commonest.__getitem__)
+        return cls(
+            np.array([int(key) if are_whole else commonest[key] for key in order]),
+            tuple(commonest[key] for key in order),
+            tuple(groups[key].total() for key in order),
+            {spelling: code for code, key in enumerate(order) for spelling in groups[key]},
+        )
+
+    def require_learnable(self, subject: str) -> None:
+        """Refuse one class, and values too many to be classes. `subject` names the column."""
+        if len(self.values) < 2:
+            raise InputError(
+                f"{subject} has one class, {quoted(self.spellings[0])}, and a classifier needs "
+                "two. Choose another --label, or add rows of another class."
+            )
+        keys = map(_label_key, self.spellings)
+        has_fractions = any(isinstance(key, Decimal) and not _is_whole(key) for key in keys)
+        _require_few_classes(subject, len(self.values), sum(self.counts), has_fractions)
+
+    def indices_among(self, spellings: Sequence[str]) -> Array:
+        """For each class, its place among `spellings`, or -1 if it is not there."""
+        places = {_label_key(spelling): place for place, spelling in enumerate(spellings)}
+        places |= {spelling: place for place, spelling in enumerate(spellings)}
+        return np.array(
+            [places.get(own, places.get(_label_key(own), -1)) for own in self.spellings]
+        )
+
+    def remarks(self) -> list[str]:
+        """Spellings that were taken as one class, and rare classes that look like slips."""
+        merged = [
+            f"{quoted(spelling)} as {quoted(self.spellings[code])}"
+            for spelling, code in self.code_of.items()
+            if spelling != self.spellings[code]
+        ]
+        remarks = [f"Labels equal in value are one class: {listed(merged, 3)}."] if merged else []
+        commonest: dict[str, tuple[int, str]] = {}
+        for count, spelling in sorted(zip(self.counts, self.spellings, strict=True), reverse=True):
+            most, usual = commonest.setdefault(folded(spelling).rstrip(".,;"), (count, spelling))
+            if 5 * count < most:
+                remarks.append(
+                    f"Warning: {quoted(spelling)} ({count} of the rows) is a class apart from "
+                    f"{quoted(usual)} ({most}). If they are one class, spell them alike."
+                )
+        return remarks
 
 
 class Dataset:
@@ -43,7 +119,7 @@ class Dataset:
         if selection.enough is None and all(each is None for each in self.categories or ()):
             self.categories = None
         if selection.label is not None:
-            are_words = table.declared.get(selection.label) in (Declared.TEXT, Declared.NOMINAL)
+            are_words = table.declared.get(selection.label) in ("text", "nominal")
             self.classes = Classes.of(self.census.labels, exactly=are_words)
         spellings = self.classes.spellings if self.classes and selection.is_training else None
         #: For the model file, so that `predict` can find the same columns in another table.
@@ -56,16 +132,16 @@ class Dataset:
         """The features of the complete rows, with any labels."""
         return self.labelled(self.classes.values if self.classes else None)
 
-    def labelled(self, values: Array | None) -> Rows:
-        """The same rows, where one of class ``k`` is labelled ``values[k]``."""
-        dtype = self.census.stored
-        if self._kept is not None:
-            labels = None if values is None else values[self._kept.labels]
-            return ArrayRows(self._kept.X, labels, self.names, dtype=dtype)
-        read = partial(_blocks, self.selection, self.classes, values)
-        parts: list[Part] = [partial(read, piece) for piece in self.table.pieces]
+    def labelled(self, values: Array | None = None) -> Rows:
+        """The same rows, where one of class k is labelled ``values[k]``, or else k."""
+        dtype, selection, pieces = self.census.stored, self.selection, self.table.pieces
+        if (kept := self._kept) is not None:
+            labels = kept.labels if values is None else values[kept.labels]
+            return ArrayRows(kept.X, labels, self.names, dtype=dtype)
+        read = partial(_blocks, selection, self.classes, values)
+        parts: list[Part] = [partial(read, piece) for piece in pieces]
         run = partial(self._cluster.reduce if self._cluster else Reduction.of_parts, parts=parts)
-        return Rows(run, len(self.selection.features), dtype, self.names, values is not None)
+        return Rows(run, len(selection.features), dtype, self.names, self.classes is not None)
 
     def numbered(self) -> Iterator[tuple[Indices, Floats]]:
         """The complete rows in order, block by block, with their numbers among all rows, from 1."""
@@ -112,7 +188,9 @@ def _survey(
         census.add(found)
         if selection.is_training and len(census.labels) > 2 * MAX_CLASSES:
             subject = label_subject(table, selection)
-            require_few_classes(subject, len(census.labels), census.n_complete, has_fractions=False)
+            _require_few_classes(
+                subject, len(census.labels), census.n_complete, has_fractions=False
+            )
         if chunk is not None:
             n_bytes += chunk.X.nbytes + 8 * len(chunk.X) * (chunk.codes is not None)
             kept.append(chunk._replace(census=Census()))
@@ -143,3 +221,24 @@ def _blocks(
     selection: Selection, classes: Classes | None, values: Array | None, piece: Piece
 ) -> Iterator[Block]:
     return (_block(chunk, classes, values) for chunk in selection.chunks(piece))
+
+
+def _require_few_classes(subject: str, n_classes: int, n_rows: int, has_fractions: bool) -> None:
+    """Refuse a column of measurements or ids as the label."""
+    rows_per_class = 10 if has_fractions else 2
+    if n_classes > MAX_CLASSES or (n_classes > 10 and n_classes * rows_per_class > n_rows):
+        limit = f" The limit is {MAX_CLASSES:,} classes." if n_classes > MAX_CLASSES else ""
+        raise InputError(
+            f"{subject} has {n_classes:,} different values in {n_rows:,} rows, so it looks "
+            f"continuous, or like an id, and not like classes.{limit} Choose another --label."
+        )
+
+
+def _label_key(spelling: str) -> Decimal | str:
+    """What two spellings of one label share: its exact value if it is a number."""
+    number = exact_number(spelling.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    return spelling if number is None else number
+
+
+def _is_whole(key: Decimal | str) -> bool:
+    return isinstance(key, Decimal) and key == key.to_integral_value()

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ PIECE_BYTES, _BYTES_PER_COLUMN = 2**22, 2**14
 class TextLayout:
     """How the rows of a text file are written."""
 
+    origin: Origin
     dialect: Dialect
     n_columns: int
     #: A row with fewer cells has lost one, and there is no telling which.
@@ -40,36 +41,31 @@ class TextLayout:
 
     def is_row(self, record: TextRow) -> bool:
         """Whether a line is data. It may start like a comment, with a label or id such as #7."""
+        is_full = len(record.cells) >= self.n_required
         if record.comment is None:
-            return any(record.cells) or (
-                self.has_empty_rows and len(record.cells) >= self.n_required
-            )
-        if 0 in self.numeric or len(record.cells) < self.n_required:
+            return any(record.cells) or (self.has_empty_rows and is_full)
+        if 0 in self.numeric or not is_full:
             return False
-        cells = [record.cells[column] for column in self.numeric if column < len(record.cells)]
-        filled = [cell for cell in cells if not is_gap(cell)]
-        if not filled:
+        if not (filled := [cell for at in self.numeric if not is_gap(cell := record.cell(at))]):
             return bool(MARKED_ID.fullmatch(record.cells[0]))
         return record.n_filled <= self.n_columns and 2 * sum(map(is_value, filled)) >= len(filled)
 
+    def pieces(self, source: Source, skip: int, trim: int, size: int | None = None) -> list[Piece]:
+        """The file without its first `skip` lines and last `trim` bytes, in pieces of `size`."""
+        usual = min(max(PIECE_BYTES, _BYTES_PER_COLUMN * (self.n_columns - 256)), 4 * PIECE_BYTES)
+        spans = source.spans(size or usual, skip, trim, self.dialect.quote.encode())
+        return [Piece(self.origin, partial(self._read, span)) for span in spans]
 
-@dataclass(frozen=True)
-class _Lines:
-    origin: Origin
-    span: Span
-    layout: TextLayout
+    def _read(self, span: Span, verbatim: tuple[int, ...]) -> Iterator[Batch]:
+        data = span.read()
+        yield self._regular(span, data, verbatim) or self._irregular(span, data, verbatim)
 
-    def read(self, verbatim: tuple[int, ...]) -> Iterator[Batch]:
-        data = self.span.read()
-        yield self._read_regular(data, verbatim) or self._read_irregular(data, verbatim)
-
-    def _read_regular(self, data: bytes, verbatim: tuple[int, ...]) -> Batch | None:
+    def _regular(self, span: Span, data: bytes, verbatim: tuple[int, ...]) -> Batch | None:
         """The cells, if every line is empty or one full row."""
-        span, layout, dialect = self.span, self.layout, self.layout.dialect
-        if not dialect.is_regular(data):
+        if not self.dialect.is_regular(data):
             return None
         try:
-            frame = self._parse(data, dialect, verbatim)
+            frame = self._parse(data, self.dialect, verbatim)
         except ValueError:
             return None
         lines = pd.RangeIndex(span.first_line, span.first_line + span.n_lines)
@@ -78,24 +74,23 @@ class _Lines:
             lines = lines[np.diff(ends, prepend=-1)[: len(lines)] > 1]
         if len(frame) != len(lines) or not self._are_full(frame, data):
             return None
-        frame = frame.set_axis(lines).reindex(columns=range(layout.n_columns))
+        frame = frame.set_axis(lines).reindex(columns=range(self.n_columns))
         return Batch(frame, span.n_lines - len(lines))
 
     def _are_full(self, frame: pd.DataFrame, data: bytes) -> bool:
         """Whether no row is too long, too short or blank. pandas pads a short row silently."""
-        layout, dialect = self.layout, self.layout.dialect
-        spare = frame.iloc[:, layout.n_columns :]
-        if frame.shape[1] < layout.n_required or (spare.size and spare.notna().any(axis=None)):
+        spare = frame.iloc[:, self.n_columns :]
+        if frame.shape[1] < self.n_required or (spare.size and spare.notna().any(axis=None)):
             return False
-        doubtful = frame[layout.n_required - 1].isna()
+        doubtful = frame[self.n_required - 1].isna()
         if not doubtful.any():
             return True
-        if dialect.has_runs or dialect.quote.encode() in data:
+        if self.dialect.has_runs or self.dialect.quote.encode() in data:
             return False
-        n_cells = data.count(dialect.delimiter.encode()) + len(frame)
+        n_cells = data.count(self.dialect.delimiter.encode()) + len(frame)
         return n_cells == frame.size and not frame[doubtful].isna().all(axis=1).any()
 
-    def _read_irregular(self, data: bytes, verbatim: tuple[int, ...]) -> Batch:
+    def _irregular(self, span: Span, data: bytes, verbatim: tuple[int, ...]) -> Batch:
         """Check the lines one by one, and hand pandas a regular copy of those that are rows."""
         regular, lines, n_skipped = io.StringIO(), [], 0
         writer = csv.writer(regular, delimiter=";", lineterminator="\r\n")
@@ -103,31 +98,31 @@ class _Lines:
             # pandas ends a cell at NUL, which would turn 1, NUL, 5 into 1.
             text = re.sub(r"(?<=[\d.,])\0+(?=[\d.,]*\d)", "\ufffd", text).replace("\0", "")
         text_lines = text.removesuffix("\x1a").removesuffix("\n").split("\n")
-        for record in self.layout.dialect.records(text_lines, self.span.first_line):
-            if self.layout.is_row(record):
+        for record in self.dialect.records(text_lines, span.first_line):
+            if self.is_row(record):
                 writer.writerow(self._full_row(record))
                 lines.append(record.line)
             else:
                 n_skipped += 1
         if not lines:
-            return Batch(pd.DataFrame(columns=range(self.layout.n_columns)), n_skipped)
+            return Batch(pd.DataFrame(columns=range(self.n_columns)), n_skipped)
         frame = self._parse(regular.getvalue().encode(), Dialect(";"), verbatim)
         return Batch(frame.set_axis(lines), n_skipped)
 
     def _full_row(self, record: TextRow) -> list[str]:
-        cells, layout, width = record.cells, self.layout, self.layout.n_columns
-        if cells == [layout.dialect.quote]:
+        cells, width = record.cells, self.n_columns
+        if cells == [self.dialect.quote]:
             raise InputError(f"{self.origin.at(record.line)}: a quote is opened and never closed.")
         if len(cells) == width:
             return cells
-        if len(cells) >= layout.n_required and record.n_filled <= width:
+        if len(cells) >= self.n_required and record.n_filled <= width:
             return cells[:width] + [""] * (width - len(cells))
-        if layout.dialect.delimiter == "\t" and sum(map(bool, cells)) == width:
+        if self.dialect.delimiter == "\t" and sum(map(bool, cells)) == width:
             return [cell for cell in cells if cell]
         found = record.n_filled if len(cells) > width else len(cells)
         raise InputError(
             f"{self.origin.at(record.line)} has {counted(found, 'cell')} where the table has "
-            f"{width}, separated by {layout.dialect}. It starts with {quoted(cells[0])}. "
+            f"{width}, separated by {self.dialect}. It starts with {quoted(cells[0])}. "
             "Correct that line, or set --delimiter or --skip."
         )
 
@@ -138,7 +133,7 @@ class _Lines:
         marks = [mark for mark in GAPS & self.origin.label_gaps if all(map(holds, mark.encode()))]
         gaps: Any = [*marks, dialect.gap]
         if verbatim and any(marks):
-            width = max(self.layout.n_usual, self.layout.n_columns)
+            width = max(self.n_usual, self.n_columns)
             gaps = dict.fromkeys(range(width), gaps) | {at: ["", dialect.gap] for at in verbatim}
         return pd.read_csv(
             io.BytesIO(data),
@@ -186,53 +181,33 @@ def open_delimited(source: Source, hints: Hints, unit: str = "line") -> Table:
     if last and len(widths) == 3 and widths[2] < min(widths[:2]):
         records.pop()  # In a short file, it would have a say in the table's width.
     heading = find_heading(source.name, records, dialect, hints)
-    trim, footer = _footer(source, dialect, heading, hints)
-    layout = _layout(dialect, heading, hints)
-    if layout.has_empty_rows and not footer:
-        trim = 0
-    ending = _last_cells(source, dialect) if last and not trim else []
-    cut, remarks = source.cut_short(ending, layout.n_required, len(ending) - 1 in heading.numeric)
     cells = (cell for row in heading.rows for cell in row.cells)
     decimal = decimal_mark(source.name, cells, dialect.delimiter, hints)
+    origin = Origin(source.name, unit, decimal, label_gaps=label_gaps(hints))
+    layout = _layout(origin, dialect, heading, hints)
+    trim, footer = _footer(source, dialect, heading, hints)
+    ending = _last_cells(source, dialect) if last and not trim else []
+    cut, remarks = source.cut_short(ending, layout.n_required, len(ending) - 1 in heading.numeric)
     if not heading.names and hints.header is None and heading.starts_wild(decimal):
         remarks += (
             f"The numbers on {unit} {heading.rows[0].line} of {source.name} lie far from those "
             "below. If they name the columns, give --header.",
         )
 
-    notes = [f"separated by {dialect}"] if unit == "line" and layout.n_columns > 1 else []
+    notes = [*source.wrapping]
+    notes += [f"separated by {dialect}"] if unit == "line" and layout.n_columns > 1 else []
     notes += ["decimal commas"] if decimal == "," else []
     notes += ["a header" if heading.names else "no header"]
     if heading.n_titles:
         notes += [f"{counted(heading.n_titles, 'other ' + unit)} above the data skipped"]
     notes += [f"closing {unit} {quoted(text)} skipped" for text in footer]
     names = heading.names and heading.names + [""] * (layout.n_columns - len(heading.names))
-    origin = Origin(source.name, unit, decimal, label_gaps=label_gaps(hints))
-    return Table(
-        source.name,
-        layout.n_columns,
-        text_pieces(source, origin, layout, _lines_above(records, heading, layout), trim + cut),
-        (*source.wrapping, *notes),
-        distinct_names(names) if names else None,
-        remarks=remarks,
-    )
+    pieces = layout.pieces(source, _lines_above(records, heading, layout), trim + cut)
+    distinct = distinct_names(names) if names else None
+    return Table(source.name, layout.n_columns, pieces, tuple(notes), distinct, remarks=remarks)
 
 
-def text_pieces(
-    source: Source,
-    origin: Origin,
-    layout: TextLayout,
-    skip: int,
-    trim: int,
-    size: int | None = None,
-) -> list[Piece]:
-    """The file without its first `skip` lines and its last `trim` bytes, in pieces of `size`."""
-    usual = min(max(PIECE_BYTES, _BYTES_PER_COLUMN * (layout.n_columns - 256)), 4 * PIECE_BYTES)
-    spans = source.spans(size or usual, skip, trim, layout.dialect.quote.encode())
-    return [Piece(origin, _Lines(origin, span, layout).read) for span in spans]
-
-
-def _layout(dialect: Dialect, heading: Heading, hints: Hints) -> TextLayout:
+def _layout(origin: Origin, dialect: Dialect, heading: Heading, hints: Hints) -> TextLayout:
     width = heading.width
     usual = [row for row in heading.rows if len(row.cells) == width]
     n_used = max(row.n_filled for row in usual)
@@ -243,7 +218,8 @@ def _layout(dialect: Dialect, heading: Heading, hints: Hints) -> TextLayout:
         last = {row.cells[n_used - 1] for row in usual}
         if len(last) > 1 and "" in last and n_used - 1 not in heading.numeric:
             n_required = max(n_used - 1, 1)
-    return TextLayout(dialect, n_columns, n_required, width, tuple(heading.numeric), hints.held_out)
+    numeric = tuple(heading.numeric)
+    return TextLayout(origin, dialect, n_columns, n_required, width, numeric, hints.held_out)
 
 
 def _lines_above(records: list[TextRow], heading: Heading, layout: TextLayout) -> int:
@@ -282,4 +258,4 @@ def _footer(
             if texts[0] in texts[1:]:  # A class that is called "max", say, in a sorted file.
                 return 0, []
         trim += len(line)
-    return trim, texts
+    return (trim, texts) if texts or not hints.held_out else (0, [])

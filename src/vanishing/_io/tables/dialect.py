@@ -36,7 +36,6 @@ _COMMENT = re.compile(r"[ \t]*(#+|%+|//)")
 _COMMENT_LINE = re.compile(rb"\n[ \t]*(?:[#%]|//)")
 #: What starts like a comment, but is a whole cell with an id such as #7.
 MARKED_ID = re.compile(r"[#%/]+\w\S*")
-_ANY_DELIMITER = re.compile(r"[,;|\s]+")
 
 
 class TextRow(NamedTuple):
@@ -46,6 +45,9 @@ class TextRow(NamedTuple):
     cells: list[str]
     #: For a line that starts like a comment, the text after its mark.
     comment: str | None = None
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
 
     @property
     def n_filled(self) -> int:
@@ -59,9 +61,9 @@ class TextRow(NamedTuple):
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
+    #: For pandas. A format that changes these, or has its own mark of a gap, has its own `split`.
     quote: str = '"'
     escape: str | None = None
-    #: The format's own mark of a gap.
     gap: str = ""
 
     @classmethod
@@ -112,13 +114,7 @@ class Dialect:
             yield TextRow(number, cells, line[mark.end() :] if mark and is_comment else None)
 
     def _quoted_cells(self, lines: Iterable[str]) -> list[str]:
-        reader = csv.reader(
-            lines,
-            delimiter=self.delimiter,
-            quotechar=self.quote,
-            escapechar=self.escape,
-            skipinitialspace=True,
-        )
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
         try:
             return [cell.strip() for cell in next(reader)]
         except csv.Error:  # The quote is never closed.
@@ -180,7 +176,5 @@ def _fit(dialect: Dialect, lines: list[str]) -> tuple[bool, int] | None:
 
 
 def _is_several_numbers(cell: str) -> bool:
-    if is_number(cell):
-        return False
-    parts = _ANY_DELIMITER.split(cell)
-    return len(parts) > 1 and all(is_number(part) or not part for part in parts)
+    parts = re.split(r"[,;|\s]+", cell)
+    return len(parts) > 1 and not is_number(cell) and all(map(is_number, filter(None, parts)))

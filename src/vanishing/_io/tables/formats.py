@@ -8,13 +8,12 @@ from pathlib import Path
 
 from vanishing._errors import InputError
 from vanishing._io.tables.arff import is_arff, open_arff
-from vanishing._io.tables.arrays import open_npy, open_npz
+from vanishing._io.tables.arrays import is_mat, open_mat, open_npy, open_npz
 from vanishing._io.tables.delimited import open_delimited
 from vanishing._io.tables.libsvm import is_libsvm, open_libsvm
-from vanishing._io.tables.matlab import is_mat, open_mat
 from vanishing._io.tables.parquet import open_parquet
 from vanishing._io.tables.source import Scratch, Source
-from vanishing._io.tables.table import Declared, Hints, NoRowsError, Table, counted
+from vanishing._io.tables.table import Hints, NoRowsError, Table, counted
 from vanishing._io.tables.workbook import open_workbook
 from vanishing._progress import track
 
@@ -58,7 +57,7 @@ def open_table(path: Path, hints: Hints, scratch: Scratch) -> Table:
 def _open_file(path: Path, hints: Hints, scratch: Scratch) -> Table | Source:
     """The file's table. LIBSVM comes back unopened, since all parts decide its width together."""
     source = Source.open(path, scratch)
-    start = source.start()
+    start = source.read()
     for magic, problem in _UNREAD:
         if re.match(magic, start):
             raise InputError(f"{source.name} {problem}.")
@@ -74,7 +73,7 @@ def _open_file(path: Path, hints: Hints, scratch: Scratch) -> Table | Source:
         return _open_zip(source, hints, scratch)
 
     text = source.as_text(hints.encoding, scratch)
-    stray = _CONTROL_BYTES.findall(start := (text or source).start())  # Text may hold a few.
+    stray = _CONTROL_BYTES.findall(start := (text or source).read())  # Text may hold a few.
     if text is None or 10 * len(stray) > len(start) or len(set(stray)) > 4:
         raise InputError(
             f"{source.name} is not a table in a known format: text, LIBSVM, ARFF, npy, npz, mat, a "
@@ -136,6 +135,6 @@ def _joined(tables: list[Table]) -> Table:
 def _without_index(table: Table) -> Table:
     """pandas stores an index as the last columns, but not in a part where it is a plain range."""
     width = table.n_columns
-    while table.declared.get(width - 1) is Declared.INDEX:
+    while table.declared.get(width - 1) == "index":
         width -= 1
     return replace(table, n_columns=width, names=table.names and table.names[:width])

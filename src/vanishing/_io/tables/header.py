@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from vanishing._errors import InputError
 from vanishing._io.tables.dialect import Dialect, TextRow, table_rows, usual_width
-from vanishing._io.tables.names import clean_text, names_identifier, names_label
+from vanishing._io.tables.names import clean_text, named_like
 from vanishing._io.tables.numbers import GAPS, Tally, is_gap, is_number, is_value, to_number
 from vanishing._io.tables.table import Hints, NoRowsError, counted, require_narrow_enough
 
@@ -17,14 +17,14 @@ _UNIT = re.compile(
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|min|max|std|count):?", re.I
 )
-_ODD_NUMBER = re.compile(r"\W*\d[\W\d]*")
+#: A number in a form that cannot be used, such as (2) or 1.5-.
+_ODD = re.compile(r"\W*\d[\W\d]*")
 _PROSE = re.compile(r"[:=](\s|$)")
 #: Wider tables are judged by this many columns at each end.
 _EDGE = 100
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     """A table's column names, if it has any, and its first rows of data."""
 
     names: list[str] | None
@@ -53,7 +53,7 @@ class Heading:
         """Whether the first row lies far outside the others' range, in half the columns or more."""
         columns, n_wild = self.numeric[:20], 0
         for column in columns:
-            own, *others = (to_number(_cell(row, column), decimal) for row in self.rows[:200])
+            own, *others = (to_number(row.cell(column), decimal) for row in self.rows[:200])
             values = [value for value in others if value is not None]
             if own is not None and len(values) >= 10:
                 low, high = min(values), max(values)
@@ -80,8 +80,12 @@ def find_heading(name: str, records: list[TextRow], dialect: Dialect, hints: Hin
             raise NoRowsError(name)
         return Heading(rows[0].cells if first else None, rows[first:], numeric)
 
-    first = _first_data_row(rows, tallies, width)
-    if hints.skip is not None and (hints.header is False or _is_data(rows[0], tallies)):
+    last = len(rows) - 1
+    first = next((at for at, row in enumerate(rows) if _is_clean(row, numeric, width)), last)
+    # Flawed rows just above are data too, so that they are reported and not taken for titles.
+    while first and _is_data(rows[first - 1], numeric, tallies):
+        first -= 1
+    if hints.skip is not None and (hints.header is False or _is_data(rows[0], numeric, tallies)):
         first = 0
     above = _header_among(rows[:first], numeric, hints)
     if above and hints.held_out:
@@ -118,18 +122,13 @@ def is_bare_id(cells: list[str], rows: list[TextRow]) -> bool:
     )
 
 
-def _cell(row: TextRow, column: int) -> str:
-    return row.cells[column] if column < len(row.cells) else ""
-
-
 def _tally(rows: list[TextRow], column: int) -> Tally:
-    cells = (_cell(row, column) for row in rows)
-    return Tally.of(Counter(cell for cell in cells if not is_gap(cell)))
+    return Tally.of(Counter(cell for row in rows if not is_gap(cell := row.cell(column))))
 
 
 def _recurs(cells: list[str], column: int, rows: list[TextRow]) -> bool:
     """Whether one of `cells` comes again in `rows`, other than in a copy of its whole line."""
-    return any(_cell(row, column) == cells[column] and row.cells != cells for row in rows)
+    return any(row.cell(column) == cells[column] and row.cells != cells for row in rows)
 
 
 def _has_known_categories(row: TextRow, categories: frozenset[str]) -> bool:
@@ -144,40 +143,26 @@ def _starts_with_data(rows: list[TextRow]) -> bool:
     return 2 * sum(_recurs(first, at, rows) for at in columns if first[at]) > len(columns)
 
 
-def _first_data_row(rows: list[TextRow], tallies: dict[int, Tally], width: int) -> int:
-    numeric = [column for column, tally in tallies.items() if tally.is_numeric]
-
-    def is_clean(row: TextRow) -> bool:
-        cells = [cell for column in numeric if not is_gap(cell := _cell(row, column))]
-        fits = row.n_filled <= width <= len(row.cells)
-        return fits and 2 * len(cells) > len(numeric) and all(map(is_value, cells))
-
-    first = next((place for place, row in enumerate(rows) if is_clean(row)), len(rows) - 1)
-    # Flawed rows just above are data too, so that they are reported and not taken for titles.
-    while first and _is_data(rows[first - 1], tallies):
-        first -= 1
-    return first
+def _is_clean(row: TextRow, numeric: list[int], width: int) -> bool:
+    cells = [cell for column in numeric if not is_gap(cell := row.cell(column))]
+    fits = row.n_filled <= width <= len(row.cells)
+    return fits and 2 * len(cells) > len(numeric) and all(map(is_value, cells))
 
 
-def _is_data(row: TextRow, tallies: dict[int, Tally]) -> bool:
+def _is_data(row: TextRow, numeric: list[int], tallies: dict[int, Tally]) -> bool:
     """Words are a sign of names, except in a column that has them below too: 0, 1, 2, many."""
-    numeric = [column for column, tally in tallies.items() if tally.is_numeric]
-    cells = {column: cell for column in numeric if (cell := _cell(row, column)) not in GAPS}
-    words = {column: cell for column, cell in cells.items() if not _looks_like_value(cell)}
+    cells = {column: cell for column in numeric if (cell := row.cell(column)) not in GAPS}
+    words = {at: cell for at, cell in cells.items() if not (is_value(cell) or _ODD.fullmatch(cell))}
     n_values = len(cells) - len(words)
     if not words:
         is_alone = row.n_filled == 1 and (len(row.cells) == 1 or not cells)
         is_title = is_alone and row.cells[0] not in GAPS
         return not is_title or (len(numeric) == 1 and n_values == 1)
-    if any(names_label(word) or names_identifier(word) or word == "y" for word in words.values()):
+    if any(named_like(word, "label", "id") or word == "y" for word in words.values()):
         return False
-    recurs = any(tally.words.get(_cell(row, at), 0) > 1 for at, tally in tallies.items())
+    recurs = any(tally.words.get(row.cell(at), 0) > 1 for at, tally in tallies.items())
     n_names = sum(not (is_gap(word) or tallies[at].words) for at, word in words.items())
     return n_values >= n_names and (n_values > 0 or recurs)
-
-
-def _looks_like_value(cell: str) -> bool:
-    return is_value(cell) or bool(_ODD_NUMBER.fullmatch(cell))
 
 
 def _header_among(above: list[TextRow], numeric: list[int], hints: Hints) -> TextRow | None:
@@ -195,8 +180,7 @@ def _header_among(above: list[TextRow], numeric: list[int], hints: Hints) -> Tex
         n_cells = sum(map(bool, row.cells))
         return 2 * n_cells > len(numeric) or n_cells == len(row.cells) > 1
 
-    wide = filter(could_name, above[-4:])
-    return max(wide, key=merit, default=None)
+    return max(filter(could_name, above[-4:]), key=merit, default=None)
 
 
 def _is_numbered_header(name: str, rows: list[TextRow], numeric: list[int], hints: Hints) -> bool:
@@ -205,12 +189,9 @@ def _is_numbered_header(name: str, rows: list[TextRow], numeric: list[int], hint
     if not rest:
         return False
     # A word in a column of labels that never comes again is more likely a name.
-    lone_words = [
-        word
-        for column, word in enumerate(first.cells)
-        if word and not is_value(word) and all(_cell(row, column) != word for row in rest)
-    ]
-    if any(map(names_label, lone_words)):
+    words = {at: cell for at, cell in enumerate(first.cells) if cell and not is_value(cell)}
+    lone_words = [word for at, word in words.items() if all(row.cell(at) != word for row in rest)]
+    if any(named_like(word, "label") for word in lone_words):
         return True
     cells = [cell for cell in first.cells if cell and cell not in lone_words]
     if any(_steps_evenly([*filter(is_number, row.cells)]) for row in rest[:20]):
@@ -218,9 +199,8 @@ def _is_numbered_header(name: str, rows: list[TextRow], numeric: list[int], hint
     is_doubtful = len(cells) + len(lone_words) > 3 and _steps_evenly(cells)
     if _counts_from_zero(cells) and not lone_words:
         # pandas writes a column as integers or as floats, never as both.
-        forms = [
-            {_cell(row, c).lstrip("-").isdigit() for row in rest if _cell(row, c)} for c in numeric
-        ]
+        columns = ([cell for row in rest if (cell := row.cell(at))] for at in numeric)
+        forms = [{cell.lstrip("-").isdigit() for cell in column} for column in columns]
         is_from_pandas = {False} in forms and {False, True} not in forms
         # A fit can spare the point (0, 1), but predictions would be one row out of step.
         if len(cells) > 4 or (is_from_pandas and (len(first.cells) > 2 or not hints.held_out)):

@@ -5,14 +5,12 @@ from collections import Counter
 from collections.abc import Iterable
 from unicodedata import normalize
 
-_LABEL = re.compile(
-    r"(class|label|target|category|species|diagnosis|outcome)(e?s| id| name| label)?"
-)
-_IDENTIFIER = re.compile(
-    r"(.+ )?(id|uuid)|index|idx|row( ?(number|no|names?))?|nr|unnamed \d+|index level \d+"
-)
-_DATE = re.compile(r"(.+ )?(date|datetime|timestamp)|date .+")
-_REMARK = re.compile(r"(remark|note|comment|description)s?")
+_KINDS = {
+    "label": r"(class|label|target|category|species|diagnosis|outcome)(e?s| id| name| label)?",
+    "id": r"(.+ )?(id|uuid)|index|idx|row( ?(number|no|names?))?|nr|unnamed \d+|index level \d+",
+    "date": r"(.+ )?(date|datetime|timestamp)|date .+",
+    "remark": r"(remark|note|comment|description)s?",
+}
 
 
 def clean_text(text: str) -> str:
@@ -38,22 +36,8 @@ def folded(name: str) -> str:
     return " ".join(normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
-def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
-
-
-def names_label(name: str) -> bool:
-    return bool(_LABEL.fullmatch(_words(name)))
-
-
-def names_identifier(name: str) -> bool:
-    return name in ("#", "No", "No.") or bool(_IDENTIFIER.fullmatch(_words(name)))
-
-
-def names_date(name: str) -> bool:
-    return bool(_DATE.fullmatch(_words(name)))
-
-
-def names_remark(name: str) -> bool:
-    return bool(_REMARK.fullmatch(_words(name)))
+def named_like(name: str, *kinds: str) -> bool:
+    """Whether `name` is usual for a column of one of these `kinds`: label, id, date or remark."""
+    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+    words = "id" if name in ("#", "No", "No.") else words
+    return any(re.fullmatch(_KINDS[kind], words) for kind in kinds)

@@ -34,27 +34,19 @@ _ENOUGH_VOTES = 200
 _MINUS = "\N{MINUS SIGN}"
 
 
-def _pattern(mark: str, separators: str) -> re.Pattern[str]:
-    whole = r"\d+"
-    if separators:
-        whole += rf"|[1-9]\d{{0,2}}([{separators}])\d{{3}}(?:\1\d{{3}})*"
-    fraction = r"\.\d*" if mark == "." else r",\d+"
-    digits = rf"(?:{whole})(?:{fraction})?" + (r"|\.\d+" if mark == "." else "")
+def _pattern(separators: str, fraction: str, bare_fraction: str = "") -> re.Pattern[str]:
+    grouped = separators and rf"|[1-9]\d{{0,2}}([{separators}])\d{{3}}(?:\1\d{{3}})*"
+    digits = rf"(?:\d+{grouped})(?:{fraction})?{bare_fraction}"
     return re.compile(rf"[+\-{_MINUS}]?(?:{digits})(?:(?:[eE]|[dD](?=[+-]))[+\-{_MINUS}]?\d+)?")
 
 
 _PATTERNS = {
-    None: _pattern(".", ""),
-    ".": _pattern(".", "," + _GROUP_SPACES),
-    ",": _pattern(",", "." + _GROUP_SPACES),
+    None: _pattern("", r"\.\d*", r"|\.\d+"),
+    ".": _pattern("," + _GROUP_SPACES, r"\.\d*", r"|\.\d+"),
+    ",": _pattern("." + _GROUP_SPACES, r",\d+"),
 }
-_TO_PLAIN = {
-    mark: str.maketrans(
-        dict.fromkeys(".," + _GROUP_SPACES, "")
-        | {mark or ".": ".", _MINUS: "-", "d": "e", "D": "e"}
-    )
-    for mark in _PATTERNS
-}
+_PLAIN = dict.fromkeys(".," + _GROUP_SPACES, "") | {_MINUS: "-", "d": "e", "D": "e"}
+_TO_PLAIN = {mark: str.maketrans(_PLAIN | {mark or ".": "."}) for mark in _PATTERNS}
 
 
 def to_number(text: str, decimal: str | None = None) -> float | None:
@@ -66,12 +58,8 @@ def to_number(text: str, decimal: str | None = None) -> float | None:
 
 def is_number(text: str) -> bool:
     """Whether `text` is a number with either decimal mark."""
-    return bool(
-        _PATTERNS["."].fullmatch(text)
-        or _PATTERNS[","].fullmatch(text)
-        or _NOT_FINITE.fullmatch(text)
-        or text == UNCALCULATED
-    )
+    is_finite = _PATTERNS["."].fullmatch(text) or _PATTERNS[","].fullmatch(text)
+    return bool(is_finite or _NOT_FINITE.fullmatch(text) or text == UNCALCULATED)
 
 
 def is_value(text: str) -> bool:

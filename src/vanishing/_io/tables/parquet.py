@@ -19,7 +19,7 @@ def open_parquet(source: Source) -> Table:
         index = (schema.pandas_metadata or {}).get("index_columns", ())
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
     names = distinct_names(schema.names)
-    kinds = (Declared.INDEX if field.name in index else _declared(field.type) for field in schema)
+    kinds = ("index" if field.name in index else _declared(field.type) for field in schema)
     declared = {column: kind for column, kind in enumerate(kinds) if kind}
     starts, origin = [0, *accumulate(sizes)], Origin(source.name)
     filled = [group for group, size in enumerate(sizes) if size]
@@ -52,13 +52,13 @@ def _declared(kind: Any) -> Declared | None:
     if any(is_number(kind) for is_number in numbers):
         return None
     if types.is_temporal(kind):
-        return Declared.DATES
-    return Declared.OBJECTS if types.is_nested(kind) else Declared.TEXT
+        return "dates"
+    return "objects" if types.is_nested(kind) else "text"
 
 
 def _unconverted(kind: Any) -> Any:
     """These are seldom used, and Python cannot hold all of them, such as nanoseconds of a day."""
-    return pd.ArrowDtype(kind) if _declared(kind) in (Declared.DATES, Declared.OBJECTS) else None
+    return pd.ArrowDtype(kind) if _declared(kind) in ("dates", "objects") else None
 
 
 def _open(source: Source) -> Any:

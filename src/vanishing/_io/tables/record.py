@@ -11,8 +11,8 @@ from vanishing._io.codec import built
 from vanishing._io.model_file import SavedModel, damaged, read_model
 from vanishing._io.tables.chunks import ANY_GAPS, Selection
 from vanishing._io.tables.columns import column_list, named_column, one_column
-from vanishing._io.tables.names import names_identifier, names_label
-from vanishing._io.tables.table import Declared, Hints, Table, counted, listed, quoted
+from vanishing._io.tables.names import named_like
+from vanishing._io.tables.table import Hints, Table, counted, listed, quoted
 from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import Categories
 
@@ -112,8 +112,8 @@ class Record:
                 f"--columns gives {counted(len(features), 'column')}, but the model takes "
                 f"{len(self.features)}."
             )
-        enough = None if categories is None else ANY_GAPS
-        return Selection(table.names, table.missing, tuple(features), None, enough, categories)
+        found = Selection(table.names, table.missing, tuple(features), purpose="test")
+        return replace(found, enough=ANY_GAPS, categories=categories) if categories else found
 
     def label_in(self, table: Table, features: tuple[int, ...], given: str | None) -> int:
         """The label of a table to test on: where it was in training, or else as `given`."""
@@ -124,12 +124,10 @@ class Record:
         elif label is None and table.n_columns == self.n_columns:
             label = self.label
         if label is None or label in features:
-            named = (at for at in range(table.n_columns) if names_label(table.name_of(at)))
+            named = (at for at in range(table.n_columns) if named_like(table.name_of(at), "label"))
             label = next(named, None) if given is None else one_column(table, "--label", given)
         if label is None or label in features:
-            raise InputError(
-                f"{table.name} has no column of labels, so it cannot be used for --test."
-            )
+            raise InputError(f"{table.name} has no column of labels, so it cannot serve --test.")
         return label
 
     def targets_in(
@@ -157,12 +155,9 @@ class Record:
 
     def _by_position(self, table: Table) -> list[int]:
         """The table is laid out as in training, lacks the answers, or has the features alone."""
-        index = [column for column, kind in table.declared.items() if kind is Declared.INDEX]
-        unmarked = [c for c in range(table.n_columns) if c != table.label and c not in index]
-        names = {column: table.name_of(column) for column in unmarked}
-        plain = [
-            c for c, name in names.items() if not (names_label(name) or names_identifier(name))
-        ]
+        columns = range(table.n_columns)
+        unmarked = [at for at in columns if at != table.label and table.declared.get(at) != "index"]
+        plain = [at for at in unmarked if not named_like(table.name_of(at), "label", "id")]
         # In any other order, features alone could follow the training table or the model.
         layouts = [plain] if sorted(self.features) == list(self.features) else []
         if table.n_columns == self.n_columns:
@@ -198,17 +193,16 @@ def open_model(path: Path) -> tuple[SavedModel, Record]:
 
 def _by_name(table: Table, names: tuple[str, ...]) -> list[int]:
     exact = {name: column for column, name in enumerate(table.names_of(range(table.n_columns)))}
-    found = [exact[name] if name in exact else named_column(table, name) for name in names]
-    if absent := [quoted(name) for name, at in zip(names, found, strict=True) if at is None]:
+    found = {name: exact[name] if name in exact else named_column(table, name) for name in names}
+    if absent := [quoted(name) for name in names if found[name] is None]:
         raise InputError(
             f"{table.name} lacks {counted(len(absent), 'column')} that the model needs: "
             f"{listed(absent)}. Rename its columns, or give the {len(names)} to use, in the "
             "model's order, with --columns."
         )
-    columns = [column for column in found if column is not None]
-    if len(set(columns)) < len(columns):
+    if len(set(found.values())) < len(names):
         raise InputError(
             f"{table.name} lacks a column that differs from another only in case or spacing. "
-            f"The model needs {listed([quoted(name) for name in names])}."
+            f"The model needs {listed(map(quoted, names))}."
         )
-    return columns
+    return [column for column in found.values() if column is not None]

@@ -7,9 +7,9 @@ from statistics import median
 from vanishing._errors import InputError
 from vanishing._io.tables.chunks import ANY_GAPS, Selection
 from vanishing._io.tables.columns import Profile, column_list, one_column, profiles
-from vanishing._io.tables.names import names_date, names_identifier, names_label, names_remark
+from vanishing._io.tables.names import named_like
 from vanishing._io.tables.numbers import MOST_GRADES
-from vanishing._io.tables.table import Declared, Table, listed
+from vanishing._io.tables.table import Table, listed
 from vanishing._limits import MAX_CLASSES, MAX_TERMS
 from vanishing._model.parser import columns_in
 
@@ -18,8 +18,8 @@ _Reasons = Mapping[int, str]
 TEXT, MOSTLY_EMPTY, _USABLE = "text", "mostly empty", "usable"
 
 
-def point_roles(
-    table: Table, columns: str | None, group: str | None, takes_gaps: bool = False
+def points(
+    table: Table, columns: str | None = None, group: str | None = None, takes_gaps: bool = False
 ) -> Selection:
     """The coordinates of a table of points. A counter may be one, as in n and n squared."""
     label = None if group is None else one_column(table, "--group", group)
@@ -27,7 +27,9 @@ def point_roles(
     found = [] if chosen else profiles(table)
     left_out = _unusable(table, found, takes_gaps)
     for column in () if chosen else range(table.n_columns):
-        is_named = names_label(table.name_of(column)) and found and _holds_classes(found[column])
+        is_named = (
+            named_like(table.name_of(column), "label") and found and _holds_classes(found[column])
+        )
         if column == table.label or is_named:
             left_out[column] = "a label"
     selection = _selection(table, chosen, label, left_out)
@@ -35,7 +37,7 @@ def point_roles(
     return replace(selection, enough=any_one if takes_gaps else None)
 
 
-def target_roles(
+def measurements(
     table: Table,
     columns: str | None,
     target: str,
@@ -46,33 +48,33 @@ def target_roles(
     """The inputs of a formula, which may have gaps, then its target, and then any errors."""
     flags = {"--target": target} | ({} if errors is None else {"--errors": errors})
     results = [one_column(table, *each) for each in flags.items()]
-    points = point_roles(table, columns, group, takes_gaps=True)
-    if len({*results, points.label}) <= len(results):
+    every = points(table, columns, group, takes_gaps=True)
+    if len({*results, every.label}) <= len(results):
         raise InputError("--target, --errors and --group must be different columns.")
     for flag, position in zip(flags, results, strict=True):
         advice = " To predict a class, use 'vanishing train'." * (flag == "--target")
-        _require_numbers(table, flag, position, points.left_out, advice)
+        _require_numbers(table, flag, position, every.left_out, advice)
     # A column that the formula names is an input, though it may look like an id or a date.
-    taken = dict.fromkeys([*points.features, *columns_in(formula or "", table.names or ())])
-    if not (inputs := [column for column in taken if column not in (*results, points.label)]):
+    taken = dict.fromkeys([*every.features, *columns_in(formula or "", table.names or ())])
+    if not (inputs := [column for column in taken if column not in (*results, every.label)]):
         raise InputError(
             f"There is no column of numbers beside {table.mention(results[0])} to compute it "
             "from. Name some with --columns."
         )
     read = (*inputs, *results)
-    left_out = {column: why for column, why in points.left_out.items() if column not in read}
+    left_out = {column: why for column, why in every.left_out.items() if column not in read}
     enough = (tuple(range(len(inputs), len(read))),)
-    return replace(points, features=read, enough=enough, left_out=left_out)
+    return replace(every, features=read, enough=enough, left_out=left_out)
 
 
-def example_roles(
+def examples(
     table: Table,
-    columns: str | None,
-    label: str | None,
-    categorical: str | None,
-    keep_gaps: bool,
-    target: Sequence[str] | None,
-    group: str | None,
+    columns: str | None = None,
+    label: str | None = None,
+    categorical: str | None = None,
+    keep_gaps: bool = False,
+    target: Sequence[str] | None = None,
+    group: str | None = None,
 ) -> Selection:
     """The features of examples, and their label or targets. `categorical` is a list, or auto."""
     if label is not None and target:
@@ -118,7 +120,7 @@ def example_roles(
         enough=ANY_GAPS if keep_gaps else None,
         targets=tuple(targets),
         group=min(groups, default=None),
-        is_training=True,
+        purpose="train",
     )
     coded = [column for column in selection.features if column in named]
     return selection.with_categories(table, coded) if coded or keep_gaps or groups else selection
@@ -134,7 +136,7 @@ def _require_numbers(table: Table, flag: str, column: int, left_out: _Reasons, a
 def _holds_categories(table: Table, column: int, profile: Profile) -> bool:
     """Text, or a few values of which some are words, as in 0, 1, 2 and 3+."""
     is_graded = profile.tally.numeric_share < 0.95 and profile.n_distinct <= MOST_GRADES
-    is_nominal = table.declared.get(column) is Declared.NOMINAL
+    is_nominal = table.declared.get(column) == "nominal"
     return is_nominal or is_graded or not profile.tally.is_numeric
 
 
@@ -150,7 +152,7 @@ def _selection(
     left_out = {column: left_out[column] for column in sorted(left_out) if column != label}
     columns = range(table.n_columns) if chosen is None else chosen
     features = tuple(column for column in columns if column != label and column not in left_out)
-    if not features and Declared.TEXT in table.declared.values():
+    if not features and "text" in table.declared.values():
         raise InputError(
             f"{table.name} declares no columns of numbers to use. If numbers are stored in it as "
             "text, name their columns with --columns." + advice
@@ -181,11 +183,11 @@ def _unusable(table: Table, found: list[Profile], takes_gaps: bool = False) -> d
         is_row_name = bool(table.names) and not name and column == 0
         if not profile.n_filled:
             reasons[column] = "empty" if name or 0 < column < table.n_columns - 1 else ""
-        elif table.declared.get(column) is Declared.INDEX:
+        elif table.declared.get(column) == "index":
             reasons[column] = "the stored index"
-        elif profile.is_date or names_date(name):
+        elif profile.is_date or named_like(name, "date"):
             reasons[column] = "dates"
-        elif (names_identifier(name) or is_row_name) and profile.is_whole:
+        elif (named_like(name, "id") or is_row_name) and profile.is_whole:
             reasons[column] = "an id"
         elif not profile.tally.is_numeric:
             reasons[column] = TEXT
@@ -224,7 +226,7 @@ def _guess_label(
     """A column named like a label; or else text, or few whole numbers, at an end of the table."""
     filled = [at for at, profile in enumerate(found) if profile.n_filled and at not in groups]
     free = sorted(set(filled) - set(chosen))
-    named = [column for column in free if names_label(table.name_of(column))]
+    named = [column for column in free if named_like(table.name_of(column), "label")]
     if len(named) == 1 or (chosen and len(free) == 1):
         return (named or free)[0]
     likely = [
@@ -232,7 +234,7 @@ def _guess_label(
         for column in filled
         if _holds_classes(found[column])
         and left_out.get(column, TEXT) == TEXT
-        and not names_remark(table.name_of(column))
+        and not named_like(table.name_of(column), "remark")
     ]
     if not likely and filled and found[filled[-1]].n_distinct == 1:
         return filled[-1]  # It has one class, which is the fault to tell.

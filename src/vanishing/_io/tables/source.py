@@ -15,9 +15,9 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,22 +70,18 @@ class Scratch(ExitStack):
         return path
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """Whole lines of a text file."""
 
     source: "Source"
     start: int
-    stop: int
+    size: int
     first_line: int
     n_lines: int
 
     def read(self) -> bytes:
         """The lines in UTF-8, with a line feed between them."""
-        with self.source.path.open("rb") as file:
-            file.seek(self.start)
-            data = file.read(self.stop - self.start)
-        if len(data) < self.stop - self.start:
+        if len(data := self.source.read(self.size, self.start)) < self.size:
             raise InputError(f"{self.source.name} changed while it was being read.")
         if not data.isascii():
             data = self.source.decode(data).encode()
@@ -116,7 +112,7 @@ class Source:
             with path.open("rb") as pipe:
                 source = cls(str(path), scratch.keep(_blocks(pipe), "Copying input"))
         for kind, magic, opener in _COMPRESSIONS:
-            if re.match(magic, source.start()):
+            if re.match(magic, source.read()):
                 with source.decoding(kind), opener(source.path) as file:
                     return cls(source.name, scratch.keep(_blocks(file), "Unpacking"), (kind,))
         return source
@@ -126,8 +122,9 @@ class Source:
         """Its length when first asked. A log may grow while it is read."""
         return self.path.stat().st_size
 
-    def start(self, size: int = 1024) -> bytes:
+    def read(self, size: int = 1024, start: int = 0) -> bytes:
         with self.path.open("rb") as file:
+            file.seek(start)
             return file.read(size)
 
     @contextmanager
@@ -148,7 +145,7 @@ class Source:
 
     def as_text(self, encoding: str | None, scratch: Scratch) -> "Source | None":
         """It in an encoding that extends ASCII, with lines that `readline` finds, if it is text."""
-        found, start = encoding or self._encoding(), self.start(_HEAD_BYTES)
+        found, start = encoding or self._encoding(), self.read(_HEAD_BYTES)
         if found is None:
             return None
         wrapping = self.wrapping + (() if found == "utf-8" else (found,))
@@ -168,17 +165,16 @@ class Source:
         """Some of its bytes as text."""
         return data.decode(self.encoding, "backslashreplace").removeprefix("\ufeff")
 
-    def lines(self, skip: int = 0) -> Iterator[bytes]:
-        """Each line with its ending, after the first `skip`."""
+    def lines(self) -> Iterator[bytes]:
+        """Each line with its ending."""
         with self.path.open("rb") as file:
-            physical = iter(partial(self._line, file), b"")
-            lines = (line for text in physical for line in text.splitlines(keepends=True))
-            yield from itertools.islice(lines, skip, None)
+            while line := self._line(file):
+                yield from line.splitlines(keepends=True)
 
     def head(self, skip: int = 0) -> list[str]:
         """Enough lines, after the first `skip`, to tell the layout from."""
         lines, size, n_plain = [], 0, 0
-        for line in self.lines(skip):
+        for line in itertools.islice(self.lines(), skip, None):
             lines.append(self.decode(line).rstrip("\r\n"))
             if line.strip() and line[:1] not in b"#%":
                 size, n_plain = size + len(line), n_plain + 1
@@ -188,9 +184,8 @@ class Source:
 
     def tail(self) -> list[bytes]:
         """The last lines with their endings, without the first line of the file."""
-        with self.path.open("rb") as file:
-            start = file.seek(max(self.size - _HEAD_BYTES, 0))
-            return file.read(self.size - start).splitlines(keepends=True)[1:]
+        size = min(self.size, _HEAD_BYTES)
+        return self.read(size, self.size - size).splitlines(keepends=True)[1:]
 
     def unfinished_line(self) -> bytes:
         """The last line, if it lacks its ending and is not also the first."""
@@ -223,8 +218,7 @@ class Source:
     def spans(self, size: int, skip: int = 0, trim: int = 0, quote: bytes = b"") -> list[Span]:
         """Spans of about `size` bytes, without the first `skip` lines and the last `trim` bytes."""
         start = sum(map(len, itertools.islice(self.lines(), skip)))
-        end, line = self.size - trim, skip + 1
-        spans = []
+        end, line, spans = self.size - trim, skip + 1, []
         if end - start > size:
             # Once glibc has freed a block this large, it reuses smaller ones. Until then it maps
             # each span's buffers afresh, which makes reading a file 15 to 25% slower.
@@ -238,8 +232,8 @@ class Source:
                 if quote and quote in data and data.count(quote) % 2:
                     data += self._rest_of_quote(file, quote)
                 data = data[: end - start]
-                spans.append(Span(self, start, start + len(data), line, _count_lines(data)))
-                start, line = spans[-1].stop, line + spans[-1].n_lines
+                spans.append(Span(self, start, len(data), line, _count_lines(data)))
+                start, line = start + len(data), line + spans[-1].n_lines
         return spans
 
     def _encoding(self) -> str | None:
@@ -248,8 +242,8 @@ class Source:
             block = next(itertools.filterfalse(bytes.isascii, _blocks(file)), b"")
             first = file.tell() - len(block.lstrip(bytes(range(128)))) if block else 0
             first -= first % 4  # Keeps wide characters whole.
-            start = file.seek(max(first - _SAMPLE_BYTES, 0))
-            sample = _PADDING.sub(b"", file.read(first + _SAMPLE_BYTES - start))
+        start = max(first - _SAMPLE_BYTES, 0)
+        sample = _PADDING.sub(b"", self.read(first + _SAMPLE_BYTES - start, start))
         if sample.isascii() and 3 * sample.count(0) <= len(sample):  # Unlike ASCII in UTF-16.
             return "utf-8"
         from chardet import detect  # charset-normalizer misjudges short headers such as "°".

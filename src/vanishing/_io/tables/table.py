@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
@@ -80,17 +79,9 @@ class Piece(NamedTuple):
     read: Callable[[tuple[int, ...]], Iterator[Batch]]
 
 
-class Declared(Enum):
-    """What a format says that a column holds, other than numbers."""
-
-    TEXT = auto()
-    DATES = auto()
-    #: Lists, structs and the like.
-    OBJECTS = auto()
-    #: One of a list of values. If those are numbers, as in {0, 1}, they can serve as a feature.
-    NOMINAL = auto()
-    #: The index of the data frame that was saved.
-    INDEX = auto()
+#: What a format says that a column holds, other than numbers. Objects are lists, structs and the
+#: like, and the index is that of a saved data frame. Nominal numbers, as in {0, 1}, can be used.
+Declared = Literal["text", "dates", "objects", "nominal", "index"]
 
 
 @dataclass(frozen=True)
@@ -106,7 +97,7 @@ class Table:
     #: The column that the format itself marks as the label.
     label: int | None = None
     #: That column's name in a table that names no others.
-    label_name: str | None = None
+    label_name: str = ""
     index_base: int | None = None
     #: What the user should know about how it was read, in whole sentences.
     remarks: tuple[str, ...] = ()
@@ -122,21 +113,17 @@ class Table:
 
     def name_of(self, column: int) -> str:
         """The column's name, which is empty if it has none."""
-        if self.names:
-            return self.names[column]
-        return (self.label_name or "") if column == self.label else ""
+        return self.names[column] if self.names else self.label_name * (column == self.label)
 
     def names_of(self, columns: Iterable[int]) -> tuple[str, ...]:
         """Their names in a model, with x3 for a third column that the header leaves blank."""
-        if not self.names:
-            return tuple(map(self.name_of, columns))
-        names = []
-        for column in columns:
-            name = self.names[column] or f"x{column + 1}"
-            while not self.names[column] and name in self.names:
-                name += "_"
-            names.append(name)
-        return tuple(names)
+        return tuple(self.name_of(column) or self._stand_in(column) for column in columns)
+
+    def _stand_in(self, column: int) -> str:
+        name = f"x{column + 1}" if self.names else ""
+        while name in (self.names or ()):
+            name += "_"
+        return name
 
     def mention(self, column: int) -> str:
         """The column as messages refer to it."""
@@ -157,8 +144,9 @@ def quoted(text: str) -> str:
     return f"'{text}'" if len(text) <= 40 else f"'{text[:37]}...'"
 
 
-def listed(items: Sequence[str], most: int = 8) -> str:
+def listed(items: Iterable[str], most: int = 8) -> str:
     """The first few `items`, for a message."""
+    items = list(items)
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
 

@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from sklearn.model_selection import GroupKFold, cross_validate
 
 from vanishing import VCARegressor, load, save
 from vanishing._fitting.regressor import marquardt
+from vanishing._fitting.regressor.teacher import with_lessons
+from vanishing._fitting.training.examples import Examples
 from vanishing._fitting.training.layers import Dense
 from vanishing._model.steps import Absolute, Products
 
@@ -76,6 +79,14 @@ def test_noise_is_predicted_no_worse_than_by_its_mean(seed):
     noise = np.random.default_rng(seed + 10).normal(size=540)
     model = fit(rows(40, 12, seed), noise[:40], "auto")
     assert error(model, rows(500, 12, seed=9), noise[40:]) < 1.1
+
+
+def test_lessons_are_smoother_than_their_rows():
+    noise = np.random.default_rng(0).normal(0, 1, 1200)
+    real = Examples(X.astype(np.float32), np.zeros(1200, int), np.ones(1200), 1)
+    lessons = with_lessons(replace(real, targets=(kinked(X) + noise)[:, None]))
+    assert np.abs(lessons.Z).max() < 1.3
+    assert np.std(lessons.targets[:-1200, 0] - kinked(lessons.Z[:-1200])) < 0.5
 
 
 def test_a_calibration_curve_of_twelve_points():

@@ -1,6 +1,7 @@
 """Fit a regressor: try both families at doubling sizes, and let held-out rows choose."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -9,6 +10,7 @@ import numpy as np
 from vanishing._errors import InputError, warn
 from vanishing._fitting.regressor.learners import MOST_WEIGHTS, Absolutes, Polynomials
 from vanishing._fitting.regressor.task import Task
+from vanishing._fitting.regressor.teacher import is_worth_teaching
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.examples import Examples
 from vanishing._fitting.training.features import encoding_for
@@ -25,7 +27,7 @@ from vanishing._typing import Floats, Indices
 _FEWEST_OPS, _MOST_OPS = 16, 4096
 #: Scales are compared on polynomials up to the first size, and on absolute values at the second.
 _POLYNOMIAL_TRIAL_OPS, _ABSOLUTE_TRIAL_OPS = 200, 1100
-_FEWER_STEPS, _TRIAL_STEPS, _MORE_STEPS = 250, 750, (2250, 6750, 20250)
+_TRIAL_STEPS, _MOST_STEPS = 750, 20_000
 #: An error is clearly lower if it is so by the first share of itself and the second of the spread.
 _GAIN, _NEXT_TO_NOTHING = 0.02, 5e-4
 #: A polynomial's input may lie beyond the training rows by this share of their range.
@@ -129,35 +131,39 @@ class _Ladder:
         return min(self.attempts, key=_ERROR, default=None)
 
     def try_absolutes(self, brief: _Attempt) -> None:
-        """Train for longer, or else for less, while that gains. Then try the other sizes."""
-        best, least = brief, min(map(_ERROR, self.attempts))
-        if best.error > _HOPELESS * least:
+        """Find how best to train them, at one size. Then try the other sizes."""
+        if brief.error > _HOPELESS * min(map(_ERROR, self.attempts)):
             return
-        for n_steps in _MORE_STEPS:
-            last = best
-            best = self._retrained(last, n_steps)
-            # Longer training would have to gain more than this did to take the lead.
-            if not _is_clearly_lower(best, last) or best.error**2 > last.error * least:
-                break
-        if best is brief:
-            best = self._retrained(best, _FEWER_STEPS)
+        task, found = brief.learner.task, [brief]
+        plain = Absolutes(task, _TRIAL_STEPS, self._seed)
+        if is_worth_teaching(task.examples):
+            taught = replace(plain, n_steps=3 * _TRIAL_STEPS, is_taught=True)
+            if first := self._attempt(taught, brief.budget):
+                found += [first, *self._longer(taught, first)]
+        found += self._longer(plain, brief)
+        if min(found, key=_ERROR) is brief:
+            found.append(
+                self._attempt(replace(plain, n_steps=_TRIAL_STEPS // 3), brief.budget) or brief
+            )
+        best = min(found, key=_ERROR)
         for budget in track(self._budgets, "Trying absolute values", len(self._budgets)):
             if budget is not best.budget:
                 self._attempt(best.learner, budget)
 
     def try_polynomials(self, tasks: list[Task]) -> None:
-        """From small to large, until two sizes in turn gain nothing."""
+        """From small to large, until two sizes in turn gain nothing, or one if others are ahead."""
         learners = [Polynomials(task, self._ranking(task), self._seed) for task in tasks]
-        best, n_idle = None, 0
+        rival, least, n_idle = min(map(_ERROR, self.attempts), default=np.inf), np.inf, 0
         for budget in track(self._budgets, "Trying polynomials", len(self._budgets)):
             found = [each for one in learners if (each := self._attempt(one, budget))]
             if leader := min(found, key=_ERROR, default=None):
-                is_gain = best is None or leader.error < (1 - _GAIN) * best.error
-                best, n_idle = (leader, 0) if is_gain else (best, n_idle + 1)
+                is_gain = leader.error < (1 - _GAIN) * least
+                least, n_idle = (leader.error, 0) if is_gain else (least, n_idle + 1)
                 if 2 * budget.sparse_ops > _POLYNOMIAL_TRIAL_OPS:
                     learners = [each for each in learners if each is leader.learner]
+                    is_idle = n_idle >= (1 if rival < least else 2)
                     is_done = not self._budget.is_set and leader.error < _NEXT_TO_NOTHING
-                    if n_idle >= 2 or is_done or budget.sparse_ops >= 0.9 * MOST_WEIGHTS:
+                    if is_idle or is_done or budget.sparse_ops >= 0.9 * MOST_WEIGHTS:
                         return
 
     def try_lines(self, tasks: list[Task]) -> Size:
@@ -187,9 +193,15 @@ class _Ladder:
         correlations = np.abs(examples.Z.T @ examples.targets).max(axis=1)
         return np.lexsort([-correlations, -weights[task.columns]])
 
-    def _retrained(self, last: _Attempt, n_steps: int) -> _Attempt:
-        found = self._attempt(Absolutes(last.learner.task, n_steps, self._seed), last.budget)
-        return min(last, found or last, key=_ERROR)
+    def _longer(self, learner: Absolutes, last: _Attempt) -> Iterator[_Attempt]:
+        """Treble the steps while they gain, and while one more such gain would take the lead."""
+        while learner.n_steps < _MOST_STEPS:
+            learner = replace(learner, n_steps=3 * learner.n_steps)
+            yield (found := self._attempt(learner, last.budget) or last)
+            least = min(map(_ERROR, self.attempts))
+            if not _is_clearly_lower(found, last) or found.error**2 > last.error * least:
+                return
+            last = found
 
     def _attempt(self, learner: Absolutes | Polynomials, budget: Budget) -> _Attempt | None:
         if found := self._judged(learner, budget):

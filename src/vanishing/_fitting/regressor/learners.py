@@ -39,6 +39,8 @@ class Absolutes:
     task: Task
     n_steps: int
     seed: int
+    #: Whether it learns from boosted trees, as well as from the rows.
+    is_taught: bool = False
 
     def networks(
         self, parts: list[Examples], budget: Budget, known: list[Dense] | None = None
@@ -50,6 +52,7 @@ class Absolutes:
         for index, layer in enumerate(start[:-1]):
             start[index] = Dense(layer.weights, random.normal(0, 0.5, len(layer.bias)), "abs")
         start = [layer.repeated(len(parts)) for layer in start]
+        parts = [*map(self.task.with_lessons, parts)] if self.is_taught else parts
         batches, limits = _batches(parts, random), self.task.limits(budget)
         layers = pruned_layers(start, SquaredError(), batches, limits, self.n_steps, _LEARNING_RATE)
         return [[layer.piece(number) for layer in layers] for number in range(len(parts))]

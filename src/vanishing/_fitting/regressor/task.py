@@ -1,11 +1,13 @@
 """A table in the scales that a network learns in, and the way back from a network to a model."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from vanishing._blocks import ArrayRows, ColumnSummary
 from vanishing._errors import InputError
+from vanishing._fitting.regressor.teacher import with_lessons
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.examples import Examples
@@ -46,6 +48,7 @@ class Task:
             targets=(features.targets - self._targets.mean) / self.spreads,
         )
         self.training = [part for part, _ in self.examples.folds()] or [self.examples]
+        self.with_lessons = cache(with_lessons)
         self.n_features, self.n_targets = features.Z.shape[1], len(self.spreads)
         factors = scaling.factors[scaling.factors > 0]
         sizes = [factors, 1 / factors, scaling.center, self._targets.mean, self.spreads]

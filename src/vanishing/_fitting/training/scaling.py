@@ -16,7 +16,7 @@ SAMPLE_SIZE = 2500
 _TAIL, _TAIL_ROWS, _WIDEST_TAIL = 0.02, 3, 0.06
 #: A column spans decades if, tails aside, its largest value is so many times its least positive
 #: one, and so many times its median. Values that are spread evenly from 0 pass only the first.
-_SPAN, _SKEW = 100, 5
+_SPAN, _SKEW = 30, 5
 _FEWEST_POSITIVE = 10
 #: A cell is wild if it is so many times its column's limit from the center.
 _WILD = 5

@@ -16,7 +16,7 @@ from firmware import Compiled, session, table_bytes
 from sklearn.datasets import load_wine
 from version_1.write import FOLDER
 
-from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, load, save
+from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, VCARegressor, load, save
 from vanishing._cli import main
 from vanishing._errors import FitWarning, InputError
 from vanishing._export.c import c_source
@@ -213,6 +213,12 @@ def module(source):
     return names
 
 
+def by_class(model, X):
+    """The values of a classifier's polynomials, without those that pruning has left constant."""
+    values = evaluate(model.polynomials[0], X)[:, np.argsort(model.owners, kind="stable")]
+    return values[:, np.ptp(values, axis=0) > 0]
+
+
 def test_a_trained_classifier_from_the_command_line(wine, tmp_path):
     frame, model = wine
     X, expected = frame.to_numpy(np.float32), model.predict(frame)
@@ -249,9 +255,8 @@ def test_a_classifiers_polynomials_as_latex_and_sympy(wine, tmp_path):
     assert list(found["equations"]) == model.classes_.tolist()
     at_row = dict(zip(found["symbols"], row, strict=True))
     values = [float(each.subs(at_row)) for group in found["equations"].values() for each in group]
-    expected = evaluate(model._model.polynomials[0], row.to_numpy()[None])[0]
-    order = np.argsort(model._model.owners, kind="stable")
-    np.testing.assert_allclose(values, expected[order], atol=1e-4)
+    expected = by_class(model._model, np.vstack([row, frame]))[0]
+    np.testing.assert_allclose(values, expected, atol=1e-4)
 
     text = exported(model, "latex", tmp_path).decode()
     assert len(re.findall(r"\\approx\s0", text)) == len(expected)
@@ -272,9 +277,12 @@ def test_polynomials_keep_their_digits_far_from_the_origin(rng, tmp_path):
 def test_the_c_is_also_cpp(kind, tmp_path):
     if not shutil.which("c++"):
         pytest.skip("needs a C++ compiler")
-    is_new = kind == "LawRegressor"
-    path = FOLDER.with_name("version_2") / "formula.npz" if is_new else FOLDER / f"{kind}.npz"
-    source = exported(load(path), "c", tmp_path)
+    if kind == "VCARegressor":
+        model = VCARegressor(20, random_state=0).fit(X := np.arange(9.0)[:, None], X**2)
+    else:
+        formula = FOLDER.with_name("version_2") / "formula.npz"
+        model = load(formula if kind == "LawRegressor" else FOLDER / f"{kind}.npz")
+    source = exported(model, "c", tmp_path)
     command = ["c++", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-x", "c++", "-"]
     assert subprocess.run(command, input=source, check=False).returncode == 0
 

@@ -13,8 +13,7 @@ from version_2.write import FOLDER as NEWER
 from vanishing import export, load
 from vanishing._cli import main
 from vanishing._errors import InputError
-from vanishing._export.c import c_source
-from vanishing._export.c_package import packaged
+from vanishing._export.c import c_source, packaged
 from vanishing._fitting.training.quantize import quantized
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.classifier import Classifier

@@ -1,10 +1,12 @@
 """A regressor's C and ONNX against Python: close in float, and bit for bit in int8."""
 
+import ctypes
 import json
 import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from circuits import random_regressor
 from firmware import STRICT, Compiled, emulated, run, session, table_bytes
@@ -12,12 +14,15 @@ from test_export import AWKWARD, NAMES
 from test_firmware import literal, stated_stack
 from test_int8 import wild_rows
 
+from vanishing import VCARegressor, export, save
+from vanishing._cli import main
 from vanishing._errors import FitWarning, InputError
 from vanishing._export.c import c_source
 from vanishing._export.onnx import onnx_bytes
 from vanishing._export.targets import exported
 from vanishing._fitting.training.quantize import quantized_regressor, quantizer_for
 from vanishing._fitting.training.scaling import Scaling
+from vanishing._model import kernel
 
 
 def in_int8(model, rng):
@@ -153,3 +158,47 @@ def test_targets_that_float32_cannot_hold_are_named(write, rng):
 def test_it_has_no_formula(target, rng):
     with pytest.raises(InputError, match="use LawRegressor"):
         exported(built("float", rng), NAMES, target, "vanishing", "out")
+
+
+def field_table(rng, n_rows):
+    """A column that spans decades, one with gaps, and a category."""
+    X = pd.DataFrame({"flow": 10 ** rng.uniform(0, 5, n_rows), "heat": rng.normal(20, 5, n_rows)})
+    X = X.astype(np.float32).assign(site=pd.Categorical(rng.choice(["a", "b", "c"], n_rows)))
+    level = np.log(X.flow) + X.heat**2 / 100 + 3 * (X.site == "b")
+    Y = pd.DataFrame({"level": level, "load": rng.normal(1000 - 40 * np.log(X.flow), 3)})
+    return X.assign(heat=X.heat.mask(rng.random(n_rows) < 0.05)), Y
+
+
+@pytest.mark.parametrize("precision", ["float", "int8"])
+@pytest.mark.parametrize(("columns", "targets"), [(["flow"], "load"), (slice(None), slice(None))])
+def test_a_fitted_regressor(precision, columns, targets, rng, tmp_path):
+    X, Y = field_table(rng, 600)
+    X, Y = X.loc[:, columns], Y.loc[:, targets]
+    model = VCARegressor(60, max_bytes=400, precision=precision, random_state=0)
+    model.fit(X[:400], Y[:400])
+    assert model.score(X[400:], Y[400:]) > 0.9
+    assert (model._model.quantizer or model._model.circuit.projection).logged.any()
+
+    export(model, tmp_path / "out.c")
+    save(model, tmp_path / "model.npz")
+    assert main(f"export {tmp_path}/model.npz --to onnx -o {tmp_path}/out.onnx".split()) == 0
+    compiled = Compiled(source := (tmp_path / "out.c").read_text(), tmp_path)
+    assert table_bytes(source) == model.n_bytes_ <= 400
+
+    rows = X.to_numpy(object)
+    if "site" in X:
+        (category := compiled.library.vanishing_category).restype = ctypes.c_float
+        rows[:, 2] = [category(2, name.encode()) for name in X.site]
+    rows, expected = rows.astype(np.float32), model.predict(X)
+    in_c = compiled.written("vanishing_predict", rows, expected[0].size).reshape(expected.shape)
+    (in_onnx,) = session((tmp_path / "out.onnx").read_bytes()).run(None, {"X": rows})
+    for found in (in_c, in_onnx):
+        np.testing.assert_allclose(found, expected, rtol=1e-4 * (precision == "float"))
+
+
+def test_it_runs_on_the_kernel(rng, monkeypatch):
+    pytest.importorskip("llvmlite")
+    model, X = built("int8", rng), wild_rows(rng, 7)
+    expected = model.predict(X, compiled=False)
+    monkeypatch.setattr(kernel, "by_numpy", None)
+    assert np.array_equal(model.predict(X), expected)

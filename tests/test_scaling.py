@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sympy
 from firmware import Compiled, session, table_bytes
-from test_export import module
+from test_export import by_class, module
 
 from vanishing import VCAClassifier, export, load, save
 from vanishing._export.c import c_source
@@ -126,7 +126,4 @@ def test_polynomials_are_written_in_the_logarithms(rng, tmp_path):
     polynomials = [each for group in found["equations"].values() for each in group]
     assert all(each.has(sympy.log) for each in polynomials)
     values = sympy.lambdify(found["symbols"], polynomials)(*row[0])
-    expected = evaluate(model._model.polynomials[0], row)[0]
-    np.testing.assert_allclose(
-        values, expected[np.argsort(model._model.owners, kind="stable")], atol=1e-3
-    )
+    np.testing.assert_allclose(values, by_class(model._model, X[:, :3])[0], atol=1e-3)

@@ -86,11 +86,8 @@ def detector_source(model: Detector, functions: list[FloatFunction], constants: 
         lines += [_wrapped(f"if ({has_all})", ""), _wrapped(f"vanishing_charge(out, {arguments});")]
     body = textwrap.indent("\n".join(lines), "    ")
     facts = {"real": real, "body": body, "offset": repr(float(model.offset))}
-    if not model.constraints:
-        return _FUNCTIONS.substitute(facts, error="")
-    return _CHARGE.substitute(facts, worst=int(WORST)) + _FUNCTIONS.substitute(
-        facts, error=", error"
-    )
+    charge = _CHARGE.substitute(facts, worst=int(WORST)) if model.constraints else ""
+    return charge + _FUNCTIONS.substitute(facts, error=", error" if charge else "")
 
 
 def _wrapped(statement: str, indent: str = "    ") -> str:

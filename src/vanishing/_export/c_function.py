@@ -1,12 +1,10 @@
 """A circuit, or a tree of them, as a C function from `x` to `out`, with its constant tables."""
 
 import textwrap
-from collections.abc import Iterable
 from string import Template
 
 import numpy as np
 
-from vanishing._export import c_templates as templates
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.steps import (
     LEAST_LOGGED,
@@ -31,6 +29,109 @@ _ARITHMETIC = {
     "float64": ("double", "double", "double", "-(double)INFINITY", "!isfinite(value)", ""),
     "int8": ("int16_t", "int32_t", "int", "-32767 - 1", "0", ""),
 }
+
+_LINEAR = Template("""
+/* out = bias + in * weights, where weights has a row of n_out values for each input.
+ *
+ * The loops over j and k run along independent outputs, so they vectorise without leave to
+ * reorder sums. Taking four inputs at once saves three of every four loads and stores of out.
+ */
+#define VANISHING_FOUR(j) (a * VANISHING_READ($real, p[j]) + b * VANISHING_READ($real, q[j]) \\
+    + c * VANISHING_READ($real, r[j]) + d * VANISHING_READ($real, s[j]))
+static inline void vanishing_linear($real *VANISHING_RESTRICT out, size_t n_out, const $real *in,
+                                    size_t n_in, const $real *weights, const $real *bias)
+{
+    const size_t wide = n_out - n_out % 8, deep = n_in - n_in % 4;
+    size_t i, j, k;
+
+    for (j = 0; j < n_out; j++)
+        out[j] = VANISHING_READ($real, bias[j]);
+    for (i = 0; i < deep; i += 4) {
+        const $real *p = weights + i * n_out, *q = p + n_out, *r = q + n_out, *s = r + n_out;
+        const $real a = in[i], b = in[i + 1], c = in[i + 2], d = in[i + 3];
+
+        for (j = 0; j < wide; j += 8)
+            for (k = 0; k < 8; k++)
+                out[j + k] += VANISHING_FOUR(j + k);
+        for (j = wide; j < n_out; j++)
+            out[j] += VANISHING_FOUR(j);
+    }
+    for (i = deep; i < n_in; i++)
+        for (j = 0; j < n_out; j++)
+            out[j] += in[i] * VANISHING_READ($real, weights[i * n_out + j]);
+}
+""")
+
+_SPARSE = Template("""
+/* out = bias + weights * in, where out[j] has counts[j] weights, each for the input in places. */
+static void vanishing_sparse$bits($real *VANISHING_RESTRICT out, size_t n_out, const $real *in,
+                              const uint${bits}_t *counts, const uint${bits}_t *places,
+                              const $real *weights, const $real *bias)
+{
+    size_t j, k;
+
+    for (j = 0; j < n_out; j++) {
+        $real sum = VANISHING_READ($real, bias[j]);
+
+        for (k = VANISHING_READ(uint${bits}_t, counts[j]); k > 0; k--, weights++, places++)
+            sum += VANISHING_READ($real, *weights) * in[VANISHING_READ(uint${bits}_t, *places)];
+        out[j] = sum;
+    }
+}
+""")
+
+_WALK = Template("""
+/* Only the tests on this row's path are made, and then only one piece is run. */
+size_t node = 0;
+
+while (node < $n_tests) {
+    $test
+    node = 2 * node + (v[0] > 0 ? 2 : 1);
+}
+switch ($node) {
+$cases
+default:
+    for (i = 0; i < $n_outputs; i++)
+        out[i] = v[0];
+}
+""")
+
+_LEAD = Template("""
+/* The largest score less the second largest, or NaN if one is not finite. */
+static $wide vanishing_lead(const $real *scores, size_t count)
+{
+    const $real *const end = scores + count;
+    $fast first = $lowest, second = first;
+
+    do {
+        const $fast value = *scores;
+
+        if ($is_invalid)
+            return value - value;
+        if (value > second) {
+            second = value < first ? value : first;
+            first = value < first ? first : value;
+        }
+    } while (++scores != end);
+    return ($wide)first - second;
+}
+""")
+
+_CLIP = Template("""
+/* NaN and infinity pass through. */
+static inline $real vanishing_clip($real value, $real low, $real high)
+{
+    return !isfinite(value) ? value : value < low ? low : value > high ? high : value;
+}
+""")
+
+_LOGARITHM = Template("""
+/* A value under $least counts as that. NaN and infinity pass through. */
+static inline $real vanishing_log($real value, int is_logged)
+{
+    return is_logged && isfinite(value) ? log$f(value < $least$f ? $least$f : value) : value;
+}
+""")
 
 
 class Constants:
@@ -118,7 +219,7 @@ class FloatFunction:
         firsts, later = calls[: tree.n_tests + 1], calls[tree.n_tests + 1 :]
         self._body += firsts if tree.tests is None else [self._routed(tree.tests, firsts, tree)]
         for margin, call in zip(tree.margins, later, strict=True):
-            self._use(templates.LEAD)
+            self._use(_LEAD)
             is_unsure = f"vanishing_lead(out, {tree.n_outputs}) < ({self.facts['wide']}){margin!r}"
             self._body += [f"if (!({is_unsure}))\n    return;", call]
 
@@ -126,14 +227,15 @@ class FloatFunction:
         cases = (f"case {tests.size + number}: {call} break;" for number, call in enumerate(calls))
         test, node = self._test(tests, self._lined_up(tests))
         facts = {"n_tests": tests.size, "n_outputs": tree.n_outputs, "cases": "\n".join(cases)}
-        return templates.WALK.substitute(facts, test=test, node=node).strip()
+        return _WALK.substitute(facts, test=test, node=node).strip()
 
     def _test(self, tests: Projection, inputs: str) -> tuple[str, str]:
         """The statements that put the test of `node` into ``v[0]``, and the node to go on with."""
-        tables = self.storage.weight_tables(tests).items()
-        names = {role: self.constants.add(role, table.T) for role, table in tables}
-        facts = {**self.facts, **names, "inputs": inputs, "n_inputs": len(tests.columns)}
-        return templates.TEST.substitute(facts).strip(), "isfinite(v[0]) ? node : 0"
+        tables, count = self.storage.weight_tables(tests), len(tests.columns)
+        weights, bias = (self.constants.add(role, table.T) for role, table in tables.items())
+        self._use(_LINEAR)
+        arguments = f"v, 1, {inputs}, {count}, {weights} + node * {count}, {bias} + node"
+        return f"vanishing_linear({arguments});", "isfinite(v[0]) ? node : 0"
 
     def _lined_up(self, sums: Projection | Linear) -> str:
         """Where the inputs are, side by side. Columns are centred and clipped on their way."""
@@ -151,7 +253,7 @@ class FloatFunction:
         if "center" in read:
             value += f" - {read['center']}"
         if "low" in read:
-            self._use(templates.CLIP)
+            self._use(_CLIP)
             value = f"vanishing_clip({value},\n        {read['low']},\n        {read['high']})"
         self._n_gathered = max(self._n_gathered, count)
         self._loop(count, f"in[i] = {value};")
@@ -175,21 +277,19 @@ class FloatFunction:
         return f"fabs{self.facts['f']}({value})"
 
     def _logarithm(self, value: str, is_logged: str = "1") -> str:
-        self._use(templates.LOGARITHM, least=LEAST_LOGGED)
+        self._use(_LOGARITHM, least=LEAST_LOGGED)
         return f"vanishing_log({value}, {is_logged})"
 
     def _linear(self, out: str, inputs: str, sums: Projection | Linear, then: Activation) -> None:
         tables = self.storage.weight_tables(sums)
         names = ", ".join(map(self.constants.add, tables, tables.values()))
+        start = f"{out}, {sums.size}, {inputs}"
         if sums.sparse:
-            self._use(templates.SPARSE, bits=(bits := 8 * tables["places"].itemsize))
-            call = f"vanishing_sparse{bits}({out}, {sums.size}, {inputs}, {names});"
+            self._use(_SPARSE, bits=(bits := 8 * tables["places"].itemsize))
+            self._body.append(f"vanishing_sparse{bits}({start}, {names});")
         else:
-            self._use(templates.LINEAR)
-            call = (
-                f"vanishing_linear({out}, {sums.size}, {inputs}, {sums.weights.shape[1]}, {names});"
-            )
-        self._body.append(call)
+            self._use(_LINEAR)
+            self._body.append(f"vanishing_linear({start}, {sums.weights.shape[1]}, {names});")
         if then:
             value, is_square = f"({out})[i]", then is Activation.SQUARE
             result = self._product(value, value) if is_square else self._absolute(value)
@@ -206,17 +306,13 @@ def offset(base: str, count: int) -> str:
     return f"{base} + {count}" if count else base
 
 
-def array(declaration: str, lines: Iterable[str]) -> str:
-    return declaration + " = {\n" + "".join(f"    {line}\n" for line in lines) + "};"
-
-
 def numbers(declaration: str, values: Array) -> str:
     """The definition of an array of `values`."""
     suffix = "f" if values.dtype == np.float32 else ""
     literals = [f"{value!s}{suffix}," for value in values.flat]
     count = 96 // (max(map(len, literals)) + 1)
     lines = (" ".join(literals[i : i + count]) for i in range(0, values.size, count))
-    return array(declaration, lines)
+    return declaration + " = {\n" + "".join(f"    {line}\n" for line in lines) + "};"
 
 
 def _c_type(values: Array) -> str:

@@ -153,8 +153,6 @@ _READERS = {
     ]
 }
 
-_ACTIVATIONS = {Activation.NONE: "0", Activation.SQUARE: "1", Activation.ABSOLUTE: "-1"}
-
 
 class IntegerFunction(FloatFunction):
     """Its steps read packed rows, and apply their own activations."""
@@ -172,9 +170,9 @@ class IntegerFunction(FloatFunction):
         return f"(int16_t)({value} ^ {value} >> 15)"
 
     def _linear(self, out: str, inputs: str, sums: Projection | Linear, then: Activation) -> None:
-        form, name, _ = self._rows(sums)
+        (form, name, _), sign = self._rows(sums), -1 if then is Activation.ABSOLUTE else then.value
         more = f", {sums.weights.shape[1]}" * (form == "dense")
-        arguments = f"{out}, {sums.size}, {inputs}, {name}, {_ACTIVATIONS[then]}{more}"
+        arguments = f"{out}, {sums.size}, {inputs}, {name}, {sign}{more}"
         self._body.append(f"vanishing_{form}({arguments});")
 
     def _rows(self, sums: Projection | Linear) -> tuple[str, str, int]:

@@ -2,8 +2,7 @@
 
 from string import Template
 
-from vanishing._export.c_categories import category_lookup
-from vanishing._export.c_entry import entry_source
+from vanishing._export.c_entry import category_lookup, entry_source
 from vanishing._export.c_function import Constants, FloatFunction
 from vanishing._model.classifier import Classifier
 from vanishing._model.regressor import Regressor

@@ -1,6 +1,5 @@
 """A fitted formula as C, ONNX, LaTeX or SymPy."""
 
-import json
 import textwrap
 from collections.abc import Mapping, Sequence
 from string import Template
@@ -13,7 +12,7 @@ from vanishing._equations.notation import latex_number
 from vanishing._equations.text import column_names, latex_name
 from vanishing._export.c import _string, _strings, precision_guard
 from vanishing._export.latex import displayed
-from vanishing._export.onnx_graph import Graph
+from vanishing._export.onnx_graph import Graph, Tensor
 from vanishing._model.expression import FUNCTIONS, Node
 from vanishing._model.fitted_formula import AnyFormula, GroupedRegression, Regression
 from vanishing._model.law import Verdict
@@ -160,64 +159,54 @@ def _python(model: Regression, names: Sequence[str]) -> str:
 
 def _onnx(model: Regression, names: Sequence[str]) -> bytes:
     graph, formula = Graph(), model.best.formula
-    metadata = {"columns": json.dumps(list(names)), "target": json.dumps(model.target)}
-    x = graph.input("X", np.float64, model.n_columns + isinstance(model, GroupedRegression))
-
-    def column(place: int) -> str:
-        return graph.node("Gather", x, np.array(place, np.int64), axis=1)
-
-    constants = [graph.node("Identity", np.array(each)) for each in formula.constants]
+    metadata = {"columns": list(names), "target": model.target}
+    x = graph.input(np.float64, model.n_columns + isinstance(model, GroupedRegression))
     if isinstance(model, GroupedRegression):
-        metadata["groups"] = json.dumps(list(model.by_label))
-        groups = graph.node("Cast", column(model.n_columns), to=graph.element_type(np.int64))
-        constants = [graph.node("Gather", each, groups) for each in _constants(model).T]
-    value = onnx_value(graph, formula.tree, list(map(column, model.best.columns)), constants)
+        metadata["groups"] = list(model.by_label)
+        groups = x.take(model.n_columns, axis=1).astype(np.int64)
+        constants = [x.like(each).take(groups) for each in _constants(model).T]
+    else:
+        constants = list(map(x.like, formula.constants))
+    columns = [x.take(column, axis=1) for column in model.best.columns]
     # A constant gets one value for each row, and infinity becomes NaN.
-    n_rows = graph.node("Gather", graph.node("Shape", x), np.array([0], np.int64))
-    y = graph.node("Expand", value, n_rows)
-    graph.output("prediction", graph.node("Add", y, graph.node("Sub", y, y)), np.float64)
+    y = onnx_value(graph, formula.tree, columns, constants).op("Expand", x.op("Shape").take([0]))
+    graph.output("prediction", y + (y - y))
     return graph.serialised(metadata)
 
 
 def onnx_value(
     graph: Graph,
     tree: Node,
-    columns: Sequence[str] | Mapping[int, str],
-    constants: Sequence[str] = (),
-) -> str:
+    columns: Sequence[Tensor] | Mapping[int, Tensor],
+    constants: Sequence[Tensor] = (),
+) -> Tensor:
     """The float64 tensor of a tree's values, given those of its columns and constants."""
     if tree.kind == "number":
-        return graph.node("Identity", np.array(tree.number))
+        return graph.constant(tree.number, np.float64)
     if not tree.arguments:
         return columns[tree.index] if tree.kind == "column" else constants[tree.index]
-    arguments = [onnx_value(graph, each, columns, constants) for each in tree.arguments]
-    if tree.kind in _ONNX_NAMES:
-        return graph.node(_ONNX_NAMES[tree.kind], *arguments)
-    return _call(graph, tree.kind, *arguments)
+    u, *others = (onnx_value(graph, each, columns, constants) for each in tree.arguments)
+    name = _ONNX_NAMES.get(tree.kind)
+    return u.op(name, *others) if name else _call(tree.kind, u)
 
 
-def _call(graph: Graph, function: str, u: str) -> str:
+def _call(function: str, u: Tensor) -> Tensor:
     """A function that runtimes lack in double precision."""
-    node, one = graph.node, np.array(1.0)
     match function:
         case "log10":
-            return node("Div", node("Log", u), np.array(np.log(10)))
+            return u.op("Log") / np.log(10)
         case "cos":
-            return node("Sin", node("Add", u, np.array(np.pi / 2)))
+            return (u + np.pi / 2).op("Sin")
         case "tan":
-            return node("Div", node("Sin", u), _call(graph, "cos", u))
+            return u.op("Sin") / _call("cos", u)
         case "cosh":
-            twice = node("Add", node("Exp", u), node("Exp", node("Neg", u)))
-            return node("Mul", twice, np.array(0.5))
+            return (u.op("Exp") + u.op("Neg").op("Exp")) / 2
         case "sinh":
-            return node("Mul", node("Tanh", u), _call(graph, "cosh", u))
+            return u.op("Tanh") * _call("cosh", u)
         case "acos":
-            return node("Sub", np.array(np.pi / 2), _call(graph, "asin", u))
+            return np.pi / 2 - _call("asin", u)
     # asin or atan: the angle in single precision, plus the sine of what that misses by.
-    single = node("Cast", u, to=graph.element_type(np.float32))
-    angle = node("Cast", node(function.capitalize(), single), to=graph.element_type(np.float64))
-    is_sine, square = function == "asin", node("Mul", u, u)
-    root = node("Sqrt", node("Sub" if is_sine else "Add", one, square))
-    sine, cosine = (u, root) if is_sine else (node("Div", u, root), node("Div", one, root))
-    ahead = node("Mul", sine, _call(graph, "cos", angle))
-    return node("Add", angle, node("Sub", ahead, node("Mul", cosine, node("Sin", angle))))
+    angle = u.astype(np.float32).op(function.capitalize()).astype(np.float64)
+    root = (1 - u * u if function == "asin" else u * u + 1).op("Sqrt")
+    sine, cosine = (u, root) if function == "asin" else (u / root, u.like(1) / root)
+    return angle + (sine * _call("cos", angle) - cosine * angle.op("Sin"))

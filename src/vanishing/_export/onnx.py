@@ -1,13 +1,12 @@
 """A model as an ONNX file: its way from the input `X` to its circuits, and on to its outputs."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from vanishing._export.formula import onnx_value
-from vanishing._export.onnx_graph import FloatSteps, Graph, IntegerSteps
+from vanishing._export.onnx_graph import Graph, Tensor, outputs, stacked
 from vanishing._export.program import exported_circuits, output_names
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
@@ -15,166 +14,124 @@ from vanishing._model.constraints import WORST, Constraint
 from vanishing._model.detector import Detector
 from vanishing._model.encoding import IS_GAP, NUMBER, Encoding
 from vanishing._model.kinds import Model
-from vanishing._model.quantizer import BEND, LOG_BIAS, LOG_BITS, TILT, Quantizer
+from vanishing._model.predictor import Predictor
+from vanishing._model.quantizer import CONSTANTS, FAR, LOG_BIAS, LOG_BITS, Quantizer, mended
 from vanishing._model.regressor import Regressor
 from vanishing._model.tree import Tree, columns_read
-from vanishing._typing import Array
-
-_DOWN, _ACROSS = np.array([[0], [1]], np.int64)
 
 
 def onnx_bytes(model: Model, column_names: Sequence[str]) -> bytes:
-    """The serialised ONNX model. Names appear in its metadata alone, as JSON."""
+    """The serialised ONNX model. Names appear in its metadata alone."""
     graph, circuits = Graph(), exported_circuits(model)
-    names: dict[str, list[Any]] = {"columns": list(column_names)}
+    names: dict[str, Any] = {"columns": list(column_names), **output_names(model)}
     if isinstance(model, Classifier | Regressor):
-        _add_predictor(graph, model, circuits[0])
-        names |= output_names(model)
-        if model.categories is not None:
-            names["categories"] = list(model.categories)
-    else:
-        steps = FloatSteps(graph, dtype := circuits[0].dtype)
-        x = graph.node("Transpose", graph.input("X", dtype, circuits[0].n_columns))
-        if isinstance(model, Detector):
-            _add_detector(steps, model, circuits, x)
+        values = _of_raw_rows(model, circuits[0], graph.input(np.float32, model.n_columns))
+        if isinstance(model, Classifier):
+            _add_classes(model, values)
         else:
-            values = graph.node("Transpose", graph.stacked([steps.outputs(c, x) for c in circuits]))
-            graph.output("values", values, dtype, sum(each.n_outputs for each in circuits))
-    return graph.serialised({key: json.dumps(value, default=str) for key, value in names.items()})
+            _add_targets(model, values)
+        names |= {"categories": model.categories} if model.categories else {}
+        return graph.serialised(names)
+    x = graph.input(circuits[0].dtype, circuits[0].n_columns).transposed()
+    if isinstance(model, Detector):
+        _add_detector(model, circuits, x)
+    else:
+        values = stacked(*(outputs(each, x) for each in circuits)).transposed()
+        graph.output("values", values, sum(each.n_outputs for each in circuits))
+    return graph.serialised(names)
 
 
-def _add_predictor(graph: Graph, model: Classifier | Regressor, circuit: Circuit | Tree) -> None:
+def _of_raw_rows(model: Predictor, circuit: Circuit | Tree, X: Tensor) -> Tensor:
     """The outputs of int8 go on in float32, which holds them exactly and has a NaN."""
-    node, quantizer, encoding = graph.node, model.quantizer, model.encoding
-    reals = FloatSteps(graph, np.float32 if quantizer else circuit.dtype)
-    steps = IntegerSteps(graph, np.int32) if quantizer else reals
-    x = graph.cast(node("Transpose", graph.input("X", np.float32, model.n_columns)), reals.dtype)
+    quantizer, encoding = model.quantizer, model.encoding
+    x = X.transposed().astype(np.float32 if quantizer else circuit.dtype)
     columns = columns_read(circuit) if encoding is None else encoding.columns
-    read = graph.picked(x, model.n_columns, columns)
+    read = x.picked(columns, model.n_columns)
     if quantizer is not None:
-        x = _quantized(graph, quantizer, x)
+        x = _quantized(quantizer, x)
     if encoding is not None:
-        gaps = node("IsNaN", read)
-        x = _encoded(steps, encoding, graph.picked(x, model.n_columns, columns), gaps)
-        read = node("Where", gaps, reals.number(0), read)
-    values = node("Add", graph.cast(steps.outputs(circuit, x), reals.dtype), graph.fault(read))
-    if isinstance(model, Classifier):
-        _add_classes(reals, model, values)
-    else:
-        _add_targets(reals, model, values)
+        x = _encoded(encoding, x.picked(columns, model.n_columns), gaps := read.is_nan())
+        read = read.where(~gaps, 0)
+    return outputs(circuit, x).astype(read.dtype) + read.fault()
 
 
-def _add_classes(steps: FloatSteps, model: Classifier, values: str) -> None:
-    graph, node, width = steps.graph, steps.node, len(model.classes)
-    scores = graph.picked(values, model.whole.n_outputs, np.arange(width))
-    scores, fault = node("Transpose", scores), node("Transpose", graph.fault(scores))
-    # If any score is not finite, all become NaN.
-    scores = node("Add", node("Mul", scores, steps.number(model.unit)), fault)
-    best = node("ArgMax", scores, axis=1)
-    index = node("Where", node("IsNaN", fault), np.array(-1, np.int64), best)
-    graph.output("scores", scores, steps.dtype, width)
-    graph.output("probabilities", node("Softmax", scores, axis=1), steps.dtype, width)
-    graph.output("class_index", node("Squeeze", index, _ACROSS), np.int64)
+def _add_classes(model: Classifier, values: Tensor) -> None:
+    graph, width = values.graph, len(model.classes)
+    scores = values.picked(np.arange(width), model.whole.n_outputs)
+    fault = scores.fault().take(0)
+    scores = (scores * model.unit + fault).transposed()  # If any is not finite, all become NaN.
+    best = scores.op("ArgMax", dtype=np.int64, axis=1)
+    graph.output("scores", scores, width)
+    graph.output("probabilities", scores.op("Softmax", axis=1), width)
+    graph.output("class_index", best.take(0, axis=1).where(~fault.is_nan(), -1))
     if model.novelty is not None:
-        places = node("Add", best, np.array(width, np.int64))
-        own = node("GatherElements", node("Transpose", values), places, axis=1)
-        is_known = node("LessOrEqual", node("Add", own, fault), steps.number(model.threshold))
-        graph.output("is_unknown", node("Squeeze", node("Not", is_known), _ACROSS), bool)
+        own = values.transposed().op("GatherElements", best + width, axis=1).take(0, axis=1)
+        graph.output("is_unknown", ~(own + fault <= model.threshold))
 
 
-def _add_targets(steps: FloatSteps, model: Regressor, values: str) -> None:
-    graph, node = steps.graph, steps.node
-    constants = model.low, model.high, model.units, model.offsets
-    low, high, units, offsets = steps.number(np.array(constants))[:, :, None]
-    targets = node("Add", node("Mul", graph.clipped(values, low, high), units), offsets)
-    targets = node("Add", targets, graph.fault(values))
+def _add_targets(model: Regressor, values: Tensor) -> None:
+    targets = values.transposed().clip(model.low, model.high) * model.units + model.offsets
+    targets += values.fault().transposed()
     if model.is_vector:
-        graph.output("prediction", node("Squeeze", targets, _DOWN), steps.dtype)
+        values.graph.output("prediction", targets.take(0, axis=1))
     else:
-        graph.output("prediction", node("Transpose", targets), steps.dtype, len(model.targets))
+        values.graph.output("prediction", targets, len(model.targets))
 
 
-def _quantized(graph: Graph, quantizer: Quantizer, x: str) -> str:
+def _quantized(quantizer: Quantizer, x: Tensor) -> Tensor:
     """`Quantizer.apply`, with any number in place of a gap."""
-    node, far = graph.node, np.array(2**30, np.float32)
-
-    def by_column(values: Array, dtype: Any = np.int32) -> Array:
-        table = np.zeros((quantizer.n_columns, 1), dtype)
-        table[quantizer.columns, 0] = values
-        return table
-
-    x = node("Where", node("IsInf", x), far, node("Where", node("IsNaN", x), far, x))
-    if quantizer.logged.any():
-        x = node("Where", by_column(quantizer.logged, bool), _binary_logarithm(graph, x), x)
-    scaled = node("Mul", x, by_column(2.0**quantizer.exponents, np.float32))
-    whole = graph.cast(graph.clipped(scaled, np.array(-far), far), np.int32)
-    whole = node("Sub", whole, by_column(quantizer.offsets))
-    return graph.clipped(whole, by_column(quantizer.low), by_column(quantizer.high))
+    table = np.zeros((5, quantizer.n_columns, 1))
+    table[:, quantizer.columns, 0] = [getattr(quantizer, name) for name in CONSTANTS]
+    exponents, offsets, low, high, logged = table
+    x = x.where((x - x).equals(0), FAR)
+    if logged.any():
+        x = _binary_logarithm(x).where(logged, x)
+    return ((x * 2**exponents).clip(-FAR, FAR).astype(np.int32) - offsets).clip(low, high)
 
 
-def _binary_logarithm(graph: Graph, x: str) -> str:
+def _binary_logarithm(x: Tensor) -> Tensor:
     """`quantizer.binary_logarithm`. No operator gives a float's bits, so they are worked out."""
-    node, one = graph.node, np.array(2**LOG_BITS, np.int32)
-    x = node("Max", x, np.array(np.finfo(np.float32).tiny))
+    x, one = x.op("Max", np.finfo(np.float32).tiny), 2**LOG_BITS
     # Log may be a little off, so this exponent is either right or too large by one.
-    near = node("Round", node("Div", node("Log", x), np.array(np.log(2), np.float32)))
-    exponent = node("Add", graph.cast(near, np.int32), np.array(LOG_BIAS, np.int32))
-    powers = 2.0 ** (LOG_BITS + 1 + LOG_BIAS - np.arange(256))
-    doubled = node("Mul", graph.cast(x, np.float64), node("Gather", powers, exponent))
-    doubled = graph.cast(doubled, np.int32)
-    single = node("Div", doubled, np.array(2, np.int32))
-    straight = node("Min", node("Sub", doubled, one), single)
-    straight = node("Add", node("Sub", straight, one), node("Mul", exponent, one))
-
-    def times(left: str | Array, right: str) -> str:
-        return node("Div", node("Mul", left, right), one)
-
-    m = node("Mod", straight, one)
-    height = node("Sub", np.array(BEND, np.int32), times(np.array(TILT, np.int32), m))
-    whole = node("Add", straight, times(times(m, node("Sub", one, m)), height))
-    return node("Div", graph.cast(whole, np.float32), one.astype(np.float32))
+    exponent = (x.op("Log") / np.log(2)).op("Round").astype(np.int32) + LOG_BIAS
+    powers = x.graph.constant(2.0 ** (LOG_BITS + 1 + LOG_BIAS - np.arange(256)), np.float64)
+    doubled = (x.astype(np.float64) * powers.take(exponent)).astype(np.int32)
+    straight = (doubled - one).op("Min", doubled / 2) - one + exponent * one
+    return mended(straight).astype(np.float32) / one
 
 
-def _encoded(steps: FloatSteps, encoding: Encoding, read: str, gaps: str) -> str:
+def _encoded(encoding: Encoding, read: Tensor, gaps: Tensor) -> Tensor:
     """The features, from the column that each one reads and from where that has a gap."""
-    node, matches = steps.node, encoding.matches[:, None]
-    values, zero = steps.number(encoding.values[:, None]), steps.number(0)
-    is_met = node("And", node("Equal", read, steps.number(matches)), matches < IS_GAP)
-    filled = node("Where", matches == NUMBER, read, node("Where", is_met, values, zero))
-    return node("Where", gaps, np.where(matches >= IS_GAP, values, zero), filled)
+    matches, values = encoding.matches[:, None], encoding.values[:, None]
+    indicators = read.like(values * (matches < IS_GAP)).where(read.equals(matches), 0)
+    return read.where(matches == NUMBER, indicators).where(~gaps, values * (matches >= IS_GAP))
 
 
-def _add_detector(
-    steps: FloatSteps, model: Detector, circuits: list[Circuit | Tree], x: str
-) -> None:
+def _add_detector(model: Detector, circuits: list[Circuit | Tree], x: Tensor) -> None:
     """Both circuits are computed for every row, and one is picked."""
-    graph, node, dtype = steps.graph, steps.node, steps.dtype
-    found = steps.outputs(circuits[0], x)
+    found = outputs(circuits[0], x)
     if model.cells is not None:
-        usual, gaps = steps.number(model.cells.scales.usual[:, None]), node("IsNaN", x)
-        flagged = graph.stacked([node("Where", gaps, usual, x), flags := graph.cast(gaps, dtype)])
-        is_partial = node("Less", *(node(f"Reduce{m}", flags, axes=[0]) for m in ("Min", "Max")))
-        found = node("Where", is_partial, steps.outputs(circuits[1], flagged), found)
-    found = node("Squeeze", found, _DOWN)
+        flags = (gaps := x.is_nan()).astype(x.dtype)
+        flagged = stacked(x.where(~gaps, model.cells.scales.usual[:, None]), flags)
+        is_partial = flags.op("ReduceMin", axes=[0]) < flags.op("ReduceMax", axes=[0])
+        found = outputs(circuits[1], flagged).where(is_partial, found)
+    found = found.take(0)
     for constraint in model.constraints:
-        charged = graph.cast(_charged(graph, model, constraint, graph.cast(x, np.float64)), dtype)
-        found = node("Where", node("Greater", charged, found), charged, found)
-    score = node("Neg", found)
-    is_inlier = node("GreaterOrEqual", score, np.array(model.offset, dtype))
-    graph.output("score", score, dtype)
-    graph.output("is_outlier", node("Not", is_inlier), bool)  # So NaN is an outlier.
+        charged = _charged(model, constraint, x.astype(np.float64)).astype(x.dtype)
+        found = charged.where(charged > found, found)
+    x.graph.output("score", found.op("Neg"))
+    x.graph.output("is_outlier", ~(found <= -model.offset))  # So NaN is an outlier.
 
 
-def _charged(graph: Graph, model: Detector, constraint: Constraint, x: str) -> str:
+def _charged(model: Detector, constraint: Constraint, x: Tensor) -> Tensor:
     """The strangeness that a law or a rule gives each row."""
-    node, worst, (least, level) = graph.node, np.array(WORST), model.charge(constraint)
-    columns = {j: node("Gather", x, np.array(j, np.int64), axis=0) for j in constraint.columns}
-    error = node("Identity", np.array(constraint.error(model.precision())))
+    columns = {j: x.take(j) for j in constraint.columns}
+    error, (least, level) = x.like(constraint.error(model.precision())), model.charge(constraint)
     trees = constraint.miss, constraint.allowed
-    miss, allowed = (onnx_value(graph, tree, columns, [error]) for tree in trees)
-    ratio = node("Where", node("Less", miss, np.array(np.inf)), node("Div", miss, allowed), worst)
-    counts = node("Greater", ratio, np.array(least))
+    miss, allowed = (onnx_value(x.graph, tree, columns, [error]) for tree in trees)
+    ratio = (miss / allowed).where(miss < np.inf, WORST)
+    counts = ratio > least
     for column in columns.values():
-        counts = node("And", counts, node("Equal", column, column))  # A gap is unequal to itself.
-    ratio = node("Where", counts, node("Min", ratio, worst), np.array(0.0))
-    return node("Mul", node("Mul", ratio, ratio), np.array(level))
+        counts &= column.equals(column)  # A gap is unequal to itself.
+    ratio = ratio.op("Min", WORST).where(counts, 0)
+    return ratio * ratio * level

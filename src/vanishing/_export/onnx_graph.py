@@ -3,6 +3,8 @@
 Inside the graph each value is a row, as on a circuit's tape, so gathering values copies whole rows.
 """
 
+import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,191 +12,187 @@ import numpy as np
 from vanishing._errors import import_extra
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.fixed_point import FRACTION_BITS, LARGEST, split
-from vanishing._model.steps import LEAST_LOGGED, Absolute, Linear, Logarithm, Minimum, Products
+from vanishing._model.steps import LEAST_LOGGED, Absolute, Linear, Logarithm, Products, Step
 from vanishing._model.tree import Tree
-from vanishing._typing import Array, Floats, Indices
+from vanishing._typing import Floats, Indices
 
 #: Far from the newest, so that the runtimes found on devices accept it.
 _OPSET, _IR_VERSION = 13, 7
 
 
 class Graph:
-    """An ONNX graph being built. Its tensors are known by name."""
-
     def __init__(self) -> None:
-        self._onnx = import_extra("onnx", "onnx")
-        self._helper = self._onnx.helper
-        self._graph = self._helper.make_graph([], "vanishing", [], [])
+        self.onnx = import_extra("onnx", "onnx")
+        self.proto = self.onnx.helper.make_graph([], "vanishing", [], [])
 
-    def element_type(self, dtype: Any) -> int:
-        return self._helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    def input(self, dtype: Any, width: int) -> "Tensor":
+        self.proto.input.append(self._description("X", dtype, width))
+        return Tensor(self, "X", dtype)
 
-    def input(self, name: str, dtype: Any, width: int) -> str:
-        self._graph.input.append(self._description(name, dtype, width))
-        return name
+    def constant(self, value: Any, dtype: Any = np.int64) -> "Tensor":
+        if isinstance(value, Tensor):
+            return value
+        name, array = f"constant{len(self.proto.initializer)}", np.array(value, dtype)
+        self.proto.initializer.append(self.onnx.numpy_helper.from_array(array, name))
+        return Tensor(self, name, dtype)
 
-    def output(self, name: str, tensor: str, dtype: Any, *width: int) -> None:
-        self._graph.node.append(self._helper.make_node("Identity", [tensor], [name]))
-        self._graph.output.append(self._description(name, dtype, *width))
+    def output(self, name: str, tensor: "Tensor", *width: int) -> None:
+        self.proto.node.append(self.onnx.helper.make_node("Identity", [tensor.name], [name]))
+        self.proto.output.append(self._description(name, tensor.dtype, *width))
 
-    def node(
-        self, operator: str, *inputs: str | Array, n_results: int = 1, **attributes: Any
-    ) -> str:
-        """The first result of an operator on tensors and on constant arrays."""
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        result = f"{operator.lower()}{len(self._graph.node)}"
-        results = [result, *(f"{result}_{number}" for number in range(1, n_results))]
-        self._graph.node.append(self._helper.make_node(operator, names, results, **attributes))
-        return result
-
-    def cast(self, tensor: str | Array, dtype: Any) -> str:
-        return self.node("Cast", tensor, to=self.element_type(dtype))
-
-    def stacked(self, tensors: list[str]) -> str:
-        return tensors[0] if len(tensors) == 1 else self.node("Concat", *tensors, axis=0)
-
-    def picked(self, tensor: str, length: int, rows: Indices) -> str:
-        if np.array_equal(rows, np.arange(length)):
-            return tensor
-        return self.node("Gather", tensor, rows.astype(np.int64), axis=0)
-
-    def clipped(self, tensor: str, low: Array, high: Array) -> str:
-        return self.node("Min", self.node("Max", tensor, low), high)
-
-    def fault(self, tensor: str) -> str:
-        """For each column 0, or NaN if it holds a value that is not finite."""
-        return self.node("ReduceSum", self.node("Sub", tensor, tensor), np.array([0], np.int64))
-
-    def serialised(self, metadata: dict[str, str]) -> bytes:
-        model = self._helper.make_model(
-            self._graph,
-            opset_imports=[self._helper.make_opsetid("", _OPSET)],
-            ir_version=_IR_VERSION,
-            producer_name="vanishing",
-        )
-        self._helper.set_model_props(model, metadata)
+    def serialised(self, metadata: dict[str, Any]) -> bytes:
+        """Each item of `metadata` is written as JSON."""
+        helper = self.onnx.helper
+        versions = {"opset_imports": [helper.make_opsetid("", _OPSET)], "ir_version": _IR_VERSION}
+        model = helper.make_model(self.proto, producer_name="vanishing", **versions)
+        helper.set_model_props(model, {k: json.dumps(v, default=str) for k, v in metadata.items()})
         return model.SerializeToString()
 
-    def _constant(self, array: Array) -> str:
-        name = f"constant{len(self._graph.initializer)}"
-        self._graph.initializer.append(self._onnx.numpy_helper.from_array(array, name))
-        return name
-
     def _description(self, name: str, dtype: Any, *width: int) -> Any:
-        return self._helper.make_tensor_value_info(name, self.element_type(dtype), ["rows", *width])
+        kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self.onnx.helper.make_tensor_value_info(name, kind, ["rows", *width])
 
 
-class FloatSteps:
-    """Adds circuits to a graph. `x` has a row for each of their columns."""
+def _operator(name: str, dtype: Any = None) -> Callable[..., "Tensor"]:
+    return lambda first, *others: first.op(name, *others, dtype=dtype)
 
-    def __init__(self, graph: Graph, dtype: Any) -> None:
-        self.graph, self.node, self.dtype = graph, graph.node, dtype
 
-    def number(self, value: float | Array) -> Array:
-        return np.array(value, self.dtype)
+class Tensor:
+    """A value in a graph, with NumPy's operators. A number or an array beside it takes its type."""
 
-    def outputs(self, circuit: Circuit | Tree, x: str) -> str:
+    def __init__(self, graph: Graph, name: str, dtype: Any) -> None:
+        self.graph, self.name, self.dtype = graph, name, np.dtype(dtype)
+
+    def op(self, operator: str, *others: Any, dtype: Any = None, **attributes: Any) -> "Tensor":
+        """The first result of an operator. Its type is `dtype`, or else this tensor's."""
+        graph, names = self.graph, [self.like(each).name for each in (self, *others)]
+        result = f"{operator.lower()}{len(graph.proto.node)}"
+        results = [result, f"{result}_places"] if operator == "TopK" else [result]
+        graph.proto.node.append(graph.onnx.helper.make_node(operator, names, results, **attributes))
+        return Tensor(graph, result, dtype or self.dtype)
+
+    __add__, __sub__, __mul__ = _operator("Add"), _operator("Sub"), _operator("Mul")
+    __truediv__, __mod__, __and__ = _operator("Div"), _operator("Mod"), _operator("And")
+    __lt__, __gt__ = _operator("Less", bool), _operator("Greater", bool)
+    __le__, equals = _operator("LessOrEqual", bool), _operator("Equal", bool)
+    __invert__, is_nan = _operator("Not"), _operator("IsNaN", bool)
+    transposed = _operator("Transpose")
+
+    def like(self, value: Any) -> "Tensor":
+        return self.graph.constant(value, self.dtype)
+
+    def __rsub__(self, other: float) -> "Tensor":
+        return self.like(other) - self
+
+    def __rshift__(self, bits: Indices | int) -> "Tensor":
+        return (self - self % 2**bits) / 2**bits  # Div alone would round towards zero.
+
+    def astype(self, dtype: Any) -> "Tensor":
+        kind = self.graph.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self.op("Cast", dtype=dtype, to=kind)
+
+    def where(self, condition: Any, other: Any) -> "Tensor":
+        flags = self.graph.constant(condition, bool)
+        return flags.op("Where", self, self.like(other), dtype=self.dtype)
+
+    def clip(self, low: Any, high: Any) -> "Tensor":
+        return self.op("Max", low).op("Min", high)
+
+    def take(self, places: Any, axis: int = 0) -> "Tensor":
+        return self.op("Gather", self.graph.constant(places), axis=axis)
+
+    def picked(self, rows: Indices, length: int) -> "Tensor":
+        return self if np.array_equal(rows, np.arange(length)) else self.take(rows)
+
+    def fault(self) -> "Tensor":
+        """For each column 0, or NaN if it holds a value that is not finite."""
+        return (self - self).op("ReduceSum", self.graph.constant([0]))
+
+
+def stacked(first: Tensor, *others: Tensor) -> Tensor:
+    return first.op("Concat", *others, axis=0) if others else first
+
+
+def outputs(circuit: Circuit | Tree, x: Tensor) -> Tensor:
+    """`x` has a row for each column. If it is int32, the arithmetic is that of `fixed_point`."""
+    if isinstance(circuit, Tree):
+        return _continued(circuit, 0, _routed(circuit, x), x)
+    parts = [_projected(circuit.projection, x)]
+    part_of = np.repeat(range(len(circuit.parts)), [part.size for part in circuit.parts])
+
+    def read(indices: Indices) -> Tensor:
         """The tape is never put together: each step's part is its own tensor."""
-        if isinstance(circuit, Tree):
-            return self._continued(circuit, 0, self._routed(circuit, x), x)
-        graph, parts = self.graph, [self._project(circuit.projection, x)]
-        part_of = np.repeat(range(len(circuit.parts)), [part.size for part in circuit.parts])
+        used = np.unique(part_of[indices]) if len(indices) else np.array([0])
+        at_hand = np.flatnonzero(np.isin(part_of, used))
+        tensor = stacked(*(parts[number] for number in used))
+        return tensor.picked(np.searchsorted(at_hand, indices), len(at_hand))
 
-        def read(indices: Indices) -> str:
-            used = np.unique(part_of[indices]) if len(indices) else np.array([0])
-            at_hand = np.flatnonzero(np.isin(part_of, used))
-            tensor = graph.stacked([parts[number] for number in used])
-            return graph.picked(tensor, len(at_hand), np.searchsorted(at_hand, indices))
-
-        for step in circuit.steps:
-            match step:
-                case Linear():
-                    parts.append(self._linear(step.weights, read(step.inputs), step.bias))
-                case Products():
-                    parts.append(self._product(read(step.left), read(step.right)))
-                case Absolute():
-                    parts.append(self._absolute(read(step.inputs)))
-                case Logarithm():
-                    parts.append(self._logarithm(read(step.inputs)))
-                case Minimum():
-                    # ReduceMin may pass over NaN, so the first input adds either 0 or that.
-                    least = self.node("ReduceMin", read(step.inputs), axes=[0])
-                    parts.append(self.node("Add", least, graph.fault(read(step.inputs[:1]))))
-        return read(circuit.outputs)
-
-    def _project(self, projection: Projection, x: str) -> str:
-        graph, node = self.graph, self.node
-        tables, bias = projection.rounded()
-        entry = {role: values[:, None] for role, values in tables.items()}
-        x = raw = graph.picked(x, projection.n_columns, projection.columns)
-        if projection.logged is not None:
-            x = node("Where", projection.logged[:, None], self._logarithm(x), x)
-        if "center" in entry:
-            x = node("Sub", x, entry["center"])
-        if "low" in entry:  # Infinity is not clipped, but becomes NaN.
-            x = node("Add", graph.clipped(x, entry["low"], entry["high"]), node("Sub", raw, raw))
-        return self._linear(projection.weights, x, bias)
-
-    def _routed(self, tree: Tree, x: str) -> str:
-        """A graph cannot branch for each row, so all first pieces are computed, and one picked."""
-        tests = "" if tree.tests is None else self._project(tree.tests, x)
-
-        def below(place: int) -> str:
-            if place >= tree.n_tests:
-                return self.outputs(tree.pieces[place - tree.n_tests], x)
-            test = self.graph.picked(tests, tree.n_tests, np.array([place]))
-            is_above = self.node("Greater", test, self.number(0))
-            return self.node("Where", is_above, below(2 * place + 2), below(2 * place + 1))
-
-        return below(0)
-
-    def _continued(self, tree: Tree, stage: int, scores: str, x: str) -> str:
-        """The `scores` of a `stage`, with those of later stages for the rows that do not exit."""
-        if stage == len(tree.margins):
-            return scores
-        node, by_row = self.node, self.node("Transpose", scores)
-        top = node("TopK", by_row, np.array([2]), n_results=2)
-        lead = node("Sub", *(node("Gather", top, np.array(rank), axis=1) for rank in (0, 1)))
-        lead = node("Add", lead, node("Squeeze", self.graph.fault(scores), np.array([0])))
-        goes_on = node("Less", lead, self.number(tree.margins[stage]))
-        unsure = node("Transpose", node("NonZero", goes_on))
-        x = node("Gather", x, node("Squeeze", unsure, np.array([1])), axis=1)
-        later = self._continued(tree, stage + 1, self.outputs(tree.later_pieces[stage], x), x)
-        return node("Transpose", node("ScatterND", by_row, unsure, node("Transpose", later)))
-
-    def _linear(self, weights: Floats, inputs: str, bias: Floats) -> str:
-        return self.node("Gemm", weights, inputs, self.number(bias[:, None]))
-
-    def _product(self, left: str, right: str) -> str:
-        return self.node("Mul", left, right)
-
-    def _absolute(self, values: str) -> str:
-        return self.node("Abs", values)
-
-    def _logarithm(self, values: str) -> str:
-        node, least = self.node, self.number(LEAST_LOGGED)
-        return node("Log", node("Where", node("Less", values, least), least, values))
+    for step in circuit.steps:
+        parts.append(_applied(step, read))
+    return read(circuit.outputs)
 
 
-class IntegerSteps(FloatSteps):
-    """As in `fixed_point`. Values are held in int32, for which runtimes have every operator."""
+def _applied(step: Step, read: Callable[[Indices], Tensor]) -> Tensor:
+    if isinstance(step, Products):
+        values = read(step.left) * read(step.right)
+        return _saturated(values >> FRACTION_BITS) if values.dtype == np.int32 else values
+    values = read(step.inputs)
+    match step:
+        case Linear():
+            return _linear(step.weights, values, step.bias)
+        case Absolute():
+            return values.op("Max", -1 - values) if values.dtype == np.int32 else values.op("Abs")
+        case Logarithm():
+            return _logarithm(values)
+    # ReduceMin may pass over NaN, so the first input adds either 0 or that.
+    return values.op("ReduceMin", axes=[0]) + read(step.inputs[:1]).fault()
 
-    def _linear(self, weights: Floats, inputs: str, bias: Floats) -> str:
-        whole, shifts = split(weights)
-        sums = self.node("MatMul", self.graph.cast(whole, np.int32), inputs)
-        sums = self._shifted(sums, shifts[:, None])
-        return self._saturated(self.node("Add", sums, self.number(bias[:, None])))
 
-    def _product(self, left: str, right: str) -> str:
-        return self._saturated(self._shifted(self.node("Mul", left, right), FRACTION_BITS))
+def _projected(projection: Projection, x: Tensor) -> Tensor:
+    entry, bias = projection.rounded()
+    x = raw = x.picked(projection.columns, projection.n_columns)
+    if projection.logged is not None:
+        x = _logarithm(x).where(projection.logged[:, None], x)
+    if "center" in entry:
+        x -= entry["center"][:, None]
+    if "low" in entry:  # Infinity is not clipped, but becomes NaN.
+        x = x.clip(entry["low"][:, None], entry["high"][:, None]) + (raw - raw)
+    return _linear(projection.weights, x, bias)
 
-    def _absolute(self, values: str) -> str:
-        return self.node("Max", values, self.node("Sub", self.number(-1), values))
 
-    def _shifted(self, values: str, shifts: Indices | int) -> str:
-        """Div alone would round towards zero."""
-        node, divisors = self.node, self.number(2**shifts)
-        return node("Div", node("Sub", values, node("Mod", values, divisors)), divisors)
+def _routed(tree: Tree, x: Tensor) -> Tensor:
+    """A graph cannot branch for each row, so all first pieces are computed, and one is picked."""
+    nodes = {tree.n_tests + i: outputs(tree.pieces[i], x) for i in range(tree.n_tests + 1)}
+    if tree.tests is not None:
+        is_above = _projected(tree.tests, x) > 0
+        for i in reversed(range(tree.n_tests)):
+            nodes[i] = nodes[2 * i + 2].where(is_above.take([i]), nodes[2 * i + 1])
+    return nodes[0]
 
-    def _saturated(self, values: str) -> str:
-        return self.graph.clipped(values, self.number(-LARGEST - 1), self.number(LARGEST))
+
+def _continued(tree: Tree, stage: int, scores: Tensor, x: Tensor) -> Tensor:
+    """The `scores` of a `stage`, with those of later stages for the rows that do not exit."""
+    if stage == len(tree.margins):
+        return scores
+    top = (by_row := scores.transposed()).op("TopK", x.graph.constant([2]))
+    lead = top.take(0, axis=1) - top.take(1, axis=1) + scores.fault().take(0)
+    unsure = (lead < tree.margins[stage]).op("NonZero", dtype=np.int64)
+    x = x.take(unsure.take(0), axis=1)
+    later = _continued(tree, stage + 1, outputs(tree.later_pieces[stage], x), x)
+    return by_row.op("ScatterND", unsure.transposed(), later.transposed()).transposed()
+
+
+def _linear(weights: Floats, values: Tensor, bias: Floats) -> Tensor:
+    if values.dtype != np.int32:
+        return values.like(weights).op("Gemm", values, bias[:, None])
+    whole, shifts = split(weights)
+    sums = values.graph.constant(whole, np.int8).astype(np.int32).op("MatMul", values)
+    return _saturated((sums >> shifts[:, None]) + bias[:, None])
+
+
+def _logarithm(values: Tensor) -> Tensor:
+    return values.where(~(values < LEAST_LOGGED), LEAST_LOGGED).op("Log")
+
+
+def _saturated(values: Tensor) -> Tensor:
+    return values.clip(-LARGEST - 1, LARGEST)

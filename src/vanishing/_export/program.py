@@ -8,6 +8,7 @@ from vanishing._errors import InputError, warn
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
+from vanishing._model.encoding import Encoding
 from vanishing._model.ideal import ClassIdeals
 from vanishing._model.kinds import Model
 from vanishing._model.laws import Laws
@@ -15,7 +16,7 @@ from vanishing._model.predictor import Predictor
 from vanishing._model.regressor import Regressor
 from vanishing._model.steps import Absolute
 from vanishing._model.tree import Tree, circuits_in
-from vanishing._typing import Array, Indices
+from vanishing._typing import Array
 
 #: A classifier's first values are of the order of 1. More rounding than this earns a warning.
 _TOLERABLE_ROUNDING = 1e-3
@@ -33,9 +34,7 @@ def exported_circuits(model: Model) -> list[Circuit | Tree]:
             "Fit it to rows that keep a law, or give a larger tol or max_degree."
         )
     if isinstance(model, Predictor) or circuits[0].dtype == np.float32:
-        encoding = model.encoding if isinstance(model, Predictor) else None
-        sources = np.arange(circuits[0].n_columns) if encoding is None else encoding.columns
-        _check_columns(circuits[0], sources)
+        _check_columns(circuits[0], model.encoding if isinstance(model, Predictor) else None)
     if isinstance(model, Regressor):
         spans = model.units * (model.high - model.low)
         sizes = np.abs(model.offsets) + model.units * np.maximum(-model.low, model.high)
@@ -45,10 +44,10 @@ def exported_circuits(model: Model) -> list[Circuit | Tree]:
     return circuits
 
 
-def output_names(model: Classifier | Regressor) -> dict[str, list[Any]]:
+def output_names(model: Model) -> dict[str, list[Any]]:
     if isinstance(model, Regressor):
         return {"targets": list(model.targets)}
-    return {"classes": model.classes.tolist()}
+    return {"classes": model.classes.tolist()} if isinstance(model, Classifier) else {}
 
 
 def n_ops(model: Model) -> int:
@@ -90,32 +89,25 @@ def _circuits(model: Model) -> list[Circuit | Tree]:
     return [circuit.pruned() for circuit in circuits if circuit.n_outputs]
 
 
-def _check_columns(circuit: Circuit | Tree, sources: Indices) -> None:
-    """`sources` gives the raw column of each one that the circuit has."""
-    is_beyond, is_coarse = np.zeros((2, sources.max() + 1), bool)
+def _check_columns(circuit: Circuit | Tree, encoding: Encoding | None) -> None:
+    is_beyond, is_coarse = np.zeros((2, (encoding or circuit).n_columns), bool)
     for first in (each.projection for each in circuits_in(circuit)):
-        center, columns = np.abs(0.0 if first.center is None else first.center), first.columns
+        columns = first.columns if encoding is None else encoding.columns[first.columns]
+        center = np.abs(0.0 if first.center is None else first.center)
         sizes = np.abs(first.weights).max(axis=0, initial=0).astype(np.float64)
         # With weights so small, no float32 could move the values by much.
-        is_beyond[
-            sources[columns[(center > _LARGEST) | ((sizes > 0) & (sizes < 1 / _LARGEST))]]
-        ] = 1
+        is_beyond[columns[(center > _LARGEST) | ((sizes > 0) & (sizes < 1 / _LARGEST))]] = True
         with np.errstate(over="ignore", invalid="ignore"):
             rounding = sizes * np.spacing(center.astype(np.float32))
-        is_coarse[sources[columns[~(rounding <= _TOLERABLE_ROUNDING)]]] = 1
+        is_coarse[columns[~(rounding <= _TOLERABLE_ROUNDING)]] = True
     _check_float32("columns", is_beyond, is_coarse)
 
 
 def _check_float32(kind: str, is_beyond: Array, is_coarse: Array) -> None:
     beyond, coarse = ((np.flatnonzero(each) + 1).tolist() for each in (is_beyond, is_coarse))
+    remedy = "Shift or rescale them, both before training and before predicting."
+    cause = "The export takes and gives float32, which"
     if beyond:
-        raise InputError(
-            f"The export takes and gives float32, which cannot hold {kind} {beyond} (counted from "
-            "1). Rescale them, both before training and before predicting."
-        )
+        raise InputError(f"{cause} cannot hold {kind} {beyond} (counted from 1). {remedy}")
     if coarse:
-        warn(
-            f"The export takes and gives float32, which is too coarse for {kind} {coarse} "
-            "(counted from 1): they vary too little. Shift or rescale them, both before training "
-            "and before predicting."
-        )
+        warn(f"{cause} is too coarse for {kind} {coarse} (counted from 1). {remedy}")

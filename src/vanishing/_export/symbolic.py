@@ -1,9 +1,8 @@
 """Any model's polynomials as a LaTeX fragment or a SymPy module, class by class if it has any."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
-
-import numpy as np
 
 from vanishing._equations import text
 from vanishing._equations.basis.derive import multiplied_out
@@ -86,27 +85,22 @@ def _by_class(model: Classifier | Regressor | ClassIdeals) -> list[tuple[Any, li
             "or onnx. For a formula, use LawRegressor or 'vanishing discover --target'."
         )
     if isinstance(model, ClassIdeals):
-        found = [equations(ideal, simplify=False) for ideal in model.ideals]
-    else:
-        if model.quantizer is not None:
+        found = (equations(ideal, simplify=False) for ideal in model.ideals)
+        return list(zip(model.classes.tolist(), found, strict=True))
+    circuit, *others = model.polynomials
+    for is_so, reason in [
+        (model.quantizer, "An int8 model rounds, so it computes no polynomial exactly"),
+        (model.encoding, "This model reads indicators of categories and gaps, not the columns"),
+        (others, f"This model routes each row to one of {1 + len(others)} pieces"),
+    ]:
+        if is_so:
             raise InputError(
-                "An int8 model rounds after every step, so it computes no polynomial exactly. "
-                "Export it to c or onnx, or train it in float."
+                f"{reason}. Export it to c or onnx, or train it in float, on numbers without "
+                "gaps, and without max_bytes and mean_ops."
             )
-        if model.encoding is not None:
-            raise InputError(
-                "This model's polynomials read indicators of categories and gaps, and not the "
-                "columns themselves. Export it to c or onnx."
-            )
-        if len(pieces := model.polynomials) > 1:
-            raise InputError(
-                f"This model routes each row to one of {len(pieces)} pieces, so no polynomial "
-                "holds for a whole class. Export it to c or onnx, or train without max_bytes "
-                "and mean_ops."
-            )
-        first = pieces[0].projection
-        logged = set() if first.logged is None else set(first.columns[first.logged].tolist())
-        polynomials = [_in_logs(each, logged) for each in multiplied_out(pieces[0], model.degree)]
-        owned = (np.flatnonzero(model.owners == number) for number in range(len(model.classes)))
-        found = [[polynomials[each] for each in numbers] for numbers in owned]
-    return list(zip(model.classes.tolist(), found, strict=True))
+    first = circuit.projection
+    logged = set() if first.logged is None else set(first.columns[first.logged].tolist())
+    polynomials = [_in_logs(each, logged) for each in multiplied_out(circuit, model.degree)]
+    varies = [any(each.terms) for each in polynomials]  # Pruning may leave a mere constant.
+    labels = enumerate(model.classes.tolist())
+    return [(label, [*compress(polynomials, (model.owners == i) & varies)]) for i, label in labels]

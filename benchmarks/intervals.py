@@ -80,9 +80,13 @@ CASES = {
 }
 
 
+def has_keys(found, truth):
+    return len(found) == len(truth) and all(key in found for key in truth)
+
+
 def hits(laws, truth, is_implicit):
     """For each measured constant whether its interval holds the truth, or None for another form."""
-    if len(laws) != 1 or laws[0].coefficients.keys() != truth.keys():
+    if len(laws) != 1 or not has_keys(laws[0].coefficients, truth):
         return None
     values, errors = laws[0].coefficients, laws[0].standard_errors
     # An implicit law has no scale but that of a coefficient which it fixes.

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import pickle
 import shutil
 import subprocess
 
@@ -30,7 +31,7 @@ def fitted(x, y, formula=None, **arguments):
 
 
 def assert_near(law, **truth):
-    assert list(law.coefficients) == list(truth)
+    assert len(law.coefficients) == len(truth)
     for name, value in truth.items():
         assert abs(law.coefficients[name] - value) < 4.5 * law.standard_errors[name] < abs(value)
 
@@ -136,6 +137,7 @@ def test_each_standard_form_can_be_asked_for_by_name(name, rng):
     curve, x = CURVES[name], np.linspace(0.2, 10, 25)
     law = fitted(x, rng.normal(curve(x), 0.02), name.upper().replace(" ", "_")).law_
     assert_near(law, **dict(zip(curve.__code__.co_varnames[1:], curve.__defaults__, strict=True)))
+    assert tuple(law.coefficients) == curve.__code__.co_varnames[1:]
     assert f"({name})" in str(law)
 
 
@@ -144,6 +146,30 @@ def test_the_search_finds_a_standard_form_in_few_rows(name, rng):
     x = np.linspace(0.2, 10, 12)
     X = table(idle=rng.random(12), x=x)
     assert f"({name})" in str(LawRegressor().fit(X, rng.normal(CURVES[name](x), 0.04)).law_)
+
+
+@pytest.mark.parametrize(
+    ("curve", "by_term", "by_name"),
+    [
+        ("21.5 + 63*exp(-0.8*x)", {"1": 21.5, "exp(...)": 63, "x in exp": -0.8}, {"k": 0.8}),
+        ("7.3*exp(-x/2)", {"exp(...)": 7.3, "x in exp": -0.5}, {}),
+        ("8.2*x/(x + 1.7)", {"x/(...)": 8.2, "1 in (...)": 1.7}, {"km": 1.7}),
+        ("3.3*x**0.62", {"x^p": 3.3, "power of x": 0.62}, {"p": 0.62}),
+    ],
+)
+def test_standard_forms_keep_the_keys_of_terms(curve, by_term, by_name, rng, tmp_path, capsys):
+    x = rng.uniform(0.1, 8, 100)
+    y = rng.normal(sympy.lambdify("x", sympy.sympify(curve))(x), 0.02)
+    save(fitted(x, y), tmp_path / "m")
+    law = pickle.loads(pickle.dumps(load(tmp_path / "m").law_))
+    assert list(law.coefficients) == list(law.standard_errors) == list(by_term)
+    assert_near(law, **by_term)
+    for name, value in by_name.items():
+        assert name in law.standard_errors
+        assert law.coefficients.get(name) == pytest.approx(value, rel=0.02)
+    main(["inspect", str(tmp_path / "m"), "--json"])
+    found = json.loads(capsys.readouterr().out)["formula"]["coefficients"]
+    assert all(found[key] == law.coefficients[key] for key in by_term | by_name)
 
 
 def test_two_rates_on_a_baseline(rng):

@@ -21,12 +21,12 @@ from vanishing._equations import formulas, notation
 from vanishing._equations.measured import Measured
 from vanishing._equations.text import latex_name
 from vanishing._export.formula import exported
+from vanishing._fitting.formulas.data import Columns
 from vanishing._fitting.formulas.draft import Draft
-from vanishing._fitting.formulas.least_squares import Point
+from vanishing._fitting.formulas.least_squares import Point, Trace
 from vanishing._model.fitted_formula import Estimate, Regression
 from vanishing._model.formula import Formula, Function
 from vanishing._model.law import Verdict
-from vanishing._model.trace import Columns, Trace
 
 #: The last column is signed, and so takes only whole powers.
 ROWS = np.random.default_rng(0).uniform([[0.3], [0.3], [-0.9]], 0.9, (3, 12))

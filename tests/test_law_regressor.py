@@ -49,7 +49,7 @@ def test_clean_rows_give_the_formula_itself(formula, ranges):
     ("formula", "ranges", "constants"),
     [
         ("8.2*s/(s + 1.7)", {"s": (0, 15)}, [8.2, 1.7]),
-        ("21.5 + 63*exp(-0.08*t)", {"t": (0, 60)}, [63, 0.08, 21.5]),
+        ("21.5 + 63*exp(-0.08*t)", {"t": (0, 60)}, [21.5, 63, -0.08]),
         ("3.3e-20*x**0.62/z", {"x": (1e8, 1e10), "z": (1, 4)}, [3.3e-20, 0.62]),
     ],
 )
@@ -81,9 +81,10 @@ def test_errors_and_bands_agree_with_scipy(decay):
     values, covariance = curve_fit(lambda t, a, k: a * np.exp(-k * t), X.t, y, [4, 1])
     law = regressor.law_
     assert law.columns == ["t", "count"]
-    assert list(law.coefficients) == list(law.standard_errors) == ["amplitude", "k"]
-    np.testing.assert_allclose([*law.coefficients.values()], values, rtol=1e-6)
-    np.testing.assert_allclose(law.covariance, covariance, rtol=1e-3)
+    assert list(law.coefficients) == list(law.standard_errors) == ["exp(...)", "t in exp"]
+    np.testing.assert_allclose([*law.coefficients.values()], values * [1, -1], rtol=1e-6)
+    np.testing.assert_allclose([law.coefficients[k] for k in ("amplitude", "k")], values, rtol=1e-6)
+    np.testing.assert_allclose(law.covariance, covariance * [[1, -1], [-1, 1]], rtol=1e-3)
 
     t = np.array([-2.0, 1, 9])
     slopes = np.exp(-values[1] * t) * np.array([t**0, -values[0] * t])

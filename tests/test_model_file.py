@@ -375,9 +375,9 @@ def test_the_names_that_files_hold():
         "Products": "left right",
         "Projection": "n_columns columns weights bias center limit sparse logged",
         "Regression": "n_columns target candidates choice verdict share rms_error absolute "
-        "relative counting student rivals remarks",
+        "relative counting student rivals remarks twin",
         "GroupedRegression": "n_columns target candidates choice verdict share rms_error "
-        "absolute relative counting student rivals remarks labels parts group",
+        "absolute relative counting student rivals remarks twin labels parts group",
         "NamedFormula": "kinds operands names constants title",
         "SavedModel": "settings model n_columns column_names reading",
         "Scatter": "moments slopes codimension noise tails unevenness",

@@ -14,7 +14,7 @@ from vanishing._blocks import ArrayRows, Rows
 from vanishing._categories import category_name
 from vanishing._cli import console
 from vanishing._equations import formulas, notation
-from vanishing._equations.constants import of_formula
+from vanishing._equations.constants import listed
 from vanishing._equations.text import column_names, word
 from vanishing._errors import FitWarning, InputError, import_extra
 from vanishing._fitting.sample import sample
@@ -172,7 +172,7 @@ def _in_full(estimate: Estimate, names: Sequence[str]) -> str:
 
 
 def _facts(model: Regression, names: Sequence[str]) -> dict[str, Any]:
-    constants = of_formula(best := model.best, names)
+    best = model.best
     with_errors = formulas.as_text(best, names, formulas.measured(best))
     return {
         "expression": _in_full(best, names),
@@ -185,8 +185,7 @@ def _facts(model: Regression, names: Sequence[str]) -> dict[str, Any]:
         "share": model.share,
         "rms_error": model.rms_error,
         "noise": {key: getattr(model, key) for key in ("absolute", "relative", "counting")},
-        "coefficients": constants.by_name,
-        "standard_errors": constants.errors_by_name,
+        **listed(model, names),
     }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,26 @@ from vanishing._equations.basis.errors import estimates_from_moments
 from vanishing._equations.equation import Equation
 from vanishing._equations.formulas import own_names
 from vanishing._equations.text import as_text, word
-from vanishing._model.fitted_formula import Estimate
+from vanishing._model.fitted_formula import Estimate, Regression
 from vanishing._model.formula import Formula, Function, NamedFormula, as_ratio
 from vanishing._model.ideal import Ideal
 from vanishing._model.laws import Laws
 from vanishing._typing import Floats
+
+
+class _Aliased(dict[str, float]):
+    """A dictionary that also answers to some keys which it does not list."""
+
+    aliases: dict[str, float]
+
+    def __missing__(self, key: str) -> float:
+        return self.aliases[key]
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or key in self.aliases
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return (self.aliases | self).get(key, default)
 
 
 class Constants(NamedTuple):
@@ -23,15 +38,24 @@ class Constants(NamedTuple):
     values: Floats
     #: Their error is ``spread @ u``, for a standard normal u.
     spread: Floats
+    #: The same constants as a standard form names them.
+    named: "Constants | None" = None
 
     @property
     def by_name(self) -> dict[str, float]:
-        return dict(zip(self.keys, self.values.tolist(), strict=True))
+        return self._table(self.values, self.named and self.named.by_name)
 
     @property
     def errors_by_name(self) -> dict[str, float]:
         errors = np.hypot.reduce(self.spread, axis=1, initial=0)
-        return dict(zip(self.keys, errors.tolist(), strict=True))
+        return self._table(errors, self.named and self.named.errors_by_name)
+
+    def _table(self, values: Floats, aliases: dict[str, float] | None) -> dict[str, float]:
+        table = dict(zip(self.keys, values.tolist(), strict=True))
+        if aliases:
+            table = _Aliased(table)
+            table.aliases = aliases
+        return table
 
 
 def of_equation(equation: Equation, model: Ideal | Laws, names: Sequence[str]) -> Constants:
@@ -49,7 +73,22 @@ def of_equation(equation: Equation, model: Ideal | Laws, names: Sequence[str]) -
     return Constants(keys, estimates[:, 0], estimates[:, 1:])
 
 
-def of_formula(estimate: Estimate, names: Sequence[str]) -> Constants:
+def of_regression(model: Regression, names: Sequence[str]) -> Constants:
+    """After their terms if the search gave it any, since programs rely on those keys."""
+    own = _of_formula(model.best, names)
+    return _of_formula(model.twin, names)._replace(named=own) if model.twin else own
+
+
+def listed(model: Regression, names: Sequence[str]) -> dict[str, dict[str, float]]:
+    """The values and the errors under all their keys, for a file."""
+    both = [_of_formula(each, names) for each in (model.twin, model.best) if each]
+    return {
+        "coefficients": both[0].by_name | both[-1].by_name,
+        "standard_errors": both[0].errors_by_name | both[-1].errors_by_name,
+    }
+
+
+def _of_formula(estimate: Estimate, names: Sequence[str]) -> Constants:
     """Such as "x^2", "t in exp" and "power of x". An inner coefficient of 1 or -1 is left out."""
     formula, words = estimate.formula, list(map(word, own_names(estimate, names)))
     if isinstance(formula, NamedFormula):

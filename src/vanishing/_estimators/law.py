@@ -125,6 +125,6 @@ def law_of(model: Regression, names: Sequence[str]) -> NamedLaw:
         model.rms_error,
         formulas.equation(model, names),
         formulas.latex_equation(model, names),
-        partial(constants.of_formula, model.best, names),
+        partial(constants.of_regression, model, names),
         "".join(f"\n{line}" for line in formulas.details(model, names)),
     )

@@ -7,7 +7,7 @@ from string import Template
 import numpy as np
 
 from vanishing._equations import formulas, notation
-from vanishing._equations.constants import of_formula
+from vanishing._equations.constants import listed
 from vanishing._equations.notation import latex_number
 from vanishing._equations.text import column_names, latex_name
 from vanishing._export.c import _string, _strings, precision_guard
@@ -74,7 +74,7 @@ formula = $formula$remark
 equations = [formula - target]
 
 coefficients = $coefficients
-standard_errors = $errors
+standard_errors = $standard_errors
 """)
 
 
@@ -137,14 +137,12 @@ def _python(model: Regression, names: Sequence[str]) -> str:
     special = {"log10": "log({}, 10)", "abs": "Abs({})", "max": "Max({}, {})", "min": "Min({}, {})"}
     style = notation.PYTHON._replace(whole="Integer({})", real="Float({})".format, special=special)
     functions = sorted(best.formula.tree.kinds & FUNCTIONS.keys() - {"log", *special})
-    constants, symbols = of_formula(best, names), []
-    values: object = constants.by_name
-    errors: object = constants.errors_by_name
+    tables: Mapping[str, object] = listed(model, names)
+    symbols = []
     if isinstance(model, GroupedRegression):
-        symbols = [f"Symbol({name!a})" for name in constants.keys]
-        by_group = {label: of_formula(part.best, names) for label, part in model.by_label.items()}
-        values = {label: each.by_name for label, each in by_group.items()}
-        errors = {label: each.errors_by_name for label, each in by_group.items()}
+        symbols = [f"Symbol({name!a})" for name in best.formula.names]
+        groups = {label: listed(part, names) for label, part in model.by_label.items()}
+        tables = {key: {label: each[key] for label, each in groups.items()} for key in tables}
     return _PYTHON.substitute(
         functions="".join(f", {each}" for each in functions),
         symbols="\n".join(map("{} = Symbol({!a})".format, variables, names)),
@@ -152,8 +150,7 @@ def _python(model: Regression, names: Sequence[str]) -> str:
         target=ascii(model.target),
         formula=formulas.written(best, variables, style, symbols),
         remark="  # approximate" * (model.verdict is Verdict.APPROXIMATE),
-        coefficients=ascii(values),
-        errors=ascii(errors),
+        **{key: ascii(table) for key, table in tables.items()},
     )
 
 

@@ -77,10 +77,12 @@ class Regression:
     rivals: tuple[Estimate, ...] = ()
     #: What a reader of the formula must know, in whole sentences.
     remarks: tuple[str, ...] = ()
+    #: A standard form as the search wrote it, in terms that give the keys of its constants.
+    twin: Estimate | None = None
 
     def __post_init__(self) -> None:
         require(0 <= self.choice < len(self.candidates), "it has no formula")
-        for each in self.candidates + self.rivals:
+        for each in filter(None, [*self.candidates, *self.rivals, self.twin]):
             check_indices("columns", each.columns, below=self.n_columns)
         noise = self.absolute, self.relative, self.counting, self.student
         sizes = np.array([self.share, self.rms_error, *noise], float)

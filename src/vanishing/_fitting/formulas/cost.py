@@ -70,9 +70,5 @@ def form_cost(formula: Formula) -> float:
     terms = TERM * len(formula.owners) + sum(PLAIN.get(each, max(PLAIN.values())) for each in fixed)
     # A node is spelled out where it is first used, and so needs no name there.
     nodes = sum(FUNCTIONS[each] for each in formula.functions) - naming(n_columns) * (n_nodes - 1)
-    is_parabola = n_nodes == len(formula.used) == 1 and {*formula.exponents.sum(axis=1)} == {
-        0,
-        1,
-        2,
-    }
+    is_parabola = n_nodes == len(formula.used) == 1 and {*formula.exponents.sum(1)} == {0, 1, 2}
     return float(powers + terms + nodes) - _PARABOLA * is_parabola

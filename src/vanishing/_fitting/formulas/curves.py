@@ -110,9 +110,8 @@ class Curve:
             # A small gain may be due to the damping. A start that cannot catch up is given up.
             is_done = (np.abs(gains) <= settled) & (damping[active] ** 2 < settled / 10)
             in_reach = squares[active] * (1 - np.clip(gains, 0.02, 1)) ** (max_steps - step)
-            is_done |= (in_reach > squares.min()) & (
-                step > max_steps // (5 if len(starts) > 2 else 1)
-            )
+            is_late = step > max_steps // (5 if len(starts) > 2 else 1)
+            is_done |= is_late & (in_reach > squares.min())
             active = active[~is_done & (damping[active] < _MOST_DAMPING)]
         return constants, squares
 
@@ -127,15 +126,13 @@ class Curve:
     def _ordered(self, constants: Floats, start: Floats) -> Floats:
         """Constants that can be exchanged, such as two rates, in the start's order or rising."""
         (constants,), (squares,) = self.solved(constants[None])
+        floor = 1e-24 * np.sum((self.y * self.roots) ** 2)
         for i, j in combinations(self.others, 2):
             if (constants[i] > constants[j]) != (start[i] > start[j]):
                 swapped = constants[None].copy()
                 swapped[0, [i, j]] = constants[[j, i]]
                 (swapped,), (tried,) = self.solved(swapped)
-                is_same = tried <= (1 + _SAME) * squares + 1e-24 * np.sum(
-                    (self.y * self.roots) ** 2
-                )
-                constants = swapped if is_same else constants
+                constants = swapped if tried <= (1 + _SAME) * squares + floor else constants
         return constants
 
     def _on(self, n_rows: int) -> "Curve":
@@ -143,9 +140,8 @@ class Curve:
 
     def _linearised(self, constants: Floats, by: Sequence[int]) -> tuple[Floats, Floats]:
         """The weighted derivatives by some constants, and the weighted residuals."""
-        values, slopes = self.formula.tree.linearised(
-            "constant", self.X, constants.T[..., None], by
-        )
+        tree = self.formula.tree
+        values, slopes = tree.linearised("constant", self.X, constants.T[..., None], by)
         design = np.empty((len(constants), len(by), len(self.y)))
         for place, k in enumerate(by):
             design[:, place] = slopes[k] * self.roots
@@ -229,10 +225,10 @@ def _dimensions(tree: Node, n_constants: int, used: list[int], target: float) ->
         """Its logarithm, as a combination of those of the constants, the columns and e."""
         if node.kind == "number":
             return basis[-1] * np.log(abs(node.number) or 1)
-        if not node.arguments:
-            return basis[
-                node.index if node.kind == "constant" else n_constants + used.index(node.index)
-            ]
+        if node.kind == "constant":
+            return basis[node.index]
+        if node.kind == "column":
+            return basis[n_constants + used.index(node.index)]
         first, last = (sizes := list(map(size, node.arguments)))[0], sizes[-1]
         if node.kind in ("*", "/"):
             return first + last if node.kind == "*" else first - last

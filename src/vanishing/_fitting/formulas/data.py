@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from vanishing._fitting.evidence.drawing import draw_with_head
 from vanishing._fitting.evidence.regression import gains
 from vanishing._fitting.evidence.score import SHARE
 from vanishing._fitting.evidence.table import SEARCH_ROWS, ScaledTable
-from vanishing._model.trace import Columns
 from vanishing._monomials import columns_of
 from vanishing._typing import Array, Floats, Indices
 
@@ -26,6 +26,8 @@ MAX_COLUMNS = 12
 FEW_ROWS = 250
 #: The relative error of a formula's own arithmetic, which works in logarithms.
 _ARITHMETIC = 3e-14
+#: Zero has no logarithm, so it stands as this share of its base's largest value.
+_NEAR_ZERO = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,27 @@ def n_settings(inputs: Floats) -> int:
     return len(np.unique(np.fmin(inputs, np.inf), axis=0))
 
 
+class Columns(NamedTuple):
+    """Rows of shape (n_columns, n_rows), as a `Trace` reads them."""
+
+    X: Floats
+    logs: Floats
+    #: For each column that has negative values, its signs.
+    signs: dict[int, Floats]
+
+    @classmethod
+    def of(cls, X: Floats) -> "Columns":
+        signs = {j: np.where(x < 0, -1.0, 1.0) for j, x in enumerate(X) if x.min(initial=0) < 0}
+        return cls(X, np.log([magnitudes(x) for x in X]).reshape(X.shape), signs)
+
+
+def magnitudes(values: Floats) -> Floats:
+    sizes = np.abs(values)
+    if not sizes.all():
+        sizes[sizes == 0] = max(_NEAR_ZERO * np.nanmax(sizes), 1e-300)
+    return sizes
+
+
 @dataclass(frozen=True, eq=False)
 class Data:
     """Rows of a table whose last column is the target, complete in it and in some `inputs`."""
@@ -127,6 +150,9 @@ class Data:
         rows = np.flatnonzero(table.complete((*used.tolist(), -1)))
         return cls(readings, table, tuple(range(table.n_columns - 1)), rows)
 
+    def with_all_rows(self) -> "Data":
+        return replace(self, rows=np.flatnonzero(self.table.complete((*self.inputs, -1))))
+
     def in_columns(self, used: Indices) -> "Data":
         return replace(self, inputs=tuple(self.inputs[j] for j in used))
 
@@ -141,6 +167,10 @@ class Data:
     @property
     def n_rows(self) -> int:
         return len(self.rows)
+
+    @property
+    def has_origin(self) -> bool:
+        return any(origin for _, origin in self.shifts.values())
 
     @property
     def target(self) -> int:
@@ -170,23 +200,18 @@ class Data:
         return bool(is_whole and self.y.max() > 1 and not self.readings.is_weighted)
 
     @cached_property
-    def chance(self) -> Floats:
-        """The variance of each target without a formula. All variances are in squared `unit`s."""
-        return self.table.spread[-1, self.rows] ** 2
-
-    @cached_property
     def floor(self) -> Floats:
         return self.floor_at(self.table.X[-1, self.rows])
 
     def floor_at(self, targets: Floats) -> Floats:
-        """The least variance that floats can show."""
+        """The least variance that floats can show. All variances are in squared `unit`s."""
         sizes, precision = np.abs(targets), max(self.table.precision[-1] / 4, _ARITHMETIC)
         return (precision * (sizes + np.median(sizes))) ** 2 + 1e-100
 
 
-def search_data(readings: Readings, table: ScaledTable) -> Data:
+def search_data(readings: Readings) -> Data:
     """All inputs if they are few and complete. Otherwise the likeliest that leave enough rows."""
-    target = table.n_columns - 1
+    table, target = readings.table, len(readings.sources) - 1
     chosen = list(range(target))
 
     def n_complete(columns: list[int]) -> int:
@@ -194,9 +219,7 @@ def search_data(readings: Readings, table: ScaledTable) -> Data:
 
     if target > MAX_COLUMNS or n_complete(chosen) < 0.9 * n_complete([]):
         found = proposals(table, target, (*chosen, target), 2 * MAX_POWER)
-        best = max(
-            found, key=lambda each: each.sharpness - len(each.form.columns) / 4, default=None
-        )
+        best = max(found, key=lambda law: law.sharpness - len(law.form.columns) / 4, default=None)
         chosen = [j for j in columns_of(best.form.monomials) if j != target] if best else []
         enough = min(n_complete(chosen) / 3, SEARCH_ROWS)
         for column in by_relevance(table):

@@ -163,9 +163,8 @@ class Draft:
         places = [*range(self.place(0)), *map(self.place, order)]
         self.numbers, self.is_free = self.numbers[:, places], self.is_free[:, places]
         self.keep(np.argsort(self.owners, kind="stable")[np.count_nonzero(self.owners < 0) :])
-        return len(set(self.owners.tolist())) == len(order) and bool(
-            np.isfinite(self.numbers).all()
-        )
+        is_whole = len(set(self.owners.tolist())) == len(order)
+        return is_whole and bool(np.isfinite(self.numbers).all())
 
     def _merge_terms(self) -> bool:
         seen: dict[tuple[float, ...], int] = {}
@@ -183,6 +182,7 @@ class Draft:
         terms, users = self.terms(node), self.users(node)
         powers = self.numbers[users, place]
         is_constant = ~(self.numbers[terms, 1:].any(axis=1) | self.is_free[terms, 1:].any(axis=1))
+        is_raised = len(users) == 1 and (powers[0] != 1 or self.is_free[users[0], place])
         if function is Function.SUM and len(terms) == 1:
             self.multiply_out(node)
         elif function is Function.ABS and len(terms) == 1 and self.is_free[terms[0], 0]:
@@ -194,11 +194,7 @@ class Draft:
             if is_constant.all():
                 self.numbers[users, place] = self.is_free[users, place] = False
             self.drop(terms[is_constant])
-        elif (
-            function is Function.EXP
-            and len(users) == 1
-            and (powers[0] != 1 or self.is_free[users[0], place])
-        ):
+        elif function is Function.EXP and is_raised:
             self.numbers[terms, 0] *= powers[0]
             self.is_free[terms, 0] |= self.is_free[users[0], place] | (powers[0] != -1)
             self.numbers[users, place], self.is_free[users, place] = 1, False

@@ -1,8 +1,7 @@
 """From rows to the formula of their last column."""
 
 from collections.abc import Collection
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,10 +45,9 @@ def _single(rows: Rows, request: Request) -> Regression:
         is_free = np.array([[True, False]])
         flat = Formula((Function.SUM,), np.zeros(1, np.intp), targets[0] * is_free, is_free)
         estimate = Estimate(np.zeros(0, np.intp), flat, np.zeros((1, 1)), 0.0)
-        return Regression(
-            len(request.names), request.target, (estimate,), 0, Verdict.EXACT, 1, 0, 0, 0
-        )
-    return finished(_searched(readings, request), readings)
+        n_columns = len(request.names)
+        return Regression(n_columns, request.target, (estimate,), 0, Verdict.EXACT, 1, 0, 0, 0)
+    return finished(_searched(readings, request.taken))
 
 
 def _grouped(rows: ArrayRows, request: Request, group: str) -> GroupedRegression:
@@ -73,22 +71,16 @@ def _grouped(rows: ArrayRows, request: Request, group: str) -> GroupedRegression
     def pooled(errors: list[float]) -> float:
         return float(np.hypot.reduce(errors * np.sqrt(sizes / sizes.sum())))
 
-    summed: dict[str, Any] = {
-        each.name: getattr(parts[0], each.name) for each in fields(Regression)
-    } | {
-        "verdict": max((each.verdict for each in parts), key=list(Verdict).index),
-        "share": float(np.average([each.share for each in parts], weights=sizes)),
-        "rms_error": pooled([each.rms_error for each in parts]),
-        "candidates": (replace(parts[0].best, held_out_error=pooled(errors)),),
-        "rivals": (),
-        "remarks": (),
-    }
-    return GroupedRegression(**summed, labels=labels, parts=tuple(parts), group=group)
-
-
-def _searched(readings: Readings, request: Request) -> list[AnyFit]:
-    fits = search(search_data(readings, readings.table), request.taken)
-    return with_far_rows(fits, request.taken)
+    summed = replace(
+        parts[0],
+        verdict=max((each.verdict for each in parts), key=list(Verdict).index),
+        share=float(np.average([each.share for each in parts], weights=sizes)),
+        rms_error=pooled([each.rms_error for each in parts]),
+        candidates=(replace(parts[0].best, held_out_error=pooled(errors)),),
+        rivals=(),
+        remarks=(),
+    )
+    return GroupedRegression(**vars(summed), labels=labels, parts=tuple(parts), group=group)
 
 
 def _proposed(tables: list[ArrayRows], request: Request) -> list[NamedFormula]:
@@ -96,11 +88,11 @@ def _proposed(tables: list[ArrayRows], request: Request) -> list[NamedFormula]:
     forms = {}
     varied = [each for each in tables if np.ptp(each.X[:, -1])]
     for table in sorted(varied, key=lambda each: -len(each.X))[:_SEARCHED_GROUPS]:
-        fits = _searched(readings := Readings.of(table, request.target, False), request)
+        fits = _searched(Readings.of(table, request.target, False), request.taken)
         ranked = sorted(fits, key=lambda each: -each.score())
         standard = [each for each in ranked if isinstance(each.formula, NamedFormula)]
         for fit in [chosen(fits)[0], *ranked[:_N_PROPOSED], *standard[:_N_PROPOSED]]:
-            form = given.as_given(fit, readings, request.taken)
+            form = given.as_given(fit, request.taken)
             forms[form.tree] = form
     if not forms:
         raise InputError("The target is constant within each group, so it has no formula to find.")
@@ -132,11 +124,11 @@ def _fitted(
                 "for a division by zero, a root or logarithm of a negative number, or an exp of a "
                 "far column such as a year, from which to subtract its origin. Or give a start."
             )
-        model, fit = given.result(robust, readings)
+        model, fit = given.result(robust)
         given.warn_if_confounded(fit, where)
         if request.text is None:
             others = (given.robust_fit(each, data, {}, 1) for each in close[1:])
-            model = with_rivals(model, list(filter(None, others)), readings)
+            model = with_rivals(model, filter(None, others), readings)
         parts.append(model)
     return parts
 
@@ -160,14 +152,14 @@ def _best_forms(
     return [best, *(f for f in others if scores[f] > least and saved[f] > saved[best] - AS_NEAR)]
 
 
-def with_far_rows(fits: list[AnyFit], taken: Collection[str]) -> list[AnyFit]:
-    """These fits, or those of a new search if the far rows break the best and keep another.
+def _searched(readings: Readings, taken: Collection[str]) -> list[AnyFit]:
+    """The fits of a search, or of a second if the far rows break the best and keep another.
 
     A `ScaledTable` sets aside an input that is far from all the rest. It may be a fill value, or
     the top of a dilution series, which tells more of the formula than any other row.
     """
-    best, _ = chosen(fits)
-    near, columns, X = best.data, (*best.data.inputs, best.data.target), best.data.readings.X
+    best, _ = chosen(fits := search(search_data(readings), taken))
+    near, columns, X = best.data, (*best.data.inputs, best.data.target), readings.X
     used = [near.inputs[j] for j in best.formula.used]
     is_aside = np.isnan(near.table.X[used].T)
     is_aside[np.isnan(X[:, columns]).any(axis=1)] = False
@@ -175,9 +167,9 @@ def with_far_rows(fits: list[AnyFit], taken: Collection[str]) -> list[AnyFit]:
     if not is_far.any() or (followed := _follows(best, X, is_far)).mean() >= near.table.share:
         return fits
 
-    table = near.readings.trusting(is_far)
+    table = readings.trusting(is_far)
     data = replace(near, table=table, rows=table.patch(columns).rows)
-    holder = scored(best.formula, best.formula.values(data.columns.X), data)
+    holder = scored(best.formula, data)
     if is_far[data.rows].any() and holder:
         others = [holder, *search(data.unshifted(), taken)]
         rival, _ = chosen(others)
@@ -203,9 +195,5 @@ def _n_numbers(fit: AnyFit) -> int:
 
 def _follows(fit: AnyFit, X: Floats, rows: Array) -> Array:
     """Whether each of these rows of the sample lies within the noise of the formula."""
-    data = fit.data
-    values = fit.formula.values(data.seen(X[rows])) / data.unit
-    targets = X[rows, -1] / data.unit
-    variance = fit.noise.variance(values) / data.readings.weights[rows]
-    deviations = (targets - values) / np.sqrt(np.maximum(variance, data.floor_at(targets)))
-    return (np.abs(deviations) <= LIMIT) & np.isfinite(variance)
+    misses, variance = fit.misses(X[rows], fit.data.readings.weights[rows])
+    return (misses**2 <= LIMIT**2 * variance) & np.isfinite(variance)

@@ -8,15 +8,14 @@ import numpy as np
 from scipy.special import stdtrit
 
 from vanishing._errors import InputError, warn
-from vanishing._fitting.formulas.data import Data, Readings
+from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.finish import concluded
 from vanishing._fitting.formulas.forms import FAMILIES, called, unused
-from vanishing._fitting.formulas.refit import converged, least_squares, linearised
-from vanishing._fitting.formulas.rewrite import with_free_coefficients
-from vanishing._fitting.formulas.score import AnyFit, scored
+from vanishing._fitting.formulas.moves import with_free_coefficients
+from vanishing._fitting.formulas.refit import least_squares, linearised, settled_on
+from vanishing._fitting.formulas.score import AnyFit
 from vanishing._fitting.formulas.verdict import Leftover, has_pattern_in_outliers, leaves_noise
-from vanishing._model.expression import Node
-from vanishing._model.fitted_formula import AnyFormula, Regression, jacobian
+from vanishing._model.fitted_formula import Regression, jacobian
 from vanishing._model.formula import Formula, NamedFormula
 from vanishing._model.law import Verdict
 from vanishing._model.parser import parse_formula
@@ -74,16 +73,14 @@ def forms_of(request: Request, X: Floats) -> list[NamedFormula]:
     return [NamedFormula.of(tree, constants, np.ones(len(constants)))]
 
 
-def as_given(fit: AnyFit, readings: Readings, taken: Sequence[str]) -> NamedFormula:
+def as_given(fit: AnyFit, taken: Sequence[str]) -> NamedFormula:
     """A formula that the search found, in the user's columns and with a name for each constant."""
     formula = fit.unshifted
     if isinstance(formula, Formula):
         formula = with_free_coefficients(formula)
         names = [unused(f"c{k + 1}", taken) for k in range(formula.n_constants)]
         formula = NamedFormula.of(formula.tree, names, formula.constants)
-    columns = readings.sources[list(fit.data.inputs)].tolist()
-    tree = formula.tree.replaced("column", lambda j: Node("column", index=columns[j]))
-    return NamedFormula.of(tree, formula.names, formula.constants, formula.title)
+    return formula.renumbered(fit.data.readings.sources[list(fit.data.inputs)].tolist().__getitem__)
 
 
 def robust_fit(
@@ -100,36 +97,29 @@ def robust_fit(
     return max(filter(None, found), key=lambda fit: fit.saving, default=None)
 
 
-def result(robust: AnyFit, readings: Readings) -> tuple[Regression, AnyFit]:
+def result(robust: AnyFit) -> tuple[Regression, AnyFit]:
     """From a fit that was free to reweight rows and set them aside, with what it really needs."""
-    data, formula = robust.data, robust.formula
-    outliers = _outliers(robust)
+    data, readings, outliers = robust.data, robust.data.readings, _outliers(robust)
     rows = np.setdiff1d(data.rows, outliers)
-    even = _on(formula, replace(data, rows=rows, is_robust=False, is_even=True))
-    uneven = _on(even.formula, replace(even.data, is_even=readings.is_weighted))
+    even = settled_on(robust.formula, replace(data, rows=rows, is_robust=False, is_even=True))
+    assert even
+    uneven = settled_on(even.formula, replace(even.data, is_even=readings.is_weighted))
+    assert uneven
     gain = uneven.saving - even.saving
     is_uneven = gain > max(_UNEVEN, _UNEVEN_IN_ALL / len(rows)) and leaves_noise(uneven)
     fit = uneven if is_uneven else even
 
     # Noise that merely grows somewhat with the target is no pattern.
     verdict = min(Leftover(fit).verdict, Leftover(uneven).verdict, key=list(Verdict).index)
-    model = concluded(fit, readings, verdict, 1.0, ())
+    model = concluded(fit, verdict)
     remarks = list(model.remarks)
-    if len(outliers):
-        remarks.append(
-            f"{len(outliers):,} of {data.n_rows:,} rows are outliers, and were set aside."
-        )
+    if n_wild := len(outliers):
+        remarks.append(f"{n_wild:,} of {data.n_rows:,} rows are outliers, and were set aside.")
     if is_uneven:
         remarks.append("The noise grows with the target, so the rows were weighted to match.")
     if readings.is_partial:
         remarks.append(f"It was fitted to a random sample of {data.n_rows:,} rows.")
     return replace(model, remarks=tuple(remarks)), fit
-
-
-def _on(formula: AnyFormula, data: Data) -> AnyFit:
-    fit = scored(formula, formula.values(data.columns.X), data)
-    assert fit is not None
-    return converged(fit, formula)
 
 
 def _outliers(fit: AnyFit) -> Indices:
@@ -154,9 +144,8 @@ def _confounded(fit: AnyFit) -> list[str]:
     formula = fit.formula
     assert isinstance(formula, NamedFormula)
     found = linearised(fit, formula)
-    directions = found.spread / found.errors[:, None]
     is_vague = found.errors > np.abs(formula.constants)
-    n_partners = np.sum((np.abs(directions @ directions.T) > _ENTANGLED) & is_vague, axis=1)
+    n_partners = np.sum((found.correlations > _ENTANGLED) & is_vague, axis=1)
     is_named = found.is_confounded | (is_vague & (n_partners > 1))
     return [formula.names[k] for k in np.flatnonzero(is_named)]
 

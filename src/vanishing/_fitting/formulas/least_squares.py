@@ -11,14 +11,90 @@ from functools import cached_property
 import numpy as np
 
 from vanishing._fitting.evidence.noise import TINY
-from vanishing._fitting.formulas.data import Data
-from vanishing._model.formula import Formula
-from vanishing._model.trace import Trace
-from vanishing._typing import Floats
+from vanishing._fitting.formulas.data import Columns, Data, magnitudes
+from vanishing._model.formula import CALCULUS, Formula, Function
+from vanishing._typing import Array, Floats
 
 #: A fit ends when a step would take less than this share from the sum of squares.
 SETTLED = 1e-4
 _LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e3
+
+
+class Trace:
+    """A formula's values with all its derivatives, by one pass up its nodes and one pass down.
+
+    Products are taken in logarithms, which makes all the terms of a node one matrix product. The
+    power of a negative base takes its sign from the nearest whole exponent, so that a fit can move
+    it too. Call it with NumPy's warnings off: it may overflow.
+    """
+
+    def __init__(self, formula: Formula, columns: Columns) -> None:
+        self.formula, (n_columns, n_rows) = formula, columns.X.shape
+        #: The log of each base's size, and the signs of those that have negative values.
+        self.logs = np.concatenate([columns.logs, np.zeros((len(formula.functions), n_rows))])
+        self.signs = dict(columns.signs)
+        #: Each term without its coefficient, and each node's sum of terms.
+        self.products = np.empty((len(formula.owners), n_rows))
+        self.sums = np.empty((len(formula.functions), n_rows))
+        for node in reversed(range(len(formula.functions))):
+            span, function = formula.spans[node], formula.functions[node]
+            self.products[span] = self.powers(formula.exponents[span])
+            total = self.sums[node] = formula.coefficients[span] @ self.products[span]
+            if function is Function.EXP:
+                self.logs[n_columns + node] = total
+            elif node:
+                value = CALCULUS[function].function(total)
+                self.logs[n_columns + node] = np.log(magnitudes(value))
+                if value.min() < 0:
+                    self.signs[n_columns + node] = np.where(value < 0, -1.0, 1.0)
+        self.values = self.sums[0]
+
+    def powers(self, exponents: Floats) -> Floats:
+        """The product of the bases for each row of `exponents`."""
+        products = np.exp(exponents @ self.logs)
+        for base, signs in self.signs.items():
+            products[np.rint(exponents[:, base]) % 2 == 1] *= signs
+        return products
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """The derivative of the result by each node's sum."""
+        formula, slopes = self.formula, np.ones_like(self.sums)
+        for node, function in list(enumerate(formula.functions))[1:]:
+            base = formula.n_columns + node
+            slopes[node] = self._by_log(base, slopes)
+            if function is not Function.EXP:
+                (slope,), inverse = CALCULUS[function].slopes, self._inverse(base)
+                slopes[node] *= slope(1 / inverse, self.sums[node]) * inverse
+        return slopes
+
+    def gradient(self) -> Floats:
+        """The derivative of the result by each column."""
+        columns = range(self.formula.n_columns)
+        found = [self._by_log(j, self.slopes) * self._inverse(j) for j in columns]
+        return np.reshape(found, (len(columns), len(self.values)))
+
+    def jacobian(self, is_free: Array, centres: Floats | None = None) -> Floats:
+        """The derivative by each number that `is_free`, with the logarithms about `centres`."""
+        terms, places = np.nonzero(is_free)
+        jacobian = (self.products * self.slopes[self.formula.owners])[terms]
+        if len(powers := np.flatnonzero(places)):
+            terms, bases = terms[powers], places[powers] - 1
+            logs = self.logs[bases]
+            if centres is not None:
+                logs -= centres[terms, bases][:, None]
+            logs *= self.formula.coefficients[terms, None]
+            jacobian[powers] *= logs
+        return jacobian
+
+    def _by_log(self, base: int, slopes: Floats) -> Floats:
+        formula = self.formula
+        users = np.flatnonzero(formula.exponents[:, base])
+        weights = formula.coefficients[users] * formula.exponents[users, base]
+        return weights @ (self.products[users] * slopes[formula.owners[users]])
+
+    def _inverse(self, base: int) -> Floats:
+        return np.exp(-self.logs[base]) * self.signs.get(base, 1.0)
 
 
 class Point:
@@ -84,8 +160,8 @@ class Point:
         if len(terms) and np.isfinite(gram).all():
             numbers, misses = formula.numbers.copy(), (self.data.y - trace.values) * self.roots
             numbers[terms, 0] += np.linalg.solve(gram, design @ misses) / sizes
-            self.formula = formula.with_numbers(numbers)
-            trace.take_outer_sum(self.formula)
+            self.formula = trace.formula = formula.with_numbers(numbers)
+            trace.values[:] = numbers[formula.spans[0], 0] @ trace.products[formula.spans[0]]
 
 
 def minimised(point: Point, max_steps: float, settled: float = SETTLED) -> Point:

@@ -1,6 +1,7 @@
 """Propose the changes to a formula that promise to save most."""
 
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import combinations, product
 from typing import NamedTuple
@@ -10,26 +11,25 @@ import numpy as np
 from vanishing._fitting.formulas import cost
 from vanishing._fitting.formulas.data import Data
 from vanishing._fitting.formulas.draft import Draft, Powers, powers_of
-from vanishing._fitting.formulas.least_squares import Point
-from vanishing._fitting.formulas.parts import direction, parts
-from vanishing._fitting.formulas.rewrite import relaxed, with_free_coefficients
+from vanishing._fitting.formulas.least_squares import Point, Trace
 from vanishing._fitting.formulas.score import Fit
 from vanishing._fitting.formulas.screening import Argument, Library, Monomials, Screen
 from vanishing._fitting.formulas.shapes import SHAPES, Atom, Atoms
-from vanishing._fitting.formulas.sites import Site, offsets, sites
+from vanishing._fitting.formulas.sites import Site, direction, offsets, parts, sites
 from vanishing._model.formula import Formula, Function
-from vanishing._model.trace import Trace
 from vanishing._typing import Floats, Indices
 
 #: How many new terms and new functions are fitted, and how many arguments are tried for those.
 _N_TERMS, _N_FUNCTIONS, _N_EXCHANGES, _N_ARGUMENTS = 5, 7, 6, 5
 _PER_SITE = 2
 
+Change = Callable[[Draft], object]
+
 
 class Move(NamedTuple):
     #: The nats that it should save, less what it adds to the cost.
     promise: float
-    change: Callable[[Draft], object]
+    change: Change
 
 
 class Moves:
@@ -61,7 +61,7 @@ class Moves:
             changes += _best(functions, _N_FUNCTIONS) + _best(_origins(screen, start, digits), 2)
             changes += _best(self._exchanges(start, digits), _N_EXCHANGES, -len(fit.kept) / 4)
             changes += _removals(formula) if formula is loose else _logarithms(formula)
-            found.append([_matched(each, start) for each in _applied(changes, formula)])
+            found.append(list(_applied(changes, start)))
         found[0].append(relaxed(point, np.arange(fit.formula.n_columns)))
         return found
 
@@ -69,19 +69,14 @@ class Moves:
         self, screen: Screen, places: list[Site], monomials: Monomials, start: Point, digits: float
     ) -> Iterator[Move]:
         """For each shape and each way to use it, the best site, argument and scale."""
-        places = [site for site in places if site.takes_functions]
         found = [
             (saved, site, argument)
             for site in places
+            if site.takes_functions
             for saved, argument in monomials.arguments(screen, site.effect, _PER_SITE)
         ]
-        found = sorted(found, key=lambda each: -each[0])[:_N_ARGUMENTS]
-        pairs = [(site, argument) for _, site, argument in found]
-        whole = max((site for site in places if site.terms), key=lambda site: len(site.terms))
-        pairs += [(whole, each) for each in _own_arguments(screen, start, whole)]
-
         best: dict[Hashable, Move] = {}
-        for site, argument in pairs:
+        for _, site, argument in sorted(found, key=lambda each: -each[0])[:_N_ARGUMENTS]:
             atoms = self._atoms_of(argument, start.trace)
             for kind, saved, atom, coefficient, is_log in atoms.best(screen, site.effect, digits):
                 for use, price, change in _uses(site, atom, coefficient, is_log, digits):
@@ -109,11 +104,44 @@ class Moves:
         return atoms
 
 
-def _applied(changes: list[Callable[[Draft], object]], formula: Formula) -> Iterator[Formula]:
+def with_free_coefficients(formula: Formula) -> Formula:
+    """All but the one that sets each group's scale."""
+    is_free = formula.is_free.copy()
+    is_free[:, 0] = True
+    for group in Draft(formula).groups():
+        span = formula.spans[group]
+        is_free[span.start + np.argmin(formula.is_free[span, 0]), 0] = False
+    return replace(formula, is_free=is_free)
+
+
+def relaxed(point: Point, columns: Indices) -> Formula:
+    """With every coefficient free, and the exponents of these `columns` in every term.
+
+    A factor can move in and out of a group, so one term of each stays fixed.
+    """
+    draft, X = Draft(point.formula), point.data.columns.X
+    is_fitted = point.formula.is_free.copy()
+    draft.is_free[:] = draft.numbers != 0
+    draft.is_free[:, [1 + j for j in columns if X[j].min() > 0]] = True
+    for node, function in enumerate(draft.functions):
+        if function is Function.EXP:  # Its power is the same as a factor of its argument.
+            draft.is_free[draft.users(node)[:1], draft.place(node)] = False
+    for group in draft.groups():
+        terms = draft.terms(group)
+        term = terms[np.argmin(is_fitted[terms].sum(axis=1))]
+        for base in np.flatnonzero(is_fitted[term, 1:]).tolist():
+            draft.shift(group, base, draft.numbers[term, 1 + base])
+            draft.is_free[[*terms, *draft.users(group)], 1 + base] = True
+        draft.anchor(group, term)
+        draft.is_free[term] = False
+    return Formula(point.formula.functions, draft.owners, draft.numbers, draft.is_free)
+
+
+def _applied(changes: list[Change], start: Point) -> Iterator[Formula]:
     for change in changes:
-        change(draft := Draft(formula))
+        change(draft := Draft(start.formula))
         if changed := draft.formula():
-            yield changed
+            yield _matched(changed, start)
 
 
 def _matched(formula: Formula, parent: Point) -> Formula:
@@ -133,16 +161,12 @@ def _matched(formula: Formula, parent: Point) -> Formula:
 
 
 def _offer(best: dict[Hashable, Move], kind: Hashable, move: Move) -> None:
-    best[kind] = max(best.get(kind, move), move, key=_promise)
+    best[kind] = max(best.get(kind, move), move, key=lambda each: each.promise)
 
 
-def _promise(move: Move) -> float:
-    return move.promise
-
-
-def _best(moves: Iterator[Move], count: int, least: float = -5) -> list[Callable[[Draft], object]]:
+def _best(moves: Iterator[Move], count: int, least: float = -5) -> list[Change]:
     """A change may cost a little, since other terms may then go."""
-    ranked = sorted(moves, key=_promise, reverse=True)[:count]
+    ranked = sorted(moves, key=lambda each: -each.promise)[:count]
     return [move.change for move in ranked if move.promise > least]
 
 
@@ -167,31 +191,9 @@ def _origins(screen: Screen, start: Point, digits: float) -> Iterator[Move]:
         yield Move(saved - cost.TERM - digits, partial(_add, site, coefficient, {}))
 
 
-def _own_arguments(screen: Screen, start: Point, site: Site) -> Iterator[Argument]:
-    """The product along which the residuals curve most. It may be long, and hold inner parts."""
-    formula, logs = start.formula, start.trace.logs
-    bases = np.flatnonzero(formula.exponents[formula.spans[0]].any(axis=0))
-    if len(bases) < 2 or len(bases) ** 2 > start.data.n_rows / 4:
-        return
-    weights = site.effect * screen.roots
-    weights = np.nan_to_num(weights / np.abs(weights).max())
-    centred = logs[bases] - (logs[bases] @ weights**2 / (weights @ weights))[:, None]
-    sizes = np.sqrt(centred**2 @ weights**2)
-    centred /= sizes[:, None]
-    i, j = np.triu_indices(len(bases))
-    design = np.nan_to_num(np.vstack([centred[i] * centred[j], centred, weights**0]) * weights)
-    curvature = np.zeros((len(bases), len(bases)))
-    curvature[i, j] = np.linalg.lstsq(design @ design.T, design @ start.residuals)[0][: len(i)]
-    bends, axes = np.linalg.eigh(curvature + curvature.T)
-    exponents = np.zeros(len(logs))
-    exponents[bases] = axes[:, np.argmax(np.abs(bends))] / sizes
-    if np.isfinite(exponents).all():
-        yield direction(exponents)
-
-
 def _uses(
     site: Site, atom: Atom, coefficient: float, is_log: bool, digits: float
-) -> Iterator[tuple[str, float, Callable[[Draft], object]]]:
+) -> Iterator[tuple[str, float, Change]]:
     """The ways to bring in a function, each with its name and its further cost."""
     shape = atom.shape
     if is_log:
@@ -240,7 +242,7 @@ def _exchange(
     _multiply(site, atom, power, draft, is_free=is_free)
 
 
-def _removals(formula: Formula) -> Iterator[Callable[[Draft], object]]:
+def _removals(formula: Formula) -> Iterator[Change]:
     """Leave out a term, or a function."""
 
     def without(node: int, draft: Draft) -> None:
@@ -252,7 +254,7 @@ def _removals(formula: Formula) -> Iterator[Callable[[Draft], object]]:
     yield from (partial(without, node) for node in range(1, len(formula.functions)))
 
 
-def _logarithms(formula: Formula) -> Iterator[Callable[[Draft], object]]:
+def _logarithms(formula: Formula) -> Iterator[Change]:
     """Two terms that nearly cancel stand for a logarithm, since u^p - 1 tends to p log(u)."""
 
     def merged(first: int, second: int, gap: Floats, draft: Draft) -> None:

@@ -1,7 +1,6 @@
 """Fit the constants of any formula in full, with its noise, and measure their errors."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,14 +23,17 @@ class Linearised(NamedTuple):
     step: Floats
     #: Their error is ``spread @ u``, for a standard normal u.
     spread: Floats
+    errors: Floats
     #: Which constants can change together with no effect on the fit.
     is_confounded: Array
     #: How far the fit follows each row.
     leverages: Floats
 
     @property
-    def errors(self) -> Floats:
-        return np.hypot.reduce(self.spread, axis=1, initial=0)
+    def correlations(self) -> Floats:
+        """Between the constants, without their signs."""
+        directions = self.spread / self.errors[:, None]
+        return np.abs(directions @ directions.T)
 
 
 def _roots(fit: AnyFit) -> Floats:
@@ -41,15 +43,15 @@ def _roots(fit: AnyFit) -> Floats:
 
 def converged(fit: AnyFit, formula: AnyFormula, thorough: bool = True) -> AnyFit:
     """A formula fitted in turn with its noise, beginning with the noise of `fit`."""
-    data, X = fit.data, fit.data.columns.X
+    data = fit.data
     for _ in range(3):
         roots, settled = _roots(fit), 1e-13 if thorough else SETTLED
         if isinstance(formula, Formula):
             formula = minimised(Point(formula, data, roots), 30, settled).formula
         else:
-            curve = Curve(formula, X, data.y, roots)
+            curve = Curve(formula, data.columns.X, data.y, roots)
             formula = in_usual_order(curve.polished(300 if thorough else 10, settled))
-        fit = scored(formula, formula.values(X), data, fit.kept) or fit
+        fit = scored(formula, data, fit.kept) or fit
         formula, new = fit.formula, _roots(fit)
         if np.allclose(new * roots.max(), roots * new.max(), 1e-9, 0):
             break
@@ -62,16 +64,13 @@ def least_squares(
     """The best minimum that is found for these roots of weights, then refitted with its noise."""
     rows = roots > 0
     formula = Curve(form, data.columns.X[:, rows], data.y[rows], roots[rows]).minimum(start, rounds)
-    if formula is None or not (fit := scored(formula, formula.values(data.columns.X), data)):
-        return None
-    return converged(fit, formula, thorough=False)
+    return settled_on(formula, data, thorough=False) if formula else None
 
 
-def on_all_rows(fit: AnyFit) -> AnyFit | None:
-    """As it stands, in its own columns, on every row that has them. None if undefined on any."""
-    data, formula = fit.data.in_columns(fit.formula.used), fit.formula.in_own_columns()
-    data = replace(data, rows=np.flatnonzero(data.table.complete((*data.inputs, -1))))
-    return scored(formula, formula.values(data.columns.X), data)
+def settled_on(formula: AnyFormula, data: Data, thorough: bool = True) -> AnyFit | None:
+    """At the minimum that is nearest to its constants. None if it has no value at some row."""
+    fit = scored(formula, data)
+    return fit and converged(fit, formula, thorough)
 
 
 def linearised(fit: AnyFit, formula: AnyFormula, redundancy: float = 1.0) -> Linearised:
@@ -84,10 +83,11 @@ def linearised(fit: AnyFit, formula: AnyFormula, redundancy: float = 1.0) -> Lin
     axes, singular, rows = np.linalg.svd(design / sizes, full_matrices=False)
     inverse = axes / np.maximum(singular, 1e-13) / sizes
     squares = max(misses @ misses, data.floor @ (data.unit * roots) ** 2)
-    scale = np.sqrt(redundancy * squares / fit.n_spare(formula))
+    spread = np.nan_to_num(np.sqrt(redundancy * squares / fit.n_spare(formula)) * inverse)
     return Linearised(
         inverse @ (rows @ misses),
-        np.nan_to_num(scale * inverse),
+        spread,
+        np.hypot.reduce(spread, axis=1, initial=0),
         (np.abs(axes[:, singular < _SINGULAR]) > 0.01).any(axis=1),
         np.sum(rows[singular >= 1e-13] ** 2, axis=0),
     )

@@ -70,21 +70,24 @@ class Scored(Generic[Kind_co]):
     @cached_property
     def form_cost(self) -> float:
         if isinstance(self.formula, Formula):
-            has_origin = any(origin for _, origin in self.data.shifts.values())
             # Among few rows, one of the many nested forms fits by chance.
             chance = max(1 - self.data.n_rows / _FEW_ROWS, 0) * (len(self.formula.functions) > 1)
-            return form_cost(self.formula) * (1 + chance) + TERM * has_origin
+            return form_cost(self.formula) * (1 + chance) + TERM * self.data.has_origin
         return named_cost(self.formula, self.data.columns.X)
 
     @cached_property
     def unshifted(self) -> AnyFormula:
         """The formula in the columns as they are."""
-        shifts = {
-            k: self.data.shifts[j] for k, j in enumerate(self.data.inputs) if j in self.data.shifts
-        }
-        return (
-            unshifted(self.formula, shifts) if isinstance(self.formula, Formula) else self.formula
-        )
+        if not isinstance(self.formula, Formula):
+            return self.formula
+        inputs, shifts = self.data.inputs, self.data.shifts
+        return unshifted(self.formula, {k: shifts[j] for k, j in enumerate(inputs) if j in shifts})
+
+    def misses(self, X: Floats, weights: Floats | float = 1) -> tuple[Floats, Floats]:
+        """The residuals of other rows of the table, and their variances."""
+        values, targets = self.formula.values(self.data.seen(X)), X[:, -1] / self.data.unit
+        variance = self.noise.variance(values := values / self.data.unit) / weights
+        return targets - values, np.maximum(variance, self.data.floor_at(targets))
 
     def n_spare(self, formula: AnyFormula) -> int:
         """The rows that a formula's constants leave to measure the noise."""
@@ -93,9 +96,8 @@ class Scored(Generic[Kind_co]):
     def constant_cost(self, n_rows: float) -> float:
         """Any k constants can meet k rows, so in a short table each forfeits a row's saving."""
         forfeit = max(self.saving, 0) / (1 + self.data.n_rows / 100)
-        return constant_cost(n_rows) + forfeit * (
-            1 if isinstance(self.formula, Formula) else _NAMED
-        )
+        share = 1 if isinstance(self.formula, Formula) else _NAMED
+        return constant_cost(n_rows) + share * forfeit
 
     @cached_property
     def length(self) -> float:
@@ -155,14 +157,15 @@ def front(fits: Iterable[Scored[Kind]]) -> list[Scored[Kind]]:
 def assessed(point: Point, kept: Floats | None = None) -> Fit | None:
     if point.squares == np.inf or point.formula.n_constants > max(point.data.n_rows - 2, 1):
         return None
-    return scored(point.formula, point.trace.values, point.data, kept)
+    return scored(point.formula, point.data, kept, point.trace.values)
 
 
 def scored(
-    formula: Kind, values: Floats, data: Data, kept: Floats | None = None
+    formula: Kind, data: Data, kept: Floats | None = None, values: Floats | None = None
 ) -> Scored[Kind] | None:
     """The likeliest noise and wild rows, from a guess of those that are `kept`."""
-    values = values / data.unit
+    values = (formula.values(data.columns.X) if values is None else values) / data.unit
+    chance = data.table.spread[-1, data.rows] ** 2  # The variance without a formula.
     residuals, sizes = data.y / data.unit - values, values**2
     if not (high := float(sizes.max()) + TINY**0.5) < np.inf:
         return None
@@ -187,13 +190,12 @@ def scored(
         best = np.argmin(n_kept * np.log(levels) + logs @ kept + 2 * prices)
         level = max(levels[best], float(quantile(ratios[best], SHARE)) / COVERED**2)
         variance = np.maximum(level * shapes[best] / data.weights, data.floor)
-        saved = (np.log(data.chance / variance) + 1 - residuals**2 / variance) / 2
+        saved = (np.log(chance / variance) + 1 - residuals**2 / variance) / 2
         if not data.is_robust:
             break
         likelihood, share = np.exp(saved), max(share_of(kept), SHARE)
         kept, saved = probability_kept(likelihood, share), savings(likelihood, share)
     saving = float(saved.sum() - prices[best]) / data.n_rows
     noise = TargetNoise(*(level * kinds[best]).tolist())
-    return (
-        Scored(formula, data, residuals, noise, variance, kept, saving) if saving < np.inf else None
-    )
+    fit = Scored(formula, data, residuals, noise, variance, kept, saving)
+    return fit if saving < np.inf else None

@@ -11,8 +11,8 @@ import numpy as np
 
 from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.formulas.cost import exponent_costs
+from vanishing._fitting.formulas.data import Columns
 from vanishing._fitting.formulas.draft import Powers, powers_of
-from vanishing._model.trace import Columns
 from vanishing._typing import Floats
 
 #: In single precision, less than this share of a squared length is rounding.
@@ -71,11 +71,7 @@ class Screen:
         weighted = np.nan_to_num(factor * self.roots, posinf=0, neginf=0)
         weighted /= (scale := float(np.abs(weighted).max()) + TINY)
         weighted[np.abs(weighted) < 1e-9] = 1e-9  # Subnormal numbers are slow.
-        return (
-            (self._vectors * weighted).astype(np.float32),
-            (weighted**2).astype(np.float32),
-            scale,
-        )
+        return (self._vectors * weighted).astype("f"), (weighted**2).astype("f"), scale
 
     def _nats(self, shares: Floats) -> Floats:
         return -len(self.roots) / 2 * np.log1p(-np.clip(np.nan_to_num(shares), 0, 1 - 1e-6))

@@ -1,23 +1,21 @@
-"""A best-first search among formulas, for a bounded number of rounds."""
+"""A best-first search among formulas, for a bounded number of rounds, and the standard forms."""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from vanishing._fitting.formulas import cost, implicit, starts
-from vanishing._fitting.formulas.data import FEW_ROWS, Data
-from vanishing._fitting.formulas.forms import origin
+from vanishing._fitting.formulas import cost, starts
+from vanishing._fitting.formulas.data import FEW_ROWS, Data, by_relevance
+from vanishing._fitting.formulas.forms import FAMILIES, VARIANTS, StandardForm, is_positive, origin
 from vanishing._fitting.formulas.least_squares import Point, minimised
-from vanishing._fitting.formulas.moves import Moves
-from vanishing._fitting.formulas.rewrite import relaxed
+from vanishing._fitting.formulas.moves import Moves, relaxed
+from vanishing._fitting.formulas.refit import least_squares, linearised
 from vanishing._fitting.formulas.score import AnyFit, Fit, assessed, front
 from vanishing._fitting.formulas.simplify import simplified
-from vanishing._fitting.formulas.standard import standard_fits
-from vanishing._fitting.formulas.sums import WAVES, sums
 from vanishing._fitting.formulas.verdict import leaves_noise
 from vanishing._model.expression import FUNCTIONS
-from vanishing._model.formula import Formula
+from vanishing._model.formula import Formula, NamedFormula
 from vanishing._progress import track
 
 MAX_TERMS, MAX_NODES = 14, 7
@@ -27,7 +25,7 @@ _FIRST_STEPS, _MORE_STEPS = 5, 12
 #: What the rows count for in a round that favours short formulas.
 _SKEPTICAL_ROWS = 25
 #: A round's work grows with its formula, so these bound the terms of all that are expanded: before
-#: the search is widened, after that, and on all the rows.
+#: the roots of laws are added, after that, and on all the rows.
 _FIRST_WORK, _MORE_WORK, _LAST_WORK = 18, 110, 45
 #: With more columns than this, one exponential is a poor outline.
 _FEW_COLUMNS = 3
@@ -37,6 +35,12 @@ _NATS_PER_ROUND = 9
 _PLIANT = 3
 #: What simplifying may take from a proposal's length.
 _SLACK = 12
+#: With more rows than this, a formula that needs several columns does so beyond doubt.
+_SHORT_TABLE = 60
+#: Of each family, so many variants are tried with one more part.
+_N_EXTENDED = 2
+#: Once a form leaves only noise, only those within this many nats of it are.
+_PROMISING = 12
 
 
 def search(data: Data, taken: Collection[str]) -> list[AnyFit]:
@@ -55,7 +59,7 @@ def search(data: Data, taken: Collection[str]) -> list[AnyFit]:
         # Far from the origin, the digits of a wave's frequency can also set its phase, for no cost.
         fits = [fit for fit in fits if not _feeds(fit, origins, {"sin", "cos"})]
         fits += _formulas(replace(data, shifts=signs | origins))
-    return [*fits, *standard_fits(max(fits, key=Fit.score), taken)]
+    return [*fits, *_standard_fits(max(fits, key=Fit.score), taken)]
 
 
 def _feeds(fit: Fit, columns: Collection[int], kinds: Collection[str]) -> bool:
@@ -74,7 +78,8 @@ def _formulas(data: Data) -> list[Fit]:
     few.begin()
     few.run(_FIRST_WORK)
     if _is_doubtful(few.best()):
-        few.widen(data)
+        # No small step leads to the root of a law. Laws are sought in all the rows.
+        few.take_over(starts.roots(data, few.best().formula.used.tolist()))
     few.run(_MORE_WORK)
     if few.data is data:
         return list(few.pool.values())
@@ -111,16 +116,6 @@ class BestByLength:
         if 0.1 < np.mean(self.data.y < 0) < 0.9:
             self._waiting += envelopes[:1]  # A product that is fitted to a wave loses its size.
 
-    def widen(self, data: Data) -> None:
-        """Add formulas that no small step leads to. Laws are sought in all the rows of `data`."""
-        best, short = self.best(), front(self.pool.values())
-        # The shortest formula with a wave is the likeliest to have just its argument.
-        guide = next((fit for fit in short if WAVES & {*fit.formula.functions}), best)
-        for each in dict.fromkeys([best, guide]):
-            self.take_over(sums(each) if len(each.formula.used) else [])
-        if _is_doubtful(self.best()):
-            self.take_over(implicit.roots(data, best.formula.used.tolist()))
-
     def take_over(self, formulas: Iterable[Formula]) -> None:
         """Add formulas that were found elsewhere."""
         for formula in filter(_is_small, formulas):
@@ -128,10 +123,8 @@ class BestByLength:
                 self._develop(start)
 
     def run(self, work: int) -> None:
-        for _ in track(
-            self._rounds(work), f"Searching formulas on {self.data.n_rows:,} rows", work
-        ):
-            pass
+        title = f"Searching formulas on {self.data.n_rows:,} rows"
+        list(track(self._rounds(work), title, work))
 
     def _rounds(self, work: int) -> Iterator[None]:
         """Expand formulas, and yield once for each unit of work."""
@@ -263,3 +256,52 @@ def _is_same(fit: Fit, other: Fit) -> bool:
         return False
     apart = (fit.residuals - other.residuals) ** 2 / other.variance
     return bool(apart.mean() < 3 / fit.data.n_rows)
+
+
+def _standard_fits(best: Fit, taken: Collection[str]) -> list[AnyFit]:
+    """In the column of the search's `best` formula, unless that needs others or is beyond doubt."""
+    data, used = best.data.unshifted(), best.formula.used.tolist()
+    # Every standard form has two constants or more, and a line through few rows may hide a bend.
+    is_ample = best.is_perfect or data.n_rows > (_SHORT_TABLE if used else _SHORT_TABLE / 4)
+    is_settled = is_ample and best.formula.n_constants < 2 and best.kept.min() > 0.5
+    is_settled = is_settled and leaves_noise(best)
+    if not data.inputs or is_settled or (len(used) > 1 and data.n_rows > _SHORT_TABLE):
+        return []
+    if len(used) != 1:
+        inputs = (data.inputs.index(j) for j in by_relevance(data.table) if j in data.inputs)
+        used = [next(j for j in inputs if j in used or not used)]
+    x = data.columns.X[used[0]]
+    # What a poor formula takes for outliers may be a peak.
+    roots = best.roots if leaves_noise(best) else np.sqrt(data.weights) / data.unit
+    found: dict[StandardForm, AnyFit] = {}
+
+    def attempt(variant: StandardForm, rounds: int) -> None:
+        form = variant.formula(used[0], x, taken)
+        has_room = form.n_constants < min(len(np.unique(x)), data.n_rows // 2 + 2)
+        if has_room and (variant.family.takes_negative_x or x.min() >= 0):
+            fit = least_squares(form, data, roots, {}, rounds)
+            if fit and _is_determined(fit):
+                found[variant] = fit
+
+    for variant in VARIANTS.values():
+        if variant.n_parts == 1:
+            attempt(variant, 1)
+    for n_parts in (1, 2) if found else ():
+        ranked = sorted(found, key=lambda each: -found[each].score())
+        is_enough, least = leaves_noise(top := found[ranked[0]]), top.score() - _PROMISING
+        for family in (each for each in FAMILIES if each.plural):
+            for variant in [each for each in ranked if each.family is family][:_N_EXTENDED]:
+                # Any one exponential is far from a sum of several, however well that would fit.
+                is_open = not is_enough or family.plural == "exponentials"
+                if variant.n_parts == n_parts and (is_open or found[variant].score() > least):
+                    attempt(variant._replace(n_parts=n_parts + 1), 2 * n_parts if is_open else 1)
+    return list(found.values())
+
+
+def _is_determined(fit: AnyFit) -> bool:
+    """Whether the rows measure its rates and widths. If not, a part only meets a row or two."""
+    formula = fit.formula
+    assert isinstance(formula, NamedFormula)
+    found = linearised(fit, formula)
+    is_vague = (found.errors > formula.constants) & list(map(is_positive, formula.names))
+    return not (is_vague.any() or found.is_confounded.any())

@@ -8,9 +8,9 @@ import numpy as np
 from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.formulas.cost import FUNCTIONS, TERM, naming
 from vanishing._fitting.formulas.draft import Draft
+from vanishing._fitting.formulas.least_squares import Trace
 from vanishing._fitting.formulas.screening import Argument, Library, Screen
 from vanishing._model.formula import CALCULUS, Function
-from vanishing._model.trace import Trace
 from vanishing._typing import Floats
 
 #: Given the sorted values of u, the pairs (a, b) to try in z = a u + b.
@@ -90,12 +90,10 @@ class Shape(NamedTuple):
         return FUNCTIONS[self.function] + TERM + outer
 
     def values(self, z: Floats) -> Floats:
-        values = CALCULUS[self.function].function(z)
-        if self.outer:
-            values = CALCULUS[self.outer].function(
-                self.offset + self.sign * values**self.inner_power
-            )
-        return values
+        inner = CALCULUS[self.function].function(z)
+        if not self.outer:
+            return inner
+        return CALCULUS[self.outer].function(self.offset + self.sign * inner**self.inner_power)
 
 
 SHAPES = [
@@ -200,9 +198,7 @@ class Atoms:
                 shape, argument = self._parts[self._part[k]]
                 atom = Atom(shape, argument, self._scales[k], self._offsets[k])
                 coefficient = coefficients[k] / self._sizes[k]
-                yield Choice(
-                    kinds[k], saved[k] - atom.shape.cost, atom, coefficient, self._is_log[k]
-                )
+                yield Choice(kinds[k], saved[k] - shape.cost, atom, coefficient, self._is_log[k])
 
 
 def _grids(

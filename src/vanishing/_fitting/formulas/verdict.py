@@ -48,12 +48,11 @@ class Leftover:
     @cached_property
     def succession(self) -> residuals.Succession:
         """Among the first rows of the source, in their own order."""
-        fit = self.fit
-        head = fit.data.readings.head
+        fit, head = self.fit, self.fit.data.readings.head
         changes = np.diff(head[:, [*fit.data.inputs, -1]], axis=0).any(axis=1)
         head = head[np.append(True, changes)]  # A repeat is no new reading.
-        values = fit.formula.values(fit.data.seen(head)) / fit.data.unit
-        deviations = (head[:, -1] / fit.data.unit - values) / np.sqrt(fit.noise.variance(values))
+        misses, variance = fit.misses(head)
+        deviations = misses / np.sqrt(variance)
         deviations = deviations[np.abs(deviations) < WILD]
         if len(deviations) < _FEWEST_ROWS or fit.is_perfect:
             return residuals.Succession(0.0, False)

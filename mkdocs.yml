@@ -13,11 +13,13 @@ nav:
       - tutorials/formula.md
       - tutorials/magnetometer.md
       - tutorials/classifier-in-c.md
+      - tutorials/sensor-in-c.md
       - tutorials/watch-a-table.md
   - Guide:
       - discovery.md
       - formulas.md
       - classifier.md
+      - regressor.md
       - categories-and-gaps.md
       - unknown.md
       - outliers.md
@@ -38,6 +40,7 @@ nav:
       - architecture.md
   - Benchmarks:
       - benchmarks/classifier.md
+      - benchmarks/regressor.md
       - benchmarks/microcontrollers.md
       - benchmarks/fit.md
       - benchmarks/discovery.md

@@ -1,16 +1,24 @@
 """``vanishing inspect``."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from vanishing._cli import console, equations
+import numpy as np
+
+from vanishing._cli import console, equations, formula
 from vanishing._cli.options import AsJson, ModelFile
 from vanishing._cli.train import held_out_error
+from vanishing._equations.text import column_names
 from vanishing._errors import InputError
-
-if TYPE_CHECKING:
-    from vanishing._model.ideal import Ideal
-    from vanishing._model.laws import Laws
+from vanishing._export.program import n_ops
+from vanishing._io.model_file import Settings
+from vanishing._io.tables.record import open_model
+from vanishing._model.classifier import Classifier
+from vanishing._model.fitted_formula import Regression
+from vanishing._model.ideal import ClassIdeals, Ideal
+from vanishing._model.laws import Laws
+from vanishing._model.regressor import Regressor
+from vanishing._model.tree import pieces_of
 
 #: Longer lists and equations are cut short, except in JSON.
 _MOST_ITEMS, _MOST_LETTERS = 30, 400
@@ -25,19 +33,6 @@ _TITLES = {
 
 def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     """Show a saved model's columns, classes or equations, and cost."""
-    import numpy as np
-
-    from vanishing._cli import formula
-    from vanishing._equations.text import column_names
-    from vanishing._export.program import n_ops
-    from vanishing._io.tables.record import open_model
-    from vanishing._model.classifier import Classifier
-    from vanishing._model.fitted_formula import Regression
-    from vanishing._model.ideal import ClassIdeals, Ideal
-    from vanishing._model.laws import Laws
-    from vanishing._model.regressor import Regressor
-    from vanishing._model.tree import pieces_of
-
     saved, record = open_model(model)
     fitted, names = saved.model, column_names(saved.column_names, saved.n_columns)
     facts: dict[str, Any] = {
@@ -84,7 +79,7 @@ def inspect(model: ModelFile, as_json: AsJson = False) -> None:
         console.result(*_lines(facts))
 
 
-def _ideal_facts(ideal: "Ideal | Laws", names: Sequence[str], as_json: bool) -> dict[str, Any]:
+def _ideal_facts(ideal: Ideal | Laws, names: Sequence[str], as_json: bool) -> dict[str, Any]:
     facts: dict[str, Any] = {
         "units": ideal.column_units.tolist(),
         "degrees": ideal.degrees.tolist(),
@@ -100,10 +95,6 @@ def _ideal_facts(ideal: "Ideal | Laws", names: Sequence[str], as_json: bool) -> 
 
 def _plain(setting: Any) -> Any:
     """A setting as JSON can hold it."""
-    import numpy as np
-
-    from vanishing._io.model_file import Settings
-
     if isinstance(setting, np.ndarray | np.generic):
         setting = setting.tolist()
     if isinstance(setting, list | tuple):

@@ -2,109 +2,59 @@
 
 import operator
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any, Literal
 
-import typer
+import numpy as np
 
+import vanishing
+from vanishing._blocks import Rows
 from vanishing._cli import console, options
-from vanishing._cli.options import AsJson, Columns, File, check_plot, protect_inputs, reads_tables
+from vanishing._cli.options import OUTPUT, AsJson, Columns, File, flag, reads_tables, switch
+from vanishing._cli.reader import Reader
 from vanishing._errors import InputError
 from vanishing._io.tables import roles
-
-if TYPE_CHECKING:
-    from vanishing._blocks import Rows
-    from vanishing._cli.reader import Reader
-    from vanishing._estimators.budgeted import BudgetedEstimator
-    from vanishing._io.tables.dataset import Dataset
-    from vanishing._model.classifier import Classifier
-    from vanishing._model.predictor import Predictor
+from vanishing._io.tables.dataset import Dataset
+from vanishing._io.tables.table import counted, listed, quoted
+from vanishing._model.classifier import Classifier
+from vanishing._model.regressor import Regressor
 
 #: The estimator, its facts for JSON, and its test error in words.
-_Trained = tuple["BudgetedEstimator[Any]", dict[str, Any], str]
-
-
-class Precision(StrEnum):
-    FLOAT = "float"
-    INT8 = "int8"
-
-
-class ClassWeight(StrEnum):
-    BALANCED = "balanced"
+_Trained = tuple[Any, dict[str, Any], str]
 
 
 @reads_tables
 def train(
     file: File,
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="MODEL", help="Where to save the model.")
-    ],
-    label: Annotated[
-        str | None, typer.Option(metavar="COL", help="The column of classes, by name or number.")
-    ] = None,
-    target: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COL", help="A column of numbers to predict, in place of --label."),
-    ] = None,
+    output: Path = flag("MODEL", "Where to save the model.", *OUTPUT, default=...),
+    label: str | None = flag("COL", "The column of classes, by name or number."),
+    target: list[str] | None = flag("COL", "A column of numbers to predict, in place of --label."),
     columns: Columns = None,
-    group: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="Each row's person, device or day, to hold out whole."),
-    ] = None,
-    categorical: Annotated[
-        str | None,
-        typer.Option(metavar="LIST|auto", help="The columns of categories, or auto for the text."),
-    ] = None,
-    keep_gaps: Annotated[
-        bool, typer.Option("--keep-gaps", help="Train on rows with gaps, and predict for them.")
-    ] = False,
-    max_ops: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="The most multiply-adds that a prediction may cost."),
-    ] = None,
-    mean_ops: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="The most on average: easy rows then stop early."),
-    ] = None,
-    max_bytes: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="The most bytes that the weights may take."),
-    ] = None,
-    precision: Annotated[
-        Precision, typer.Option(case_sensitive=False, help="int8 is for microcontrollers.")
-    ] = Precision.FLOAT,
-    unknown: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help="Flag rows of no class, and this share of the others."),
-    ] = None,
-    class_weight: Annotated[
-        ClassWeight | None, typer.Option(help="Count each class alike, however rare.")
-    ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw held-out error against cost.")
-    ] = None,
-    test: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Other labelled rows to measure error on.")
-    ] = None,
-    seed: Annotated[
-        int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Seeds the training.")
-    ] = 0,
+    group: str | None = flag("COL", "Each row's person, device or day, to hold out whole."),
+    categorical: str | None = flag("LIST|auto", "The columns of categories, or auto for the text."),
+    keep_gaps: bool = switch("--keep-gaps", "Train on rows with gaps, and predict for them."),
+    max_ops: int | None = flag("N", "The most multiply-adds that a prediction may cost.", min=1),
+    mean_ops: int | None = flag("N", "The most on average: easy rows then stop early.", min=1),
+    max_bytes: int | None = flag("N", "The most bytes that the weights may take.", min=1),
+    precision: Literal["float", "int8"] = flag(
+        "<float|int8>", "int8 is for microcontrollers.", default="float", case_sensitive=False
+    ),
+    unknown: float | None = flag("SHARE", "Flag rows of no class, and this share of the others."),
+    class_weight: Literal["balanced"] | None = flag("<balanced>", "Count each class alike."),
+    plot: Path | None = flag("FILE", "Draw held-out error against cost."),
+    test: Path | None = flag("FILE", "Other labelled rows to measure error on."),
+    seed: int = flag("N", "Seeds the training.", default=0, min=0, max=2**32 - 1),
     as_json: AsJson = False,
     *,
-    reader: "Reader",
+    reader: Reader,
 ) -> None:
     """Train a classifier or, with --target, a regressor, and save it.
 
     Example: vanishing train flowers.csv --label species -o flowers.model
     """
-    protect_inputs(output, [file, test])
-    check_plot(plot, [file, test], output)
-    for_classes: dict[str, Any] = {
-        "mean_ops": mean_ops,
-        "unknown": unknown,
-        "class_weight": class_weight and class_weight.value,
-    }
+    options.protect_inputs(output, [file, test])
+    options.check_plot(plot, [file, test], output)
+    for_classes = {"mean_ops": mean_ops, "unknown": unknown, "class_weight": class_weight}
     if target and (given := [name for name, value in for_classes.items() if value is not None]):
         raise InputError(f"--{given[0].replace('_', '-')} is for classes. Drop it, or --target.")
     if unknown is not None and not 0 < unknown <= 0.5:
@@ -117,7 +67,7 @@ def train(
     if tested and (tested.table.name, tested.table.layout) == (data.table.name, data.table.layout):
         console.note("Warning: --test gives the training rows, so the error will look too low.")
 
-    budget = {"max_ops": max_ops or "auto", "max_bytes": max_bytes, "precision": precision.value}
+    budget = {"max_ops": max_ops or "auto", "max_bytes": max_bytes, "precision": precision}
     fit, own = (_regressor, {}) if target else (_classifier, for_classes)
     estimator, facts, test_error = fit(data, tested, budget | own | {"random_state": seed})
     facts = {"rows": data.n_rows, "features": data.rows.n_columns} | facts
@@ -132,10 +82,8 @@ def train(
         console.result(_summary(facts), *errors, f"Saved the model to {output}.")
 
 
-def held_out_error(model: "Predictor", as_json: bool) -> dict[str, Any]:
+def held_out_error(model: Classifier | Regressor, as_json: bool) -> dict[str, Any]:
     """The error that the fit measured, if it did: a share of rows, or RMS errors by target."""
-    from vanishing._model.regressor import Regressor
-
     if model.frontier is None:
         return {}
     error: Any = model.frontier.error if as_json else f"{model.frontier.error:.2%}"
@@ -145,12 +93,11 @@ def held_out_error(model: "Predictor", as_json: bool) -> dict[str, Any]:
     return {"held_out_error": error}
 
 
-def _classifier(data: "Dataset", tested: "Dataset | None", settings: dict[str, Any]) -> _Trained:
-    from vanishing._estimators.classifier import VCAClassifier
-
+def _classifier(data: Dataset, tested: Dataset | None, settings: dict[str, Any]) -> _Trained:
     record, spellings = data.record, data.record.spellings or ()
     rows = None if tested is None else _with_known_classes(tested, spellings)
-    estimator = VCAClassifier(**settings)._fit(data.rows, None, None, data.categories, data.groups)
+    estimator = vanishing.VCAClassifier(**settings)
+    estimator._fit(data.rows, None, None, data.categories, data.groups)
     label = record.label_name or (record.label or 0) + 1
     facts: dict[str, Any] = {"label": label, "classes": spellings}
     if estimator.mean_ops is not None:
@@ -162,17 +109,12 @@ def _classifier(data: "Dataset", tested: "Dataset | None", settings: dict[str, A
     return estimator, facts, f"{n_wrong / n_rows:.2%} ({n_wrong:,} of {n_rows:,} rows)"
 
 
-def _regressor(data: "Dataset", tested: "Dataset | None", settings: dict[str, Any]) -> _Trained:
-    import numpy as np
-
-    from vanishing._estimators.regressor import VCARegressor
-
+def _regressor(data: Dataset, tested: Dataset | None, settings: dict[str, Any]) -> _Trained:
     assert data.targets is not None
     y = data.targets if data.targets.shape[1] > 1 else data.targets[:, 0]
-    estimator = VCARegressor(**settings)
-    model = estimator._fit(
-        data.rows, y, None, data.categories, data.groups, data.target_names
-    )._fitted
+    estimator = vanishing.VCARegressor(**settings)
+    estimator._fit(data.rows, y, None, data.categories, data.groups, data.target_names)
+    model = estimator._fitted
     facts: dict[str, Any] = {"targets": model.targets}
     if tested is None:
         return estimator, facts, ""
@@ -187,8 +129,6 @@ def _rms(errors: dict[str, float]) -> str:
 
 
 def _summary(facts: dict[str, Any]) -> str:
-    from vanishing._io.tables.table import counted
-
     kind, key = ("class", "classes") if "classes" in facts else ("target", "targets")
     cost = f"{facts['ops']:,} multiply-adds"
     if "mean_ops" in facts:
@@ -200,10 +140,8 @@ def _summary(facts: dict[str, Any]) -> str:
     )
 
 
-def _with_known_classes(data: "Dataset", spellings: tuple[str, ...]) -> "Rows":
+def _with_known_classes(data: Dataset, spellings: tuple[str, ...]) -> Rows:
     """The test rows, each labelled with the index of its class in training, or -1."""
-    from vanishing._io.tables.table import listed, quoted
-
     assert data.classes is not None
     indices = data.classes.indices_among(spellings)
     unknown = [
@@ -219,10 +157,8 @@ def _with_known_classes(data: "Dataset", spellings: tuple[str, ...]) -> "Rows":
     return data.labelled(indices)
 
 
-def _count_errors(model: "Classifier", rows: "Rows") -> tuple[int, int]:
+def _count_errors(model: Classifier, rows: Rows) -> tuple[int, int]:
     """How many of `rows` are given the wrong class, and how many there are."""
-    import numpy as np
-
     numbered = replace(model, classes=np.arange(len(model.classes)))
     counts = rows.reduce(
         lambda block: np.bincount(numbered.predict(block.X) != block.labels, minlength=2),

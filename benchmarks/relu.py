@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from vanishing._blocks import ArrayRows
 from vanishing._estimators.classifier import training_examples
-from vanishing._fitting.classifier import distil, fit, refine, student
+from vanishing._fitting.classifier import choice, distil, fit, refine, student
 from vanishing._fitting.classifier.lessons import Lessons
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.layers import Dense
@@ -32,6 +32,15 @@ class Relu(Dense):
             slopes *= values > 0
 
 
+def random_start(terms, examples, count, rng):
+    """Stands in for the vanishing polynomials and their head."""
+    weights = rng.standard_normal((count, len(terms) + 1))
+    weights /= np.sqrt(len(terms) * np.mean(terms**2) + 1)
+    head = 0.02 * rng.standard_normal((examples.n_classes, count))
+    units = Relu(weights[:, :-1], weights[:, -1], "abs")
+    return units, Relu(head, np.zeros(examples.n_classes)), np.zeros(count, int)
+
+
 @dataclass
 class Model:
     student: object
@@ -47,25 +56,29 @@ class Model:
 
 
 def relu_network(X, y, max_ops, max_bytes, seed):
-    students = []
+    students, distilled = [], distil.Teacher.distilled
 
-    def in_relu(teacher, budget, seed):
+    def in_relu(teacher, budget):
         """Stands in for `distilled`. The teacher is trained before the layers are swapped."""
         polynomials = teacher.network
-        wide = replace(teacher, learner=replace(teacher.learner, random_start=True))
         with (
             patch.object(refine, "Dense", Relu),
+            patch.object(refine, "_start", random_start),
             patch.object(refine, "_VANISHING", 0),
             patch.object(student, "_VANISHING", 0),
             patch.object(distil, "Lessons", lambda e, _, *rest: Lessons(e, polynomials, *rest)),
         ):
-            students.append(distil.distilled(wide, budget, seed))
+            wide = replace(teacher)  # A copy trains its own network.
+            students.append(distilled(wide, budget))
         return students[-1]
 
     examples, classes = training_examples(ArrayRows(X, y), None, seed)
-    with patch.object(fit, "distilled", in_relu), patch.object(fit, "_loss", lambda *_: -1):
+    with (
+        patch.object(distil.Teacher, "distilled", in_relu),
+        patch.object(choice, "loss_of", lambda *_: -1),
+    ):
         model = fit.fit_classifier(examples, classes, Budget(max_ops, max_bytes or np.inf), seed)
     # The circuit has the wrong activations, but the right weights and count.
     (taught,), circuit = students, model.circuit.astype(np.float32)
     assert all(isinstance(layer, Relu) for layer in taught.layers[:-1])
-    return Fitted(Model(taught), circuit.n_ops, Storage().n_bytes(circuit))
+    return Fitted(Model(taught.calibrated(1.0)), circuit.n_ops, Storage().n_bytes(circuit))

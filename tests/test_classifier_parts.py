@@ -8,17 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import log_softmax, softmax
 
-from vanishing._fitting.classifier.group_lasso import fit_group_lasso
-from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
+from vanishing._fitting.classifier.logistic import fit_group_lasso
+from vanishing._fitting.classifier.paper import PaperPipeline
 from vanishing._fitting.classifier.polynomials import contrastive_polynomials, monomial_circuit
+from vanishing._fitting.classifier.refine import Refiner
 from vanishing._fitting.classifier.shapes import Setting, widest_within
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.descent import backpropagate
-from vanishing._fitting.training.embedding import Embedding
+from vanishing._fitting.training.embedding import Embedding, covariance_root
 from vanishing._fitting.training.examples import Examples
 from vanishing._fitting.training.layers import Dense
 from vanishing._fitting.training.losses import CrossEntropy, calibration
-from vanishing._fitting.training.moments import Covariance
 from vanishing._fitting.training.scaling import Scaling
 from vanishing._model.evaluate import evaluate
 
@@ -97,7 +97,7 @@ def test_a_circuit_costs_what_was_planned_and_computes_what_was_fitted(
     raw = Examples(X, np.arange(90) % 3, np.ones(90), 3)
     embedding = Embedding(raw, Scaling(X.mean(axis=0), limit, rng.uniform(1, 2, n)))
     problem = embedding.problem
-    learner = Refiner(problem, margin=0.5, seed=0) if refine else PaperPipeline()
+    learner = Refiner(embedding, seed=0) if refine else PaperPipeline(embedding)
     setting = Setting(50, degree, columns_per_direction=2)
     shape = widest_within(Budget(budget), problem, learner.shape, setting)
     if shape is None:
@@ -128,14 +128,9 @@ def test_folds_hold_each_row_out_once_and_train_on_every_class(rng):
 
 def test_a_covariance_is_the_same_from_few_rows_as_from_their_copies(rng):
     rows = rng.normal(size=(6, 15))
-    wide, tall = Covariance.of(rows), Covariance.of(np.tile(rows, (3, 1)))
-    directions, columns = rng.normal(size=(15, 2)), np.arange(1, 15, 2)
-    np.testing.assert_allclose(wide.times(directions), rows.T @ rows @ directions / 6)
-    for found in (
-        lambda each: each.row(3),
-        lambda each: each.variances,
-        lambda each: each.principal(None)[0][:6],
-        lambda each: np.abs(each.principal(None)[1][:, :6]),
-        lambda each: each.regression(columns, directions, 0.1),
-    ):
-        np.testing.assert_allclose(found(wide), found(tall), atol=1e-10)
+    rows[:, 4] = 0
+    wide, tall = covariance_root(rows), covariance_root(np.tile(rows, (3, 1)))
+    for root in (wide, tall):
+        np.testing.assert_allclose(root.T @ root, rows.T @ rows / 6, atol=1e-10)
+        assert not root[:, 4].any()
+    np.testing.assert_allclose(np.abs(wide), np.abs(tall[:6]), atol=1e-10)

@@ -126,7 +126,7 @@ def test_the_margin_keeps_the_budget_whatever_the_ties_and_weights(seed, n_level
     if (found := with_margin(model, raw, budget)) is None:
         assert budget < 6
         return
-    measuring = slice(9, None, 10)
+    measuring = slice(5, None, 10)
     goes_on = X[measuring, 0] < found.circuit.margins[0]
     assert found.mean_ops == pytest.approx(
         6 + 800 * np.average(goes_on, weights=raw.weights[measuring])

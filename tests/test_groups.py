@@ -10,10 +10,14 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from vanishing import VCAClassifier
+from vanishing import VCAClassifier, export, load, save
 from vanishing._blocks import ArrayRows
+from vanishing._cli import main
+from vanishing._fitting.classifier import exits
+from vanishing._fitting.classifier.novelty import held_apart
 from vanishing._fitting.sample import sample
 from vanishing._fitting.training.examples import Examples
+from vanishing._fitting.training.order import order_remark
 
 
 def people(rng, n_people, n_rows, n_classes=3, n_columns=6):
@@ -96,3 +100,68 @@ def test_scikit_learn_routes_the_groups(rng, monkeypatch):
         search = GridSearchCV(pipeline, {"vcaclassifier__max_ops": [20]}, cv=GroupKFold(4))
         search.fit(X, y, groups=person)
     assert seen == [[9] * 3] * 8 + [[9] * 4]
+
+
+@pytest.mark.parametrize("max_ops", ["auto", 60])
+def test_confidence_and_held_out_error_hold_for_new_people(max_ops, rng):
+    X, y, person = people(rng, 240, 40, n_columns=10)
+    known, gaps = person < 20, {}
+    for name, groups in [("rows", None), ("groups", person[known])]:
+        model = VCAClassifier(max_ops, random_state=0).fit(X[known], y[known], groups=groups)
+        error = 1 - model.score(X[~known], y[~known])
+        doubt = 1 - model.predict_proba(X[~known]).max(axis=1).mean()
+        gaps[name] = error - np.array([doubt, model._model.frontier.error])
+    assert gaps["rows"].min() > 0.1
+    assert np.abs(gaps["groups"]).max() < 0.08
+
+
+def test_exits_and_thresholds_are_set_on_whole_groups(rng):
+    X, y, person = people(rng, 12, 50)
+    raw = Examples(X, y, np.ones(len(y)), 3, groups=person)
+    is_held = exits._is_held_out(raw)
+    for kept, held in [(raw[~is_held], raw[is_held]), held_apart(raw, 0.05)]:
+        assert len(set(held.groups)) >= 2
+        assert not set(kept.groups) & set(held.groups)
+
+
+@pytest.mark.parametrize("precision", ["float", "int8"])
+def test_a_linear_model_is_kept_unless_new_groups_favour_another(precision, rng, tmp_path):
+    X, y, person = people(rng, 6, 30)
+    model = VCAClassifier(precision=precision, random_state=0).fit(X, y, groups=person)
+    assert model.n_ops_ == 6 * 3
+    save(model, path := tmp_path / "model")
+    np.testing.assert_array_equal(load(path).predict(X), model.predict(X))
+    assert main(["inspect", str(path)]) == 0
+    for kind in ["c", "onnx"] + ["sympy", "latex"] * (precision == "float"):
+        export(model, tmp_path / "exported", kind)
+    X = rng.normal(size=X.shape)
+    rings = X[:, 0] ** 2 + X[:, 1] ** 2 > 1.4
+    assert model.fit(X, rings, groups=person).score(X, rings) > 0.9
+
+
+def windows(rng, n_rows=600):
+    """The means of five signals over windows that overlap by three quarters."""
+    return pd.DataFrame(rng.normal(size=(n_rows + 3, 5))).rolling(4).mean().to_numpy()[3:]
+
+
+def test_windows_and_logs_get_a_remark(rng):
+    X, y = windows(rng), np.arange(600) // 100 % 2
+    log = np.column_stack([np.arange(600), rng.normal(size=(600, 3)).cumsum(axis=0)])
+    log[rng.random(log.shape) < 0.05] = np.nan
+    for table, labels in [(X, y), (X, X[:, 0]), (log, np.array(["a", "b"])[y])]:
+        assert "overlapping windows" in order_remark(table, labels)
+    assert order_remark(rng.permutation(X), y) is None
+
+
+@pytest.mark.parametrize("n_classes", [2, 10, 100])
+def test_sorted_tables_and_grids_get_no_remark(n_classes, rng):
+    y = rng.integers(n_classes, size=1000)
+    X = rng.normal(0, 5, (n_classes, 1))[y] + rng.normal(size=(1000, 1))
+    X = np.hstack([X, X**2, -X]) + rng.normal(0, 0.3, (1000, 3))
+    for order in (np.argsort(y), np.argsort(X[:, 0]), np.lexsort([X[:, 1], y])):
+        assert order_remark(X[order], y[order]) is None
+    order = np.argsort(X[:, 0])
+    assert order_remark(X[order, 1:], X[order, 0]) is None
+    grid = np.indices((12, 12, 12), float).reshape(3, -1).T
+    assert order_remark(grid, grid.sum(axis=1)) is None
+    assert order_remark(np.full((300, 2), np.nan), y[:300]) is None

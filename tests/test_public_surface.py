@@ -103,6 +103,7 @@ PYTHON = {
     "load": "(path)",
     "export": "(model, path, to='c', name='vanishing')",
     "plots.formula": "(estimator, X, y, figure=None, *, sample_weight=None, groups=None)",
+    "plots.frontier": "(estimator, ax=None)",
     "plots.spectrum": "(estimator, ax=None)",
     "plots.zero_set": "(estimator, X, ax=None)",
     "kernels.gram": f"(X, Y=None, kernel='gaussian', *, {KERNEL}, norm=2)",

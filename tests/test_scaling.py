@@ -9,7 +9,7 @@ from test_export import by_class, module
 from vanishing import VCAClassifier, export, load, save
 from vanishing._export.c import c_source
 from vanishing._export.onnx import onnx_bytes
-from vanishing._fitting.training.scaling import candidate_scalings
+from vanishing._fitting.training.scaling import candidate_spreads
 from vanishing._model import kernel
 from vanishing._model.evaluate import evaluate
 from vanishing._model.quantizer import LOG_BIAS, binary_logarithm
@@ -36,7 +36,7 @@ def test_rows_too_few_for_a_trial_get_the_logarithms(rng):
 
 def test_a_boundary_that_is_straight_as_it_is_gets_no_logarithms(rng):
     X = np.column_stack([rng.exponential(size=(600, 2)) ** 1.2, rng.normal(size=600)])
-    assert len(candidate_scalings(X)) == 2
+    assert len(candidate_spreads(X, None)) == 2
     model = VCAClassifier(max_ops=30, random_state=0).fit(X, X @ [1, -1, 1] > 0)
     assert model._model.circuit.projection.logged is None
 
@@ -47,7 +47,7 @@ def test_which_columns_span_decades(rng):
         True: [wide, wide * (rng.random(500) < 0.3), np.append(wide[1:], -999), 1e-20 * wide],
         False: [wide - 1, rng.random(500), np.append(1 + rng.random(499), 1e9), 0 * wide],
     }
-    plain, logarithmic = candidate_scalings(np.column_stack([*columns[True], *columns[False]]))
+    plain, logarithmic = candidate_spreads(np.column_stack([*columns[True], *columns[False]]), None)
     assert plain.logged is None
     assert logarithmic.logged.tolist() == [True] * 4 + [False] * 4
 

@@ -37,8 +37,8 @@ class VCAClassifier(ClassifierMixin, BudgetedEstimator[Classifier]):
     Parameters
     ----------
     max_ops : int or "auto", default="auto"
-        The most multiply-adds that predicting one row may take. "auto" stops where twice as many
-        would gain next to nothing or, if `max_bytes` is given, leaves that as the only limit.
+        The most multiply-adds that predicting one row may take. "auto" stops at the knee of
+        `frontier_` or, if `max_bytes` is given, leaves that as the only limit.
     refine : bool, default=True
         Train the polynomials together with the head. False keeps them as they are found, as Livni
         et al. do, which takes many more operations for the same accuracy.
@@ -68,6 +68,9 @@ class VCAClassifier(ClassifierMixin, BudgetedEstimator[Classifier]):
         The mean of that, on held-out rows that set no threshold. Without exits it is `n_ops_`.
     n_bytes_ : int
         The size of the constant tables in the exported C.
+    frontier_ : list of (ops, bytes, error)
+        The sizes that the fit tried, its own among them, with the share of held-out rows that
+        each got wrong. Trials are trained briefly on part of the rows, so the errors run high.
 
     Examples
     --------
@@ -114,7 +117,7 @@ class VCAClassifier(ClassifierMixin, BudgetedEstimator[Classifier]):
             stays in `classes_`.
         groups : array-like of shape (n_rows,), optional
             Each row's person, device or day, where the model is for new ones. Whole groups are then
-            held out to choose the settings, to calibrate, and to measure the error.
+            held out to choose the settings, to calibrate, to set thresholds and to measure error.
         """
         categories = categories_of(X, sample_weight)
         return self._fit(with_codes(X, categories), y, sample_weight, categories, groups)

@@ -6,12 +6,10 @@ and the second student learn from all rows.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.classifier.dense import DenseFit
-from vanishing._fitting.classifier.distil import distilled
+from vanishing._fitting.classifier.distil import Teacher
 from vanishing._fitting.classifier.lessons import Focus
 from vanishing._fitting.classifier.student import Student
 from vanishing._fitting.training.budget import Budget
@@ -42,15 +40,9 @@ _MOST_ESCAPES = 0.3
 _EXAM_ROWS = 8000
 
 
-class Stages(NamedTuple):
-    students: tuple[Student, ...]
-    #: Rough ones, which `with_margin` replaces once the model is in its final arithmetic.
-    margins: tuple[float, ...] = ()
-
-
-def stages(teacher: DenseFit, budget: Budget, seed: int) -> Stages | None:
+def stages(teacher: Teacher, budget: Budget) -> tuple[Student, Student] | None:
     """None if exits would not pay, if the rows are too few, or if the budgets leave no room."""
-    examples, mean = teacher.embedding.examples, budget.ops
+    examples, mean = teacher.search.embedding.examples, budget.ops
     held_out = _is_held_out(examples)
     if budget.peak_ops is None or np.count_nonzero(held_out) < _FEWEST_HELD_OUT:
         return None
@@ -62,14 +54,15 @@ def stages(teacher: DenseFit, budget: Budget, seed: int) -> Stages | None:
     if _LEAST_GROWTH * paid > _LATER_COST:
         return None
     room = (replace(each, ops=budget.peak_ops).sparse_ops - mean) / (1 - paid)
-    later_ops = int(min(_LATER_COST * mean / paid, room, teacher.n_ops / 2))
+    teacher_ops = teacher.shape.n_ops(teacher.search.problem)
+    later_ops = int(min(_LATER_COST * mean / paid, room, teacher_ops / 2))
     first_ops = int(mean - paid * later_ops)
     if later_ops < _LEAST_GROWTH * mean or first_ops < _LEAST_OPS_PER_CLASS * examples.n_classes:
         return None
     small = replace(
         each, ops=first_ops - LEAD_OPS * examples.n_classes, bytes=_FIRST_BYTES * budget.bytes
     )
-    first = distilled(teacher, small, seed, Focus(held_out=held_out, reach=_FIRST_REACH))
+    first = teacher.distilled(small, Focus(held_out=held_out, reach=_FIRST_REACH))
     margin = float(np.quantile(leads(first.scores(first.lessons.inputs).T), _UNSURE))
     inputs, taught = first.lessons.draw(_EXAM_ROWS)
     scores = first.scores(inputs)
@@ -80,10 +73,8 @@ def stages(teacher: DenseFit, budget: Budget, seed: int) -> Stages | None:
     def is_unsure(mixing: Array) -> Array:
         return leads(first.scores(mixing @ first.lessons.inputs).T) <= margin
 
-    n_bytes = (1 - _FIRST_BYTES) * budget.bytes + first.spare_bytes(small)
-    large = replace(each, ops=later_ops, bytes=n_bytes, may_route=False)
-    second = distilled(teacher, large, seed, Focus(is_wanted=is_unsure))
-    return Stages((first, second), (min(margin, MAX_MARGIN),))
+    large = replace(each, ops=later_ops, bytes=budget.bytes - first.costs()[1], may_route=False)
+    return first, teacher.distilled(large, Focus(is_wanted=is_unsure))
 
 
 def with_margin(model: Classifier, raw: Examples, mean_ops: float) -> Classifier | None:
@@ -102,13 +93,14 @@ def with_margin(model: Classifier, raw: Examples, mean_ops: float) -> Classifier
         replace(tree, margins=(0.0,)), model.circuit_inputs(raw.Z[held_out]), leads, evaluator
     )
     weights = raw.row_weights[held_out]
+    measures = raw[held_out].turns(2) == 1
     most = min((mean_ops - least_ops) / max(later_ops, 1), 1)
-    error = _standard_error(most, weights[::2])
+    error = _standard_error(most, weights[~measures])
     share = min(most - _STANDARD_ERRORS * error, _MOST_UNSURE)
     while True:
-        margin = _margin(found[::2], weights[::2], share)
+        margin = _margin(found[~measures], weights[~measures], share)
         margin = float(np.float32(margin) if model.quantizer is None else np.ceil(margin))
-        measured = np.average(found[1::2] < margin, weights=weights[1::2])
+        measured = np.average(found[measures] < margin, weights=weights[measures])
         if measured <= most:
             tree = replace(tree, margins=(margin,))
             return replace(model, circuit=tree, mean_ops=float(least_ops + measured * later_ops))
@@ -116,8 +108,7 @@ def with_margin(model: Classifier, raw: Examples, mean_ops: float) -> Classifier
 
 
 def _is_held_out(examples: Examples) -> Array:
-    period = max(_PERIOD, len(examples) // _MOST_HELD_OUT)
-    return examples.rank_in_class % period == _PERIOD - 1
+    return examples.turns(max(_PERIOD, len(examples) // _MOST_HELD_OUT)) == 0
 
 
 def _standard_error(share: float, weights: Floats) -> float:

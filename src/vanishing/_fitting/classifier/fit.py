@@ -1,42 +1,33 @@
-"""Fit a classifier: a dense network and, where that is too dear, a sparse student of one."""
+"""Fit a classifier: its features, its network, its arithmetic, and what it knows of itself."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from math import ceil, log2
 
 import numpy as np
 
 from vanishing._errors import InputError, warn
-from vanishing._fitting.classifier.dense import (
-    DenseFit,
-    NoRoomError,
-    Options,
-    begun_search,
-    require_room,
-)
-from vanishing._fitting.classifier.distil import at_knee, distilled, teacher_for
-from vanishing._fitting.classifier.exits import Stages, stages, with_margin
-from vanishing._fitting.classifier.learners import PaperPipeline, Refiner
-from vanishing._fitting.classifier.novelty import (
-    held_apart,
-    left_for_scores,
-    with_novelty,
-    with_room_for_novelty,
-)
+from vanishing._fitting.classifier.choice import Choice, chosen, loss_of
+from vanishing._fitting.classifier.exits import with_margin
+from vanishing._fitting.classifier.novelty import BUDGET_SHARE, held_apart, with_novelty
+from vanishing._fitting.classifier.paper import PaperPipeline
+from vanishing._fitting.classifier.refine import Refiner
 from vanishing._fitting.classifier.scaling import promising_scalings
+from vanishing._fitting.classifier.shapes import SMALLEST
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.examples import Examples
 from vanishing._fitting.training.features import behind, encoding_for
-from vanishing._fitting.training.losses import FEWEST_TO_COMPARE, brier_losses
+from vanishing._fitting.training.losses import brier_losses
 from vanishing._fitting.training.quantize import quantized, quantizer_for
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
-from vanishing._model.encoding import NUMBER, Categories, Encoding
+from vanishing._model.encoding import NUMBER, Categories
 from vanishing._model.evaluate import evaluate
+from vanishing._model.frontier import Frontier, Size
 from vanishing._model.quantizer import Quantizer
 from vanishing._model.storage import feature_bytes, quantizer_bytes
-from vanishing._model.tree import Tree, columns_read, pieces_of, run
-from vanishing._typing import Array, Floats, Indices
+from vanishing._model.tree import Tree, pieces_of
+from vanishing._typing import Array, Floats
 
 #: The most that float32 may change a class score by, on rows like the training rows.
 _SINGLE_PRECISION_ERROR = 2e-3
@@ -44,13 +35,6 @@ _SINGLE_PRECISION_RANGE = 1e25
 _CHECKED_ROWS = 2000
 #: The scales of int8 are set on so many rows, and a greater rise of their loss earns a warning.
 _ROUNDED_ROWS, _TOLERABLE_LOSS = 4000, 0.015
-
-
-class _Fitted(NamedTuple):
-    circuit: Circuit | Tree
-    owners: Indices
-    degree: int
-    embedding: Embedding
 
 
 def fit_classifier(
@@ -68,132 +52,98 @@ def fit_classifier(
     `unknown` is the share of ordinary rows that the model is to call unknown.
     With `categories`, even if all columns hold numbers, the model takes gaps.
     """
-
-    def fitted(raw: Examples, budget: Budget) -> Classifier:
-        if categories is None:
-            return _of_numbers(raw, classes, budget, seed, refine)
+    room = budget
+    if unknown is not None:
+        raw, held_out = held_apart(raw, unknown)
+        ops, n_bytes = np.floor(np.array([budget.ops, budget.bytes]) * (1 - BUDGET_SHARE)).tolist()
+        # A piece of a tree would see too few rows of a class.
+        room = replace(budget, ops=ops, bytes=n_bytes, may_route=False).without_exits()
+    features, encoding, is_indicator = raw, None, None
+    if categories is not None:
         encoding = encoding_for(raw, categories)
-        extra = feature_bytes(encoding, budget.is_int8)
-        budget = replace(budget, entry_bytes=extra, may_route=False)
-        features = replace(raw, Z=encoding.apply(raw.Z))
-        return behind(_of_numbers(features, classes, budget, seed, refine, encoding), encoding)
-
-    if unknown is None:
-        model = fitted(raw, budget)
-        if isinstance(model.circuit, Tree) and model.circuit.margins:
-            model = with_margin(model, raw, budget.ops) or fitted(raw, budget.without_exits())
-        return _quick_if_it_fits(model, budget)
-    raw, held_out = held_apart(raw, unknown)
-    try:
-        model = fitted(raw, left_for_scores(budget).without_exits())
-    except NoRoomError as error:
-        least = (f"{name}={with_room_for_novelty(cost)}" for name, cost in error.least.items())
-        raise InputError(
-            "unknown takes a quarter of the budget, and the rest is too small for any model. "
-            f"That alone needs {' and '.join(least)}, and many classes need more."
-        ) from None
-    return _quick_if_it_fits(with_novelty(model, raw, held_out, unknown, budget, seed), budget)
-
-
-def _quick_if_it_fits(model: Classifier, budget: Budget) -> Classifier:
-    quick = replace(model, is_quick=budget.is_int8)
-    return quick if quick.n_bytes <= budget.bytes else model
-
-
-def _of_numbers(
-    raw: Examples,
-    classes: Array,
-    budget: Budget,
-    seed: int,
-    refine: bool,
-    encoding: Encoding | None = None,
-) -> Classifier:
-    """`encoding` is given if the columns are its features, each of which takes an operation."""
-    is_indicator = None if encoding is None else encoding.matches != NUMBER
-    scalings = promising_scalings(raw, seed, is_indicator)
-    options: Options = [
-        (each, Refiner(each.problem, each.margin(), seed) if refine else PaperPipeline())
-        for each in (Embedding(raw, scaling, int(is_indicator is not None)) for scaling in scalings)
-    ]
-    checked = raw[:_CHECKED_ROWS]
-
-    def fitted_within(budget: Budget) -> _Fitted:
-        require_room([embedding.problem for embedding, _ in options], budget)
-        if not refine or len(raw) < FEWEST_TO_COMPARE:
-            return _dense(DenseFit.found_by(begun_search(options, budget)))
-        if budget.is_set:
-            return _within(options, budget, checked, seed)
-        return _knee(options, budget, seed)
-
+        features, is_indicator = replace(raw, Z=encoding.apply(raw.Z)), encoding.matches != NUMBER
+        room = replace(room, entry_bytes=feature_bytes(encoding, budget.is_int8), may_route=False)
+    scalings = promising_scalings(features, seed, is_indicator)
+    embeddings = [Embedding(features, each, int(encoding is not None)) for each in scalings]
+    learners = [Refiner(each, seed) if refine else PaperPipeline(each) for each in embeddings]
     if budget.is_int8:
         sources = np.arange(raw.Z.shape[1]) if encoding is None else encoding.columns
-        quantizers = {each: quantizer_for(raw.Z, each.scaling, sources) for each, _ in options}
-        most = max(budget.entry_bytes, *map(quantizer_bytes, quantizers.values()))
-        fitted = fitted_within(replace(budget, entry_bytes=most))
-        return _in_int8(fitted, classes, quantizers[fitted.embedding], raw)
-    for dtype in (np.float32, np.float64):
-        fitted = fitted_within(replace(budget, dtype=dtype))
-        circuit = _in_cheapest_precision(fitted.circuit, checked.Z)
-        n_features = len(columns_read(circuit)) * (is_indicator is not None)
-        stored = replace(budget, dtype=circuit.dtype.type)
-        n_bytes = stored.n_bytes(circuit) + n_features * stored.column_bytes(1)
-        if circuit.dtype == dtype or n_bytes <= budget.bytes:
-            break
-    return Classifier(circuit, classes, fitted.owners, fitted.degree)
+        quantizers = {each: quantizer_for(features.Z, each.scaling, sources) for each in embeddings}
+        most = max(room.entry_bytes, *map(quantizer_bytes, quantizers.values()))
+        room = replace(room, entry_bytes=most)
+    # New groups lie beyond the rows, where a curved boundary may go anywhere. But a linear model
+    # has no polynomials by which to tell an unknown row.
+    may_be_linear = raw.groups is not None and refine and unknown is None
+    checked = features[:_CHECKED_ROWS]
+
+    def fitted(room: Budget) -> tuple[Classifier, Choice]:
+        _require_room(embeddings, room, has_novelty=unknown is not None)
+        choice = chosen(learners, room, checked, may_be_linear)
+        model = Classifier(choice.circuit, classes, choice.owners, choice.degree)
+        if budget.is_int8:
+            model = _in_int8(model, quantizers[choice.search.embedding], features)
+        else:
+            model = replace(model, circuit=_in_cheapest_precision(model.circuit, checked.Z))
+        model = model if encoding is None else behind(model, encoding)
+        if not budget.is_int8 and model.circuit.dtype != room.dtype and model.n_bytes > room.bytes:
+            return fitted(replace(room, dtype=np.float64))
+        if isinstance(model.circuit, Tree) and model.circuit.margins:
+            staged = with_margin(model, raw, budget.ops)
+            return (staged, choice) if staged else fitted(room.without_exits())
+        return model, choice
+
+    model, choice = fitted(room)
+    if unknown is not None:
+        model = with_novelty(model, raw, held_out, unknown, budget, seed)
+    quick = replace(model, is_quick=budget.is_int8)
+    return _with_frontier(quick if quick.n_bytes <= budget.bytes else model, choice, room)
 
 
-def _in_int8(fitted: _Fitted, classes: Array, quantizer: Quantizer, raw: Examples) -> Classifier:
+def _with_frontier(model: Classifier, choice: Choice, budget: Budget) -> Classifier:
+    """It has the model itself, and the best trial near each other power of 2 times its cost."""
+    search, own = choice.search, Size(model.n_ops, model.n_bytes, choice.error)
+    if not len(search.first.losses):
+        return model
+    sizes = [*sorted(choice.sizes, key=lambda each: -each.error), own]
+    by_doubling = {round(log2((each.ops + 1) / (own.ops + 1))): each for each in sizes}
+    linear = search.size(search.linear, budget)
+    return replace(model, frontier=Frontier.of([*by_doubling.values()], own.error, linear))
+
+
+def _require_room(embeddings: list[Embedding], budget: Budget, has_novelty: bool) -> None:
+    """Refuse a budget that the smallest model does not fit, and name the least that it does."""
+    problem = min((each.problem for each in embeddings), key=SMALLEST.n_ops)
+    costs = [
+        ("max_ops" if budget.peak_ops is None else "mean_ops", budget.ops, SMALLEST.n_ops(problem)),
+        ("max_bytes", budget.bytes, SMALLEST.n_bytes(problem, budget)),
+    ]
+    if not (short := [(name, given, least) for name, given, least in costs if given < least]):
+        return
+    if has_novelty:
+        needs = (f"{name}={ceil(least / (1 - BUDGET_SHARE))}" for name, _, least in short)
+        raise InputError(
+            "unknown takes a quarter of the budget, and the rest is too small for any model. "
+            f"That alone needs {' and '.join(needs)}, and many classes need more."
+        )
+    faults = (
+        f"{name}={given:.0f} is too small for any model of these {problem.n_classes} classes. "
+        f"The least that would do is {least}."
+        for name, given, least in short
+    )
+    raise InputError(" ".join(faults))
+
+
+def _in_int8(model: Classifier, quantizer: Quantizer, raw: Examples) -> Classifier:
     checked = raw.at_most(_ROUNDED_ROWS)
-    circuit, quantizer, unit = quantized(fitted.circuit, quantizer, checked.Z)
-    model = Classifier(circuit, classes, fitted.owners, fitted.degree, quantizer, unit)
-    after = np.average(brier_losses(model.scores(checked.Z), checked.y), weights=checked.weights)
-    if (lost := after - _loss(fitted.circuit, checked)) > _TOLERABLE_LOSS:
+    circuit, quantizer, unit = quantized(model.circuit, quantizer, checked.Z)
+    rounded = replace(model, circuit=circuit, quantizer=quantizer, unit=unit)
+    after = np.average(brier_losses(rounded.scores(checked.Z), checked.y), weights=checked.weights)
+    if (lost := after - loss_of(model.circuit, checked)) > _TOLERABLE_LOSS:
         warn(
             f"Rounding to int8 costs about {lost:.0%} in accuracy. Columns that vary very little "
             "for their size can cause this. Shift them, or use precision='float'."
         )
-    return model
-
-
-def _within(options: Options, budget: Budget, checked: Examples, seed: int) -> _Fitted:
-    """A student where a larger model has something to teach, and otherwise a dense model."""
-    search = begun_search(options, budget)
-    teacher = teacher_for(options, budget, search.first)
-    if teacher is None:
-        return _dense(DenseFit.found_by(search))
-    student = _sparse(stages(teacher, budget, seed) or Stages((distilled(teacher, budget, seed),)))
-    loss = _loss(student.circuit, checked)
-    # A student is of degree 2 at most, and a few operations can leave it no path to the scores.
-    if teacher.best.shape.degree <= 2 and loss < search.first.loss:
-        return student
-    dense = _dense(DenseFit.found_by(search))
-    return student if loss < _loss(dense.circuit, checked) else dense
-
-
-def _knee(options: Options, budget: Budget, seed: int) -> _Fitted:
-    teacher = DenseFit.found_by(begun_search(options, budget))
-    student = None if teacher.best.shape.uses_monomials else at_knee(teacher, seed)
-    return _dense(teacher) if student is None else _sparse(Stages((student,)))
-
-
-def _dense(fit: DenseFit) -> _Fitted:
-    return _Fitted(fit.circuit(), fit.network.owners, fit.best.shape.degree, fit.embedding)
-
-
-def _sparse(found: Stages) -> _Fitted:
-    students, circuits = found.students, [each.circuit() for each in found.students]
-    circuit = circuits[0]
-    if found.margins:
-        pieces = tuple(piece for each in circuits for piece in pieces_of(each))
-        circuit = Tree(circuit.tests if isinstance(circuit, Tree) else None, pieces, found.margins)
-    degree = 1 + any(layer.activation == "square" for each in students for layer in each.layers)
-    owners = np.concatenate([each.kept_owners() for each in students])
-    return _Fitted(circuit, owners, degree, students[0].lessons.embedding)
-
-
-def _loss(circuit: Circuit | Tree, raw: Examples) -> float:
-    scores = run(circuit, raw.Z, evaluate=evaluate)
-    return float(np.average(brier_losses(scores, raw.y), weights=raw.weights))
+    return rounded
 
 
 def _in_cheapest_precision(circuit: Circuit | Tree, X: Floats) -> Circuit | Tree:

@@ -9,6 +9,7 @@ from vanishing._fitting.classifier.shapes import Sizes
 from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.layers import Dense, chained
 from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.evaluate import evaluate
 from vanishing._typing import Floats, Indices
 
 
@@ -43,6 +44,10 @@ class Network:
         if shape.uses_monomials:
             circuit = Circuit(projection, monomials.steps, monomials.outputs)
         return chained(circuit, [first, *layers])
+
+    def scores(self, Z: Floats) -> Floats:
+        circuit = self.circuit()
+        return evaluate(circuit, Z[:, : circuit.n_columns])
 
     def with_head(self, factor: float, shift: Floats | float = 0.0) -> "Network":
         """This network with scores of ``factor * scores + shift``."""

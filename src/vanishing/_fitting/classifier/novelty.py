@@ -9,12 +9,12 @@ from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from vanishing._errors import InputError, warn
+from vanishing._fitting.classifier.logistic import fit_ridge
 from vanishing._fitting.training.budget import Budget
-from vanishing._fitting.training.examples import Examples
+from vanishing._fitting.training.examples import Examples, group_means
+from vanishing._fitting.training.losses import clearly_lower
 from vanishing._fitting.training.quantize import rounded_head
 from vanishing._model import fixed_point
 from vanishing._model.circuit import Circuit
@@ -24,7 +24,7 @@ from vanishing._model.steps import Absolute, Linear
 from vanishing._typing import Array, Floats
 
 #: The share of a budget that is set aside.
-_BUDGET_SHARE = 0.25
+BUDGET_SHARE = 0.25
 #: The threshold is set on a fifth of the rows, or on enough for so many to be above it.
 _HELD_SHARE, _ENOUGH_ABOVE = 0.2, 50
 _MAX_ROWS, _MAX_VALUES = 12_000, 2**23
@@ -33,7 +33,9 @@ _FEWEST_STRAYS = 2000
 #: A stray takes this share of its columns from another row, or is moved by so many times the
 #: difference of two rows.
 _SWAPPED, _MOVED = 0.4, (0.3, 2.0)
-_RIDGE = 0.01
+_RIDGE = 0.02
+#: With groups, the share that is flagged is so many standard errors below the one asked for.
+_ERRORS = 2
 #: Many rows may have the very value of the threshold, and rounding must not take them above it.
 _ROUNDING = 1e-3
 #: More weights than this gain a class little.
@@ -46,6 +48,10 @@ def held_apart(raw: Examples, share: float) -> tuple[Examples, Examples]:
     Each copy of a row is held out by itself. Where rows repeat, new rows will repeat them too, and
     holding out all the copies would take whole categories from the fit.
     """
+    if raw.groups is not None:  # One group would not show how much groups differ.
+        period = int(np.clip((raw.groups.max() + 1) // 2, 2, 1 / _HELD_SHARE))
+        is_held = raw.turns(period) == period - 1
+        return raw[~is_held], replace(raw, weights=raw.row_weights)[is_held]
     copies = raw.copies
     total, spare = int(copies.sum()), np.cumsum(copies - (raw.rank_in_class == 0))
     count = int(min(_HELD_SHARE * total, _ENOUGH_ABOVE / share, spare[-1]))
@@ -67,17 +73,6 @@ def held_apart(raw: Examples, share: float) -> tuple[Examples, Examples]:
     # The share is one of rows, whatever weight their classes have in training.
     plain = raw.row_weights / copies
     return replace(raw, weights=of_copy * left)[left > 0], replace(raw, weights=plain)[held]
-
-
-def left_for_scores(budget: Budget) -> Budget:
-    """What the classifier itself may take. A piece of a tree would see too few rows of a class."""
-    ops, n_bytes = np.floor(np.array([budget.ops, budget.bytes]) * (1 - _BUDGET_SHARE))
-    return replace(budget, ops=float(ops), bytes=float(n_bytes), may_route=False)
-
-
-def with_room_for_novelty(cost: int) -> int:
-    """The least budget of which `left_for_scores` leaves `cost`."""
-    return int(np.ceil(cost / (1 - _BUDGET_SHARE)))
 
 
 def with_novelty(
@@ -125,17 +120,29 @@ def with_novelty(
             "Raise max_ops or max_bytes, or leave unknown out."
         )
     judged = with_weights(count)
-    # As in split conformal prediction, the new row counts as one more among the held-out ones.
-    level = min((1 - share) * (1 + 1 / len(held_out)), 1)
-    novelties = judged.novelties(held_out.Z)
-    threshold = np.quantile(novelties, level, weights=held_out.weights, method="inverted_cdf")
+    threshold = _threshold(judged.novelties(held_out.Z), held_out, share)
     # New rows are at least as strange as the fitted ones, which show ties that few rows can miss.
     fitted = judged.novelties(raw.Z)
     least = np.quantile(fitted, 1 - share, weights=raw.row_weights, method="inverted_cdf")
-    threshold = max(threshold, least)
+    threshold = max(threshold, float(least))
     if model.quantizer is None:
         threshold += _ROUNDING * (1 + abs(threshold))
-    return replace(judged, threshold=float(threshold))
+    return replace(judged, threshold=threshold)
+
+
+def _threshold(novelties: Floats, held_out: Examples, share: float) -> float:
+    """The least that flags `share` of new rows. Groups differ, so with them it allows for that."""
+    if held_out.groups is None:
+        # As in split conformal prediction, the new row counts as one more among the held-out ones.
+        level = min((1 - share) * (1 + 1 / len(held_out)), 1)
+        return float(np.quantile(novelties, level, weights=held_out.weights, method="inverted_cdf"))
+
+    def is_enough(threshold: float) -> bool:
+        flagged, weights = group_means(novelties > threshold, held_out.weights, held_out.groups)
+        return clearly_lower(flagged, np.full(len(flagged), share), weights, errors=_ERRORS)
+
+    values = np.sort(novelties)
+    return float(values[bisect_left(values, True, key=is_enough)])
 
 
 def _strays(rows: Floats, rng: np.random.Generator) -> Floats:
@@ -149,13 +156,6 @@ def _logistic(features: Floats, is_stray: Array) -> Floats:
     """The weights and then the bias of the log odds of a stray, with both kinds weighed alike."""
     shares = 0.5 / np.where(is_stray, is_stray.sum(), (~is_stray).sum())
     center = features[~is_stray].mean(axis=0)
-    design = np.column_stack([features - center, np.ones(len(features))])
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        odds = design @ weights
-        value = shares @ (np.logaddexp(0, odds) - is_stray * odds) + _RIDGE * weights @ weights / 2
-        return value, (shares * (expit(odds) - is_stray)) @ design + _RIDGE * weights
-
-    start = np.zeros(design.shape[1])
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}).x
-    return np.append(found[:-1], found[-1] - center @ found[:-1])
+    own, stray = fit_ridge(features - center, np.array([~is_stray, is_stray]), shares, _RIDGE)
+    odds = stray - own
+    return np.append(odds[:-1], odds[-1] - center @ odds[:-1])

@@ -1,11 +1,12 @@
 """The pipeline of the paper's section 7: fixed vanishing polynomials under a sparse linear head."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from vanishing._blocks import block_rows, slices
-from vanishing._fitting.classifier.group_lasso import fit_group_lasso
+from vanishing._fitting.classifier.logistic import fit_group_lasso
 from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.polynomials import (
     coefficient_norm,
@@ -14,7 +15,8 @@ from vanishing._fitting.classifier.polynomials import (
     monomial_circuit,
     shared_out,
 )
-from vanishing._fitting.classifier.shapes import Sizes
+from vanishing._fitting.classifier.shapes import Setting, Sizes, fixed_shape
+from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.examples import Examples
 from vanishing._fitting.training.layers import Dense
 from vanishing._typing import Floats, Indices
@@ -26,36 +28,52 @@ _RIDGE = 0.1
 #: The head's lasso and ridge per unit of penalty. The heavier ones converge sooner, and rank the
 #: polynomials. The last lasso is light, since many weak polynomials together add accuracy.
 _PATH = [(16, 16), (2, 4), (0.1, 1)]
+_MAX_WIDTH, _TRIAL_ROWS = 2000, 6000
+#: The features of all rows are held at once, so their number is bounded.
+_MAX_VALUES = 2**27
 
 
-def paper_network(
-    examples: Examples, shape: Sizes, tolerance: float, penalty: float, n_steps: int
-) -> Network:
-    """At most ``shape.n_polynomials`` polynomials, and only those that the head uses.
+@dataclass(frozen=True)
+class PaperPipeline:
+    """Keeps the polynomials as they are found, and fits the head alone. It stands for `Refiner`."""
 
-    A polynomial vanishes on a class if its RMS there is within `tolerance` times its RMS on all
-    classes. `penalty` is the head's, relative to one row's loss.
-    """
-    n_variables = shape.n_directions or examples.Z.shape[1]
-    monomials = monomial_circuit(n_variables, shape.degree, shape.n_unmultiplied)
-    terms = np.empty((monomials.size, len(examples)), np.float32 if shape.degree <= 2 else float)
-    for part in slices(len(examples), block_rows(monomials.size)):
-        terms[:, part] = monomials.tape(examples.Z[part])
-    ridge = _RIDGE * penalty / len(examples)
-    ridges = ridge * coefficient_norm(n_variables, shape.degree, shape.n_unmultiplied)
-    coefficients, owners = _vanishing_polynomials(terms, examples, shape, tolerance, ridges)
+    embedding: Embedding
 
-    features = np.ones((len(owners) + 1, len(examples)), np.float32)
-    features[:-1] = coefficients[:, :-1].astype(terms.dtype) @ terms
-    del terms
-    features[:-1] += coefficients[:, -1:]
-    np.abs(features, out=features)
-    kept, head = _sparse_head(features, examples, shape.n_polynomials, penalty, n_steps)
+    choices: ClassVar[dict[str, tuple[float, ...]]] = {
+        "strength": (1 / 5, 1, 5, 25),
+        "columns_per_direction": (6, 24, 1000),
+        "tolerance": (0.25, 0.5, 1),
+    }
+    shape = staticmethod(fixed_shape)
 
-    layers = [Dense(coefficients[kept, :-1], coefficients[kept, -1], "abs"), head]
-    if shape.n_directions and not shape.uses_monomials:
-        layers.insert(0, Dense(np.eye(n_variables), np.zeros(n_variables)))
-    return Network(replace(shape, n_polynomials=len(kept)), layers, owners[kept])
+    def widths(self) -> tuple[int, int]:
+        return min(200 * self.embedding.problem.n_classes, _MAX_WIDTH), _MAX_WIDTH
+
+    def fit(self, examples: Examples, shape: Sizes, setting: Setting, *, trial: bool) -> Network:
+        """At most ``shape.n_polynomials`` polynomials, and only those that the head uses."""
+        examples = examples.at_most(_TRIAL_ROWS if trial else _MAX_VALUES // _MAX_WIDTH)
+        penalty = 0.4 * setting.strength  # The head's, relative to one row's loss.
+        n_variables = shape.n_directions or examples.Z.shape[1]
+        monomials = monomial_circuit(n_variables, shape.degree, shape.n_unmultiplied)
+        terms = np.empty((monomials.size, len(examples)), float if shape.degree > 2 else np.float32)
+        for part in slices(len(examples), block_rows(monomials.size)):
+            terms[:, part] = monomials.tape(examples.Z[part])
+        ridge = _RIDGE * penalty / len(examples)
+        ridges = ridge * coefficient_norm(n_variables, shape.degree, shape.n_unmultiplied)
+        found, owners = _vanishing_polynomials(terms, examples, shape, setting.tolerance, ridges)
+
+        features = np.ones((len(owners) + 1, len(examples)), np.float32)
+        features[:-1] = found[:, :-1].astype(terms.dtype) @ terms
+        del terms
+        features[:-1] += found[:, -1:]
+        np.abs(features, out=features)
+        n_steps = 25 if trial else 60
+        kept, head = _sparse_head(features, examples, shape.n_polynomials, penalty, n_steps)
+
+        layers = [Dense(found[kept, :-1], found[kept, -1], "abs"), head]
+        if shape.n_directions and not shape.uses_monomials:
+            layers.insert(0, Dense(np.eye(n_variables), np.zeros(n_variables)))
+        return Network(replace(shape, n_polynomials=len(kept)), layers, owners[kept])
 
 
 def _vanishing_polynomials(

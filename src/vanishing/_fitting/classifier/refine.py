@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,8 +13,9 @@ from vanishing._fitting.classifier.polynomials import (
     monomial_circuit,
     shared_out,
 )
-from vanishing._fitting.classifier.shapes import Sizes
+from vanishing._fitting.classifier.shapes import Setting, Sizes, trained_shape
 from vanishing._fitting.training.descent import Adam, backpropagate, rate_at
+from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.examples import Examples
 from vanishing._fitting.training.layers import Dense
 from vanishing._fitting.training.losses import CrossEntropy
@@ -24,55 +27,71 @@ _START_RIDGE = 0.01
 #: The weight in the loss of the polynomials' mean absolute value on their own class.
 _VANISHING = 0.05
 _STEPS_PER_REPORT = 50
+_EPOCHS, _TRIAL_SHARE = 160, 1 / 8
+#: Training stops at this many rows, or this many multiply-adds in its forward passes.
+_MAX_ROWS, _MAX_WORK = 2.5e6, 1.2e11
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """How long and how hard to train, and how much to disturb each row."""
+class Refiner:
+    embedding: Embedding
+    seed: int
 
-    n_steps: int
-    batch_size: int
-    #: The standard deviation of the noise on each coordinate.
-    noise: float
-    #: That of the steps towards or away from neighbours of the same class, as a share of the way.
-    drift: float
-    learning_rate: float
-    weight_decay: float
+    #: The values to try for some fields of `Setting`, in ascending order.
+    choices: ClassVar[dict[str, tuple[float, ...]]] = {
+        "strength": (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8),
+        "columns_per_direction": (3, 6, 24, 1000),
+        "reach": (0.5, 0.7, 1, 1.4),
+        "balance": (0.6, 1.2, 2.4),
+    }
+    shape = staticmethod(trained_shape)
 
+    def widths(self) -> tuple[int, int]:
+        """The number of polynomials to try first, and the most that are of any use."""
+        first = max(24, 2 * self.embedding.problem.n_classes)
+        return first, max(first, min(len(self.embedding.examples) // 4, 400))
 
-def refined_network(
-    examples: Examples,
-    shape: Sizes,
-    schedule: Schedule,
-    rng: np.random.Generator,
-    *,
-    random_start: bool = False,
-) -> Network:
-    """Start from each class's most vanishing polynomials, and minimise cross-entropy by Adam."""
-    first = examples.at_most(_START_ROWS)
-    start_rows = first.Z + schedule.noise * rng.standard_normal(first.Z.shape, dtype=np.float32)
-    inputs_of, standardiser = _inputs(start_rows, shape)
-    terms = inputs_of(start_rows)
-    layers = _random_front(len(terms), shape, rng)
-    for layer in layers:
-        terms = layer.forward(terms)[1]
-    polynomials, head, owners = _start(terms, first, shape.n_polynomials, rng, random_start)
-    layers += [polynomials, head]
+    def fit(self, examples: Examples, shape: Sizes, setting: Setting, *, trial: bool) -> Network:
+        """Start from each class's most vanishing polynomials, and minimise cross-entropy by Adam.
 
-    optimiser = Adam(layers)
-    layers = optimiser.layers
-    loss = CrossEntropy(owners, _VANISHING * examples.n_classes / len(owners))
-    one_hot = np.eye(examples.n_classes, dtype=np.float32)
-    batches = _batches(examples, schedule, rng)
-    reports = range(0, schedule.n_steps, _STEPS_PER_REPORT)
-    for begin in track(reports, "Refining", len(reports)):
-        for step in range(begin, min(begin + _STEPS_PER_REPORT, schedule.n_steps)):
-            Z, y = next(batches)
-            targets = one_hot.take(y, axis=1)
-            backpropagate(layers, inputs_of(Z), targets, loss, optimiser.gradients)
-            rate = schedule.learning_rate * rate_at((step + 0.5) / schedule.n_steps)
-            optimiser.step(rate, schedule.weight_decay)
-    return Network(shape, [layers[0].after(*standardiser), *layers[1:]], owners)
+        A `trial` is trained only well enough to compare settings.
+        """
+        n_ops = shape.n_ops(self.embedding.problem)
+        batch_size = int(np.clip(2 ** round(np.log2(len(examples) / 20)), 64, 512))
+        length = max(min(_EPOCHS * len(examples), _MAX_ROWS, _MAX_WORK / n_ops) / batch_size, 600)
+        n_steps = int(length := max(_TRIAL_SHARE * length, 250) if trial else length)
+        # A model with many weights per row is trained more gently, if the steps are enough for it.
+        gentleness = float(np.clip(min(n_ops / len(examples) / 2.5, length / 800), 1, 3))
+        noise, drift = 0.075 * setting.strength * self._margin, min(0.5 * setting.strength, 0.6)
+        rng = np.random.default_rng(self.seed)
+
+        first = examples.at_most(_START_ROWS)
+        start_rows = first.Z + noise * rng.standard_normal(first.Z.shape, dtype=np.float32)
+        inputs_of, standardiser = _inputs(start_rows, shape)
+        terms = inputs_of(start_rows)
+        layers = _random_front(len(terms), shape, rng)
+        for layer in layers:
+            terms = layer.forward(terms)[1]
+        polynomials, head, owners = _start(terms, first, shape.n_polynomials, rng)
+
+        optimiser = Adam([*layers, polynomials, head])
+        layers = optimiser.layers
+        loss = CrossEntropy(owners, _VANISHING * examples.n_classes / len(owners))
+        one_hot = np.eye(examples.n_classes, dtype=np.float32)
+        batches = _batches(examples, batch_size, noise, drift, rng)
+        reports = range(0, n_steps, _STEPS_PER_REPORT)
+        for begin in track(reports, "Refining", len(reports)):
+            for step in range(begin, min(begin + _STEPS_PER_REPORT, n_steps)):
+                Z, y = next(batches)
+                targets = one_hot.take(y, axis=1)
+                backpropagate(layers, inputs_of(Z), targets, loss, optimiser.gradients)
+                rate = 0.02 / gentleness * rate_at((step + 0.5) / n_steps)
+                optimiser.step(rate, weight_decay=0.05 * gentleness**1.6)
+        return Network(shape, [layers[0].after(*standardiser), *layers[1:]], owners)
+
+    @cached_property
+    def _margin(self) -> float:
+        return self.embedding.margin()
 
 
 def _inputs(Z: Floats, shape: Sizes) -> tuple[Callable[[Floats], Floats], tuple[Floats, Floats]]:
@@ -110,7 +129,7 @@ def _random_front(n_inputs: int, shape: Sizes, rng: np.random.Generator) -> list
 
 
 def _start(
-    terms: Floats, examples: Examples, count: int, rng: np.random.Generator, random_start: bool
+    terms: Floats, examples: Examples, count: int, rng: np.random.Generator
 ) -> tuple[Dense, Dense, Indices]:
     """The polynomials, the head of Theorem 7.1, and each polynomial's class."""
     counts = shared_out(count, examples)
@@ -119,31 +138,34 @@ def _start(
     coefficients = rng.standard_normal((count, len(terms) + 1))
     coefficients /= np.sqrt(len(terms) * mean_square + 1)
     head = 0.02 * rng.standard_normal((examples.n_classes, count))
-    if not random_start:
-        # Only the lower half of a spectrum vanishes. A class that needs more keeps random ones.
-        wanted = np.minimum(counts, (len(terms) + 2) // 2)
-        ridge = np.full(len(terms), _START_RIDGE * mean_square)
-        places = np.arange(count) - np.searchsorted(owners, owners) < wanted[owners]
-        coefficients[places] = contrastive_polynomials(terms, examples, wanted, ridge)[0]
-        head[owners[places], places] -= 2 / wanted[owners[places]]
+    # Only the lower half of a spectrum vanishes. A class that needs more keeps random ones.
+    wanted = np.minimum(counts, (len(terms) + 2) // 2)
+    ridge = np.full(len(terms), _START_RIDGE * mean_square)
+    places = np.arange(count) - np.searchsorted(owners, owners) < wanted[owners]
+    coefficients[places] = contrastive_polynomials(terms, examples, wanted, ridge)[0]
+    head[owners[places], places] -= 2 / wanted[owners[places]]
     polynomials = Dense(coefficients[:, :-1], coefficients[:, -1], "abs")
     return polynomials, Dense(head, np.zeros(examples.n_classes)), owners
 
 
 def _batches(
-    examples: Examples, schedule: Schedule, rng: np.random.Generator
+    examples: Examples, size: int, noise: float, drift: float, rng: np.random.Generator
 ) -> Iterator[tuple[Floats, Indices]]:
-    """Disturbed rows and their classes without end, each row as often as its attention says."""
-    Z, neighbours, size = examples.Z, examples.neighbours, schedule.batch_size
+    """Disturbed rows and their classes without end, each row as often as its attention says.
+
+    `noise` is the standard deviation on each coordinate. `drift` is that of the steps towards or
+    away from neighbours of the same class, as a share of the way.
+    """
+    Z, neighbours = examples.Z, examples.neighbours
     # Drawing fresh noise would take longer than the step itself. Windows of one pool do as well.
-    pool = schedule.noise * rng.standard_normal(8 * size * Z.shape[1], dtype=np.float32)
+    pool = noise * rng.standard_normal(8 * size * Z.shape[1], dtype=np.float32)
     bounds = np.cumsum(examples.attention)[:-1]
     n_batches = max(len(Z) // size, 16)
     while True:
         evenly = (np.arange(n_batches * size) + rng.random()) / (n_batches * size)
         drawn = rng.permutation(np.searchsorted(bounds, evenly)).reshape(n_batches, size)
         near = neighbours[drawn, rng.integers(neighbours.shape[1], size=drawn.shape)]
-        shares = schedule.drift * rng.standard_normal((*drawn.shape, 1), dtype=np.float32)
+        shares = drift * rng.standard_normal((*drawn.shape, 1), dtype=np.float32)
         starts = rng.integers(len(pool) - size * Z.shape[1], size=n_batches)
         for rows, others, share, start in zip(drawn, near, shares, starts, strict=True):
             batch, step = Z.take(rows, axis=0), Z.take(others, axis=0)

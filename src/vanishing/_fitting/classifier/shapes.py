@@ -44,6 +44,7 @@ class Sizes:
     degree: int
     #: How many squares of linear forms make up the terms. 0 if the terms are monomials.
     n_squares: int
+    #: 0 in a linear model, whose head reads the columns.
     n_polynomials: int
     #: How many of the last directions are terms by themselves, but are in no product.
     n_unmultiplied: int = 0
@@ -63,7 +64,8 @@ class Sizes:
             n_terms = n_monomials(n_linear - self.n_unmultiplied, self.degree) - 1
             n_terms += self.n_unmultiplied
             ops += n_terms - n_linear
-        return ops + self.n_polynomials * (n_terms + 1 + problem.n_classes)
+        ops += self.n_polynomials * (n_terms + 1)
+        return ops + (self.n_polynomials or n_terms) * problem.n_classes
 
     def n_bytes(self, problem: Extent, budget: Budget) -> int:
         """A bound on `Classifier.n_bytes`. A monomial's product counts as a weight."""

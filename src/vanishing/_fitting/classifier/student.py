@@ -1,6 +1,6 @@
 """A sparse model while it is being taught: one network, or several behind a tree of tests."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from vanishing._fitting.classifier.lessons import TEMPERATURE, Lessons
 from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.routing import balanced_tests, n_tested, reached
+from vanishing._fitting.classifier.shapes import Sizes
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.layers import Dense, chained
 from vanishing._fitting.training.losses import CrossEntropy, calibration, probabilities
@@ -17,6 +18,8 @@ from vanishing._model.tree import Tree, path_ops
 from vanishing._typing import Floats, Indices
 
 _EPOCHS = 260
+#: A student that starts from its teacher has less to unlearn than one that starts afresh.
+_FRESH_RATE, _WARM_RATE = 0.025, 0.012
 #: Training stops at this many rows, or this many multiply-adds in its forward passes.
 _MAX_ROWS, _MAX_WORK = 6e6, 1.2e11
 _FEWEST_STEPS, _SMALLEST_BATCH = 1000, 48
@@ -35,18 +38,21 @@ class Student:
     lessons: Lessons
     layers: list[Dense]
     owners: Indices
-    learning_rate: float
+    #: The shape that it started with, unless it started as its teacher.
+    fresh: Sizes | None
     #: A row for each test of a tree: its weights and then its bias. One piece needs none.
     tests: Floats
+    #: What it was last pruned to.
+    budget: Budget = field(default_factory=Budget)
 
     @classmethod
-    def starting_as(cls, network: Network, lessons: Lessons, learning_rate: float) -> Self:
+    def starting_as(cls, network: Network, lessons: Lessons, fresh: Sizes | None) -> Self:
         first, *middle, head = network.layers
         first = replace(first, weights=lessons.on_inputs(first.weights))
         head = Dense(head.weights / TEMPERATURE, head.bias / TEMPERATURE)
         layers = [layer.repeated(1) for layer in [first, *middle, head]]
         no_tests = np.zeros((0, lessons.n_columns + 1), np.float32)
-        return cls(lessons, layers, network.owners, learning_rate, no_tests)
+        return cls(lessons, layers, network.owners, fresh, no_tests)
 
     @property
     def n_pieces(self) -> int:
@@ -77,18 +83,22 @@ class Student:
         n_weights = sum(layer.weights[0].size for layer in self.layers)
         n_rows = min(_EPOCHS * n_examples, _MAX_ROWS, _MAX_WORK / n_weights)
         n_steps = int(max(effort * n_rows / size / self.n_pieces, effort**0.5 * _FEWEST_STEPS))
-        limits = self._limits(budget)
+        ops, n_bytes = self._router_costs(budget)
+        share = replace(
+            budget, ops=budget.ops - ops, bytes=(budget.bytes - n_bytes) / self.n_pieces
+        )
         batches = self.lessons.batches(size, n_steps, self.tests)
         pull = _VANISHING * self.lessons.examples.n_classes / len(self.owners)
         loss = CrossEntropy(self.owners, pull)
-        layers = pruned_layers(self.layers, loss, batches, limits, n_steps, self.learning_rate)
-        return replace(self, layers=layers)
+        rate = _FRESH_RATE if self.fresh else _WARM_RATE
+        layers = pruned_layers(self.layers, loss, batches, self._limits(share), n_steps, rate)
+        return replace(self, layers=layers, budget=budget)
 
-    def calibrated(self) -> Self:
-        """Less sure of itself, if it is too small to be as right as the teacher that it copies."""
+    def calibrated(self, most: float) -> Self:
+        """With its scores times `most` or less: it may be less right than the teacher it copies."""
         examples, (*front, head) = self.lessons.examples, self.layers
         scores = self.scores(self.lessons.inputs).T.astype(np.float64)
-        factor = min(calibration(scores, examples.prior_shift, examples.y, examples.weights), 1.0)
+        factor = min(calibration(scores, examples.prior_shift, examples.y, examples.weights), most)
         head = replace(head, weights=factor * head.weights, bias=factor * head.bias)
         return replace(self, layers=[*front, head])
 
@@ -103,13 +113,12 @@ class Student:
             scores[:, pieces == number] = TEMPERATURE * values
         return scores
 
-    def spare_bytes(self, budget: Budget) -> float:
-        """What it leaves unused of the `budget` that it was trained for."""
-        if budget.bytes == np.inf:
-            return 0.0
-        limits = self._limits(replace(budget, ops=np.inf))
-        used = limits.excess(self.layers, [layer.weights != 0 for layer in self.layers])
-        return float(limits.budget.bytes * np.sum(1 - used))
+    def costs(self) -> tuple[int, int]:
+        """Its operations, and a bound on its bytes."""
+        masks = [layer.weights != 0 for layer in self.layers]
+        ops, n_bytes = self._limits(self.budget).costs(self.layers, masks)
+        router_ops, router_bytes = self._router_costs(self.budget)
+        return int(ops.max()) + router_ops, int(n_bytes.sum()) + router_bytes
 
     def regret(self) -> float:
         """Its half Brier score less the teacher's, if the teacher's probabilities were true."""
@@ -133,10 +142,7 @@ class Student:
         return self.owners[np.nonzero(self.layers[-1].weights.any(axis=1))[1]]
 
     def _piece(self, number: int) -> list[Dense]:
-        return [
-            replace(layer, weights=layer.weights[number], bias=layer.bias[number])
-            for layer in self.layers
-        ]
+        return [layer.piece(number) for layer in self.layers]
 
     def _router(self) -> Projection:
         tests = self.tests.astype(np.float64)
@@ -145,15 +151,15 @@ class Student:
         )
 
     def _limits(self, budget: Budget) -> Limits:
-        return Limits(self._for_each_piece(budget), self.lessons.ops_per_column)
+        # In int8, the quantizer of a tree lists its columns apart from the pieces' own lists.
+        extra = 2 * (budget.is_int8 and self.n_pieces > 1)
+        budget = replace(budget, entry_bytes=budget.entry_bytes + extra)
+        return Limits(budget, self.lessons.ops_per_column)
 
-    def _for_each_piece(self, budget: Budget) -> Budget:
+    def _router_costs(self, budget: Budget) -> tuple[int, int]:
         if self.n_pieces == 1:
-            return budget
-        router = self._router()
-        # In int8, the quantizer now lists its columns apart from the pieces' own lists.
-        budget = replace(budget, entry_bytes=budget.entry_bytes + 2 * budget.is_int8)
-        own = budget.dense_bytes(router.weights.size, router.size)
-        own += len(router.columns) * budget.column_bytes(self.lessons.ops_per_column)
-        n_bytes = (budget.bytes - own) / self.n_pieces
-        return replace(budget, ops=budget.ops - path_ops(router).max(), bytes=n_bytes)
+            return 0, 0
+        router, budget = self._router(), self._limits(budget).budget
+        n_bytes = budget.dense_bytes(router.weights.size, router.size)
+        n_bytes += len(router.columns) * budget.column_bytes(self.lessons.ops_per_column)
+        return int(path_ops(router).max()), n_bytes

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -117,16 +118,16 @@ class Examples:
         return np.bincount(self.y, parts != some[self.y], self.n_classes) == 0
 
     def folds(self) -> list[tuple["Examples", "Examples"]]:
-        """Stratified pairs of training and held-out rows. Every class is in every training part.
+        """Stratified pairs of training and held-out rows. Every class is in every training part."""
+        return [(self[~mask], self[mask]) for mask in self.held_out_masks()]
 
-        A large table has one pair, and a small one or one of few groups has up to five.
-        """
+    def held_out_masks(self) -> list[Array]:
+        """One for a large table, and up to five for one of few rows or few groups."""
         n_groups = len(self if self.groups is None else np.unique(self.groups))
         period = max(_N_FOLDS, min(len(self) // _MOST_HELD_OUT, n_groups // _FEWEST_GROUPS))
         share = max(_FEWEST_HELD_OUT / len(self), _FEWEST_GROUPS / n_groups)
         turns, n_folds = self.turns(period), min(_N_FOLDS, ceil(share * period))
-        held_out = (turns == turn for turn in range(n_folds))
-        return [(self[~mask], self[mask]) for mask in held_out if mask.any()]
+        return [turns == turn for turn in range(n_folds) if turn in turns]
 
     @cached_property
     def neighbours(self) -> Indices:
@@ -148,6 +149,13 @@ class Examples:
                 distances = squared_distances(self.Z[pool, :_NEIGHBOUR_WIDTH])
                 neighbours[pool, :count] = pool[distances.argpartition(count)[:, :count]]
         return neighbours
+
+
+def group_means(values: Array, weights: Floats, groups: Any) -> tuple[Floats, Floats]:
+    """Each group's mean and weight. Its rows are alike, so it counts once in a standard error."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    totals = np.bincount(groups, weights).astype(float)
+    return np.bincount(groups, weights * values) / totals, totals
 
 
 def squared_distances(Z: Floats) -> Floats:

@@ -24,6 +24,8 @@ _N_ROUNDS = 100
 #: The work then gathers in fewer weights, and cutting the others hurts less.
 _SHRINKAGE = 0.03
 _WEIGHT_DECAY = 0.03
+#: A cut before the last may keep this share of the weights too many, which shortens the search.
+_SLACK = 0.01
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,14 @@ class Limits:
     is_dense: bool = False
 
     def excess(self, layers: list[Dense], masks: list[Array]) -> Floats:
-        """For each piece, the largest ratio of a cost to its limit. The bytes are a bound."""
+        """For each piece, the largest ratio of a cost to its limit."""
+        ops, n_bytes = self.costs(layers, masks, with_bytes=self.budget.bytes < np.inf)
+        return np.maximum(ops / self.budget.ops, n_bytes / self.budget.bytes)
+
+    def costs(
+        self, layers: list[Dense], masks: list[Array], with_bytes: bool = True
+    ) -> tuple[Floats, Floats]:
+        """For each piece, its operations and a bound on its bytes, which are slow to count."""
         alive: Array = np.ones(layers[-1].bias.shape, bool)
         ops = n_bytes = np.zeros(len(alive))
         for layer, mask in zip(layers[::-1], masks[::-1], strict=True):
@@ -46,12 +55,11 @@ class Limits:
             ops = ops + n_weights + n_values * (layer.activation is not None)
             if self.is_dense:
                 n_bytes = n_bytes + self.budget.dense_bytes(n_weights, n_values)
-            elif self.budget.bytes < np.inf:
+            elif with_bytes:
                 n_bytes = n_bytes + self.budget.sparse_bytes(used, rows, alive)
         n_columns = alive.sum(axis=1)
-        ops = ops + n_columns * self.ops_per_column
         n_bytes = n_bytes + n_columns * self.budget.column_bytes(self.ops_per_column)
-        return np.maximum(ops / self.budget.ops, n_bytes / self.budget.bytes)
+        return ops + n_columns * self.ops_per_column, n_bytes
 
 
 def pruned_layers(
@@ -105,9 +113,10 @@ def _most_salient(optimiser: Adam, limits: Limits, excess: float) -> list[Array]
         thresholds = np.take_along_axis(ranked, ranks[:, None], axis=1)[:, :, None]
         return [each > thresholds for each in saliencies]
 
-    low, high = np.zeros(len(ranked), np.intp), np.full(len(ranked), ranked.shape[1] - 1)
-    while (low < high).any():
+    low, high = np.sum(ranked == 0, axis=1) - 1, np.full(len(ranked), ranked.shape[1] - 1)
+    slack = _SLACK if excess > 1 else 0
+    while (high - low > slack * (ranked.shape[1] - high)).any():
         middle = (low + high) // 2
         fits = limits.excess(layers, above(middle)) <= excess
         low, high = np.where(fits, low, middle + 1), np.where(fits, middle, high)
-    return above(high)
+    return above(low)

@@ -104,16 +104,11 @@ class Spreads:
         return Scaling(self.whole.mean, None, factors)
 
 
-def candidate_scalings(X: Floats, is_indicator: Array | None = None) -> list[Scaling]:
-    """The standard scaling and, if some columns span decades, one of their logarithms.
-
-    Both clip. The rows must be in a random order, and without gaps.
-    """
-    return [each.clipped(each.standard) for each in candidate_spreads(X, is_indicator)]
-
-
 def candidate_spreads(X: Floats, is_indicator: Array | None) -> list[Spreads]:
-    """Those of the columns as they are and, if some span decades, with their logarithms."""
+    """Those of the columns as they are and, if some span decades, with their logarithms.
+
+    The rows must be in a random order, and without gaps.
+    """
     logged = np.array([_spans_decades(cells) for cells in X[:SAMPLE_SIZE].T])
     plain = Spreads.of(X, is_indicator)
     return [plain, Spreads.of(X, is_indicator, logged)] if logged.any() else [plain]

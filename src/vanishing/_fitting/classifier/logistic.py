@@ -1,10 +1,26 @@
-"""Multinomial logistic regression that drops whole features."""
+"""Multinomial logistic regression: with a ridge, or with a penalty that drops whole features."""
 
 import numpy as np
+from scipy.optimize import minimize
 
 from vanishing._model.classifier import softmax
 from vanishing._progress import track
 from vanishing._typing import Floats, Indices
+
+
+def fit_ridge(features: Floats, targets: Floats, shares: Floats, ridge: float) -> Floats:
+    """For each class, the weights and then the bias. `targets` has a row of 0 and 1 for each."""
+    design = np.vstack([features.T, np.ones(len(shares))])
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        scores = flat.reshape(len(targets), -1) @ design
+        found = softmax(scores, axis=0)
+        value = ridge * flat @ flat / 2 - shares @ np.log(np.sum(found * targets, axis=0) + 1e-300)
+        return value, (shares * (found - targets) @ design.T).ravel() + ridge * flat
+
+    start = np.zeros(len(targets) * len(design))
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60})
+    return best.x.reshape(len(targets), -1)
 
 
 def fit_group_lasso(

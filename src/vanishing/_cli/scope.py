@@ -4,9 +4,8 @@ from vanishing._fitting.discovery.paths import MAX_FACTORS, MAX_POWER, MAX_SUMMA
 from vanishing._fitting.discovery.search import DEFAULT_DEGREE
 from vanishing._fitting.evidence.score import ROBUST_SHARE, SHARE
 from vanishing._io.tables.table import counted
-from vanishing._model.ideal import Ideal
+from vanishing._model.ideal import Ideal, StopReason
 from vanishing._model.laws import Laws
-from vanishing._model.spectrum import StopReason
 
 _LIMITS = {
     StopReason.MAX_DEGREE: "the limit on the degree",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vanishing._digits import as_decimal
-from vanishing._equations.basis.errors import estimates_from_moments
+from vanishing._equations.basis.derive import estimates_from_moments
 from vanishing._equations.equation import Equation
 from vanishing._equations.formulas import own_names
 from vanishing._equations.text import as_text, word

@@ -39,7 +39,7 @@ def are_short(model: Ideal | Laws) -> bool:
 @lru_cache(maxsize=8)
 def checker(model: Ideal | Laws) -> Checker | Laws:
     """The model's row-by-row methods. Remembered, since preparing them outlasts checking a row."""
-    return model if isinstance(model, Laws) else Checker.of(model)
+    return model if isinstance(model, Laws) else Checker(model)
 
 
 def _of_law(law: Law) -> Equation:

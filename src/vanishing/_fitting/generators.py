@@ -14,10 +14,9 @@ from vanishing._fitting.frame import Frame
 from vanishing._fitting.scatter import with_scatter
 from vanishing._fitting.vca.fit import fit_vca
 from vanishing._fitting.vca.spectrum import Normalization
-from vanishing._model.ideal import ClassIdeals, Ideal
+from vanishing._model.ideal import ClassIdeals, Ideal, StopReason
 from vanishing._model.law import Law, Verdict
 from vanishing._model.laws import Laws
-from vanishing._model.spectrum import StopReason
 from vanishing._progress import track
 from vanishing._typing import Array
 

@@ -6,7 +6,6 @@ from vanishing._errors import InputError
 
 
 def require(condition: object, problem: str) -> None:
-    """Raise unless `condition` holds."""
     if not condition:
         raise InputError(f"The model is inconsistent: {problem}.")
 

@@ -135,7 +135,6 @@ class Circuit:
 
     @classmethod
     def of(cls, projection: Projection) -> "Circuit":
-        """The circuit that outputs the values of `projection`."""
         return cls(projection, (), np.arange(projection.size))
 
     @property
@@ -148,7 +147,6 @@ class Circuit:
 
     @property
     def dtype(self) -> np.dtype[np.floating]:
-        """The precision in which it is evaluated."""
         return self.projection.weights.dtype
 
     @property
@@ -202,8 +200,6 @@ class Circuit:
         return replace(self, outputs=outputs)
 
     def astype(self, dtype: type[np.floating]) -> "Circuit":
-        """The same circuit, evaluated in another precision."""
-
         def cast(part: _Weighted) -> _Weighted:
             return replace(part, weights=part.weights.astype(dtype), bias=part.bias.astype(dtype))
 
@@ -221,18 +217,14 @@ class Circuit:
 
     def pruned(self) -> "Circuit":
         """The same function, without the values and columns that no output depends on."""
-        needed = np.zeros(self.size, dtype=bool)
-        needed[self.outputs] = True
-        placed = list(self.placed_steps())
-        for step, place in reversed(placed):
-            needed[step.reads(needed[place])] = True
-        renumbered = np.cumsum(needed) - 1
-        steps = (step.restricted(needed[place], renumbered) for step, place in placed)
-        return Circuit(
-            self.projection.restricted(needed[: self.projection.size]),
-            tuple(step for step in steps if step.size),
-            renumbered[self.outputs],
-        )
+        needed, steps = np.isin(np.arange(self.size), self.outputs), []
+        for step, place in reversed([*self.placed_steps()]):
+            steps.append(step.restricted(needed[place]))
+            needed[steps[-1].inputs] = True
+        first = self.projection.restricted(needed[: self.projection.size])
+        numbers = np.cumsum(needed) - 1
+        kept = tuple(step.renumbered(numbers) for step in reversed(steps) if step.size)
+        return Circuit(first, kept, numbers[self.outputs])
 
     def tape(self, X: Array, apply: Callable[..., None] = lambda p, *to: p.apply(*to)) -> Floats:
         """Every value at a block of rows, of shape (size, n_rows). `apply` computes each part."""

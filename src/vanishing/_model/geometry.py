@@ -12,7 +12,6 @@ import numpy as np
 
 from vanishing._model.circuit import Circuit
 from vanishing._model.evaluate import tangent_rows
-from vanishing._model.ideal import Ideal
 from vanishing._model.steps import Linear
 from vanishing._typing import Array, Floats
 
@@ -51,20 +50,8 @@ class ZeroSet:
     #: Fitted generators that outnumber the codimension meet only to within this distance.
     slack: float
 
-    @classmethod
-    def of(cls, ideal: Ideal) -> "ZeroSet":
-        scatter = ideal.scatter
-        assert scatter is not None
-        center, radius = scatter.moments.center, scatter.moments.radius
-        scale, slack = radius * ideal.column_units, scatter.max_distance / radius
-        circuit = ideal.circuit.recentred(center, scale)
-        return cls(
-            center, scale, circuit, ideal.degrees, scatter.slopes, scatter.codimension, slack
-        )
-
     @property
     def rows_at_once(self) -> int:
-        """How many points to give to the other methods."""
         return min(max(tangent_rows(self.circuit, len(self.center)), 16), _ROWS_AT_ONCE)
 
     def points(self, X: Floats) -> Floats:
@@ -95,8 +82,7 @@ class ZeroSet:
 
     def linearised(self, points: Floats) -> tuple[Floats, Floats]:
         """The `values`, and their gradients of shape (n_points, n_generators, n_columns)."""
-        circuit = self.circuit
-        tape = circuit.tape(points)
+        circuit, tape = self.circuit, self.circuit.tape(points)
         tangents = circuit.tangents(tape, circuit.projection.jacobian())[:, circuit.outputs]
         return tape[circuit.outputs].T / self.slopes, tangents.T / self.slopes[:, None]
 
@@ -106,9 +92,8 @@ class ZeroSet:
         active, feet = np.arange(len(points)), points
         for count in range(1, _MAX_SETTLING_STEPS + 1):
             values, jacobians = self.linearised(feet)
-            ways = self._solve(
-                values + np.einsum("ikj,ij->ik", jacobians, points - feet), jacobians
-            )
+            tangent = values + np.einsum("ikj,ij->ik", jacobians, points - feet)
+            ways = self._solve(tangent, jacobians)
             before, feet = feet, points - ways
             moving = norms(feet - before) > _SETTLED
             # Setting a few points aside would cost more than another step with them.
@@ -116,10 +101,7 @@ class ZeroSet:
                 continue
             near = norms(ways) < _NEAR
             done = near & ~moving & (np.abs(values) <= 2 * self.slack + _SETTLED).all(axis=1)
-            if len(active) == len(settled):
-                np.copyto(settled, feet, where=done[:, None])
-            else:
-                settled[active[done]] = feet[done]
+            settled[active[done]] = feet[done]
             going = np.flatnonzero(near & moving)
             active, points, feet = active[going], points[going], feet[going]
             if len(active) == 0:
@@ -150,7 +132,8 @@ class ZeroSet:
             values, jacobians = self.linearised(points[active])
             steps = self._solve(values, jacobians)
             sizes, reach = norms(steps), np.maximum(norms(points[active]), 1)
-            done = active[(sizes <= _CONVERGED * reach) & self._are_zero(values, points[active])]
+            are_zero = np.abs(values) <= 2 * self.slack * reach[:, None] ** self.degrees
+            done = active[(sizes <= _CONVERGED * reach) & are_zero.all(axis=1)]
             points[active] -= steps * np.minimum(reach / sizes, 1)[:, None]
             landed[done] = points[done]
             active = active[sizes > _CONVERGED * reach]
@@ -159,8 +142,7 @@ class ZeroSet:
     def _slide(self, points: Floats, feet: Floats) -> Floats:
         """Move the `feet` along the zero set until the `points` stand straight above them."""
         active = np.flatnonzero(np.isfinite(feet[:, 0]))
-        rates = np.ones(len(points))
-        along = np.zeros_like(points)
+        rates, along = np.ones(len(points)), np.zeros_like(points)
         along[active] = self._along(feet[active], points[active])
         for _ in range(_MAX_SLIDES):
             gaps, left = norms(points[active] - feet[active]), norms(along[active])
@@ -178,7 +160,7 @@ class ZeroSet:
             feet[moved] = tried[nearer]
             remaining = self._along(feet[moved], points[moved])
             # The secant rule: the share of the way that this step covered tells the next rate.
-            covered = 1 - np.einsum("ij,ij->i", remaining, along[moved]) / left[nearer] ** 2
+            covered = 1 - _dots(remaining, along[moved]) / left[nearer] ** 2
             rates[moved] /= np.clip(covered, 0.1, 10)
             along[moved] = remaining
         return feet
@@ -187,10 +169,6 @@ class ZeroSet:
         """The part of the way from each foot to its point that is tangent to the zero set."""
         jacobians, ways = self.linearised(feet)[1], points - feet
         return ways - self._solve(np.einsum("ikj,ij->ik", jacobians, ways), jacobians)
-
-    def _are_zero(self, values: Floats, points: Floats) -> Array:
-        reach = np.maximum(norms(points), 1)[:, None]
-        return (np.abs(values) <= 2 * self.slack * reach**self.degrees).all(axis=1)
 
     def _solve(self, values: Floats, jacobians: Floats) -> Floats:
         """The shortest steps that change the generators by `values`, across the zero set only."""
@@ -234,7 +212,6 @@ def _solve_by_gram_schmidt(values: Floats, jacobians: Floats) -> tuple[Floats, F
 
 
 def norms(vectors: Floats) -> Floats:
-    """The length of each row."""
     return np.sqrt(_dots(vectors, vectors))
 
 

@@ -1,6 +1,7 @@
 """The generators of a vanishing ideal, and how the points lie about them. It holds no rows."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from math import inf
 
 import numpy as np
@@ -9,9 +10,37 @@ from vanishing._model.checks import check_floats, check_indices, require
 from vanishing._model.circuit import Circuit
 from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.law import Law
-from vanishing._model.spectrum import Spectrum, StopReason
 from vanishing._monomials import n_monomials
 from vanishing._typing import Array, Floats, Indices, Matrix
+
+
+class StopReason(StrEnum):
+    """Why a fit went to no higher degree."""
+
+    #: No candidates were left: the generators found are all that there are.
+    COMPLETE = "complete"
+    MAX_DEGREE = "max_degree"
+    #: The next degree has more candidates than the size limit allows.
+    SIZE_LIMIT = "size_limit"
+    #: Rounding errors would swamp the next degree.
+    UNSTABLE = "unstable"
+    #: The rows are too few to tell an equation of the next degree from an interpolation.
+    TOO_FEW_ROWS = "too_few_rows"
+    #: A few rows break the equations that the others satisfy, so none is reported. Version 1 only.
+    OUTLIERS = "outliers"
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """How far from vanishing each polynomial of one degree is, in the units of ``tol``."""
+
+    #: The first `n_vanishing` belong to the generators. Both they and the rest ascend.
+    levels: Floats
+    n_vanishing: int
+
+    def __post_init__(self) -> None:
+        check_floats("levels", self.levels, (None,))
+        require(0 <= self.n_vanishing <= len(self.levels), "a spectrum is cut outside its range")
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from vanishing._model.checks import check_floats, check_indices, require
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.evaluate import evaluate, gradient, require_columns
 from vanishing._model.geometry import Findings, ZeroSet
+from vanishing._model.ideal import Spectrum, StopReason
 from vanishing._model.law import Law
-from vanishing._model.spectrum import Spectrum, StopReason
 from vanishing._model.steps import Linear, Logarithm, Products
 from vanishing._monomials import Monomial
 from vanishing._typing import Array, Floats, Indices, Matrix

@@ -50,21 +50,18 @@ class _OfInputs:
     def size(self) -> int:
         return len(self.inputs)
 
-    @property
-    def n_ops(self) -> int:
-        return self.size
+    n_ops = size
 
     @cached_property
     def _inputs(self) -> slice | Indices:
         return as_selector(self.inputs)
 
-    def reads(self, kept: Array) -> Indices:
-        """The values needed to compute the `kept` ones among this step's own."""
-        return self.inputs[kept]
+    def restricted(self, kept: Array) -> Self:
+        """With only its `kept` values, and the inputs that they need."""
+        return replace(self, inputs=self.inputs[kept])
 
-    def restricted(self, kept: Array, renumbered: Indices) -> Self:
-        """This step with only its `kept` values, on a tape whose values are `renumbered`."""
-        return replace(self, inputs=renumbered[self.reads(kept)])
+    def renumbered(self, numbers: Indices) -> Self:
+        return replace(self, inputs=numbers[self.inputs])
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,13 +93,10 @@ class Linear(_OfInputs):
     def differentiate(self, tape: Floats, tangents: Floats, out: Floats) -> None:
         np.matmul(self.weights, tangents[:, self._inputs], out=out)
 
-    def reads(self, kept: Array) -> Indices:
-        return self.inputs[self.weights[kept].any(axis=0)]
-
-    def restricted(self, kept: Array, renumbered: Indices) -> "Linear":
+    def restricted(self, kept: Array) -> "Linear":
         used = self.weights[kept].any(axis=0)
         weights = np.ascontiguousarray(self.weights[kept][:, used])
-        return Linear(renumbered[self.inputs[used]], weights, self.bias[kept], self.sparse)
+        return Linear(self.inputs[used], weights, self.bias[kept], self.sparse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +114,7 @@ class Products:
     def size(self) -> int:
         return len(self.left)
 
-    @property
-    def n_ops(self) -> int:
-        return self.size
+    n_ops = size
 
     @property
     def inputs(self) -> Indices:
@@ -141,11 +133,11 @@ class Products:
         np.multiply(tangents[:, left], tape[right], out=out)
         out += tangents[:, right] * tape[left]
 
-    def reads(self, kept: Array) -> Indices:
-        return np.concatenate([self.left[kept], self.right[kept]])
+    def restricted(self, kept: Array) -> "Products":
+        return Products(self.left[kept], self.right[kept])
 
-    def restricted(self, kept: Array, renumbered: Indices) -> "Products":
-        return Products(renumbered[self.left[kept]], renumbered[self.right[kept]])
+    def renumbered(self, numbers: Indices) -> "Products":
+        return Products(numbers[self.left], numbers[self.right])
 
 
 class Absolute(_OfInputs):
@@ -185,8 +177,8 @@ class Minimum(_OfInputs):
     def differentiate(self, tape: Floats, tangents: Floats, out: Floats) -> None:
         require(False, "a minimum has no gradient")
 
-    def reads(self, kept: Array) -> Indices:
-        return self.inputs if kept.any() else self.inputs[:0]
+    def restricted(self, kept: Array) -> "Minimum":
+        return Minimum(self.inputs if kept.any() else self.inputs[:0])
 
 
 Step: TypeAlias = Linear | Products | Absolute | Logarithm | Minimum

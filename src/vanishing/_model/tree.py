@@ -96,7 +96,6 @@ class Tree:
 
     @cached_property
     def router(self) -> Circuit | None:
-        """The circuit of all its tests."""
         return None if self.tests is None else Circuit.of(self.tests)
 
     def walk(

@@ -1,9 +1,7 @@
 """A kernel function with checked parameters, and the checks of data that go with it."""
 
-from dataclasses import dataclass
-from decimal import Decimal
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -22,30 +20,21 @@ _TILE = 400
 _CANCELLATION = 1e-3
 
 
-@dataclass(frozen=True)
 class Kernel:
-    """A kernel function. Each uses only some of the parameters."""
+    """A kernel function, from the user's settings. Each uses only some of them."""
 
-    name: str
-    gamma: float
-    degree: int
-    coef0: float
-    norm: int
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         n_columns: int,
         kernel: str,
         gamma: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
         norm: int = 2,
-    ) -> Self:
-        """Check the user's settings, and fill in the default gamma."""
+    ) -> None:
         known = is_word(kernel, *_NAMES, *_SCIKIT_LEARN_NAMES)
         check_setting("kernel", kernel, known, f"one of {', '.join(map(repr, _NAMES))}")
-        name = _SCIKIT_LEARN_NAMES.get(kernel, kernel)
+        self.name = name = _SCIKIT_LEARN_NAMES.get(kernel, kernel)
         if gamma is None:
             gamma = 1.0 if name == "polynomial" else 1 / n_columns
         check_setting("gamma", gamma, is_size(gamma) and gamma > 0, "None or a number > 0")
@@ -53,23 +42,11 @@ class Kernel:
         finite = isinstance(coef0, Real) and is_size(abs(float(coef0)))
         check_setting("coef0", coef0, finite, "a finite number")
         check_setting("norm", norm, is_count(norm) and norm <= 2, "1 or 2")
-        return cls(name, float(gamma), int(degree), float(coef0), int(norm))
-
-    @property
-    def is_radial(self) -> bool:
-        """Whether it is ``exp(-gamma * d)``, for the `metric` d."""
-        return self.name in ("gaussian", "laplacian")
-
-    @property
-    def metric(self) -> str:
-        """SciPy's name for the distance in a radial kernel."""
-        if self.name == "gaussian":
-            return "sqeuclidean"
-        return "euclidean" if self.norm == 2 else "cityblock"
-
-    @property
-    def is_always_psd(self) -> bool:
-        return self.name != "sigmoid" and (self.name != "polynomial" or self.coef0 >= 0)
+        self.gamma, self.degree, self.coef0 = float(gamma), int(degree), float(coef0)
+        distance = "euclidean" if norm == 2 else "cityblock"
+        #: If it is ``exp(-gamma * d)``, SciPy's name for the distance d.
+        self.metric = {"gaussian": "sqeuclidean", "laplacian": distance}.get(name)
+        self.is_always_psd = name != "sigmoid" and (name != "polynomial" or self.coef0 >= 0)
 
     def gram(self, X: Floats, Y: Floats) -> Floats:
         """Its values, tile by tile. If `Y` is `X`, half are computed and the rest mirrored."""
@@ -89,7 +66,7 @@ class Kernel:
     def _values(self, U: Floats, V: Floats) -> Floats:
         if self.name in ("linear", "paraboloid"):
             return U @ V.T if self.name == "linear" else lifted(U) @ lifted(V).T
-        if not self.is_radial:
+        if self.metric is None:
             values: Floats = U @ V.T
             values *= self.gamma
             values += self.coef0
@@ -99,9 +76,8 @@ class Kernel:
         power = 2 if self.name == "gaussian" else 1
         exponent = (int(np.frexp(self.gamma)[1]) - 1) // power
         U, V = U * 2.0**exponent, V * 2.0**exponent
-        values = (
-            cdist(U, V, "cityblock") if self.metric == "cityblock" else _squared_distances(U, V)
-        )
+        is_city = self.metric == "cityblock"
+        values = cdist(U, V, "cityblock") if is_city else _squared_distances(U, V)
         if self.metric == "euclidean":
             np.sqrt(values, out=values)
         values *= -np.ldexp(self.gamma, -exponent * power)
@@ -141,7 +117,6 @@ def _power(base: Floats, exponent: int) -> Floats:
 
 
 def as_matrix(X: Any, name: str) -> Floats:
-    """`X` as a finite, dense float64 matrix."""
     return dense(check_array(X, accept_sparse="csr", dtype=np.float64, order="C", input_name=name))
 
 
@@ -150,15 +125,4 @@ def require_no_overflow(values: Floats, kernel: Kernel) -> None:
         raise InputError(
             f"The {kernel.name} kernel overflows on these rows. "
             "Scale the data down, or lower gamma or degree."
-        )
-
-
-def require_room(what: str, n_values: int, max_bytes: float) -> None:
-    """Refuse to allocate `n_values` floats if they are past `max_bytes`."""
-    check_setting("max_bytes", max_bytes, is_size(max_bytes), "a number of bytes")
-    if 8 * n_values > max_bytes:
-        gigabytes = Decimal(8 * n_values) / 10**9  # A count of monomials can overflow a float.
-        raise InputError(
-            f"{what}, which needs {gigabytes:.3g} GB where the limit is {max_bytes / 1e9:.3g} GB. "
-            "Lower the degree, or raise max_bytes."
         )

@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from decimal import Context, Decimal, localcontext
+from fractions import Fraction
 
 import numpy as np
 
 from vanishing._digits import precise
+from vanishing._equations.basis.echelon import echelon
 from vanishing._equations.basis.forms import best_form
-from vanishing._equations.basis.regression import Measure, MomentFit
+from vanishing._equations.basis.regression import Measure, MomentFit, decimals
 from vanishing._equations.equation import Equation
 from vanishing._errors import InputError, warn
 from vanishing._model.circuit import Circuit
-from vanishing._model.echelon import echelon
 from vanishing._model.expansion import MonomialBasis
-from vanishing._model.ideal import Conserved, Ideal, Moments, Scatter
+from vanishing._model.ideal import Conserved, Ideal, Scatter
+from vanishing._model.laws import Laws
 from vanishing._model.polynomial import Order, highest_first, substituted, tidied, writing_order
 from vanishing._monomials import n_monomials
 from vanishing._typing import Floats, Indices
@@ -57,7 +60,8 @@ def equations(ideal: Ideal, simplify: bool = True) -> list[Equation]:
 @_explaining_breakdown()
 def conserved(found: Conserved) -> list[Equation]:
     """The polynomials that are constant within each group. They have no constant term."""
-    return _fitted(found.moments, found.within, found.leading, found.others, highest_first)
+    measure = Measure(found.moments, found.moments.degree)
+    return _fitted(measure, found.within, found.leading, found.others, highest_first)
 
 
 def are_short(ideal: Ideal) -> bool:
@@ -67,34 +71,44 @@ def are_short(ideal: Ideal) -> bool:
     return len(ideal.degrees) * len(ideal.scatter.moments.factor) <= _MAX_SHORT_TERMS
 
 
+def estimates_from_moments(equation: Equation, model: Ideal | Laws) -> Floats:
+    """As in `Law.estimates`: the printed values, with the errors of a least-squares fit.
+
+    The errors are NaN if the model has no moments of this degree.
+    """
+    ones, terms = np.ones((len(equation.terms), 1)), equation.terms
+    if not isinstance(model, Ideal) or model.scatter is None or equation.centred is None:
+        n_terms = sum(map(len, equation.factors or [terms]))
+        return np.tile([1, np.nan], (n_terms, 1))
+    with localcontext(precise(equation.degree)):
+        measure = Measure(moments := model.scatter.moments, equation.degree)
+        parts = np.column_stack([measure.exactly({m: value}) for m, value in terms.items()])
+        parts /= np.abs(parts).max()
+        residual = np.linalg.norm(measure.factor @ parts.sum(axis=1).astype(float))
+    ranks = [(not m, abs(c) != 1, not isinstance(c, Fraction), -len(m)) for m, c in terms.items()]
+    lead = ranks.index(min(ranks))
+    design = np.delete(measure.factor @ parts.astype(float), lead, axis=1)
+    sizes = np.linalg.norm(design, axis=0) + 1e-300
+    spread = np.linalg.pinv(design / sizes, 1e-15) / sizes[:, None]
+    spread *= residual / np.sqrt(max(moments.n_rows - len(sizes), 1))
+    return np.hstack([ones, np.insert(spread, lead, 0, axis=0)])
+
+
 def _in_echelon_form(ideal: Ideal, scatter: Scatter, *, solve_for_last: bool) -> list[Equation]:
     moments = scatter.moments
-    form = echelon(ideal, moments, solve_for_last=solve_for_last)
-    return _fitted(
-        moments,
-        moments.factor,
-        form.leading,
-        form.standard,
-        writing_order,
-        scatter.unevenness,
-        scatter.noise / moments.radius if len(ideal.degrees) == 1 else 0.0,
-    )
+    good_enough = scatter.noise / moments.radius if len(ideal.degrees) == 1 else 0.0
+    measure = Measure(moments, moments.degree, scatter.unevenness, good_enough)
+    leading, others = echelon(ideal, moments, solve_for_last=solve_for_last)
+    return _fitted(measure, moments.factor, leading, others, writing_order)
 
 
 def _fitted(
-    moments: Moments,
-    residuals: Floats,
-    leading: Indices,
-    others: Indices,
-    order: Order,
-    unevenness: float = 1.0,
-    good_enough: float = 0.0,
+    whole: Measure, residuals: Floats, leading: Indices, others: Indices, order: Order
 ) -> list[Equation]:
-    factors = MonomialBasis(len(moments.center), moments.degree).factors
     result = []
-    for degree in sorted({len(factors[number]) for number in leading}):
+    for degree in sorted({len(whole.basis.factors[number]) for number in leading}):
         with localcontext(precise(degree)):
-            measure = Measure(moments, degree, unevenness, good_enough)
+            measure = replace(whole, degree=degree)
             regression = MomentFit(measure, residuals, others[others < len(measure.basis)])
             numbers = np.intersect1d(leading, measure.basis.of_degree(degree)).tolist()
             for number in numbers:
@@ -131,14 +145,13 @@ def multiplied_out(circuit: Circuit, degree: int) -> list[Equation]:
     # Far from the origin the terms cancel, and need that many more digits than a float has.
     digits = 17 + degree * int(np.log10(np.max(np.abs(center) / scale, initial=1)))
     with localcontext(precise(degree)):
-        slope = np.array([1 / Decimal(each) for each in scale])
-        offset = -slope * np.array([Decimal(each) for each in center])
+        slope = 1 / decimals(scale)
+        offset = -slope * decimals(center)
         totals = np.full(generators.shape, Decimal(0))
-        for factors, column in zip(basis.factors, generators.T, strict=True):
-            if column.any():
-                values = np.array([Decimal(each) for each in column])
-                for lower, weight in substituted(factors, offset, slope):
-                    totals[:, basis.numbers[lower]] += values * weight
+        for number in np.flatnonzero(generators.any(axis=0)):
+            values = decimals(generators[:, number])
+            for lower, weight in substituted(basis.factors[number], offset, slope):
+                totals[:, basis.numbers[lower]] += values * weight
     order = sorted(range(len(basis)), key=lambda number: writing_order(basis.factors[number]))
     shorten = Context(prec=digits).normalize
     return [

@@ -85,9 +85,8 @@ def _fits_as_well(short: Polynomial, terms: Polynomial, regression: MomentFit) -
 def _best_support(regression: MomentFit, numbers: Indices, size: int) -> list[int]:
     """The `size` monomials in x, ascending, that combine to come nearest to the rows."""
     measure = regression.measure
-    in_z = np.transpose(
-        [measure.centred({measure.basis.factors[each]: Decimal(1)}) for each in numbers]
-    )
+    factors = [measure.basis.factors[each] for each in numbers]
+    in_z = np.transpose([measure.centred({each: Decimal(1)}) for each in factors])
     values: Floats = regression.residuals @ in_z
     squares = values.T @ values
     metric = squares + in_z.T @ measure.gradients @ in_z
@@ -97,7 +96,7 @@ def _best_support(regression: MomentFit, numbers: Indices, size: int) -> list[in
     whitening = np.linalg.inv(np.linalg.cholesky(metric[blocks]))
     levels = np.linalg.eigvalsh(whitening @ squares[blocks] @ whitening.mT)[:, 0]
     # A factor must earn its place. One that hardly varies, as a time stamp, does not.
-    n_factors = np.array([len(measure.basis.factors[each]) for each in numbers])[supports].sum(1)
+    n_factors = np.array([*map(len, factors)])[supports].sum(1)
     return numbers[supports[np.argmin(levels * (1 + _SLACK) ** n_factors)]].tolist()
 
 

@@ -7,6 +7,7 @@ coefficients are settled one at a time, and each choice is followed by a refit o
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from vanishing._linalg import EPS, impose, inverse_triangular
 from vanishing._model.expansion import MonomialBasis
 from vanishing._model.ideal import Moments
 from vanishing._model.polynomial import Polynomial, substituted
-from vanishing._typing import Floats, Indices
+from vanishing._typing import Array, Floats, Indices
 
 #: Errors this small come from a computation. They are often smooth, and then do not average out.
 _NUMERICAL = 1e-4
@@ -25,21 +26,22 @@ _UNEVEN = 1.25
 _MAX_STEPS = 40
 
 
+@dataclass
 class Measure:
     """Sizes of polynomials in z, and their translation from and to the user's coordinates x."""
 
-    def __init__(
-        self, moments: Moments, degree: int, unevenness: float = 1.0, good_enough: float = 0.0
-    ) -> None:
-        #: A level that a short form need not beat: that of the model's only generator.
-        self.good_enough = good_enough
+    moments: Moments
+    degree: int
+    unevenness: float = 1.0
+    #: A level that a short form need not beat: that of the model's only generator.
+    good_enough: float = 0.0
+
+    def __post_init__(self) -> None:
         #: Noise that is largest on the farthest rows makes terms up to this much less certain.
-        self.doubt = max(unevenness**0.75 / _UNEVEN, 1.0)
-        self.moments, self.basis = moments, MonomialBasis(len(moments.center), degree)
-        self.factor = moments.factor[: len(self.basis), : len(self.basis)]
-        self.center, self.scale = (
-            np.array([Decimal(value) for value in each]) for each in (moments.center, moments.scale)
-        )
+        self.doubt = max(self.unevenness**0.75 / _UNEVEN, 1.0)
+        self.basis = MonomialBasis(len(self.moments.center), self.degree)
+        self.factor = self.moments.factor[: len(self.basis), : len(self.basis)]
+        self.center, self.scale = decimals(self.moments.center), decimals(self.moments.scale)
 
     @cached_property
     def gradients(self) -> Floats:
@@ -70,23 +72,26 @@ class Measure:
         """The RMS change of a polynomial in z over a step of one radius."""
         return max(float(polynomial @ self.gradients @ polynomial), 1e-300) ** 0.5
 
-    def centred(self, terms: Polynomial) -> Floats:
-        """A polynomial in x as coefficients in z, scaled so that the largest is 1 in size."""
+    def exactly(self, terms: Polynomial) -> Array:
+        """A polynomial in x as Decimal coefficients in z."""
         total = np.full(len(self.basis), Decimal(0))
         for factors, coefficient in terms.items():
             for number, weight in self.in_z[self.basis.numbers[factors]].items():
                 total[number] += as_decimal(coefficient) * weight
-        return (total / (np.abs(total).max() or 1)).astype(float)
+        return total
+
+    def centred(self, terms: Polynomial) -> Floats:
+        """The same in floats, scaled so that the largest is 1 in size."""
+        return ((total := self.exactly(terms)) / (np.abs(total).max() or 1)).astype(float)
 
     def _table(self, offset: Floats, slope: Floats) -> list[dict[int, Decimal]]:
         numbers = self.basis.numbers
-        return [
-            {
-                numbers[lower]: Decimal(weight)
-                for lower, weight in substituted(factors, offset, slope)
-            }
-            for factors in self.basis.factors
-        ]
+        rows = (substituted(factors, offset, slope) for factors in self.basis.factors)
+        return [{numbers[lower]: Decimal(weight) for lower, weight in row} for row in rows]
+
+
+def decimals(values: Floats) -> Array:
+    return np.array([Decimal(value) for value in values])
 
 
 class MomentFit:
@@ -111,7 +116,6 @@ class MomentFit:
         self._span, self._whitening = self._span @ rotation, whitening @ rotation
 
     def among(self, others: Indices) -> "MomentFit":
-        """The same regression on other monomials."""
         return MomentFit(self.measure, self.residuals, others)
 
     def level(self, polynomial: Floats) -> float:
@@ -178,12 +182,10 @@ class MomentFit:
         error = max(share * float(np.linalg.norm(self.residuals @ fitted)), rounding / 4, 8 * EPS)
         signal = np.maximum(1 - level**2 * self._steepness, 0.01)
         spread = error * self._whitening / signal
-        slope = measure.slope(fitted)
-        return _Estimate(fitted + bias, spread, (error + abs(bias[0])) / slope)
+        return _Estimate(fitted + bias, spread, (error + abs(bias[0])) / measure.slope(fitted))
 
 
-@dataclass(frozen=True)
-class _Estimate:
+class _Estimate(NamedTuple):
     """The coefficients in z are ``mean + spread @ u``, for a standard normal u."""
 
     mean: Floats

@@ -18,7 +18,7 @@ from vanishing._fitting.discovery.vetoes import NEEDED
 from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.evidence.score import SHARP
 from vanishing._fitting.evidence.table import block
-from vanishing._model.spectrum import StopReason
+from vanishing._model.ideal import StopReason
 from vanishing._monomials import Monomial, n_monomials
 
 #: The most terms of a polynomial of degree 1, 2, ... The last holds for all higher ones.

@@ -13,8 +13,8 @@ from vanishing._fitting.discovery.score import CandidateLaw
 from vanishing._fitting.discovery.selection import select
 from vanishing._fitting.discovery.spheres import spheres
 from vanishing._fitting.evidence.table import ScaledTable
+from vanishing._model.ideal import StopReason
 from vanishing._model.laws import Scope
-from vanishing._model.spectrum import StopReason
 from vanishing._progress import track
 
 #: The highest degree of a dense polynomial, unless the user asks for another.

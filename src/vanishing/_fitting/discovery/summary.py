@@ -9,9 +9,9 @@ from vanishing._fitting.discovery.search import DEFAULT_DEGREE
 from vanishing._fitting.fences import beyond_fence
 from vanishing._fitting.frame import Frame, own_units
 from vanishing._fitting.vca.fit import fit_vca
+from vanishing._model.ideal import Spectrum
 from vanishing._model.law import Law
 from vanishing._model.laws import whereabouts
-from vanishing._model.spectrum import Spectrum
 from vanishing._monomials import n_monomials
 from vanishing._typing import Floats, Indices
 

@@ -12,8 +12,7 @@ from vanishing._fitting.frame import Frame
 from vanishing._fitting.monomial.terms import Polynomials, TermFactors, Tolerance
 from vanishing._linalg import EPS, inverse_triangular
 from vanishing._model.circuit import Circuit
-from vanishing._model.ideal import Ideal
-from vanishing._model.spectrum import Spectrum, StopReason
+from vanishing._model.ideal import Ideal, Spectrum, StopReason
 from vanishing._model.steps import Linear, Products
 from vanishing._monomials import Monomial, ascending, border, divisors
 from vanishing._typing import Floats, Indices

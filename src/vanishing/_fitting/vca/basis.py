@@ -6,8 +6,7 @@ import numpy as np
 
 from vanishing._fitting.frame import Frame
 from vanishing._fitting.vca.candidates import Candidates
-from vanishing._model.ideal import Ideal
-from vanishing._model.spectrum import Spectrum, StopReason
+from vanishing._model.ideal import Ideal, Spectrum, StopReason
 from vanishing._model.steps import Linear, Products
 from vanishing._typing import Floats, Indices
 

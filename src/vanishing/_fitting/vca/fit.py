@@ -12,8 +12,7 @@ from vanishing._fitting.vca.basis import Basis, Layer
 from vanishing._fitting.vca.candidates import Candidates, project_out_lower_degrees, terms_at
 from vanishing._fitting.vca.spectrum import Normalization, canonical, decompose, normalized
 from vanishing._linalg import EPS
-from vanishing._model.ideal import Ideal
-from vanishing._model.spectrum import StopReason
+from vanishing._model.ideal import Ideal, StopReason
 from vanishing._typing import Floats
 
 #: Given a degree and the levels of its components, how many of the first vanish. Any that are zero

@@ -4,8 +4,6 @@ Only leading forms, the terms of top degree, are needed for that. They do not ch
 moves, so the choice made about the data's centre holds in the user's coordinates.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from vanishing._linalg import triangular_factor
@@ -14,18 +12,8 @@ from vanishing._model.ideal import Ideal, Moments
 from vanishing._typing import Array, Floats, Indices
 
 
-@dataclass(frozen=True)
-class Echelon:
-    """Monomials by their numbers, ascending."""
-
-    #: One for each generator.
-    leading: Indices
-    #: A basis for all polynomials modulo the ideal.
-    standard: Indices
-
-
-def echelon(ideal: Ideal, moments: Moments, *, solve_for_last: bool = False) -> Echelon:
-    """The echelon form of the generators, up to the degree of `moments`.
+def echelon(ideal: Ideal, moments: Moments, *, solve_for_last: bool) -> tuple[Indices, Indices]:
+    """The numbers of the leading monomials, and of a basis for all polynomials modulo the ideal.
 
     Linear generators eliminate the first columns that they can, or else the last.
     """
@@ -35,7 +23,8 @@ def echelon(ideal: Ideal, moments: Moments, *, solve_for_last: bool = False) -> 
     generators: Floats = np.zeros((0, len(basis)))
     if within.any():
         generators = basis.expand(circuit.recentred(moments.center, moments.scale))
-    threshold = pivot_threshold(ideal.max_distance / moments.radius if within.any() else 0)
+    # How small a pivot may be beside the best, given how far off the points are.
+    threshold = float(np.clip(10 * (ideal.max_distance / moments.radius) * within.any(), 1e-6, 0.3))
     leading: list[Indices] = [np.arange(0)]
     standard, forms = [np.arange(1)], np.zeros((0, 1))
     for degree in range(1, moments.degree + 1):
@@ -44,7 +33,8 @@ def echelon(ideal: Ideal, moments: Moments, *, solve_for_last: bool = False) -> 
         multiples = _multiples(basis, forms, degree)
         n_standard = int(ideal.hilbert_function[degree:][:1].sum())
         if degree > len(ideal.spectra) and not len(new) and ideal.stop_reason != "complete":
-            n_standard = len(top) - _rank(multiples, threshold / 3)  # The fit did not come here.
+            sizes = np.linalg.svd(multiples, compute_uv=False)  # The fit did not come here.
+            n_standard = len(top) - int(np.sum(sizes > threshold / 3 * sizes.max(initial=0)))
         n_multiples = len(top) - n_standard - len(new)
         # The monomial methods give generators that are reduced already, by their own order.
         absent = ~new.any(axis=0)
@@ -56,35 +46,30 @@ def echelon(ideal: Ideal, moments: Moments, *, solve_for_last: bool = False) -> 
             solved = set((leading[1] - 1).tolist())
             are_kept = [solved.isdisjoint(basis.factors[each]) for each in top]
             order = np.argsort(are_kept, kind="stable")
-        taken, reducers = _pivots_in(order, multiples, n_multiples, threshold, allowed)
+        taken, reducers = _pivots(order, multiples, n_multiples, threshold, allowed)
         new = _unit_rows(new)
         free = ~np.isin(np.arange(len(top)), taken)
         new -= new[:, taken] @ reducers
-        own, reduced = _pivots_in(order, new, len(new), threshold, free)
+        own, reduced = _pivots(order, new, len(new), threshold, free)
         leading.append(top[np.sort(own)])
         standard.append(np.delete(top, [*taken, *own]))
         forms = np.vstack([reducers, reduced])
-    return Echelon(np.concatenate(leading), np.concatenate(standard))
+    return np.concatenate(leading), np.concatenate(standard)
 
 
-def pivot_threshold(error: float) -> float:
-    """How small a pivot may be beside the best, if points are off by `error` times their radius."""
-    return float(np.clip(10 * error, 1e-6, 0.3))
-
-
-def pivots(
-    forms: Floats, count: int, threshold: float, allowed: Array | None = None
+def _pivots(
+    order: Indices, forms: Floats, count: int, threshold: float, allowed: Array
 ) -> tuple[Indices, Floats]:
-    """Gauss-Jordan elimination on the first `count` columns that are not small beside the best.
+    """Gauss-Jordan elimination on the first `count` columns in `order` that are not too small.
 
     Returns those columns, and as many combinations of the rows that have the identity there.
     """
     rest, columns, found = forms.copy(), [], []
     for _ in range(min(count, len(forms))):
-        sizes = np.linalg.norm(rest, axis=0) * (1 if allowed is None else allowed)
+        sizes = np.linalg.norm(rest, axis=0) * allowed
         if not sizes.any():
             break
-        column = int(np.argmax(sizes >= threshold * sizes.max()))
+        column = order[np.argmax(sizes[order] >= threshold * sizes.max())]
         direction = rest[:, column] / sizes[column]
         found.append(direction @ rest)
         rest -= np.outer(direction, found[-1])
@@ -94,14 +79,6 @@ def pivots(
     return np.array(columns, dtype=np.intp), np.linalg.solve(rows[:, columns], rows)
 
 
-def _pivots_in(
-    order: Indices, forms: Floats, count: int, threshold: float, allowed: Array
-) -> tuple[Indices, Floats]:
-    """`pivots`, with the columns preferred in this order."""
-    columns, rows = pivots(forms[:, order], count, threshold, allowed[order])
-    return order[columns], rows[:, np.argsort(order)]
-
-
 def _multiples(basis: MonomialBasis, forms: Floats, degree: int) -> Floats:
     """Each form of the degree below times each column."""
     top = basis.of_degree(degree)
@@ -109,11 +86,6 @@ def _multiples(basis: MonomialBasis, forms: Floats, degree: int) -> Floats:
     for column, places in enumerate(basis.raised[basis.of_degree(degree - 1)].T):
         multiples[column][:, places - top[0]] = _unit_rows(forms)
     return triangular_factor(multiples.reshape(-1, len(top)))
-
-
-def _rank(forms: Floats, threshold: float) -> int:
-    sizes = np.linalg.svd(forms, compute_uv=False)
-    return int(np.sum(sizes > threshold * sizes.max(initial=0)))
 
 
 def _unit_rows(forms: Floats) -> Floats:

@@ -80,8 +80,9 @@ class Checker:
     def _take_equations(self, scatter: Scatter) -> None:
         moments, found = scatter.moments, equations(self._ideal)
         basis = MonomialBasis(len(moments.center), moments.degree)
-        rows = (np.asarray(each.centred) for each in found)
-        polynomials = np.array([np.pad(row, (0, len(basis) - len(row))) for row in rows])
+        polynomials = np.zeros((len(found), len(basis)))
+        for row, each in zip(polynomials, found, strict=True):
+            row[: len(np.asarray(each.centred))] = each.centred
         circuit, self.n_checked = basis.circuit(polynomials, moments.stride), len(found)
         self._printed = replace(self._fitted, circuit=circuit, slopes=np.ones(len(found)))
         levels = np.linalg.norm(polynomials @ moments.factor.T, axis=1)

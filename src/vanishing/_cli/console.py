@@ -30,10 +30,10 @@ def result_json(value: object) -> None:
     sys.stdout.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
 
 
-def note(line: str) -> None:
-    """Write one line to standard error, above any progress bars."""
+def note(*lines: str) -> None:
+    """Write to standard error, above any progress bars."""
     with suppress(OSError):  # With nowhere to complain to, the exit status must do.
-        sys.stderr.write(printable(line) + "\n")
+        sys.stderr.write("".join(printable(line) + "\n" for line in lines))
         sys.stderr.flush()
 
 

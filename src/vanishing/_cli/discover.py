@@ -117,8 +117,7 @@ def discover(
         remarks.append(scope.advice(tol == "auto", not robust and method == "vca"))
     elif output is not None:
         remarks += _remarks(ideal, names)
-    for remark in remarks:
-        console.note(remark)
+    console.note(*remarks)
 
 
 def _tolerance(text: str) -> Any:

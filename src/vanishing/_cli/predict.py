@@ -11,7 +11,7 @@ import numpy as np
 
 from vanishing._cli import console, formula, options
 from vanishing._cli.options import OUTPUT, Columns, File, ModelFile, flag, reads_tables, switch
-from vanishing._cli.reader import Reader, tell_omissions, tell_rows
+from vanishing._cli.reader import Reader, account
 from vanishing._equations.text import column_names
 from vanishing._io.atomic import replacing
 from vanishing._io.cells import csv_cell, csv_lines
@@ -66,8 +66,8 @@ def predict(
         selection = formula.selection_for(fitted, table, selection)
     elif isinstance(fitted, Regressor):
         targets = record.targets_in(table, selection.features, fitted.targets)
-        selection = replace(selection, targets=targets, purpose="predict")
-    selection = replace(selection, enough=predictions.enough or selection.enough)
+        selection = replace(selection, targets=targets)
+    selection = replace(selection, enough=predictions.enough or selection.enough, purpose="predict")
 
     def of_piece(piece: Piece) -> Iterator[tuple[bytes, Census, Floats]]:
         for chunk in selection.chunks(piece):
@@ -84,12 +84,11 @@ def predict(
             destination.write(header + lines)
             header, errors = b"", errors + squares
             census.add(found)
-        if not (n_rows := census.n_complete + census.n_incomplete):
+        if not census.n_complete + census.n_incomplete:
             raise NoRowsError(table.name)
         destination.flush()
     noun = "feature" if isinstance(fitted, Predictor | ClassIdeals) else "column"
-    tell_rows(table, selection.features, n_rows, noun)
-    tell_omissions(table, selection, census, "No result for")
+    console.note(*account(table, selection, census, noun))
     for column, (total, count) in zip(selection.targets, errors, strict=True):
         if count:
             rms, rows = np.sqrt(total / count), counted(int(count), "row")

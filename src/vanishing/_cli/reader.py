@@ -1,7 +1,7 @@
 """Read the tables that a command is given, and say what was decided about them."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -86,84 +86,77 @@ class Reader(Scratch):
         if data.classes and selection.is_training:
             data.classes.require_learnable(label_subject(table, selection))
         noun = "column" if selection.purpose == "points" else "feature"
-        tell_rows(table, selection.features, data.n_rows, noun)
-        _tell_roles(data)
-        tell_omissions(table, selection, data.census, "Left out")
+        console.note(*account(table, selection, data.census, noun, _roles(data)))
         return data
 
 
-def tell_rows(table: Table, features: Sequence[int], n_rows: int, noun: str) -> None:
-    """Say how a table was laid out, and what was taken from it."""
-    console.note(
-        f"Read {table.name} ({', '.join(table.layout)}): {counted(n_rows, 'row')}, "
-        f"{counted(len(features), noun)} ({_columns_in_words(table, features)})."
-    )
-    for remark in table.remarks:
-        console.note(remark)
-
-
-def tell_omissions(table: Table, selection: Selection, census: Census, fate: str) -> None:
-    """Account for every line that gave no complete row."""
+def account(
+    table: Table, selection: Selection, census: Census, noun: str, remarks: Iterable[str] = ()
+) -> Iterator[str]:
+    """How a table was laid out, what was taken from it, and what became of its other lines."""
+    is_prediction, total = selection.purpose == "predict", census.n_complete + census.n_incomplete
+    rows = counted(total if is_prediction else census.n_complete, "row")
+    features = f"{counted(len(selection.features), noun)} ({_in_words(table, selection.features)})"
+    yield f"Read {table.name} ({', '.join(table.layout)}): {rows}, {features}."
+    yield from (*table.remarks, *remarks)
     if census.n_incomplete:
-        total = census.n_complete + census.n_incomplete
+        fate = "No result for" if is_prediction else "Left out"
         answer = "target" if selection.label is None else "label"
+        offers_gaps = selection.is_training and selection.enough is None
         places = [
             f"{origin.name} " * (origin.name != table.name) + f"{origin.unit} {number}"
             for origin, number in census.gaps
         ]
-        console.note(
+        yield (
             f"{fate} {census.n_incomplete:,} of {counted(total, 'row')}, for gaps: "
             f"{listed(places)}{' and others' * (census.n_incomplete > len(places))}."
             + f" --keep-gaps keeps those that have a {answer}."
-            * (selection.is_training and selection.enough is None)
+            * offers_gaps
         )
     if census.n_gappy:
         how = "The model takes them as they are."
         if selection.categories is None:
             how = "Each is used for the columns that it has."
-        console.note(f"There are gaps in {counted(census.n_gappy, 'row')}. {how}")
+        yield f"There are gaps in {counted(census.n_gappy, 'row')}. {how}"
     for place, count in census.unseen.most_common(5):
-        console.note(
+        yield (
             f"The model has no category for {counted(count, 'value')} of "
             f"{table.mention(selection.features[place])}, and takes all such values alike. It has "
-            f"{listed([*map(quoted, selection.named[place])]) or 'none'}."
+            f"{listed(map(quoted, selection.named[place])) or 'none'}."
         )
     if census.n_skipped:
-        console.note(f"Skipped {counted(census.n_skipped, 'blank or comment line')}.")
+        yield f"Skipped {counted(census.n_skipped, 'blank or comment line')}."
 
 
-def _tell_roles(data: Dataset) -> None:
+def _roles(data: Dataset) -> Iterator[str]:
     table, selection, classes = data.table, data.selection, data.classes
     if selection.label is not None and classes is not None:
         role, noun = ("group", "group") if selection.purpose == "points" else ("label", "class")
-        sizes = zip(classes.spellings[:13], classes.counts, strict=False)
-        found = [f"{quoted(spelling)} {count:,}" for spelling, count in sizes]
-        console.note(
-            f"The {role} is {table.mention(selection.label)}, with "
-            + counted(len(classes.values), noun)
-            + (f": {', '.join(found)}." if len(found) <= 12 else ".")
-        )
-        for remark in classes.remarks()[:5]:
-            console.note(remark)
+        sizes = zip(classes.spellings, classes.counts, strict=True)
+        found = counted(len(classes.counts), noun)
+        if len(classes.counts) <= 12:
+            found += ": " + ", ".join(f"{quoted(spelling)} {count:,}" for spelling, count in sizes)
+        yield f"The {role} is {table.mention(selection.label)}, with {found}."
+        yield from classes.remarks()[:5]
     if targets := [*map(table.mention, selection.targets)]:
-        console.note(f"The {'targets are' if targets[1:] else 'target is'} {listed(targets)}.")
+        yield f"The {'targets are' if targets[1:] else 'target is'} {listed(targets)}."
     if selection.group is not None and data.groups is not None:
         groups = counted(data.groups.max() + 1, "group")
-        console.note(f"The group is {table.mention(selection.group)}, with {groups}.")
+        yield f"The group is {table.mention(selection.group)}, with {groups}."
     coded = [column for at, column in enumerate(selection.features) if at in selection.named]
     if coded and selection.is_training:
-        console.note(f"Read as categories: {listed(map(table.mention, coded))}.")
+        yield f"Read as categories: {listed(map(table.mention, coded))}."
     if whys := selection.left_out.values():
         reasons = [f"{table.mention(column)} ({why})" for column, why in selection.left_out.items()]
         advice = " --categorical takes text as categories." * any(roles.TEXT in why for why in whys)
         advice += " --keep-gaps takes columns that are mostly empty." * (roles.MOSTLY_EMPTY in whys)
         advice *= selection.is_training
-        console.note(f"Left out {listed(reasons)}. Use --columns to choose otherwise.{advice}")
+        yield f"Left out {listed(reasons)}. Use --columns to choose otherwise.{advice}"
 
 
-def _columns_in_words(table: Table, columns: Sequence[int]) -> str:
+def _in_words(table: Table, columns: Sequence[int]) -> str:
     if table.names:
-        return listed([table.mention(column) for column in columns], 6)
+        return listed(map(table.mention, columns), 6)
     runs = np.split(np.array(columns) + 1, np.flatnonzero(np.diff(columns) != 1) + 1)
     spans = [f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs]
     return ("columns " if len(columns) > 1 else "column ") + listed(spans)

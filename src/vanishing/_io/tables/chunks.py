@@ -270,11 +270,13 @@ class Selection:
         if UNCALCULATED in texts:
             place = cells.index[codes == texts.index(UNCALCULATED)][0]
             raise self._bad_cell(origin, place, cells.name, UNCALCULATED)
-        # The last of each is for code -1.
-        is_asked = np.array([*(is_marked(text, self.missing) for text in texts), True])
-        is_unasked = np.array([*(text in origin.label_gaps for text in texts), False]) & ~is_asked
-        unasked = totals(codes[is_unasked[codes]], texts)
-        return np.where((is_asked | is_unasked)[codes], -1, codes), texts, unasked
+        asked = [code for code, text in enumerate(texts) if is_marked(text, self.missing)]
+        marks = [code for code, text in enumerate(texts) if text in origin.label_gaps]
+        if not (asked or marks):
+            return codes, texts, Counter()
+        codes[np.isin(codes, asked)] = -1
+        is_mark = np.isin(codes, marks)
+        return np.where(is_mark, -1, codes), texts, totals(codes[is_mark], texts)
 
 
 def factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
@@ -288,7 +290,8 @@ def factorized(cells: pd.Series) -> tuple[Indices, list[str]]:
     if values.dtype.kind == "f":
         return codes, [str(value).removesuffix(".0") for value in values.to_numpy()]
     texts = [clean_text(_as_text(value)) for value in values.tolist()]
-    codes[np.isin(codes, [code for code, text in enumerate(texts) if not text])] = -1
+    if blanks := [code for code, text in enumerate(texts) if not text]:
+        codes[np.isin(codes, blanks)] = -1
     return codes, texts
 
 

@@ -101,9 +101,7 @@ def named_column(table: Table, name: str) -> int | None:
     names = [table.name_of(column) for column in range(table.n_columns)]
     if name and name in names:
         return names.index(name)
-    close = [
-        column for column, other in enumerate(names) if other and folded(other) == folded(name)
-    ]
+    close = [at for at, other in enumerate(names) if other and folded(other) == folded(name)]
     return close[0] if len(close) == 1 else None
 
 

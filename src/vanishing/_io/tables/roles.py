@@ -26,12 +26,11 @@ def points(
     chosen = None if columns is None else column_list(table, columns)
     found = [] if chosen else profiles(table)
     left_out = _unusable(table, found, takes_gaps)
-    for column in () if chosen else range(table.n_columns):
-        is_named = (
-            named_like(table.name_of(column), "label") and found and _holds_classes(found[column])
-        )
-        if column == table.label or is_named:
+    for column, profile in enumerate(found):
+        if named_like(table.name_of(column), "label") and _holds_classes(profile):
             left_out[column] = "a label"
+    if table.label is not None and not chosen:
+        left_out[table.label] = "a label"
     selection = _selection(table, chosen, label, left_out)
     any_one = tuple((place,) for place in range(len(selection.features)))
     return replace(selection, enough=any_one if takes_gaps else None)
@@ -202,13 +201,8 @@ def _unnamed_identifiers(table: Table, found: list[Profile], n_aside: int) -> di
     They stay if nothing else would, beside the `n_aside` columns that are no features.
     """
     reasons = {column: "row numbers" for column, profile in enumerate(found) if profile.counts_rows}
-    serial = [
-        column
-        for column, profile in enumerate(found)
-        if profile.is_whole
-        and profile.low >= 1000
-        and profile.n_distinct > 0.9 * profile.n_rows > 20
-    ]
+    large = [at for at, each in enumerate(found) if each.is_whole and each.low >= 1000]
+    serial = [at for at in large if found[at].n_distinct > 0.9 * found[at].n_rows > 20]
     if serial == [0] and not table.names:
         reasons[0] = "an id"
     return reasons if len(reasons) < len(found) - n_aside else {}
@@ -229,13 +223,8 @@ def _guess_label(
     named = [column for column in free if named_like(table.name_of(column), "label")]
     if len(named) == 1 or (chosen and len(free) == 1):
         return (named or free)[0]
-    likely = [
-        column
-        for column in filled
-        if _holds_classes(found[column])
-        and left_out.get(column, TEXT) == TEXT
-        and not named_like(table.name_of(column), "remark")
-    ]
+    likely = [at for at in filled if _holds_classes(found[at]) and left_out.get(at, TEXT) == TEXT]
+    likely = [at for at in likely if not named_like(table.name_of(at), "remark")]
     if not likely and filled and found[filled[-1]].n_distinct == 1:
         return filled[-1]  # It has one class, which is the fault to tell.
     likely = sorted(set(likely) - set(chosen)) or likely
@@ -250,7 +239,7 @@ def _guess_label(
         )
     raise InputError(
         f"Cannot tell which column of {table.name} is the label; it may be "
-        f"{listed([table.mention(column) for column in candidates])}. Choose with --label."
+        f"{listed(map(table.mention, candidates))}. Choose with --label."
     )
 
 

@@ -14,6 +14,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 
 from vanishing import VCARegressor, load, save
 from vanishing._fitting.regressor import marquardt
+from vanishing._fitting.regressor.task import thinned
 from vanishing._fitting.regressor.teacher import with_lessons
 from vanishing._fitting.training.examples import Examples
 from vanishing._fitting.training.layers import Dense
@@ -187,9 +188,40 @@ def test_a_long_tail_that_moves_the_target_is_not_clipped():
     assert error(model, train, train @ [1.0, 2.0]) < 1e-3
 
 
-def test_a_wild_target_is_named():
+@pytest.mark.parametrize("count", [1, 2])
+def test_wild_targets_are_named(count):
     with pytest.warns(UserWarning, match="The target -9999 is so far"):
-        fit(X[:40], np.append(smooth(X[:39]), -9999), 10)
+        fit(X[:40], np.append(smooth(X[count:40]), [-9999] * count), 10)
+
+
+def test_a_row_that_weighs_next_to_nothing_changes_no_error():
+    y, weights = np.append(smooth(X[:39]), 1e5), np.append(np.ones(39), 1e-15)
+    assert 0.1 < fit(X[:40], y, 5, sample_weight=weights).frontier_[-1].error < 1
+
+
+def test_a_heavy_row_survives_thinning():
+    weights = np.append(np.ones(1199), 1199)
+    part = thinned(Examples(X, np.zeros(1200, int), weights, 1), 100)
+    assert part.attention[(X[-1] == part.Z).all(axis=1)] == pytest.approx([0.5])
+
+
+def test_the_held_out_error_of_wide_noise_does_not_flatter():
+    noises = np.random.default_rng(9).normal(size=(4, 30))
+    models = [fit(rows(30, 400, seed), y, 20) for seed, y in enumerate(noises)]
+    assert np.mean([model._model.frontier.error for model in models]) > 0.9
+
+
+def test_a_line_reads_columns_that_help_only_together():
+    train, new = rows(50, 8), rows(200, 8, seed=1)
+    for each in (train, new):
+        each[:, 1] = each[:, 0] + 0.3 * each[:, 1]
+        each[:, 2:] += 3 * (each[:, 1:2] - each[:, :1])
+    assert error(fit(train, train[:, 1] - train[:, 0], 12), new, new[:, 1] - new[:, 0]) < 1e-3
+
+
+def test_a_line_has_as_many_weights_as_the_budget_allows():
+    train, weights = rows(55, 30), rows(30, 40, seed=1)
+    assert error(fit(train, train @ weights, 1400), train, train @ weights).max() < 1e-3
 
 
 def test_int8_warns_only_where_rounding_outweighs_the_error():
@@ -259,6 +291,7 @@ def test_it_is_saved_and_pickled(polynomial, tmp_path):
     ("y", "cause"),
     [
         (["low", "high", "low"], "use VCAClassifier"),
+        (np.arange(3).astype("M8[D]"), "holds dates"),
         ([1, None, 3], "target is missing"),
         ([1, np.inf, 3], "y contains infinity"),
         ([1, 2], "y has 2 rows, but X has 3"),

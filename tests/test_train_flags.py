@@ -63,3 +63,16 @@ def test_flags_for_classes_are_refused_with_a_target(run, flag):
     status, _, err = run(f"train train.csv --target flow {flag} -o m")
     assert status != 0
     assert f"{flag.split()[0]} is for classes" in err
+
+
+def test_the_frontier_is_drawn(run, tmp_path):
+    run("train train.csv --target head --columns a,b --max-ops 9 --plot cost.svg -o m")
+    assert "chosen: " in (tmp_path / "cost.svg").read_text()
+
+
+@pytest.mark.parametrize(("flags", "is_remarked"), [("", True), ("--group day", False)])
+def test_a_log_gets_a_remark_unless_it_has_groups(run, flags, is_remarked):
+    log = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)).cumsum(axis=0))
+    log.set_axis(list("abc"), axis=1).assign(day=log.index // 50).to_csv("log.csv", index=False)
+    err = run(f"train log.csv --target c --columns a,b --max-ops 5 {flags} -o m")[2]
+    assert ("Successive rows are much alike" in err) == is_remarked

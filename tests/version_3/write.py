@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 from version_1.write import PROBES, two_rings
 from version_2 import write as version_2
 
-from vanishing import VCA, LawRegressor, VCAClassifier, VCAOutlierDetector, save
+from vanishing import VCA, LawRegressor, VCAClassifier, VCAOutlierDetector, VCARegressor, save
 
 FOLDER = Path(__file__).parent
 DIGITS = [each[:800] for each in load_digits(return_X_y=True)]
@@ -29,6 +29,9 @@ def results(estimator):
     if isinstance(estimator, VCAClassifier):
         costs = {"n_ops_": estimator.n_ops_, "mean_ops_": estimator.mean_ops_}
         return costs | {"predict_proba": estimator.predict_proba(DIGITS[0][:10]).tolist()}
+    if isinstance(estimator, VCARegressor):
+        sizes = [list(each) for each in estimator.frontier_]
+        return {"predict": estimator.predict(PROBES).tolist(), "frontier_": sizes}
     found = version_2.results(estimator)
     if isinstance(estimator, VCAOutlierDetector):
         found["column_scores"] = estimator.column_scores(PROBES).tolist()
@@ -41,12 +44,15 @@ def fitted_estimators():
     rate = (2.6 * radius * np.exp(-0.43 * rings.v) + noise).rename("rate")
     logged = rings.assign(u=np.exp(rings.v), w=(rings.u * rings.v).round(3))
     summed = rings.assign(w=(rings.u + rings.v).round(3))
+    gappy = rings.assign(u=rings.u.mask(rings.index % 9 == 0))
     return {
         "logarithm": VCA().fit(logged, groups=radius),
         "exits": VCAClassifier(1150, random_state=0, mean_ops=600).fit(*DIGITS),
         "int8": VCAClassifier(1150, random_state=0, mean_ops=600, precision="int8").fit(*DIGITS),
         "formula": LawRegressor(formula="a*exp(-k*v)").fit(rings, rate),
         "groups": LawRegressor(formula="a*exp(-k*v)").fit(rings, rate, groups=radius),
+        "regressor": VCARegressor(60, random_state=0).fit(rings, rate),
+        "regressor_int8": VCARegressor(60, precision="int8", random_state=0).fit(gappy, summed),
         "detector": VCAOutlierDetector(max_degree=2, rules=["u <= 3"]).fit(summed),
     }
 

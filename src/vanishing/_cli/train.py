@@ -8,11 +8,12 @@ from typing import Any, Literal
 import numpy as np
 
 import vanishing
-from vanishing._blocks import Rows
+from vanishing._blocks import ArrayRows, Rows
 from vanishing._cli import console, options
 from vanishing._cli.options import OUTPUT, AsJson, Columns, File, flag, reads_tables, switch
 from vanishing._cli.reader import Reader
-from vanishing._errors import InputError
+from vanishing._errors import InputError, import_extra
+from vanishing._fitting.training.order import order_remark
 from vanishing._io.tables import roles
 from vanishing._io.tables.dataset import Dataset
 from vanishing._io.tables.table import counted, listed, quoted
@@ -67,6 +68,10 @@ def train(
     if tested and (tested.table.name, tested.table.layout) == (data.table.name, data.table.layout):
         console.note("Warning: --test gives the training rows, so the error will look too low.")
 
+    if group is None and isinstance(data.rows, ArrayRows):
+        y = np.asarray(data.rows.labels) if data.targets is None else data.targets
+        if remark := order_remark(data.rows.X, y):
+            console.note(f"{remark} Give --group a column such as the person or the day.")
     budget = {"max_ops": max_ops or "auto", "max_bytes": max_bytes, "precision": precision}
     fit, own = (_regressor, {}) if target else (_classifier, for_classes)
     estimator, facts, test_error = fit(data, tested, budget | own | {"random_state": seed})
@@ -80,6 +85,10 @@ def train(
         errors = [f"Held-out error: {each}." for each in held_out]
         errors += [f"Test error: {test_error}."] * (tested is not None)
         console.result(_summary(facts), *errors, f"Saved the model to {output}.")
+    if plot is not None:
+        figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
+        vanishing.plots.frontier(estimator, figure.add_subplot())
+        console.save_plot(figure, plot)
 
 
 def held_out_error(model: Classifier | Regressor, as_json: bool) -> dict[str, Any]:

@@ -23,8 +23,8 @@ from vanishing._model.encoding import Categories
 from vanishing._model.regressor import Regressor
 from vanishing._typing import Floats
 
-#: Among so many rows, one that holds most of a target's variance is suspect.
-_FEWEST_TO_SUSPECT = 30
+#: Among so many rows, up to this share are suspect if they outweigh all the others.
+_FEWEST_TO_SUSPECT, _SUSPECT_SHARE = 30, 0.07
 
 
 class VCARegressor(RegressorMixin, BudgetedEstimator[Regressor]):
@@ -141,6 +141,8 @@ def _checked(y: Any, n_rows: int) -> Floats:
         raise InputError("VCARegressor requires y to be passed, but the target y is None.")
     if np.any(pd.isna(np.asarray(y))):
         raise InputError("Input y contains NaN. Drop the rows whose target is missing.")
+    if np.asarray(y).dtype.kind in "mM":
+        raise InputError("y holds dates or durations. Give numbers, such as days since a start.")
     if not np.iscomplexobj(np.asarray(y)):
         try:
             y = np.asarray(y, np.float64)
@@ -158,14 +160,20 @@ def _examples(rows: Rows, n_targets: int, seed: int) -> Examples:
     joined = replace(joined, n_columns=rows.n_columns + n_targets)
     drawn = sample(joined, limits.classifier_rows(joined.n_columns), seed, allow_gaps=True)
     X, targets = np.hsplit(drawn.X, [rows.n_columns])
-    misses = np.abs(targets - np.median(targets, axis=0))
-    second, first = np.sort(np.pad(misses, [(1, 0), (0, 0)]), axis=0)[-2:]
-    is_wild = (first / np.sqrt(len(X)) > second) & (second > 0)
-    if len(X) >= _FEWEST_TO_SUSPECT and is_wild.any():
-        wild = targets[misses.argmax(axis=0), np.arange(n_targets)][is_wild][0]
-        warn(
-            f"The target {wild:g} is so far from all others that it outweighs them. If it is a "
-            "fault or marks a gap, drop its row."
-        )
+    if len(X) >= _FEWEST_TO_SUSPECT:
+        for values in targets.T:
+            _warn_if_wild(values, drawn.weights)
     classes = np.zeros(len(X), np.intp)
     return Examples(X, classes, drawn.weights, 1, groups=drawn.groups, targets=targets)
+
+
+def _warn_if_wild(targets: Floats, weights: Floats) -> None:
+    misses = np.abs(targets - np.median(targets))
+    order = np.argsort(-misses)
+    misses, shares = misses[order], np.cumsum(weights[order])[:-1] / weights.sum()
+    is_gap = (misses[:-1] * np.sqrt(shares) > 2 * misses[1:]) & (misses[1:] > 0)
+    if is_gap[shares <= _SUSPECT_SHARE].any():
+        warn(
+            f"The target {targets[order[0]]:g} is so far from most others that it outweighs them. "
+            "If it is a fault or marks a gap, drop such rows."
+        )

@@ -3,13 +3,14 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from operator import attrgetter
 
 import numpy as np
 
 from vanishing._errors import InputError, warn
-from vanishing._fitting.regressor.learners import MOST_WEIGHTS, Absolutes, Polynomials
-from vanishing._fitting.regressor.task import Task
+from vanishing._fitting.regressor.learners import MOST_WEIGHTS, Absolutes, Learner, Line, Squares
+from vanishing._fitting.regressor.task import Task, rms, thinned
 from vanishing._fitting.regressor.teacher import is_worth_teaching
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.examples import Examples
@@ -40,10 +41,10 @@ _ERROR = attrgetter("error")
 
 @dataclass(frozen=True)
 class _Attempt:
-    learner: Absolutes | Polynomials
+    learner: Learner
     budget: Budget
-    #: The network of the first fold, and its model.
-    layers: list[Dense]
+    #: One for each fold, and the model of the first.
+    networks: list[list[Dense]]
     model: Regressor
     #: Of each target: the RMS error on the held-out rows of all folds.
     errors: Floats
@@ -84,9 +85,9 @@ def fit_regressor(
     if not budget.is_set:
         as_good = (each for each in search.attempts if not _is_clearly_lower(best, each))
         chosen = min(as_good, key=attrgetter("size"))
-    model = _on_all_rows(chosen, raw.at_most(_CHECKED_ROWS))
+    model = _on_all_rows(chosen, thinned(raw, _CHECKED_ROWS), budget)
     quick = replace(model, is_quick=budget.is_int8)
-    model = quick if quick.n_bytes <= budget.bytes else model
+    model = quick if _fits(quick, budget) else model
     if not raw.folds():
         return model
     frontier = Frontier.of(search.sizes(), chosen.error, baseline)
@@ -152,7 +153,7 @@ class _Ladder:
 
     def try_polynomials(self, tasks: list[Task]) -> None:
         """From small to large, until two sizes in turn gain nothing, or one if others are ahead."""
-        learners = [Polynomials(task, self._ranking(task), self._seed) for task in tasks]
+        learners = [Squares(task, self._rankings(task), self._seed) for task in tasks]
         rival, least, n_idle = min(map(_ERROR, self.attempts), default=np.inf), np.inf, 0
         for budget in track(self._budgets, "Trying polynomials", len(self._budgets)):
             found = [each for one in learners if (each := self._attempt(one, budget))]
@@ -168,11 +169,12 @@ class _Ladder:
 
     def try_lines(self, tasks: list[Task]) -> Size:
         """Returns the baseline: a linear model of the plain columns, whatever it costs."""
-        lines = [Polynomials(each, self._ranking(each), self._seed, max_depth=0) for each in tasks]
-        found = [self._attempt(line, self._budget) for line in lines]
-        if any(found):  # Then the mean fits too, and it is best where no column helps.
-            self._attempt(replace(lines[0], ranking=np.arange(0)), self._budget)
-        baseline = self._judged(lines[0], Budget(is_int8=self._budget.is_int8))
+        n_weights = len(tasks[0].columns) * tasks[0].n_targets
+        tight = [each for each in self._budgets[:-1] if each.sparse_ops < n_weights]
+        for task, budget in product(tasks, [*tight, self._budget]):
+            self._attempt(Line(task), budget)
+        self._attempt(Line(tasks[0], is_flat=True), self._budget)
+        baseline = self._judged(Line(tasks[0]), Budget(is_int8=self._budget.is_int8))
         return baseline.size if baseline else Size(0, 0, 1.0)
 
     def sizes(self) -> list[Size]:
@@ -183,15 +185,17 @@ class _Ladder:
             best.setdefault(rung, size)
         return list(best.values())
 
-    def _ranking(self, task: Task) -> Indices:
-        """The columns by their weights in the best network yet, and then by their correlations."""
-        examples = task.examples
-        weights = np.zeros(task.n_features)
+    def _rankings(self, task: Task) -> list[Indices]:
+        """For each fold, from its own rows: by their weights in its best network, if any."""
         pruned = (each for each in self.attempts if isinstance(each.learner, Absolutes))
-        if best := min(pruned, key=_ERROR, default=None):
-            weights[best.learner.task.columns] = np.linalg.norm(best.layers[0].weights, axis=0)
-        correlations = np.abs(examples.Z.T @ examples.targets).max(axis=1)
-        return np.lexsort([-correlations, -weights[task.columns]])
+        best, rankings = min(pruned, key=_ERROR, default=None), []
+        for fold, order in enumerate(map(task.ranking, task.training)):
+            weights = np.zeros(task.n_features)
+            if best is not None:
+                first = best.networks[fold][0]
+                weights[best.learner.task.columns] = np.linalg.norm(first.weights, axis=0)
+            rankings.append(order[np.argsort(-weights[task.columns[order]], kind="stable")])
+        return rankings
 
     def _longer(self, learner: Absolutes, last: _Attempt) -> Iterator[_Attempt]:
         """Treble the steps while they gain, and while one more such gain would take the lead."""
@@ -203,31 +207,35 @@ class _Ladder:
                 return
             last = found
 
-    def _attempt(self, learner: Absolutes | Polynomials, budget: Budget) -> _Attempt | None:
+    def _attempt(self, learner: Learner, budget: Budget) -> _Attempt | None:
         if found := self._judged(learner, budget):
             self.attempts.append(found)
         return found
 
-    def _judged(self, learner: Absolutes | Polynomials, budget: Budget) -> _Attempt | None:
+    def _judged(self, learner: Learner, budget: Budget) -> _Attempt | None:
         """None if the budget leaves it no model."""
         networks = learner.networks(learner.task.training, budget)
         models = [model for each in networks if (model := learner.task.model(each))]
-        if len(models) < len(self._held_out):
+        if len(models) < len(self._held_out) or not _fits(
+            models[0], self._budget if budget.is_set else budget
+        ):
             return None
         errors = _errors(list(zip(models, self._held_out, strict=True)))
-        return _Attempt(learner, budget, networks[0], models[0], errors)
+        return _Attempt(learner, budget, networks, models[0], errors)
 
 
-def _on_all_rows(chosen: _Attempt, checked: Examples) -> Regressor:
+def _on_all_rows(chosen: _Attempt, checked: Examples, budget: Budget) -> Regressor:
     """The attempt trained again with its held-out rows, unless that run turns out worse."""
     task = chosen.learner.task
 
     def error(layers: list[Dense], is_rounded: bool = True) -> float:
         model = task.model(layers, is_rounded)
-        return _overall(_errors([(model, checked)]), task) if model else np.inf
+        if model is None or (is_rounded and not _fits(model, budget)):
+            return np.inf
+        return _overall(_errors([(model, checked)]), task)
 
-    again = chosen.learner.networks([task.examples], chosen.budget, chosen.layers)
-    layers = min([*again, chosen.layers], key=error)
+    again = chosen.learner.networks([task.examples], chosen.budget, chosen.networks[0])
+    layers = min([*again, chosen.networks[0]], key=error)
     model = task.model(layers)
     assert model is not None
     if model.quantizer is not None:
@@ -236,27 +244,29 @@ def _on_all_rows(chosen: _Attempt, checked: Examples) -> Regressor:
             warn(
                 f"Rounding to int8 costs more than the model's own error, which grows from "
                 f"{exact:.2%} to {rounded:.2%} of the target's spread. If that is too much, use "
-                "precision='float'."
+                "precision='float' or, if the target lies far from zero, subtract its mean."
             )
     return model
 
 
 def _too_small(budget: Budget, task: Task) -> InputError:
-    line, free = Polynomials(task, np.arange(1), 0, max_depth=0), Budget(is_int8=budget.is_int8)
-    costs = range(2**31)
-    ops = bisect_left(costs, True, key=lambda n: bool(line.largest(replace(free, ops=n))))
-    n_bytes = bisect_left(costs, True, key=lambda n: bool(line.largest(replace(free, bytes=n))))
+    most_columns, free = Line(task).most_columns, Budget(is_int8=budget.is_int8)
+    ops = bisect_left(range(2**31), 1, key=lambda n: most_columns(replace(free, ops=n)))
+    n_bytes = bisect_left(range(2**31), 1, key=lambda n: most_columns(replace(free, bytes=n)))
     return InputError(
         "The budget is too small for any model. One that reads a single column needs "
         f"max_ops={ops} and max_bytes={n_bytes}."
     )
 
 
+def _fits(model: Regressor, budget: Budget) -> bool:
+    return model.n_ops <= budget.ops and model.n_bytes <= budget.bytes
+
+
 def _errors(pairs: list[tuple[Regressor, Examples]]) -> Floats:
     """Each target's RMS error over all pairs of a model and its raw rows."""
     misses = np.vstack([model.predict(raw.Z, compiled=False) - raw.targets for model, raw in pairs])
-    weights = np.concatenate([raw.weights for _, raw in pairs])
-    return np.hypot.reduce(np.sqrt(weights / weights.sum())[:, None] * misses, initial=0)
+    return rms(misses, np.concatenate([raw.weights for _, raw in pairs]))
 
 
 def _overall(errors: Floats, task: Task) -> float:

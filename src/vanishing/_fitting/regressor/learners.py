@@ -1,4 +1,4 @@
-"""The two families of regressor. Each gives a network for each of several sets of rows."""
+"""The families of regressor. Each gives a network for each of several sets of rows."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -7,9 +7,10 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from sklearn.linear_model import RidgeCV
 
 from vanishing._fitting.regressor.marquardt import least_squares
-from vanishing._fitting.regressor.task import Task
+from vanishing._fitting.regressor.task import Task, thinned
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.examples import Examples
 from vanishing._fitting.training.layers import Dense
@@ -27,6 +28,7 @@ _OPS_PER_COLUMN = 12
 MOST_WEIGHTS, _STEP_WORK, _MOST_STEPS = 1000, 5e9, 300
 #: The steps of all folds together take no more multiply-adds than this.
 _WORK = 6e11
+_PENALTIES = np.geomspace(1e-8, 1e4, 37)
 
 
 @dataclass(frozen=True)
@@ -59,59 +61,93 @@ class Absolutes:
 
 
 @dataclass(frozen=True)
-class Polynomials:
+class Squares:
     """Narrow, dense layers of squares, fitted by Levenberg-Marquardt. They suit smooth targets."""
 
     task: Task
-    #: The columns, the most useful first.
-    ranking: Indices
+    #: For each part: the columns, the most useful first.
+    rankings: list[Indices]
     seed: int
-    #: With 0 the model is linear or, if it has no columns, constant.
-    max_depth: int = _MAX_DEPTH
 
     def networks(
         self, parts: list[Examples], budget: Budget, known: list[Dense] | None = None
     ) -> list[list[Dense]]:
         """Training goes on from a network that is `known`. The list is empty if none fits."""
-        if (start := known or self.largest(budget)) is None:
+        if (layers := known or self._largest(budget)) is None:
             return []
-        n_weights = sum(int(np.count_nonzero(each.weights)) + len(each.bias) for each in start)
+        n_weights = sum(int(np.count_nonzero(each.weights)) + len(each.bias) for each in layers)
         n_targets, networks = self.task.n_targets, []
-        most_rows = _STEP_WORK / n_targets / max(n_weights, 400) ** 2
-        for part in parts:
-            part = part.at_most(max(int(most_rows), n_weights))
+        most_rows = max(int(_STEP_WORK / n_targets / max(n_weights, 400) ** 2), n_weights)
+        for whole, ranking in zip(parts, self.rankings, strict=False):
+            part, start = thinned(whole, most_rows), known or _reading(ranking, layers)
             n_steps = steps_for(n_weights, len(part), n_targets, len(parts)) // (4 if known else 1)
             networks.append(least_squares(start, part.Z.T, part.targets.T, part.weights, n_steps))
         return networks
 
-    def largest(self, budget: Budget) -> list[Dense] | None:
+    def _largest(self, budget: Budget) -> list[Dense] | None:
         """As deep as it can be while it is wider than it is deep, and then as wide."""
-        limits = self.task.limits(budget, is_dense=True)
+        most = int(min(budget.sparse_ops, MOST_WEIGHTS)) // _OPS_PER_COLUMN
+        n_columns = min(max(most, 1), len(self.task.columns))
 
-        def start(n_columns: int, depth: int, n_squares: int) -> list[Dense]:
+        def start(depth: int, n_squares: int) -> list[Dense]:
             widths = [n_columns, *(len(range(layer, n_squares, depth)) for layer in range(depth))]
-            first, *rest = _random_layers(widths, self.task, np.random.default_rng(self.seed))
-            weights = np.zeros((len(first.bias), len(self.task.columns)))
-            weights[:, self.ranking[:n_columns]] = first.weights
-            *front, head = [replace(first, weights=weights), *rest]
+            *front, head = _random_layers(widths, self.task, np.random.default_rng(self.seed))
             return [Dense(each.weights / 2, each.bias + 1, "square") for each in front] + [head]
 
-        def is_over(*shape: int) -> bool:
-            layers = [layer.repeated(1) for layer in start(*shape)]
-            masks = [layer.weights != 0 for layer in layers]
-            return sum(map(np.sum, masks)) > MOST_WEIGHTS or limits.excess(layers, masks)[0] > 1
+        def is_over(depth: int, n_squares: int) -> bool:
+            layers = start(depth, n_squares)
+            n_weights = sum(each.weights.size for each in layers)
+            return n_weights > MOST_WEIGHTS or self.task.exceeds(layers, budget)
 
-        if not self.max_depth:
-            counts = range(1, len(self.ranking) + 1)
-            n_columns = bisect_left(counts, True, key=lambda count: is_over(count, 0, 0))
-            return start(n_columns, 0, 0) if n_columns or not counts else None
-        most = int(min(budget.sparse_ops, MOST_WEIGHTS)) // _OPS_PER_COLUMN
-        n_columns = min(max(most, 1), len(self.ranking))
-        for depth in range(self.max_depth, 0, -1):
+        for depth in range(_MAX_DEPTH, 0, -1):
             counts = range(depth * (depth + 1), depth * _WIDEST)
-            if n_fitting := bisect_left(counts, True, key=partial(is_over, n_columns, depth)):
-                return start(n_columns, depth, counts[n_fitting - 1])
+            if n_fitting := bisect_left(counts, True, key=partial(is_over, depth)):
+                return start(depth, counts[n_fitting - 1])
         return None
+
+
+@dataclass(frozen=True)
+class Line:
+    """Ridge regression on as many of the best columns as fit or, if `is_flat`, the mean."""
+
+    task: Task
+    is_flat: bool = False
+
+    def networks(
+        self, parts: list[Examples], budget: Budget, known: list[Dense] | None = None
+    ) -> list[list[Dense]]:
+        """The columns are chosen for each part afresh, so it has no use for one that is `known`."""
+        if not (n_columns := self.most_columns(budget)):
+            return []
+        networks = []
+        for part in parts:
+            weights = np.zeros((self.task.n_targets, len(self.task.columns)))
+            bias = np.average(part.targets, axis=0, weights=part.weights)
+            if len(part) > 1 and not self.is_flat:
+                read = self.task.ranking(part)[:n_columns]
+                ridge = RidgeCV(_PENALTIES, alpha_per_target=True)
+                ridge.fit(part.Z[:, read].astype(float), part.targets, len(part) * part.attention)
+                weights[:, read], bias = ridge.coef_, ridge.intercept_
+            networks.append([Dense(weights, bias)])
+        return networks
+
+    def most_columns(self, budget: Budget) -> int:
+        def is_over(n_columns: int) -> bool:
+            ones = np.ones((self.task.n_targets, n_columns))
+            return self.task.exceeds([Dense(ones, ones[:, 0])], budget)
+
+        return bisect_left(range(1, len(self.task.columns) + 1), True, key=is_over)
+
+
+Learner = Absolutes | Squares | Line
+
+
+def _reading(ranking: Indices, layers: list[Dense]) -> list[Dense]:
+    """The network on all columns, with the first of the `ranking` as its inputs."""
+    first, *rest = layers
+    weights = np.zeros((len(first.bias), len(ranking)))
+    weights[:, ranking[: first.weights.shape[1]]] = first.weights
+    return [replace(first, weights=weights), *rest]
 
 
 def steps_for(n_weights: int, n_rows: int, n_targets: int, n_parts: int) -> int:
@@ -123,7 +159,7 @@ def steps_for(n_weights: int, n_rows: int, n_targets: int, n_parts: int) -> int:
 def _random_layers(widths: list[int], task: Task, random: np.random.Generator) -> list[Dense]:
     """Linear layers that keep a variance of 1, from `widths[0]` inputs, and then a faint head."""
     layers = [
-        Dense(random.normal(0, max(before, 1) ** -0.5, (after, before)), np.zeros(after))
+        Dense(random.normal(0, before**-0.5, (after, before)), np.zeros(after))
         for before, after in pairwise([*widths, task.n_targets])
     ]
     layers[-1].weights /= 10

@@ -96,12 +96,17 @@ def test_a_calibration_curve_of_twelve_points():
     assert error(model, between, np.log(between[:, 0])) < 0.02
 
 
-def test_the_frontier_tells_the_error_on_new_rows(polynomial):
+def test_the_held_out_error_is_that_of_the_noise():
+    noise = np.random.default_rng(3).normal(0, 0.1, 55)
+    assert fit(X[:55], X[:55, 0] ** 2 + noise, 20)._model.errors == pytest.approx(0.1, rel=0.3)
+
+
+def test_the_frontier_bounds_the_error_on_new_rows(polynomial):
     ops, _, errors = np.array(polynomial.frontier_).T
     assert len(ops) >= 3
     assert (np.diff(ops) > 0).all()
     assert errors[0] > 10 * errors[-1]
-    assert 0.5 < errors.min() / error(polynomial, NEW, smooth(NEW)) < 4
+    assert error(polynomial, NEW, smooth(NEW)) < 2 * errors.min()
     assert polynomial._model.errors == pytest.approx(errors.min() * smooth(X).std())
 
 

@@ -74,6 +74,8 @@ def test_a_gap_among_text_labels_is_named(gap, container):
     for estimator in (VCAClassifier(), VCAFeatures()):
         with pytest.raises(InputError, match="no label"):
             estimator.fit(np.eye(4), container(["a", "b", gap, "a"]))
+    with pytest.raises(InputError, match="no label or group"):
+        VCA().fit(np.eye(4), groups=container(["a", "b", gap, "a"]))
 
 
 def test_decimal_commas_are_named():

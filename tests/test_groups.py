@@ -76,7 +76,7 @@ def test_a_class_of_one_group_is_learnt_with_a_warning(rng):
     [
         (["a"] * 40, "All rows are of one group"),
         ([1, 2], "X has 40 rows"),
-        (["a", "b", "a", np.nan] * 10, "no group"),
+        (["a", "b", "a", np.nan] * 10, "no label or group"),
     ],
 )
 def test_bad_groups_are_explained(groups, message, rng):

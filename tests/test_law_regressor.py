@@ -275,7 +275,7 @@ def test_outside_the_domain_is_nan_with_a_warning():
         ([1, np.nan, 3], None, "Drop the rows"),
         (["a", "b", "c"], None, "VCAClassifier"),
         ([1, 2, 3], [1, 2], "one for each"),
-        ([1, 2, 3], [1, -2, 1], "not negative"),
+        ([1, 2, 3], [1, -2, 1], "must not be negative"),
         ([1, 2, 3], [0, 1, 0], "1 sample"),
     ],
 )

@@ -16,7 +16,7 @@ from vanishing._equations.text import word
 from vanishing._errors import InputError
 from vanishing._estimators.base import Estimator
 from vanishing._estimators.law import NamedLaw, law_of
-from vanishing._estimators.validation import map_rows, row_weights, target_rows
+from vanishing._estimators.validation import map_rows, row_groups, row_weights, target_rows
 from vanishing._fitting.formulas.fit import regression
 from vanishing._fitting.formulas.forms import unused
 from vanishing._fitting.formulas.given import Request
@@ -215,9 +215,7 @@ class LawRegressor(RegressorMixin, Estimator[Regression]):
 
 
 def _checked_groups(groups: Any, n_rows: int) -> Array:
-    labels = np.asarray(groups)
-    if labels.shape != (n_rows,) or pd.isna(labels).any():
-        raise InputError(f"groups must have one label for each of the {n_rows} rows, and no gap.")
+    labels = row_groups(groups, n_rows)
     if labels.dtype == object and len({isinstance(each, str) for each in labels}) > 1:
         raise InputError("groups mixes text with other values. Convert them with astype(str).")
     return labels

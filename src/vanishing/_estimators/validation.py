@@ -34,12 +34,7 @@ def training_rows(estimator: BaseEstimator, X: Any, groups: Any = None) -> Rows:
     stored = _float_type(X := in_pandas(X))
     X = validate_data(estimator, _numeric(estimator, X), **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
-    if groups is not None:
-        groups = np.asarray(groups)
-        groups = groups[:, 0] if groups.shape[1:] == (1,) else groups
-        _require_one_each("groups", groups, X.shape[0])
-        _check_by_block(_require_present, groups)
-    return ArrayRows(X, groups, dtype=stored)
+    return ArrayRows(X, None if groups is None else row_groups(groups, X.shape[0]), dtype=stored)
 
 
 def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
@@ -52,9 +47,7 @@ def labelled_training_rows(estimator: BaseEstimator, X: Any, y: Any) -> Rows:
         return rows
     X = _numeric(estimator, in_pandas(X))
     if y is not None:
-        # As objects, since NumPy would turn a NaN among text into the class "nan".
-        labels = np.asarray(y, object if isinstance(y, list | tuple) else None)
-        _check_by_block(_require_present, np.atleast_1d(labels))
+        _require_all_present(y)
     X, y = validate_data(estimator, X, np.asarray(y) if is_dask(y) else y, **_IN_PLACE)
     require_few_enough_columns(X.shape[1])
     check_classification_targets(y[:_LABELS_AT_ONCE])  # It copies and sorts what it is given.
@@ -82,28 +75,28 @@ def target_rows(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) ->
     return ArrayRows(table, weights=weights, dtype=stored)
 
 
-def weight_of_each_row(sample_weight: Any, n_rows: int) -> Array:
-    """`sample_weight` with the shape (n_rows,). Its values are not checked."""
+def row_weights(sample_weight: Any, n_rows: int) -> Array:
+    """The checked weight of each row. One number stands for all."""
     weights = np.asarray(sample_weight, np.float64)
     weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
     _require_one_each("sample_weight", weights, n_rows)
+    if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+        raise InputError("sample_weight must not be negative, NaN, infinite or zero for every row.")
     return weights
+
+
+def row_groups(groups: Any, n_rows: int) -> Array:
+    """The checked group of each row."""
+    labels = np.asarray(groups)
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    _require_one_each("groups", labels, n_rows)
+    _require_all_present(groups)
+    return labels
 
 
 def _require_one_each(name: str, values: Array, n_rows: int) -> None:
     if (shape := values.shape) != (n_rows,):
         raise InputError(f"{name} has shape {shape}, but X has {n_rows} rows. Give one for each.")
-
-
-def row_weights(sample_weight: Any, n_rows: int) -> Array:
-    """The checked weight of each row of a regression."""
-    weights = weight_of_each_row(sample_weight, n_rows)
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise InputError(
-            "sample_weight must be finite and not negative, and the weights cannot all be "
-            "zero. Give each row 1 / error**2."
-        )
-    return weights
 
 
 def map_rows(
@@ -200,6 +193,12 @@ def _check_columns(estimator: BaseEstimator, n_columns: int, names: Any, reset: 
 def _check_by_block(check: Callable[[Array], None], labels: Array) -> None:
     for part in slices(len(labels), _LABELS_AT_ONCE):
         check(labels[part])
+
+
+def _require_all_present(given: Any) -> None:
+    # As objects, since NumPy would turn a NaN among text into "nan".
+    labels = np.asarray(given, object if isinstance(given, list | tuple) else None)
+    _check_by_block(_require_present, np.atleast_1d(labels))
 
 
 def _require_present(labels: Array) -> None:

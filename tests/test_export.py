@@ -273,6 +273,13 @@ def test_polynomials_keep_their_digits_far_from_the_origin(rng, tmp_path):
     np.testing.assert_allclose(values, features.transform(X[:1])[0], atol=1e-6)
 
 
+def test_features_with_a_logarithm_are_not_multiplied_out(rng):
+    x, y = rng.uniform(1, 9, (2, 100))
+    features = VCAFeatures(VCA()).fit(np.column_stack([x, y, np.log(x) + y]), y > 5)
+    with pytest.raises(InputError, match="not a polynomial"):
+        latex(features._model, "xyz")
+
+
 @pytest.mark.parametrize("kind", MODELS)
 def test_the_c_is_also_cpp(kind, tmp_path):
     if not shutil.which("c++"):

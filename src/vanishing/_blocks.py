@@ -146,6 +146,13 @@ def slices(length: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, length)) for start in range(0, max(length, 1), step))
 
 
+def as_selector(indices: Indices) -> slice | Indices:
+    """A slice if the indices are consecutive, since a slice reads without copying."""
+    start = int(indices[:1].sum())
+    is_run = np.array_equal(indices, start + np.arange(len(indices)))
+    return slice(start, start + len(indices)) if is_run else indices
+
+
 def dense(X: Matrix) -> Array:
     """`X` as an array, whether it is sparse or not."""
     return X.toarray() if hasattr(X, "toarray") else np.asarray(X)
@@ -165,8 +172,6 @@ def require_finite(X: Array, *, allow_gaps: bool = False) -> None:
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """Count, range, mean and standard deviation of each column."""
-
     count: int
     low: Floats
     high: Floats
@@ -180,7 +185,6 @@ class ColumnSummary:
 
     @property
     def magnitude(self) -> Floats:
-        """The largest absolute value in each column."""
         return np.maximum(np.abs(self.low), np.abs(self.high))
 
     @property
@@ -215,10 +219,6 @@ class ColumnSummary:
         mine, theirs = self.count / count, other.count / count
         step = other.mean - self.mean
         within = np.hypot(np.sqrt(mine) * self.std, np.sqrt(theirs) * other.std)
-        return ColumnSummary(
-            count,
-            np.minimum(self.low, other.low),
-            np.maximum(self.high, other.high),
-            self.mean + theirs * step,
-            np.hypot(within, np.sqrt(mine * theirs) * step),
-        )
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        std = np.hypot(within, np.sqrt(mine * theirs) * step)
+        return ColumnSummary(count, low, high, self.mean + theirs * step, std)

@@ -19,12 +19,12 @@ from vanishing._io.predictions import explained, predictions_of
 from vanishing._io.tables.chunks import Census, read_pieces
 from vanishing._io.tables.record import open_model
 from vanishing._io.tables.table import FRAME_CELLS, NoRowsError, Piece, counted
+from vanishing._model.evaluate import borrowed_blas_threads
 from vanishing._model.fitted_formula import Regression
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.laws import Laws
 from vanishing._model.predictor import Predictor
 from vanishing._model.regressor import Regressor
-from vanishing._model.threads import borrowed_blas_threads
 from vanishing._progress import listening
 from vanishing._typing import Floats
 

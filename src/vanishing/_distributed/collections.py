@@ -12,7 +12,7 @@ import numpy as np
 from vanishing._blocks import Block, Reduction, Rows
 from vanishing._distributed.graph import call, constant, reduction_tree, sending_models
 from vanishing._errors import InputError
-from vanishing._model.threads import borrowed_blas_threads
+from vanishing._model.evaluate import borrowed_blas_threads
 from vanishing._typing import Array, Matrix
 
 T = TypeVar("T")
@@ -61,15 +61,9 @@ def lazy_map(function: Callable[[Matrix], Array], X: Any) -> Any:
     example = function(no_rows)
     X = X.map_partitions(_numbers, meta=no_rows) if _is_frame(X) else X.rechunk({1: -1})
     added = {f"axis{axis}": length for axis, length in enumerate(example.shape[1:])}
-    return da.blockwise(
-        call,
-        ("row", *added),
-        *(constant(function), None),
-        *(X, ("row", "column")),
-        new_axes=added,
-        concatenate=True,
-        meta=example,
-    )
+    operands = constant(function), None, X, ("row", "column")
+    axes = "row", *added
+    return da.blockwise(call, axes, *operands, new_axes=added, concatenate=True, meta=example)
 
 
 def _summary(reduction: Reduction[T], X: Any, labels: Any = None) -> list[T]:
@@ -112,7 +106,6 @@ def _known_lengths(collection: Any) -> list[int] | None:
 
 
 def _paired(X: Any, labels: Any) -> list[tuple[Any, ...]]:
-    """Each partition of `X` with its labels."""
     import dask.array as da
     from dask import delayed
 

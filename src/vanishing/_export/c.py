@@ -13,7 +13,7 @@ import numpy as np
 
 from vanishing._errors import InputError
 from vanishing._export.c_detector import detector_source
-from vanishing._export.c_function import Constants, FloatFunction, offset
+from vanishing._export.c_function import ConstantTables, FloatFunction, offset
 from vanishing._export.c_integer import IntegerFunction
 from vanishing._export.c_predictor import predictor_source
 from vanishing._export.program import exported_circuits, n_bits, n_ops, output_names
@@ -29,6 +29,7 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _LITERAL_OR_PREFIX = re.compile(r'"[^"\n]*"|\b(vanishing|VANISHING)_')
 _INCLUDES = re.compile(r"(?:^#(?:include|ifdef|endif).*\n)+", re.M)
 _NAMES = "#define VANISHING_N_{1} {2}\nextern const char *const vanishing_{0}[VANISHING_N_{1}];"
+_IN_CPP = "#ifdef __cplusplus\n{}\n#endif\n"
 _SAFE_IN_STRINGS = frozenset(range(0x20, 0x7F)) - frozenset(b'"\\?')
 _VALUE_BYTES = {"int16_t": 2, "float": 4, "double": 8}
 #: What the stack holds beside the arrays: return addresses, saved and spilled registers, padding
@@ -90,7 +91,7 @@ with fewer digits, such as times since a recent origin. A detector with max_ops 
 
 
 def c_source(model: Model, column_names: Sequence[str]) -> str:
-    circuits, constants = exported_circuits(model), Constants("vanishing_input")
+    circuits, constants = exported_circuits(model), ConstantTables("vanishing_input")
     storage = model.storage if isinstance(model, Classifier | Regressor) else Storage()
     kind = IntegerFunction if storage.is_int8 else FloatFunction
     functions = [kind(f"vanishing_circuit{i + 1}", c, storage) for i, c in enumerate(circuits)]
@@ -110,15 +111,10 @@ def c_source(model: Model, column_names: Sequence[str]) -> str:
         places = zip(functions, starts, strict=True)
         calls = "\n    ".join(f"{each.name}(x, {offset('out', start)});" for each, start in places)
         source = _TRANSFORMER.substitute(real=real, n_outputs=n_outputs, calls=calls)
-    head = _HEAD.substitute(
-        precision="int8" if storage.is_int8 else real,
-        n_ops=n_ops(model),
-        table_bytes=n_bytes,
-        stack_bytes=n_values * _VALUE_BYTES[real] + _FRAME_BYTES_64,
-        stack_bytes_32=n_values * _VALUE_BYTES[real] + _FRAME_BYTES_32,
-    )
+    precision, arrays = "int8" if storage.is_int8 else real, n_values * _VALUE_BYTES[real]
+    stack = {"stack_bytes": arrays + _FRAME_BYTES_64, "stack_bytes_32": arrays + _FRAME_BYTES_32}
     parts = [
-        head,
+        _HEAD.substitute(stack, precision=precision, n_ops=n_ops(model), table_bytes=n_bytes),
         precision_guard(n_bits(model) if real == "double" else 0),
         *(_NAMES.format(kind, kind.upper(), len(texts)) for kind, texts in names.items()),
         *(f"{above}{signature};" for above, signature in _PUBLIC.findall(source)),
@@ -145,13 +141,8 @@ def packaged(source: str, name: str, *, is_header: bool) -> str:
         source = re.sub(r"^extern .*\n", "", source, flags=re.M)
         source = re.sub(r"^(?=const )", "static ", source, flags=re.M)
         source = re.sub(r"^(?=(?:int|void|float|double) )", "static inline ", source, flags=re.M)
-    includes = _INCLUDES.search(source)
-    assert includes is not None
-    source = (
-        f"{source[: includes.start()]}#ifndef {guard}\n#define {guard}\n\n{includes[0]}\n"
-        f'#ifdef __cplusplus\nextern "C" {{\n#endif\n{source[includes.end() :]}\n'
-        "#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
-    )
+    opening = rf"#ifndef {guard}\n#define {guard}\n\n\g<0>\n" + _IN_CPP.format('extern "C" {')
+    source = _INCLUDES.sub(opening, source, count=1) + f"\n{_IN_CPP.format('}')}\n#endif\n"
     prefixes = {"vanishing": f"{name}_", "VANISHING": f"{name.upper()}_"}
     return _LITERAL_OR_PREFIX.sub(lambda found: prefixes.get(found[1], found[0]), source)
 

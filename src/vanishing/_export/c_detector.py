@@ -6,7 +6,7 @@ from string import Template
 import numpy as np
 
 from vanishing._equations import notation
-from vanishing._export.c_function import Constants, FloatFunction
+from vanishing._export.c_function import ConstantTables, FloatFunction
 from vanishing._model.constraints import WORST
 from vanishing._model.detector import Detector
 from vanishing._model.expression import Node
@@ -69,12 +69,12 @@ _IN_FLOAT = notation.C._replace(
 )
 
 
-def detector_source(model: Detector, functions: list[FloatFunction], constants: Constants) -> str:
+def detector_source(model: Detector, functions: list[FloatFunction], tables: ConstantTables) -> str:
     real, n_columns = functions[0].facts["real"], model.circuit.n_columns
     style, epsilon = (_IN_FLOAT, "FLT_EPSILON") if real == "float" else (notation.C, "DBL_EPSILON")
     words, lines = [f"x[{j}]" for j in range(n_columns)], [f"\n{functions[0].name}(x, out);"]
     if model.cells is not None:
-        usual = constants.element("usual", model.cells.scales.usual.astype(model.circuit.dtype))
+        usual = tables.element("usual", model.cells.scales.usual.astype(model.circuit.dtype))
         names = {"of_whole": functions[0].name, "of_partial": functions[1].name}
         lines = [_BY_GAPS.substitute(names, real=real, usual=usual)]
     for each in model.constraints:

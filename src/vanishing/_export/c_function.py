@@ -6,21 +6,12 @@ from string import Template
 import numpy as np
 
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.steps import (
-    LEAST_LOGGED,
-    Absolute,
-    Activation,
-    Linear,
-    Minimum,
-    Products,
-    Step,
-)
+from vanishing._model.steps import LEAST_LOGGED, Activation, Linear, Logarithm, Minimum, Step
 from vanishing._model.storage import Storage, Table, Tables, index_table, input_tables
 from vanishing._model.tree import Tree
 from vanishing._typing import Array
 
 _UNUSED = "(void)x, (void)v, (void)in, (void)&i; /* Not every circuit needs them all. */"
-_C_TYPES = {"float32": "float", "float64": "double"}
 #: What the templates need to know of the values. `wide` holds the difference of two, `fast` is
 #: quick to compare, and `is_invalid` tests one that is called value.
 _FACTS = ("real", "wide", "fast", "lowest", "is_invalid", "f")
@@ -134,7 +125,7 @@ static inline $real vanishing_log($real value, int is_logged)
 """)
 
 
-class Constants:
+class ConstantTables:
     """The constant tables of one function. On AVR they stay in flash, and need a special read."""
 
     def __init__(self, prefix: str) -> None:
@@ -142,7 +133,6 @@ class Constants:
         self.definitions: list[str] = []
 
     def add(self, role: str, values: Array, attribute: str = "") -> str:
-        """Define a table, and return its name."""
         if not values.size:  # C has no empty arrays.
             return "NULL"
         name, kind = f"{self._prefix}_{role}{len(self.definitions)}", _c_type(values)
@@ -163,8 +153,10 @@ class Constants:
 class FloatFunction:
     """Its values are the local array `v`, and `in` lines up the inputs of one linear step."""
 
+    _PRODUCT, _ABSOLUTE = "{0} * {1}", "fabs{f}({0})"
+
     def __init__(self, name: str, circuit: Circuit | Tree, storage: Storage) -> None:
-        self.name, self.storage, self.constants = name, storage, Constants(name)
+        self.name, self.storage, self.constants = name, storage, ConstantTables(name)
         arithmetic = _ARITHMETIC["int8" if storage.is_int8 else circuit.dtype.name]
         self.facts = dict(zip(_FACTS, arithmetic, strict=True))
         #: The definitions of the general functions that it calls.
@@ -173,17 +165,13 @@ class FloatFunction:
         self.column = ""
         self._pieces: list[FloatFunction] = []
         self._body: list[str] = []
-        self._size = self._n_gathered = 1
-        self._n_below = 0
+        self._size, self._n_gathered, self._n_below = 1, 1, 0
         if isinstance(circuit, Tree):
             self._walk(circuit)
         else:
             self._compute(circuit)
-
-    @property
-    def n_values(self) -> int:
-        """How many values it keeps on the stack."""
-        return self._size + self._n_gathered + self._n_below
+        #: How many values it keeps on the stack.
+        self.n_values: int = self._size + self._n_gathered + self._n_below
 
     def source(self) -> str:
         real = self.facts["real"]
@@ -217,17 +205,16 @@ class FloatFunction:
         self._n_below = max(sizes[: tree.n_tests + 1]) + sum(sizes[tree.n_tests + 1 :])
         calls = [f"{piece.name}(x, out);" for piece in self._pieces]
         firsts, later = calls[: tree.n_tests + 1], calls[tree.n_tests + 1 :]
-        self._body += firsts if tree.tests is None else [self._routed(tree.tests, firsts, tree)]
+        if tree.tests is not None:
+            cases = "\n".join(f"case {i}: {c} break;" for i, c in enumerate(firsts, tree.n_tests))
+            test, node = self._test(tree.tests, self._lined_up(tree.tests))
+            facts = {"n_tests": tree.n_tests, "n_outputs": tree.n_outputs, "cases": cases}
+            firsts = [_WALK.substitute(facts, test=test, node=node).strip()]
+        self._body += firsts
         for margin, call in zip(tree.margins, later, strict=True):
             self._use(_LEAD)
             is_unsure = f"vanishing_lead(out, {tree.n_outputs}) < ({self.facts['wide']}){margin!r}"
             self._body += [f"if (!({is_unsure}))\n    return;", call]
-
-    def _routed(self, tests: Projection, calls: list[str], tree: Tree) -> str:
-        cases = (f"case {tests.size + number}: {call} break;" for number, call in enumerate(calls))
-        test, node = self._test(tests, self._lined_up(tests))
-        facts = {"n_tests": tests.size, "n_outputs": tree.n_outputs, "cases": "\n".join(cases)}
-        return _WALK.substitute(facts, test=test, node=node).strip()
 
     def _test(self, tests: Projection, inputs: str) -> tuple[str, str]:
         """The statements that put the test of `node` into ``v[0]``, and the node to go on with."""
@@ -266,15 +253,9 @@ class FloatFunction:
             self._body.append(f"{least} = v[{step.inputs[0]}];")
             self._loop(len(step.inputs), f"{least} = {value} < {least} ? {value} : {least};")
             return
-        of_one = self._absolute if isinstance(step, Absolute) else self._logarithm
-        result = self._product(*values) if isinstance(step, Products) else of_one(values[0])
-        self._loop(step.size, f"v[{offset('i', start)}] = {result};")
-
-    def _product(self, left: str, right: str) -> str:
-        return f"{left} * {right}"
-
-    def _absolute(self, value: str) -> str:
-        return f"fabs{self.facts['f']}({value})"
+        form = self._PRODUCT if len(values) == 2 else self._ABSOLUTE
+        form = self._logarithm("{0}") if isinstance(step, Logarithm) else form
+        self._loop(step.size, f"v[{offset('i', start)}] = {form.format(*values, **self.facts)};")
 
     def _logarithm(self, value: str, is_logged: str = "1") -> str:
         self._use(_LOGARITHM, least=LEAST_LOGGED)
@@ -291,9 +272,9 @@ class FloatFunction:
             self._use(_LINEAR)
             self._body.append(f"vanishing_linear({start}, {sums.weights.shape[1]}, {names});")
         if then:
-            value, is_square = f"({out})[i]", then is Activation.SQUARE
-            result = self._product(value, value) if is_square else self._absolute(value)
-            self._loop(sums.size, f"{value} = {result};")
+            form = self._PRODUCT if then is Activation.SQUARE else self._ABSOLUTE
+            value = f"({out})[i]"
+            self._loop(sums.size, f"{value} = {form.format(value, value, **self.facts)};")
 
     def _use(self, helper: Template, **facts: object) -> None:
         self.helpers.add(helper.substitute(self.facts, **facts))
@@ -307,7 +288,6 @@ def offset(base: str, count: int) -> str:
 
 
 def numbers(declaration: str, values: Array) -> str:
-    """The definition of an array of `values`."""
     suffix = "f" if values.dtype == np.float32 else ""
     literals = [f"{value!s}{suffix}," for value in values.flat]
     count = 96 // (max(map(len, literals)) + 1)
@@ -316,4 +296,4 @@ def numbers(declaration: str, values: Array) -> str:
 
 
 def _c_type(values: Array) -> str:
-    return _C_TYPES.get(values.dtype.name, f"{values.dtype.name}_t")
+    return {"float32": "float", "float64": "double"}.get(values.dtype.name, f"{values.dtype}_t")

@@ -157,17 +157,13 @@ _READERS = {
 class IntegerFunction(FloatFunction):
     """Its steps read packed rows, and apply their own activations."""
 
+    _PRODUCT = f"(int16_t)VANISHING_INT16(((int32_t){{0}} * {{1}}) >> {FRACTION_BITS})"
+    _ABSOLUTE = "(int16_t)({0} ^ {0} >> 15)"
+
     def _test(self, tests: Projection, inputs: str) -> tuple[str, str]:
         _, name, n_bytes = self._rows(tests)
         row = f"{name} + node * {n_bytes // tests.size}"
         return f"vanishing_dense(v, 1, {inputs}, {row}, 0, {len(tests.columns)});", "node"
-
-    def _product(self, left: str, right: str) -> str:
-        self.helpers.add(_COMMON)
-        return f"(int16_t)VANISHING_INT16(((int32_t){left} * {right}) >> {FRACTION_BITS})"
-
-    def _absolute(self, value: str) -> str:
-        return f"(int16_t)({value} ^ {value} >> 15)"
 
     def _linear(self, out: str, inputs: str, sums: Projection | Linear, then: Activation) -> None:
         (form, name, _), sign = self._rows(sums), -1 if then is Activation.ABSOLUTE else then.value

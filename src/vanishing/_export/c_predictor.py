@@ -3,7 +3,7 @@
 from string import Template
 
 from vanishing._export.c_entry import category_lookup, entry_source
-from vanishing._export.c_function import Constants, FloatFunction
+from vanishing._export.c_function import ConstantTables, FloatFunction
 from vanishing._model.classifier import Classifier
 from vanishing._model.regressor import Regressor
 
@@ -153,7 +153,7 @@ int vanishing_predict_int(const int16_t *x, int32_t *out)
 
 
 def predictor_source(
-    model: Classifier | Regressor, circuit: FloatFunction, constants: Constants
+    model: Classifier | Regressor, circuit: FloatFunction, constants: ConstantTables
 ) -> str:
     is_int8 = model.quantizer is not None
     facts = {**circuit.facts, "column": circuit.column, **constants.elements(model.tables)}

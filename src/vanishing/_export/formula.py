@@ -11,8 +11,8 @@ from vanishing._equations.constants import listed
 from vanishing._equations.notation import latex_number
 from vanishing._equations.text import column_names, latex_name
 from vanishing._export.c import _string, _strings, precision_guard
-from vanishing._export.latex import displayed
 from vanishing._export.onnx_graph import Graph, Tensor
+from vanishing._export.symbolic import displayed
 from vanishing._model.expression import FUNCTIONS, Node
 from vanishing._model.fitted_formula import AnyFormula, GroupedRegression, Regression
 from vanishing._model.law import Verdict

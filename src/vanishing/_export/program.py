@@ -51,7 +51,6 @@ def output_names(model: Model) -> dict[str, list[Any]]:
 
 
 def n_ops(model: Model) -> int:
-    """The multiply-adds that one row takes."""
     if isinstance(model, Predictor | Detector):
         return model.n_ops
     return sum(circuit.n_ops for circuit in _circuits(model))

@@ -1,5 +1,8 @@
 """Any model's polynomials as a LaTeX fragment or a SymPy module, class by class if it has any."""
 
+import re
+import textwrap
+import unicodedata
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any
@@ -10,14 +13,26 @@ from vanishing._equations.equation import Equation
 from vanishing._equations.listing import conserved, equations
 from vanishing._equations.notation import LATEX
 from vanishing._errors import InputError
-from vanishing._export.latex import displayed
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
-from vanishing._model.ideal import ClassIdeals, Ideal
+from vanishing._model.ideal import ClassIdeals
 from vanishing._model.kinds import Model
 from vanishing._model.law import Verdict
-from vanishing._model.laws import Laws
 from vanishing._model.regressor import Regressor
+
+#: About how many characters of an equation fit into a line of an article.
+_WIDTH = 60
+#: Which letters can be set depends on the document's engine and fonts, so LaTeX decides.
+_LETTER = (
+    r"\providecommand{\vanishingletter}[2]{\ifdefined\Umathcode#1\else"
+    "\n"
+    r"  \ifcsname u8:\detokenize{#1}\endcsname#1\else#2\fi\fi}"
+    "\n"
+)
+#: LaTeX knows these, but its default font encoding lacks them.
+_NEED_T1 = re.compile("[«»\u2039\u203a\u201a„ÐðÞþĐđŊŋĄąĘęĮįŲųǪǫ\u02db]")
+_SIGNS = {"∆": r"\Delta", "≤": r"\le", "≥": r"\ge", "\N{MINUS SIGN}": "-", "\u2032": "'"}
+_SCRIPTS = {"<sub>": "_", "<super>": "^"}
 
 
 def latex(model: Model, names: Sequence[str]) -> str:
@@ -30,7 +45,7 @@ def latex(model: Model, names: Sequence[str]) -> str:
             )
             for label, polynomials in _by_class(model)
         )
-    ideal = _ideal(model)
+    ideal = model.ideal if isinstance(model, Detector) else model
     signs = {Verdict.APPROXIMATE: r"\approx"}
 
     def written(equation: Equation) -> str:
@@ -62,13 +77,10 @@ def python(model: Model, names: Sequence[str]) -> str:
             lines += [f"    {key!a}: [", *items(polynomials, 8), "    ],"]
         lines += ["}"]
     else:
-        lines += ["", "equations = [", *items(equations(_ideal(model)), 4), "]"]
-        lines += ["", "conserved = [", *items(conserved(_ideal(model)), 4), "]"]
+        ideal = model.ideal if isinstance(model, Detector) else model
+        lines += ["", "equations = [", *items(equations(ideal), 4), "]"]
+        lines += ["", "conserved = [", *items(conserved(ideal), 4), "]"]
     return "\n".join([*lines, ""])
-
-
-def _ideal(model: Ideal | Laws | Detector) -> Ideal | Laws:
-    return model.ideal if isinstance(model, Detector) else model
 
 
 def _in_logs(equation: Equation, logged: set[int]) -> Equation:
@@ -104,3 +116,40 @@ def _by_class(model: Classifier | Regressor | ClassIdeals) -> list[tuple[Any, li
     varies = [any(each.terms) for each in polynomials]  # Pruning may leave a mere constant.
     labels = enumerate(model.classes.tolist())
     return [(label, [*compress(polynomials, (model.owners == i) & varies)]) for i, label in labels]
+
+
+def displayed(*lines: str) -> str:
+    """An ``align*`` block of `lines`, each with its ``&``, or paragraphs if they would not fit."""
+    if len(lines) <= 20 and all(_width(line) <= _WIDTH for line in lines):
+        block = "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"
+    else:
+        block = "\\begin{flushleft}\n" + "\n".join(map(_paragraph, lines)) + "\\end{flushleft}\n"
+    block = unicodedata.normalize("NFC", block)
+    block = re.sub(r"[^\0-\x7f]", lambda found: _settable(found[0]), block)
+    return _LETTER * (r"\vanishingletter{" in block) + block
+
+
+def _width(line: str) -> int:
+    return len(re.sub(r"[{}^_&]|\\[a-z]+|\\,", "", line))
+
+
+def _paragraph(line: str) -> str:
+    """In running text, TeX itself breaks an equation after a sign, and across pages."""
+    line = re.sub(r"(?<!\\)&", "", line)
+    line = re.sub(r"\\(cdot|pm) ", r"\\\1\\nobreak ", line)
+    terms = re.split(r"(?= [-+] )", line)
+    breakable = (t.replace(r"\, ", r"\, \allowbreak ") if _width(t) > _WIDTH else t for t in terms)
+    source = rf"\medskip\hangindent=2em $\displaystyle {''.join(breakable)}$"
+    return textwrap.fill(source, 100, break_long_words=False, break_on_hyphens=False) + "\n"
+
+
+def _settable(letter: str) -> str:
+    """A letter of a name that is not ASCII, for text mode."""
+    plain = unicodedata.normalize("NFKC", letter)
+    is_ascii = plain.isalnum() and plain.isascii()
+    sign = _SIGNS.get(plain) or (plain if is_ascii else text.latex_name(plain))
+    if r"\text" in sign:
+        block = rf"\vanishingletter{{{letter}}}{{[U+{ord(letter):04X}]}}"
+        return rf"{{\fontencoding{{T1}}\selectfont{block}}}" if _NEED_T1.match(letter) else block
+    script = _SCRIPTS.get(unicodedata.decomposition(letter).partition(" ")[0], "")
+    return rf"\ensuremath{{{{}}{script}{{{sign}}}}}"

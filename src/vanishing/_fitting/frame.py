@@ -1,4 +1,4 @@
-"""The coordinates in which a fit is done."""
+"""The coordinates in which a fit is done, and what must not set their scale."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from vanishing._blocks import ColumnSummary
 from vanishing._linalg import EPS
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._typing import Floats
+from vanishing._typing import Array, Floats
 
 #: "Exact" input may be off by this many roundings of its own type, and of float64 arithmetic.
 _INPUT_ROUNDINGS, _ARITHMETIC_ROUNDINGS = 2, 256
@@ -15,6 +15,10 @@ _INPUT_ROUNDINGS, _ARITHMETIC_ROUNDINGS = 2, 256
 _SHARED_ROUNDING = 100
 #: Where the noise is to be found, coarser rounding than this counts as noise too.
 _FINEST_NOISE, _COARSEST_ROUNDING = 1e-10, 1e-4
+#: Outliers are at most a tenth of the rows. What more than this share have in common is ordinary.
+MOST_OUTLIERS = 0.12
+#: How far the fence stands from the central 80% of a column's values, in widths of that range.
+_FENCE = 20
 
 
 def precision_of(dtype: np.dtype[np.generic]) -> float:
@@ -95,3 +99,12 @@ def own_units(std: Floats, ratio: float) -> Floats:
         alike = left & (std >= widest / ratio)
         units[alike], left = widest / std.max(), left & ~alike
     return units
+
+
+def beyond_fence(values: Floats) -> Array:
+    """Fills such as -999. The fence is round the distinct values, as a column may be mostly 0."""
+    distinct = np.unique(values)
+    low = np.quantile(distinct, 0.1, method="higher")
+    high = np.quantile(distinct, 0.9, method="lower")
+    outside = np.abs(values / 2 - low / 4 - high / 4) > (_FENCE + 0.5) * (high / 2 - low / 2)
+    return outside & (low < high and outside.mean() <= MOST_OUTLIERS)

@@ -29,9 +29,10 @@ class IdealFinder:
     def __init__(
         self, tol: Any, max_degree: int | None, normalization: Normalization, robust: bool
     ) -> None:
-        self.tol = None if isinstance(tol, str) else np.asarray(tol, np.float64)
+        self.is_auto = isinstance(tol, str)
+        self.tol = np.asarray(0 if self.is_auto else tol, np.float64)
         self.max_degree, self.normalization, self.robust = max_degree, normalization, robust
-        self.takes_gaps = self.tol is None and normalization == "gradient"
+        self.takes_gaps = self.is_auto and normalization == "gradient"
 
     def model(self, rows: Rows, grouped: bool = False) -> Ideal | Laws:
         """With all that equations and distances need and, for groups, what they conserve."""
@@ -58,18 +59,18 @@ class IdealFinder:
     def _basis(self, rows: Rows, grouped: bool) -> tuple[Ideal, Rows]:
         """The paper's algorithm, and the rows that it was run on."""
         columns = ColumnSummary.of(rows)
-        if self.tol is not None and self.tol.shape not in [(), (rows.n_columns,)]:
+        if self.tol.shape not in [(), (rows.n_columns,)]:
             raise InputError(
                 f"tol has {len(self.tol)} values, but X has {rows.n_columns} columns. Give one "
                 "number, or one for each column."
             )
-        if not (self.tol is None or self.robust or grouped):
+        if not (self.is_auto or self.robust or grouped):
             return self._within_tol(rows, columns, self.max_degree), rows
         laws = self._laws(rows, grouped)
-        if (self.robust or self.tol is None) and laws.laws:
+        if (self.robust or self.is_auto) and laws.laws:
             rows = rows.map(partial(_inliers, laws))
             columns = ColumnSummary.of(rows)
-        if self.tol is None:
+        if self.is_auto:
             degrees, frame = laws.degrees.tolist(), Frame.in_units(columns, rows.dtype, None)
             top = max(degrees, default=1)
             ideal = fit_vca(rows, frame, lambda degree, _: degrees.count(degree), top, "paper")
@@ -85,14 +86,11 @@ class IdealFinder:
         return replace(ideal, conserved=found), rows
 
     def _is_within_tol(self, law: Law) -> bool:
-        assert self.tol is not None
-        if law.verdict is Verdict.EXACT or self.normalization == "paper":
-            return True
         tol = self.tol[law.columns] if self.tol.ndim else np.full(len(law.columns), self.tol)
-        return law.rms_value <= law.slope(tol)
+        is_exempt = law.verdict is Verdict.EXACT or self.normalization == "paper"
+        return is_exempt or law.rms_value <= law.slope(tol)
 
     def _within_tol(self, rows: Rows, columns: ColumnSummary, max_degree: int | None) -> Ideal:
-        assert self.tol is not None
         frame = Frame.of(columns, rows.dtype, self.tol if self.normalization == "gradient" else 0)
         # Levels are given in the unit of the widest column.
         level = float(self.tol[np.argmax(columns.std)] if self.tol.ndim else self.tol)

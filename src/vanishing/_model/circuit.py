@@ -6,20 +6,13 @@ Evaluation, gradients, the operation count and all exports are derived from it.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
-from vanishing._model.checks import check_floats, check_indices, require
-from vanishing._model.steps import (
-    Absolute,
-    Activation,
-    Linear,
-    Products,
-    Step,
-    as_selector,
-    with_logarithms,
-)
+from vanishing._blocks import as_selector
+from vanishing._model.checks import check_fields, check_floats, check_indices, require
+from vanishing._model.steps import Absolute, Activation, Linear, Products, Step, with_logarithms
 from vanishing._typing import Array, Floats, Indices
 
 
@@ -47,9 +40,7 @@ class Projection:
         check_indices("columns", self.columns, below=self.n_columns)
         check_floats("bias", self.bias, (None,))
         check_floats("weights", self.weights, (len(self.bias), len(self.columns)))
-        for name, array in [("center", self.center), ("limit", self.limit)]:
-            if array is not None:
-                check_floats(name, array, (len(self.columns),))
+        check_fields(self, self.columns.shape, "center", "limit")
         if self.logged is not None:
             is_mask = self.logged.dtype == bool and self.logged.shape == self.columns.shape
             require(is_mask and self.limit is not None, "its logarithms do not fit its columns")
@@ -115,9 +106,6 @@ class Projection:
         return replace(self, weights=weights, bias=self.bias[kept], **by_column)
 
 
-_Weighted = TypeVar("_Weighted", Projection, Linear)
-
-
 @dataclass(frozen=True, eq=False)
 class Circuit:
     """A projection, the steps that follow it, and the numbers of the values that are output."""
@@ -155,7 +143,6 @@ class Circuit:
 
     @cached_property
     def size(self) -> int:
-        """The number of values on the tape."""
         return sum(part.size for part in self.parts)
 
     @cached_property
@@ -165,11 +152,9 @@ class Circuit:
 
     @property
     def matrices(self) -> list[Floats]:
-        """The weights of the projection and of each linear step."""
         return [part.weights for part in self.parts if isinstance(part, Projection | Linear)]
 
     def placed_steps(self) -> Iterator[tuple[Step, slice]]:
-        """Each step, with the part of the tape that it fills."""
         start = self.projection.size
         for step in self.steps:
             yield step, slice(start, start + step.size)
@@ -200,7 +185,7 @@ class Circuit:
         return replace(self, outputs=outputs)
 
     def astype(self, dtype: type[np.floating]) -> "Circuit":
-        def cast(part: _Weighted) -> _Weighted:
+        def cast(part: Any) -> Any:
             return replace(part, weights=part.weights.astype(dtype), bias=part.bias.astype(dtype))
 
         if self.dtype == dtype:

@@ -66,12 +66,11 @@ class Classifier(Predictor):
     @property
     def polynomials(self) -> list[Circuit]:
         """For each piece, the signed polynomials, before their absolute values are taken."""
-
-        def signed(circuit: Circuit) -> Circuit:
-            inputs = [step.inputs for step in circuit.steps if isinstance(step, Absolute)]
-            return circuit.with_outputs(np.concatenate([np.arange(0), *inputs]))
-
-        return [signed(piece) for piece in pieces_of(self.circuit)]
+        circuits = []
+        for piece in pieces_of(self.circuit):
+            inputs = [step.inputs for step in piece.steps if isinstance(step, Absolute)]
+            circuits.append(piece.with_outputs(np.concatenate([np.arange(0), *inputs])))
+        return circuits
 
     def spelled_as(self, spellings: tuple[str, ...] | None) -> "Classifier":
         """With its classes as they were typed, where that differs: 007 or +1, say."""
@@ -87,7 +86,6 @@ class Classifier(Predictor):
         return self._run(self._circuit_for(X), X, lambda out: softmax(self._in_double(out)))
 
     def predict(self, X: Matrix) -> Array:
-        """The class with the highest score at each row."""
         return self.classes.take(self._run(self.circuit, X, kernel.best))
 
     def novelties(self, X: Matrix) -> Floats:

@@ -1,15 +1,19 @@
 """Run a circuit over any number of rows, in cache-sized blocks and on all cores."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
-from vanishing._blocks import block_rows, dense, require_finite, slices
+from vanishing._blocks import as_selector, block_rows, dense, require_finite, slices
 from vanishing._errors import InputError
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.steps import Products, Step, as_selector
-from vanishing._model.threads import in_threads
+from vanishing._model.steps import Products, Step
 from vanishing._typing import Array, Floats, Matrix
 
 #: Maps a block of outputs to what is kept of them, so that all of them are never held.
@@ -20,6 +24,7 @@ _MIN_ROWS, _MAX_ROWS = 128, 8192
 _TANGENT_VALUES = 2**21
 #: Factors are capped here when a row overflows, which leaves room to weight and add their products.
 _SATURATION = 1e140
+_blas_lock = threading.Lock()
 
 
 def evaluate(circuit: Circuit, X: Matrix, finish: Finish = None) -> Array:
@@ -65,8 +70,48 @@ def by_block(
     return result
 
 
+def in_threads(function: Callable[[Matrix], Array], X: Matrix, step: int, n_first: int) -> Array:
+    """`function` of each `step` rows, on as many threads as BLAS may use.
+
+    BLAS itself threads only the matrix products, and small ones poorly. A trial on the first few
+    rows tells the result's type, and prepares what the threads will need.
+    """
+    if X.shape[0] <= step:
+        return np.ascontiguousarray(function(X))
+    example = function(X[:n_first])
+    result = np.empty((X.shape[0], *example.shape[1:]), example.dtype)
+
+    def work(part: slice) -> None:
+        result[part] = function(X[part])
+
+    with borrowed_blas_threads() as n_threads, ThreadPoolExecutor(n_threads) as pool:
+        list((pool.map if n_threads > 1 else map)(work, slices(X.shape[0], step)))
+    return result
+
+
+@contextmanager
+def borrowed_blas_threads() -> Iterator[int]:
+    """Hold BLAS to one thread, and yield the number that it had, for the caller to use instead.
+
+    The limit is process-wide, so one caller holds it at a time. Others are given one thread.
+    """
+    if not _blas_lock.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        n_threads = min((pool.num_threads for pool in _blas().lib_controllers), default=1)
+        with _blas().limit(limits=1):
+            yield n_threads
+    finally:
+        _blas_lock.release()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
 def tangent_rows(circuit: Circuit, n_directions: int) -> int:
-    """How many rows' tangents to hold at once."""
     return max(_TANGENT_VALUES // max(circuit.size * n_directions, 1), 1)
 
 

@@ -5,6 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from vanishing._errors import InputError
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.steps import Linear, Products
 from vanishing._monomials import Monomial, n_monomials
@@ -27,7 +28,6 @@ class MonomialBasis:
         return len(self.factors)
 
     def of_degree(self, degree: int) -> Indices:
-        """The numbers of the monomials of exactly this degree."""
         return np.arange(*(n_monomials(self.n_columns, each) for each in (degree - 1, degree)))
 
     @cached_property
@@ -79,10 +79,11 @@ class MonomialBasis:
         for step, place in circuit.placed_steps():
             if isinstance(step, Products):
                 tape[place] = self.products(tape[step.left], tape[step.right])
-            else:
-                assert isinstance(step, Linear)
+            elif isinstance(step, Linear):
                 tape[place] = step.weights @ tape[step.inputs]
                 tape[place, 0] += step.bias
+            else:
+                raise InputError("This model is not a polynomial. Export it to c or onnx.")
         return tape[circuit.outputs]
 
     def circuit(self, polynomials: Floats, stride: Floats) -> Circuit:

@@ -27,8 +27,6 @@ _ROWS_AT_ONCE = 8192
 
 
 class Findings(NamedTuple):
-    """One entry for each row."""
-
     distance: Floats
     is_outlier: Array
     #: One column for each equation, or none if the equations are too long to check.

@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from vanishing._model.checks import check_floats, check_indices, require
+from vanishing._model.checks import check_fields, check_floats, check_indices, require
 from vanishing._model.circuit import Circuit
 from vanishing._model.evaluate import evaluate, gradient
 from vanishing._model.law import Law
@@ -65,8 +65,7 @@ class Moments:
 
     def __post_init__(self) -> None:
         check_floats("center", self.center, (None,))
-        for name in ("scale", "stride", "rounding"):
-            check_floats(name, getattr(self, name), self.center.shape)
+        check_fields(self, self.center.shape, "scale", "stride", "rounding")
         require(0 <= self.degree <= len(self.factor), "its moments have an impossible degree")
         size = n_monomials(len(self.center), self.degree)
         check_floats("factor", self.factor, (size, size))
@@ -142,9 +141,8 @@ class Ideal:
         require((np.diff(self.degrees, prepend=1) >= 0).all(), "its degrees do not ascend from 1")
         check_indices("hilbert_function", self.hilbert_function)
         n_columns = self.circuit.n_columns
-        if self.units is not None:
-            check_floats("units", self.units, (n_columns,))
-            require((self.units > 0).all(), "its units are not positive")
+        check_fields(self, (n_columns,), "units")
+        require((self.column_units > 0).all(), "its units are not positive")
         if self.scatter is not None:
             check_floats("slopes", self.scatter.slopes, self.degrees.shape)
         for part in [self.scatter, self.conserved]:
@@ -178,16 +176,9 @@ class Ideal:
         """How far from vanishing each generator is, in the units of ``tol``."""
         return np.concatenate([[], *(each.levels[: each.n_vanishing] for each in self.spectra)])
 
-    @property
-    def max_distance(self) -> float:
-        """A row farther than this from the zero set is an outlier."""
-        return np.inf if self.scatter is None else self.scatter.max_distance
-
 
 @dataclass(frozen=True, eq=False)
 class ClassIdeals:
-    """One ideal for each class."""
-
     classes: Array
     ideals: tuple[Ideal, ...]
 

@@ -43,7 +43,6 @@ def moved(polynomial: Mapping[Monomial, Coefficient], offset: Any, slope: Any) -
 
 
 def multiplied(polynomials: Iterable[Mapping[Monomial, Any]]) -> Exact:
-    """Their product."""
     total: Exact = {(): Fraction(1)}
     for polynomial in polynomials:
         before, total = total, defaultdict(Fraction)

@@ -70,7 +70,6 @@ class Predictor:
         return tables
 
     def circuit_inputs(self, X: Array) -> Array:
-        """What the circuit reads at these rows."""
         X = X if self.quantizer is None else self.quantizer.apply(X)
         return X if self.encoding is None else self.encoding.apply(X)
 

@@ -8,8 +8,8 @@ import numpy as np
 from vanishing._model.checks import check_indices, require
 from vanishing._typing import Array, Floats, Indices
 
-#: What stands for NaN and for infinity among the int16 values. Numbers stay within `REACH`.
-GAP, INFINITE, REACH = -(2**15), 1 - 2**15, 2**15 - 2
+#: Among the int16 values, `GAP` stands for NaN and the next for infinity. Numbers stay in `REACH`.
+GAP, REACH = -(2**15), 2**15 - 2
 MAX_EXPONENT, MAX_OFFSET = 120, 2**29
 #: Beyond this a column is clipped whatever its offset, and within it int32 holds the difference.
 FAR = 2.0**30
@@ -75,7 +75,6 @@ class Quantizer:
         return result
 
     def restricted(self, columns: Indices) -> "Quantizer":
-        """For some of its `columns`."""
         order = np.argsort(self.columns)
         places = order[np.searchsorted(self.columns, columns, sorter=order)]
         constants = (getattr(self, name)[places] for name in CONSTANTS)

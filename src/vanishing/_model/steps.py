@@ -12,6 +12,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
+from vanishing._blocks import as_selector
 from vanishing._model.checks import check_floats, check_indices, require
 from vanishing._typing import Array, Floats, Indices
 
@@ -19,13 +20,6 @@ from vanishing._typing import Array, Floats, Indices
 LEAST_LOGGED = 1e-37
 #: What can be done to a sum while it is still in a register.
 Activation = IntEnum("Activation", {"NONE": 0, "SQUARE": 1, "ABSOLUTE": 2})
-
-
-def as_selector(indices: Indices) -> slice | Indices:
-    """A slice if the indices are consecutive, since a slice reads the tape without copying it."""
-    start = int(indices[:1].sum())
-    is_run = np.array_equal(indices, start + np.arange(len(indices)))
-    return slice(start, start + len(indices)) if is_run else indices
 
 
 def with_logarithms(X: Array, logged: Array | None) -> Array:

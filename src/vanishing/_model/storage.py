@@ -22,11 +22,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from vanishing._blocks import as_selector
 from vanishing._model.circuit import Circuit, Projection
 from vanishing._model.encoding import Encoding
 from vanishing._model.fixed_point import BIAS_STEP, MAX_SHIFT, split
 from vanishing._model.quantizer import CONSTANTS, Quantizer
-from vanishing._model.steps import Linear, Products, Step, as_selector
+from vanishing._model.steps import Linear, Products, Step
 from vanishing._model.tree import Tree, circuits_in
 from vanishing._typing import Array, Indices
 
@@ -65,12 +66,9 @@ class Storage:
         if not sums.sparse:
             return {"weights": weights.T, "bias": bias}
         index_type, (rows, places) = np.min_scalar_type(weights.shape[1]), np.nonzero(weights)
-        return {
-            "counts": np.bincount(rows, minlength=len(weights)).astype(index_type),
-            "places": places.astype(index_type),
-            "weights": weights[rows, places],
-            "bias": bias,
-        }
+        counts = np.bincount(rows, minlength=len(weights))
+        indices = {"counts": counts.astype(index_type), "places": places.astype(index_type)}
+        return indices | {"weights": weights[rows, places], "bias": bias}
 
     def n_bytes(self, circuit: Circuit | Tree) -> int:
         total = 0
@@ -84,7 +82,6 @@ class Storage:
 
     @property
     def itemsize(self) -> int:
-        """The bytes of one weight."""
         return 1 if self.is_int8 else np.dtype(self.dtype).itemsize
 
     def column_bytes(self, ops_per_column: int) -> int:
@@ -100,10 +97,23 @@ class Storage:
         `kept` has shape (n_pieces, n_rows, n_inputs), and is true where a weight is not zero.
         `rows` and `inputs` tell which of those each piece has.
         """
-        if self.is_int8:
-            return _packed_bytes(kept, rows, inputs, self.is_quick)
-        n_constants = np.count_nonzero(kept, axis=(1, 2)) + rows.sum(axis=1)
-        return n_constants * (self.itemsize + 1 + (inputs.sum(axis=1) > 255))
+        if not self.is_int8:
+            n_constants = np.count_nonzero(kept, axis=(1, 2)) + rows.sum(axis=1)
+            return n_constants * (self.itemsize + 1 + (inputs.sum(axis=1) > 255))
+        piece, row, column = np.nonzero(kept)
+        row += piece * kept.shape[1]
+        places, n_rows = (np.cumsum(inputs, axis=1) - 1)[piece, column], rows.sum(axis=1)
+        if self.is_quick:
+            counts = np.zeros((rows.size, kept.shape[2] // WINDOW + 1), np.intp)
+            np.add.at(counts, (row, places // WINDOW), 1)
+            counts[:, 0] = np.maximum(counts[:, 0], 1)
+            lengths = 2 * (counts + -(-counts // RUN)).sum(axis=1).reshape(rows.shape) - 1
+            return ROW_BYTES * n_rows + np.sum(lengths * rows, axis=1) * inputs.any(axis=1)
+        strides = np.where(np.diff(row, prepend=-1), places, np.diff(places, prepend=0))
+        entries = np.maximum(-(-strides // _LONGEST_STRIDE), 1)
+        counts = np.bincount(row, entries, rows.size).reshape(rows.shape).astype(np.intp)
+        n_pairs = np.sum(np.maximum(-(-counts // 2), 1) * rows, axis=1)
+        return ROW_BYTES * n_rows + np.minimum(3 * n_pairs, n_rows * inputs.sum(axis=1))
 
 
 def total_bytes(tables: Mapping[str, Table]) -> int:
@@ -117,7 +127,6 @@ def index_table(indices: Indices) -> Table:
 
 
 def input_tables(part: Projection | Step) -> Tables:
-    """Those that say what a part of a circuit reads."""
     if isinstance(part, Products):
         return {"left": index_table(part.left), "right": index_table(part.right)}
     if not isinstance(part, Projection):
@@ -140,11 +149,9 @@ def quantizer_bytes(quantizer: Quantizer) -> int:
 
 
 def encoding_tables(encoding: Encoding, is_int8: bool) -> Tables:
-    return {
-        "source": index_table(encoding.columns),
-        "value": encoding.values.astype(np.int16) if is_int8 else encoding.values,
-        "match": encoding.matches.astype(np.uint8),
-    }
+    values = encoding.values.astype(np.int16) if is_int8 else encoding.values
+    matches = encoding.matches.astype(np.uint8)
+    return {"source": index_table(encoding.columns), "value": values, "match": matches}
 
 
 def feature_bytes(encoding: Encoding, is_int8: bool) -> int:
@@ -170,23 +177,6 @@ def _packed(sums: Projection | Linear, form: str) -> Array:
     rows = zip(*split(sums.weights), (sums.bias // BIAS_STEP).astype(int), strict=True)
     data = b"".join(write(row) + struct.pack("<Bh", shift, bias) for row, shift, bias in rows)
     return np.frombuffer(data, np.uint8)
-
-
-def _packed_bytes(kept: Array, rows: Array, inputs: Array, is_quick: bool) -> Indices:
-    piece, row, column = np.nonzero(kept)
-    row += piece * kept.shape[1]
-    places, n_rows = (np.cumsum(inputs, axis=1) - 1)[piece, column], rows.sum(axis=1)
-    if is_quick:
-        counts = np.zeros((rows.size, kept.shape[2] // WINDOW + 1), np.intp)
-        np.add.at(counts, (row, places // WINDOW), 1)
-        counts[:, 0] = np.maximum(counts[:, 0], 1)
-        lengths = 2 * (counts + -(-counts // RUN)).sum(axis=1).reshape(rows.shape) - 1
-        return ROW_BYTES * n_rows + np.sum(lengths * rows, axis=1) * inputs.any(axis=1)
-    strides = np.where(np.diff(row, prepend=-1), places, np.diff(places, prepend=0))
-    entries = np.maximum(-(-strides // _LONGEST_STRIDE), 1)
-    counts = np.bincount(row, entries, rows.size).reshape(rows.shape).astype(np.intp)
-    n_pairs = np.sum(np.maximum(-(-counts // 2), 1) * rows, axis=1)
-    return ROW_BYTES * n_rows + np.minimum(3 * n_pairs, n_rows * inputs.sum(axis=1))
 
 
 def _pairs(weights: Array) -> bytes:

@@ -98,7 +98,7 @@ def _in_echelon_form(ideal: Ideal, scatter: Scatter, *, solve_for_last: bool) ->
     moments = scatter.moments
     good_enough = scatter.noise / moments.radius if len(ideal.degrees) == 1 else 0.0
     measure = Measure(moments, moments.degree, scatter.unevenness, good_enough)
-    leading, others = echelon(ideal, moments, solve_for_last=solve_for_last)
+    leading, others = echelon(ideal, scatter, solve_for_last=solve_for_last)
     return _fitted(measure, moments.factor, leading, others, writing_order)
 
 
@@ -120,7 +120,6 @@ def _fitted(
 
 
 def _expanded(ideal: Ideal, first: int) -> list[Equation]:
-    """The generators from the `first` on."""
     circuit = ideal.circuit.with_outputs(ideal.circuit.outputs[first:])
     return multiplied_out(circuit, int(ideal.degrees.max(initial=0)))
 

@@ -8,15 +8,16 @@ import numpy as np
 
 from vanishing._linalg import triangular_factor
 from vanishing._model.expansion import MonomialBasis
-from vanishing._model.ideal import Ideal, Moments
+from vanishing._model.ideal import Ideal, Scatter
 from vanishing._typing import Array, Floats, Indices
 
 
-def echelon(ideal: Ideal, moments: Moments, *, solve_for_last: bool) -> tuple[Indices, Indices]:
+def echelon(ideal: Ideal, scatter: Scatter, *, solve_for_last: bool) -> tuple[Indices, Indices]:
     """The numbers of the leading monomials, and of a basis for all polynomials modulo the ideal.
 
     Linear generators eliminate the first columns that they can, or else the last.
     """
+    moments = scatter.moments
     basis = MonomialBasis(len(moments.center), moments.degree)
     within = ideal.degrees <= moments.degree
     circuit = ideal.circuit.with_outputs(ideal.circuit.outputs[within]).pruned()
@@ -24,7 +25,7 @@ def echelon(ideal: Ideal, moments: Moments, *, solve_for_last: bool) -> tuple[In
     if within.any():
         generators = basis.expand(circuit.recentred(moments.center, moments.scale))
     # How small a pivot may be beside the best, given how far off the points are.
-    threshold = float(np.clip(10 * (ideal.max_distance / moments.radius) * within.any(), 1e-6, 0.3))
+    threshold = float(np.clip(10 * (scatter.max_distance / moments.radius), 1e-6, 0.3))
     leading: list[Indices] = [np.arange(0)]
     standard, forms = [np.arange(1)], np.zeros((0, 1))
     for degree in range(1, moments.degree + 1):

@@ -131,7 +131,6 @@ class MomentFit:
         return float(np.linalg.norm(self.residuals @ polynomial) / max(slope, 1e-300) * least)
 
     def level_of(self, terms: Polynomial) -> float:
-        """The `level` of a polynomial in x."""
         return self.level(self.measure.centred(terms))
 
     def explained(self, polynomial: Floats, least_level: float) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from vanishing._errors import warn
 from vanishing._fitting.evidence.table import recorded_digits
-from vanishing._fitting.fences import MOST_OUTLIERS
+from vanishing._fitting.frame import MOST_OUTLIERS
 from vanishing._model.constraints import Constraint, Rule
 from vanishing._model.expression import Node
 from vanishing._model.law import Law, Verdict

@@ -14,12 +14,12 @@ from vanishing._fitting.detector.drift import warn_of_drift
 from vanishing._fitting.detector.screening import is_isolated, is_wild
 from vanishing._fitting.detector.threshold import USUAL_SHARE, threshold, warn_of_outliers
 from vanishing._fitting.discovery.fit import discover
-from vanishing._fitting.fences import MOST_OUTLIERS
+from vanishing._fitting.frame import MOST_OUTLIERS
 from vanishing._fitting.sample import SAMPLE_ROWS, Sample, sample
 from vanishing._model.constraints import Constraint, of_law
 from vanishing._model.detector import Detector
+from vanishing._model.evaluate import borrowed_blas_threads
 from vanishing._model.laws import Laws
-from vanishing._model.threads import borrowed_blas_threads
 from vanishing._typing import Array, Floats
 
 #: Under a budget, the laws may take this share of it.

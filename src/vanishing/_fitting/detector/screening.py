@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from vanishing._fitting.detector.cells import FEW_VALUES, knee_of
-from vanishing._fitting.fences import MOST_OUTLIERS, beyond_fence
+from vanishing._fitting.frame import MOST_OUTLIERS, beyond_fence
 from vanishing._model.cells import symlog
 from vanishing._typing import Array, Floats
 

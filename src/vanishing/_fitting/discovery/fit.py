@@ -21,11 +21,11 @@ from vanishing._fitting.evidence.score import MOST_ROWS, ROBUST_SHARE, SHARE
 from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._fitting.frame import precision_of
 from vanishing._fitting.sample import Sample
+from vanishing._model.evaluate import borrowed_blas_threads
 from vanishing._model.ideal import StopReason
 from vanishing._model.law import Law, Verdict
 from vanishing._model.laws import Laws, Scope
 from vanishing._model.polynomial import Polynomial
-from vanishing._model.threads import borrowed_blas_threads
 from vanishing._typing import Floats, Indices
 
 _CERTIFYING_ROWS = 4096

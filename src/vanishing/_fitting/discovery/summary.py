@@ -6,8 +6,7 @@ import numpy as np
 
 from vanishing._blocks import ArrayRows, ColumnSummary
 from vanishing._fitting.discovery.search import DEFAULT_DEGREE
-from vanishing._fitting.fences import beyond_fence
-from vanishing._fitting.frame import Frame, own_units
+from vanishing._fitting.frame import Frame, beyond_fence, own_units
 from vanishing._fitting.vca.fit import fit_vca
 from vanishing._model.ideal import Spectrum
 from vanishing._model.law import Law

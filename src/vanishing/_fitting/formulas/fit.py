@@ -14,10 +14,10 @@ from vanishing._fitting.formulas.given import Request
 from vanishing._fitting.formulas.score import AnyFit, scored
 from vanishing._fitting.formulas.search import search
 from vanishing._fitting.formulas.verdict import chosen
+from vanishing._model.evaluate import borrowed_blas_threads
 from vanishing._model.fitted_formula import Estimate, GroupedRegression, Regression
 from vanishing._model.formula import Formula, Function, NamedFormula
 from vanishing._model.law import LIMIT, Verdict
-from vanishing._model.threads import borrowed_blas_threads
 from vanishing._progress import track
 from vanishing._typing import Array, Floats
 

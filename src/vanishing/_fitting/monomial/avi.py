@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from vanishing._fitting.monomial.terms import Polynomials, TermFactors, Tolerance
+from vanishing._fitting.monomial.terms import Combinations, TermFactors, Tolerance
 from vanishing._linalg import inverse_triangular, triangular_factor
 from vanishing._typing import Floats, Indices
 
 
 def split_by_null_space(
     terms: TermFactors, n_lower: int, tolerance: Tolerance, tau: float | None = None
-) -> Polynomials:
+) -> Combinations:
     """Take generators from the null space of O and the border, until what is left has none.
 
     The first `n_lower` terms are O. A term leads a generator only if it makes up `tau` of it.
@@ -32,7 +32,7 @@ def split_by_null_space(
         echelon[kept[pivots]] = np.eye(len(pivots))
         leading, coefficients = np.append(leading, kept[pivots]), np.hstack([coefficients, echelon])
         kept = np.delete(kept, pivots)
-    return Polynomials(leading, coefficients)
+    return Combinations(leading, coefficients)
 
 
 def _null_space(values: Floats, allowance: Floats, kept: Indices) -> Floats:

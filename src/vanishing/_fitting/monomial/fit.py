@@ -9,7 +9,7 @@ import numpy as np
 from vanishing import _limits as limits
 from vanishing._blocks import ColumnSummary, Rows, slices
 from vanishing._fitting.frame import Frame
-from vanishing._fitting.monomial.terms import Polynomials, TermFactors, Tolerance
+from vanishing._fitting.monomial.terms import Combinations, TermFactors, Tolerance
 from vanishing._linalg import EPS, inverse_triangular
 from vanishing._model.circuit import Circuit
 from vanishing._model.ideal import Ideal, Spectrum, StopReason
@@ -18,7 +18,7 @@ from vanishing._monomials import Monomial, ascending, border, divisors
 from vanishing._typing import Floats, Indices
 
 #: Finds the generators that border terms lead, given the terms and how many of the first are O.
-Split: TypeAlias = Callable[[TermFactors, int, Tolerance], Polynomials]
+Split: TypeAlias = Callable[[TermFactors, int, Tolerance], Combinations]
 #: Fits rows at a tolerance, up to a degree.
 Method: TypeAlias = Callable[[Rows, Tolerance, int | None], Ideal]
 
@@ -134,7 +134,7 @@ def _across_the_gap(spectra: tuple[Spectrum, ...]) -> float:
 
 def _regressions(
     terms: TermFactors, kept: Indices, n_lower: int, n_open: int
-) -> tuple[Polynomials, Polynomials]:
+) -> tuple[Combinations, Combinations]:
     """What O's new terms add to those before them, at RMS 1, and the multiples less their fit."""
     size = len(terms.monomials)
     orthonormal, triangle = np.linalg.qr(terms.values[:, kept])
@@ -144,18 +144,18 @@ def _regressions(
     # The second round takes up the error of multiplying by an inverse.
     for _ in range(2):
         multiples -= basis @ (orthonormal.T @ (terms.values @ multiples))
-    remainders = Polynomials(kept[n_lower:], basis[:, n_lower:])
-    return remainders, Polynomials(np.arange(n_open, size), multiples)
+    remainders = Combinations(kept[n_lower:], basis[:, n_lower:])
+    return remainders, Combinations(np.arange(n_open, size), multiples)
 
 
-def _joined(terms: TermFactors, generators: Polynomials, redundant: Polynomials) -> Polynomials:
+def _joined(terms: TermFactors, generators: Combinations, redundant: Combinations) -> Combinations:
     """Both on all the terms, in ascending order of leading term."""
     missing = len(terms.monomials) - len(generators.coefficients)
     padded = np.pad(generators.coefficients, ((0, missing), (0, 0)))
     leading = np.concatenate([generators.leading, redundant.leading])
     column = {terms.monomials[k]: j for j, k in enumerate(leading)}
     order = [column[monomial] for monomial in ascending(column)]
-    return Polynomials(leading[order], np.hstack([padded, redundant.coefficients])[:, order])
+    return Combinations(leading[order], np.hstack([padded, redundant.coefficients])[:, order])
 
 
 def _reason_to_stop(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse.linalg import eigsh
 
 from vanishing._blocks import slices
-from vanishing._fitting.monomial.terms import Polynomials, TermFactors, Tolerance
+from vanishing._fitting.monomial.terms import Combinations, TermFactors, Tolerance
 from vanishing._typing import Floats
 
 #: Terms are projected on the earlier ones in panels, so that most of the work is matrix products.
@@ -17,7 +17,7 @@ _SAME_AS_ABM = 1e-6
 
 def split_by_regression(
     terms: TermFactors, n_lower: int, tolerance: Tolerance, abm: bool = False
-) -> Polynomials:
+) -> Combinations:
     """Regress each border term on O, in order. What is left is a generator, or the term joins O.
 
     The first `n_lower` terms are O. With `abm`, a term also leads a generator if any polynomial on
@@ -53,7 +53,7 @@ def split_by_regression(
             else:
                 leading.append(term)
                 generators.append(generator[-size:].copy())
-    return Polynomials(np.array(leading, dtype=int), np.reshape(generators, (-1, size)).T)
+    return Combinations(np.array(leading, dtype=int), np.reshape(generators, (-1, size)).T)
 
 
 def _project_out(polynomials: Floats, orthonormal: Floats, values: slice) -> None:

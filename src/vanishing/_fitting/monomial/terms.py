@@ -20,7 +20,7 @@ from vanishing._typing import Floats, Indices
 _CANCELLATION = 256 * EPS
 
 
-class Polynomials(NamedTuple):
+class Combinations(NamedTuple):
     """The number of each one's leading term, and the coefficients as columns."""
 
     leading: Indices
@@ -109,7 +109,7 @@ class Tolerance:
     def per_leading(self) -> float:
         return self.in_frame if self.size == "leading" else 0.0
 
-    def normalized(self, terms: TermFactors, polynomials: Polynomials) -> Floats:
+    def normalized(self, terms: TermFactors, polynomials: Combinations) -> Floats:
         """Scaled to size 1, with positive leading coefficients. RMS values are then levels."""
         leading, coefficients = polynomials
         first = coefficients[leading, np.arange(len(leading))]

@@ -29,8 +29,6 @@ class Layer(NamedTuple):
 
 
 class Basis:
-    """The polynomials found so far."""
-
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         self.layers: list[Layer] = []

@@ -17,10 +17,9 @@ from vanishing._blocks import dense
 from vanishing._errors import warn
 from vanishing._model import fixed_point
 from vanishing._model.circuit import Circuit
-from vanishing._model.evaluate import Finish, by_block, require_columns
-from vanishing._model.kernel.code import Layout
+from vanishing._model.evaluate import Finish, by_block, in_threads, require_columns
+from vanishing._model.kernel.code import BATCH
 from vanishing._model.quantizer import Quantizer
-from vanishing._model.threads import in_threads
 from vanishing._model.tree import Subset, Tree, pieces_of, run
 from vanishing._typing import Array, Floats, Indices, Matrix
 
@@ -75,7 +74,7 @@ def evaluate(
     row_ops = pieces_of(circuit)[0].n_ops + _TRAFFIC_OPS * n_words
     if isinstance(circuit, Tree):  # Each piece that rows are routed to should get many.
         row_ops //= 1 + circuit.n_tests // 8
-    n_tasks, lanes = ceil(n_rows * row_ops / _TASK_OPS), Layout.for_batches("float32").n_rows
+    n_tasks, lanes = ceil(n_rows * row_ops / _TASK_OPS), BATCH.n_rows
     n_tasks += n_tasks > 1 and n_tasks % 2  # An odd one would leave a core idle.
     step = lanes * ceil(n_rows / n_tasks / lanes)
     return in_threads(partial(_of_block, circuit, finish, quantizer), X, step, _FEW_ROWS)
@@ -91,7 +90,7 @@ def _of_block(
     out: Array = np.empty(shape[0], np.int64) if finish is best else np.empty(shape, circuit.dtype)
     try:
         if isinstance(circuit, Circuit):
-            _answer(out, rows, quantizer, circuit)
+            _answer(out, rows, quantizer, circuit, None, 0.0)
         else:
             values_of = partial(_of_block, finish=None, quantizer=quantizer, X=rows)
             circuit.walk(values_of, partial(_answer, out, rows, quantizer))
@@ -106,16 +105,11 @@ def _of_block(
 
 
 def _answer(
-    out: Array,
-    X: Array,
-    quantizer: Quantizer | None,
-    circuit: Circuit,
-    subset: Subset = None,
-    margin: float = 0.0,
+    out: Array, X: Array, entry: Quantizer | None, circuit: Circuit, rows: Subset, margin: float
 ) -> Indices:
-    key = X.dtype, len(X if subset is None else subset) < _FEW_ROWS, out.ndim == 1, quantizer
+    key = X.dtype, len(X if rows is None else rows) < _FEW_ROWS, out.ndim == 1, entry
     if (program := _programs.get(circuit, {}).get(key)) is None:
         from vanishing._model.kernel.machine import Program
 
         program = _programs.setdefault(circuit, {})[key] = Program(circuit, *key)
-    return program.run(X, subset, margin, out)
+    return program.run(X, rows, margin, out)

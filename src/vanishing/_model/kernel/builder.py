@@ -13,7 +13,6 @@ TYPES = {"uint8": BYTE, "int16": SHORT, "int32": WORD, "float32": FLOAT, "float6
 
 class Builder(ir.IRBuilder):
     def do(self, instruction: str, *arguments: Any) -> "Value":
-        """Call one of llvmlite's methods."""
         plain = (each.ir if isinstance(each, Value) else each for each in arguments)
         return Value(self, getattr(self, instruction)(*plain))
 
@@ -129,6 +128,5 @@ class Value:
         return self.where(self.like(other) < self, other)
 
     def call(self, name: str, *others: "Value | float") -> "Value":
-        """One of LLVM's intrinsics on vectors."""
         name = f"{name}.v{self.type.count}{self.element.intrinsic_name}"
         return self.b.builtin(name, self.type, self, *map(self.like, others))

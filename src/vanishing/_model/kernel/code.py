@@ -36,19 +36,14 @@ Operation = IntEnum("Operation", "SPARSE DENSE PRODUCTS ABSOLUTE LOGARITHM MINIM
 
 
 class Layout(NamedTuple):
-    """What one pass of the kernel works on."""
+    """The rows of one pass of the kernel, and how many values of a dense step it sums at once."""
 
     n_rows: int
-    #: How many values of a dense step are summed at once.
     group: int
 
-    @classmethod
-    def for_batches(cls, sum_type: str) -> "Layout":
-        """Six sums of 64 bytes fill most of AVX2's registers: of one value, or of a group."""
-        return cls(n_rows=6 * 64 // np.dtype(sum_type).itemsize, group=6)
 
-
-ONE_ROW = Layout(n_rows=1, group=32)
+#: Six sums of 64 bytes fill most of AVX2's registers: of one value, or of a group.
+BATCH, DOUBLE_BATCH, ONE_ROW = Layout(96, 6), Layout(48, 6), Layout(1, 32)
 
 
 class Flavour(NamedTuple):

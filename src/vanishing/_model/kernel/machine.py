@@ -10,7 +10,7 @@ import llvmlite
 import numpy as np
 
 from vanishing._model.circuit import Circuit
-from vanishing._model.kernel.code import CACHE_LINE, ONE_ROW, Code, Flavour, Layout
+from vanishing._model.kernel.code import BATCH, CACHE_LINE, DOUBLE_BATCH, ONE_ROW, Code, Flavour
 from vanishing._model.kernel.generate import KernelWriter
 from vanishing._model.quantizer import Quantizer
 from vanishing._model.tree import Subset
@@ -27,19 +27,14 @@ class Program:
     """A circuit's code, with the kernel that runs it on a few or on many rows of one type."""
 
     def __init__(
-        self,
-        circuit: Circuit,
-        input_type: np.dtype[np.generic],
-        is_few: bool,
-        is_argmax: bool,
-        quantizer: Quantizer | None,
+        self, circuit: Circuit, dtype: Any, is_few: bool, argmax: bool, quantizer: Quantizer | None
     ) -> None:
         sum_type = circuit.dtype.name if quantizer is None else "int32"
-        layout = ONE_ROW if is_few else Layout.for_batches(sum_type)
+        layout = ONE_ROW if is_few else DOUBLE_BATCH if sum_type == "float64" else BATCH
         self._code = code = Code.of(circuit, layout, quantizer)
-        is_wide = not is_few and circuit.n_columns * input_type.itemsize >= _WIDE_BYTES
+        is_wide = not is_few and circuit.n_columns * dtype.itemsize >= _WIDE_BYTES
         entry = code.entry.size > 0, bool(code.entry[:, -1].any())
-        self._kernel = compiled(Flavour(sum_type, input_type, layout, *entry, is_argmax, is_wide))
+        self._kernel = compiled(Flavour(sum_type, dtype, layout, *entry, argmax, is_wide))
         #: Tapes that no thread is using, each with the addresses that the kernel needs.
         self._tapes: list[tuple[Array, ctypes.Array[ctypes.c_void_p]]] = []
 
@@ -54,9 +49,8 @@ class Program:
         count, rows = (len(X), None) if subset is None else (len(subset), _address(subset))
         unsure = np.empty(count, np.int64) if margin else _NO_ROWS
         listed = _address(unsure) if margin else None
-        count = self._kernel(
-            tape[1], _address(X), X.shape[1], rows, count, _address(out), margin, listed
-        )
+        arguments = tape[1], _address(X), X.shape[1], rows, count, _address(out), margin, listed
+        count = self._kernel(*arguments)
         self._tapes.append(tape)
         if count < 0:
             raise FloatingPointError

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from vanishing._equations import text
 from vanishing._equations.basis.derive import multiplied_out
 from vanishing._equations.equation import Equation
@@ -113,7 +115,7 @@ def _by_class(model: Classifier | Regressor | ClassIdeals) -> list[tuple[Any, li
     first = circuit.projection
     logged = set() if first.logged is None else set(first.columns[first.logged].tolist())
     polynomials = [_in_logs(each, logged) for each in multiplied_out(circuit, model.degree)]
-    varies = [any(each.terms) for each in polynomials]  # Pruning may leave a mere constant.
+    varies = np.array([any(each.terms) for each in polynomials], bool)  # Pruning leaves constants.
     labels = enumerate(model.classes.tolist())
     return [(label, [*compress(polynomials, (model.owners == i) & varies)]) for i, label in labels]
 

@@ -61,7 +61,7 @@ def test_a_smooth_target_gets_a_polynomial(polynomial):
 
 
 def test_a_kinked_target_gets_absolute_values():
-    model = fit(X, kinked(X), 40)
+    model = fit(X[:220], kinked(X[:220]), 30)
     assert Absolute in kinds_of_step(model)
     assert error(model, NEW, kinked(NEW)) < 0.03
 

@@ -28,7 +28,8 @@ from vanishing._typing import Floats, Indices
 _FEWEST_OPS, _MOST_OPS = 16, 4096
 #: Scales are compared on polynomials up to the first size, and on absolute values at the second.
 _POLYNOMIAL_TRIAL_OPS, _ABSOLUTE_TRIAL_OPS = 200, 1100
-_TRIAL_STEPS, _MOST_STEPS = 750, 20_000
+#: Training grows no longer once it has this many steps, or this many for each row.
+_TRIAL_STEPS, _MOST_STEPS, _STEPS_PER_ROW = 750, 20_000, 10
 #: An error is clearly lower if it is so by the first share of itself and the second of the spread.
 _GAIN, _NEXT_TO_NOTHING = 0.02, 5e-4
 #: A polynomial's input may lie beyond the training rows by this share of their range.
@@ -75,10 +76,10 @@ def fit_regressor(
     search = _Ladder(raw, budget, seed)
     # So few rows pin down a smooth curve at best, and could not tell where its kinks are.
     brief = search.try_scales([plain, *others]) if len(raw) >= FEWEST_TO_COMPARE else None
+    baseline = search.try_lines([plain, *others])
     search.try_polynomials([bounded, *others])
     if brief is not None:
         search.try_absolutes(brief)
-    baseline = search.try_lines([plain, *others])
     if not search.attempts:
         raise _too_small(budget, plain)
     chosen = best = min(search.attempts, key=_ERROR)
@@ -161,7 +162,8 @@ class _Ladder:
                 is_gain = leader.error < (1 - _GAIN) * least
                 least, n_idle = (leader.error, 0) if is_gain else (least, n_idle + 1)
                 if 2 * budget.sparse_ops > _POLYNOMIAL_TRIAL_OPS:
-                    learners = [each for each in learners if each is leader.learner]
+                    best = (each for each in learners if each is leader.learner)
+                    learners = [replace(each, smaller=leader.networks) for each in best]
                     is_idle = n_idle >= (1 if rival < least else 2)
                     is_done = not self._budget.is_set and leader.error < _NEXT_TO_NOTHING
                     if is_idle or is_done or budget.sparse_ops >= 0.9 * MOST_WEIGHTS:
@@ -199,7 +201,7 @@ class _Ladder:
 
     def _longer(self, learner: Absolutes, last: _Attempt) -> Iterator[_Attempt]:
         """Treble the steps while they gain, and while one more such gain would take the lead."""
-        while learner.n_steps < _MOST_STEPS:
+        while learner.n_steps < min(_MOST_STEPS, _STEPS_PER_ROW * len(learner.task.examples)):
             learner = replace(learner, n_steps=3 * learner.n_steps)
             yield (found := self._attempt(learner, last.budget) or last)
             least = min(map(_ERROR, self.attempts))

@@ -28,6 +28,8 @@ _OPS_PER_COLUMN = 12
 MOST_WEIGHTS, _STEP_WORK, _MOST_STEPS = 1000, 5e9, 300
 #: The steps of all folds together take no more multiply-adds than this.
 _WORK = 6e11
+#: New weights of a grown network start so small that they hardly change its outputs.
+_FAINT = 1e-4
 _PENALTIES = np.geomspace(1e-8, 1e4, 37)
 
 
@@ -68,6 +70,8 @@ class Squares:
     #: For each part: the columns, the most useful first.
     rankings: list[Indices]
     seed: int
+    #: For each part, a network of a smaller budget to grow from.
+    smaller: list[list[Dense]] | None = None
 
     def networks(
         self, parts: list[Examples], budget: Budget, known: list[Dense] | None = None
@@ -78,11 +82,27 @@ class Squares:
         n_weights = sum(int(np.count_nonzero(each.weights)) + len(each.bias) for each in layers)
         n_targets, networks = self.task.n_targets, []
         most_rows = max(int(_STEP_WORK / n_targets / max(n_weights, 400) ** 2), n_weights)
-        for whole, ranking in zip(parts, self.rankings, strict=False):
-            part, start = thinned(whole, most_rows), known or _reading(ranking, layers)
+        for number, whole in enumerate(parts):
+            part, start = thinned(whole, most_rows), known or self._start(number, layers)
             n_steps = steps_for(n_weights, len(part), n_targets, len(parts)) // (4 if known else 1)
             networks.append(least_squares(start, part.Z.T, part.targets.T, part.weights, n_steps))
         return networks
+
+    def _start(self, part: int, layers: list[Dense]) -> list[Dense]:
+        """`layers` on the part's best columns. A smaller network as deep is copied into them."""
+        first, *rest = (each.in_double() for each in layers)
+        weights = np.zeros((len(first.bias), len(self.task.columns)))
+        weights[:, self.rankings[part][: first.weights.shape[1]]] = first.weights
+        layers = [replace(first, weights=weights), *rest]
+        if self.smaller and len(self.smaller[part]) == len(layers):
+            for new, old in zip(layers, self.smaller[part], strict=True):
+                if (np.array(old.weights.shape) > new.weights.shape).any():
+                    break
+                n_units, n_inputs = old.weights.shape
+                new.weights[:n_units] *= _FAINT
+                new.weights[:n_units, :n_inputs] += old.weights
+                new.bias[:n_units] = old.bias
+        return layers
 
     def _largest(self, budget: Budget) -> list[Dense] | None:
         """As deep as it can be while it is wider than it is deep, and then as wide."""
@@ -140,14 +160,6 @@ class Line:
 
 
 Learner = Absolutes | Squares | Line
-
-
-def _reading(ranking: Indices, layers: list[Dense]) -> list[Dense]:
-    """The network on all columns, with the first of the `ranking` as its inputs."""
-    first, *rest = layers
-    weights = np.zeros((len(first.bias), len(ranking)))
-    weights[:, ranking[: first.weights.shape[1]]] = first.weights
-    return [replace(first, weights=weights), *rest]
 
 
 def steps_for(n_weights: int, n_rows: int, n_targets: int, n_parts: int) -> int:

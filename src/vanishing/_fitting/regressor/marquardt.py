@@ -79,7 +79,9 @@ def least_squares(
     problem = _SquaredResiduals(start, inputs, targets, weights)
     values, centre = problem.start, problem.centre
     residuals = problem.residuals(values)
-    decay, damping, last = 1.0, float(len(residuals)), np.inf
+    # The better the start fits, the less it is disturbed.
+    damping, last = float(residuals @ residuals) + 1e-9, np.inf
+    decay = damping / len(residuals)
 
     def loss(values: Floats, residuals: Floats) -> float:
         return float(residuals @ residuals + decay * np.sum((values - centre) ** 2))

@@ -191,8 +191,8 @@ class _Ladder:
         """For each fold, from its own rows: by their weights in its best network, if any."""
         pruned = (each for each in self.attempts if isinstance(each.learner, Absolutes))
         best, rankings = min(pruned, key=_ERROR, default=None), []
-        for fold, order in enumerate(map(task.ranking, task.training)):
-            weights = np.zeros(task.n_features)
+        for fold, part in enumerate(task.training):
+            order, weights = task.ranking(part, degree=2), np.zeros(task.n_features)
             if best is not None:
                 first = best.networks[fold][0]
                 weights[best.learner.task.columns] = np.linalg.norm(first.weights, axis=0)

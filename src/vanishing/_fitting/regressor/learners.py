@@ -144,7 +144,7 @@ class Line:
             weights = np.zeros((self.task.n_targets, len(self.task.columns)))
             bias = np.average(part.targets, axis=0, weights=part.weights)
             if len(part) > 1 and not self.is_flat:
-                read = self.task.ranking(part)[:n_columns]
+                read = self.task.ranking(part, degree=1)[:n_columns]
                 ridge = RidgeCV(_PENALTIES, alpha_per_target=True)
                 ridge.fit(part.Z[:, read].astype(float), part.targets, len(part) * part.attention)
                 weights[:, read], bias = ridge.coef_, ridge.intercept_

@@ -126,16 +126,17 @@ def thinned(examples: Examples, size: int) -> Examples:
     return replace(examples[rows], weights=counts.astype(float))
 
 
-def _forward_selection(examples: Examples) -> Indices:
-    """The columns, each the one that adds most to a linear model of those before it."""
+def _forward_selection(examples: Examples, degree: int) -> Indices:
+    """The columns, each the one that adds most to a sum of powers of those before it."""
     part, order = thinned(examples, _SELECTING_ROWS), list[int]()
     roots = np.sqrt(part.attention)[:, None]
-    Z = roots * (part.Z - part.attention @ part.Z)
+    Z = np.hstack([part.Z**power for power in range(1, degree + 1)])
+    Z = roots * (Z - part.attention @ Z)
     for _ in range(min(Z.shape[1], _SELECTED_COLUMNS)):
         squares = np.einsum("ij,ij->j", Z, Z) + 1e-6
         gains = np.sum((Z.T @ (roots * part.targets)) ** 2, axis=1) / squares
         gains[order] = -1
         order.append(best := int(gains.argmax()))
         Z -= np.outer(Z[:, best], Z[:, best] @ Z / squares[best])
-    gains[order] = -1
-    return np.append(order, np.argsort(-gains)[: -len(order)])
+    columns = np.append(order, np.argsort(-gains)) % part.Z.shape[1]
+    return np.array([*dict.fromkeys(columns)])

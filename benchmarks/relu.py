@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from vanishing._blocks import ArrayRows
 from vanishing._estimators.classifier import training_examples
-from vanishing._fitting.classifier import choice, distil, fit, refine, student
+from vanishing._fitting.classifier import distil, fit, refine, student
 from vanishing._fitting.classifier.lessons import Lessons
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.layers import Dense
@@ -75,7 +75,7 @@ def relu_network(X, y, max_ops, max_bytes, seed):
     examples, classes = training_examples(ArrayRows(X, y), None, seed)
     with (
         patch.object(distil.Teacher, "distilled", in_relu),
-        patch.object(choice, "loss_of", lambda *_: -1),
+        patch.object(fit, "_loss", lambda *_: -1),
     ):
         model = fit.fit_classifier(examples, classes, Budget(max_ops, max_bytes or np.inf), seed)
     # The circuit has the wrong activations, but the right weights and count.

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 
 from vanishing import VCAClassifier, load, save
-from vanishing._fitting.classifier import choice
+from vanishing._fitting.classifier import fit
 from vanishing._fitting.classifier.routing import balanced_tests, reached
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.layers import Dense, chained
@@ -50,7 +50,7 @@ def routed():
 
 
 def test_a_student_beats_the_dense_model_of_its_budget(student, digits, monkeypatch):
-    monkeypatch.setattr(choice, "teacher_for", lambda *_: None)
+    monkeypatch.setattr(fit, "teacher_for", lambda *_: None)
     dense = fitted(*digits[:2], max_ops=400)
     assert 380 < student.n_ops_ <= 400
     assert student.n_bytes_ <= 6 * student.n_ops_

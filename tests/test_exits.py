@@ -132,7 +132,7 @@ def test_the_margin_keeps_the_budget_whatever_the_ties_and_weights(seed, n_level
         6 + 800 * np.average(goes_on, weights=raw.weights[measuring])
     )
     assert found.mean_ops <= budget + 1e-9
-    setting = slice(4, None, 10)
+    setting = slice(0, None, 10)
     assert np.average(X[setting, 0] < found.circuit.margins[0], weights=raw.weights[setting]) < 0.3
 
 

@@ -115,6 +115,20 @@ def test_confidence_and_held_out_error_hold_for_new_people(max_ops, rng):
     assert np.abs(gaps["groups"]).max() < 0.08
 
 
+def test_few_rows_of_new_people_are_unknown(rng):
+    X, y, person = people(rng, 160, 20)
+    known, model = person < 60, VCAClassifier(60, unknown=0.05, random_state=0)
+    model.fit(X[known], y[known], groups=person[known])
+    assert 0.01 < model.is_unknown(X[~known]).mean() < 0.1
+    assert model.is_unknown(X[~known] + rng.choice([-6, 6], (2000, 6))).mean() > 0.5
+
+
+@pytest.mark.parametrize("settings", [{"unknown": 0.1}, {"mean_ops": 90}, {"refine": False}])
+def test_two_groups_are_enough(settings, rng):
+    X, y, person = people(rng, 2, 70)
+    assert VCAClassifier(random_state=0, **settings).fit(X, y, groups=person).score(X, y) > 0.5
+
+
 def test_exits_and_thresholds_are_set_on_whole_groups(rng):
     X, y, person = people(rng, 12, 50)
     raw = Examples(X, y, np.ones(len(y)), 3, groups=person)

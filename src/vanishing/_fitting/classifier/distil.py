@@ -16,7 +16,6 @@ from vanishing._fitting.classifier.search import Learner, Trial, Tuner
 from vanishing._fitting.classifier.shapes import SMALLEST, Sizes, widest_within
 from vanishing._fitting.classifier.student import Student
 from vanishing._fitting.training.budget import Budget
-from vanishing._fitting.training.losses import FEWEST_TO_COMPARE
 from vanishing._model.frontier import Size
 
 #: A teacher may cost this many times its student's budget, within a limit that bounds the time.
@@ -145,7 +144,7 @@ def teacher_for(learners: list[Learner], dense: Tuner) -> Teacher | None:
 
     Without a budget it is that search's best, if its terms can be pruned.
     """
-    if not isinstance(dense.learner, Refiner) or dense.n_rows < FEWEST_TO_COMPARE:
+    if not isinstance(dense.learner, Refiner) or not dense.can_compare:
         return None
     seed = dense.learner.seed
     if not dense.budget.is_set:

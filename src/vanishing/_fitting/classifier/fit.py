@@ -1,18 +1,22 @@
 """Fit a classifier: its features, its network, its arithmetic, and what it knows of itself."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, takewhile
 from math import ceil, log2
 
 import numpy as np
 
 from vanishing._errors import InputError, warn
-from vanishing._fitting.classifier.choice import Choice, chosen, loss_of
-from vanishing._fitting.classifier.exits import with_margin
+from vanishing._fitting.classifier.distil import Curve, teacher_for
+from vanishing._fitting.classifier.exits import stages, with_margin
 from vanishing._fitting.classifier.novelty import BUDGET_SHARE, held_apart, with_novelty
 from vanishing._fitting.classifier.paper import PaperPipeline
 from vanishing._fitting.classifier.refine import Refiner
 from vanishing._fitting.classifier.scaling import promising_scalings
+from vanishing._fitting.classifier.search import Learner, Trial, Tuner
 from vanishing._fitting.classifier.shapes import SMALLEST
+from vanishing._fitting.classifier.student import Student
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.examples import Examples
@@ -26,8 +30,8 @@ from vanishing._model.evaluate import evaluate
 from vanishing._model.frontier import Frontier, Size
 from vanishing._model.quantizer import Quantizer
 from vanishing._model.storage import feature_bytes, quantizer_bytes
-from vanishing._model.tree import Tree, pieces_of
-from vanishing._typing import Array, Floats
+from vanishing._model.tree import Tree, pieces_of, run
+from vanishing._typing import Array, Floats, Indices
 
 #: The most that float32 may change a class score by, on rows like the training rows.
 _SINGLE_PRECISION_ERROR = 2e-3
@@ -35,6 +39,17 @@ _SINGLE_PRECISION_RANGE = 1e25
 _CHECKED_ROWS = 2000
 #: The scales of int8 are set on so many rows, and a greater rise of their loss earns a warning.
 _ROUNDED_ROWS, _TOLERABLE_LOSS = 4000, 0.015
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    circuit: Circuit | Tree
+    owners: Indices
+    degree: int
+    search: Tuner
+    #: The held-out error of the trial that stands for it, and the sizes of all trials.
+    error: float
+    sizes: list[Size]
 
 
 def fit_classifier(
@@ -76,9 +91,9 @@ def fit_classifier(
     may_be_linear = raw.groups is not None and refine and unknown is None
     checked = features[:_CHECKED_ROWS]
 
-    def fitted(room: Budget) -> tuple[Classifier, Choice]:
+    def fitted(room: Budget) -> tuple[Classifier, _Chosen]:
         _require_room(embeddings, room, has_novelty=unknown is not None)
-        choice = chosen(learners, room, checked, may_be_linear)
+        choice = _chosen(learners, room, checked, may_be_linear)
         model = Classifier(choice.circuit, classes, choice.owners, choice.degree)
         if budget.is_int8:
             model = _in_int8(model, quantizers[choice.search.embedding], features)
@@ -99,7 +114,63 @@ def fit_classifier(
     return _with_frontier(quick if quick.n_bytes <= budget.bytes else model, choice, room)
 
 
-def _with_frontier(model: Classifier, choice: Choice, budget: Budget) -> Classifier:
+def _chosen(
+    learners: list[Learner], budget: Budget, checked: Examples, may_be_linear: bool
+) -> _Chosen:
+    """A student where a larger model has something to teach. `checked` are some raw rows."""
+    search = Tuner.begun(learners, budget)
+    teacher = teacher_for(learners, search)
+    ablest = teacher.search if teacher else search
+    may_be_linear = may_be_linear and ablest.linear.shape.fits(ablest.problem, budget)
+    if may_be_linear and not ablest.best.beats(ablest.linear, errors=1):
+        return _dense(ablest, ablest.linear, budget)
+    if teacher is None and budget.is_set:
+        smaller = [search.size(each, budget) for each in islice(search.narrowed(), 2)]
+        return _dense(search, search.best, budget, smaller)
+    if teacher is None:
+        as_good = takewhile(lambda each: each.suffices(search.best), search.narrowed())
+        return _dense(search, [search.best, *as_good][-1], budget)
+    if not budget.is_set:
+        student, curve = teacher.knee()
+        if student is None:
+            return _dense(search, search.best, budget, [size for size, _ in curve])
+        return _sparse([student], search, budget, curve)
+    students = stages(teacher, budget) or (teacher.distilled(budget),)
+    sparse = _sparse(students, ablest, budget, teacher.trials_around(students[-1]))
+    loss = _loss(sparse.circuit, checked)
+    # A student is of degree 2 at most, and a few operations can leave it no path to the scores.
+    if teacher.shape.degree <= 2 and loss < search.first.loss:
+        return sparse
+    dense = _dense(search, search.best, budget, ablest.sizes(budget))
+    return sparse if loss < _loss(dense.circuit, checked) else dense
+
+
+def _loss(circuit: Circuit | Tree, raw: Examples) -> float:
+    scores = run(circuit, raw.Z, evaluate=evaluate)
+    return float(np.average(brier_losses(scores, raw.y), weights=raw.weights))
+
+
+def _dense(search: Tuner, trial: Trial, budget: Budget, others: Sequence[Size] = ()) -> _Chosen:
+    network = search.network(trial).with_head(1.0, search.embedding.examples.prior_shift)
+    circuit, sizes = network.circuit(search.embedding), [*others, *search.sizes(budget)]
+    return _Chosen(circuit, network.owners, trial.shape.degree, search, trial.error, sizes)
+
+
+def _sparse(students: Sequence[Student], search: Tuner, budget: Budget, curve: Curve) -> _Chosen:
+    sizes, own = [*search.sizes(budget), *(size for size, _ in curve)], curve[-2][1]
+    # A student loses more to its teacher in new groups than the training rows can show.
+    most = 1.0 if search.embedding.examples.groups is None else min(own.factor, 1.0)
+    students = [each.calibrated(most) for each in students]
+    circuit, *later = (each.circuit() for each in students)
+    if later:  # `with_margin` sets the margin, once the model is in its final arithmetic.
+        tests = circuit.tests if isinstance(circuit, Tree) else None
+        circuit = Tree(tests, (*pieces_of(circuit), *pieces_of(later[0])), (1.0,))
+    degree = 1 + any(layer.activation == "square" for each in students for layer in each.layers)
+    owners = np.concatenate([each.kept_owners() for each in students])
+    return _Chosen(circuit, owners, degree, search, own.error, sizes)
+
+
+def _with_frontier(model: Classifier, choice: _Chosen, budget: Budget) -> Classifier:
     """It has the model itself, and the best trial near each other power of 2 times its cost."""
     search, own = choice.search, Size(model.n_ops, model.n_bytes, choice.error)
     if not len(search.first.losses):
@@ -138,7 +209,7 @@ def _in_int8(model: Classifier, quantizer: Quantizer, raw: Examples) -> Classifi
     circuit, quantizer, unit = quantized(model.circuit, quantizer, checked.Z)
     rounded = replace(model, circuit=circuit, quantizer=quantizer, unit=unit)
     after = np.average(brier_losses(rounded.scores(checked.Z), checked.y), weights=checked.weights)
-    if (lost := after - loss_of(model.circuit, checked)) > _TOLERABLE_LOSS:
+    if (lost := after - _loss(model.circuit, checked)) > _TOLERABLE_LOSS:
         warn(
             f"Rounding to int8 costs about {lost:.0%} in accuracy. Columns that vary very little "
             "for their size can cause this. Shift them, or use precision='float'."

@@ -13,8 +13,7 @@ import numpy as np
 from vanishing._errors import InputError, warn
 from vanishing._fitting.classifier.logistic import fit_ridge
 from vanishing._fitting.training.budget import Budget
-from vanishing._fitting.training.examples import Examples, group_means
-from vanishing._fitting.training.losses import clearly_lower
+from vanishing._fitting.training.examples import Examples
 from vanishing._fitting.training.quantize import rounded_head
 from vanishing._model import fixed_point
 from vanishing._model.circuit import Circuit
@@ -34,8 +33,9 @@ _FEWEST_STRAYS = 2000
 #: difference of two rows.
 _SWAPPED, _MOVED = 0.4, (0.3, 2.0)
 _RIDGE = 0.02
-#: With groups, the share that is flagged is so many standard errors below the one asked for.
-_ERRORS = 2
+#: A few groups show less spread than new ones will, and are too few to tell by how much. So the
+#: threshold's distance from the median grows by this share over their number.
+_WIDENING = 1.5
 #: Many rows may have the very value of the threshold, and rounding must not take them above it.
 _ROUNDING = 1e-3
 #: More weights than this gain a class little.
@@ -131,18 +131,13 @@ def with_novelty(
 
 
 def _threshold(novelties: Floats, held_out: Examples, share: float) -> float:
-    """The least that flags `share` of new rows. Groups differ, so with them it allows for that."""
+    """The one that flags `share` of new rows."""
+    # As in split conformal prediction, the new row counts as one more among the held-out ones.
+    levels = 0.5, min((1 - share) * (1 + 1 / len(held_out)), 1)
+    median, high = np.quantile(novelties, levels, weights=held_out.weights, method="inverted_cdf")
     if held_out.groups is None:
-        # As in split conformal prediction, the new row counts as one more among the held-out ones.
-        level = min((1 - share) * (1 + 1 / len(held_out)), 1)
-        return float(np.quantile(novelties, level, weights=held_out.weights, method="inverted_cdf"))
-
-    def is_enough(threshold: float) -> bool:
-        flagged, weights = group_means(novelties > threshold, held_out.weights, held_out.groups)
-        return clearly_lower(flagged, np.full(len(flagged), share), weights, errors=_ERRORS)
-
-    values = np.sort(novelties)
-    return float(values[bisect_left(values, True, key=is_enough)])
+        return float(high)
+    return float(high + (high - median) * _WIDENING / len(np.unique(held_out.groups)))
 
 
 def _strays(rows: Floats, rng: np.random.Generator) -> Floats:

@@ -6,15 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from vanishing._blocks import block_rows, slices
+from vanishing._fitting.classifier import polynomials
 from vanishing._fitting.classifier.logistic import fit_group_lasso
 from vanishing._fitting.classifier.network import Network
-from vanishing._fitting.classifier.polynomials import (
-    coefficient_norm,
-    contrastive_polynomials,
-    linear_components,
-    monomial_circuit,
-    shared_out,
-)
 from vanishing._fitting.classifier.shapes import Setting, Sizes, fixed_shape
 from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.examples import Examples
@@ -54,12 +48,14 @@ class PaperPipeline:
         examples = examples.at_most(_TRIAL_ROWS if trial else _MAX_VALUES // _MAX_WIDTH)
         penalty = 0.4 * setting.strength  # The head's, relative to one row's loss.
         n_variables = shape.n_directions or examples.Z.shape[1]
-        monomials = monomial_circuit(n_variables, shape.degree, shape.n_unmultiplied)
+        monomials = polynomials.monomial_circuit(n_variables, shape.degree, shape.n_unmultiplied)
         terms = np.empty((monomials.size, len(examples)), float if shape.degree > 2 else np.float32)
         for part in slices(len(examples), block_rows(monomials.size)):
             terms[:, part] = monomials.tape(examples.Z[part])
         ridge = _RIDGE * penalty / len(examples)
-        ridges = ridge * coefficient_norm(n_variables, shape.degree, shape.n_unmultiplied)
+        ridges = ridge * polynomials.coefficient_norm(
+            n_variables, shape.degree, shape.n_unmultiplied
+        )
         found, owners = _vanishing_polynomials(terms, examples, shape, setting.tolerance, ridges)
 
         features = np.ones((len(owners) + 1, len(examples)), np.float32)
@@ -80,15 +76,15 @@ def _vanishing_polynomials(
     terms: Floats, examples: Examples, shape: Sizes, tolerance: float, ridges: Floats
 ) -> tuple[Floats, Indices]:
     """The coefficients and classes of those within `tolerance`, and of each class's best."""
-    counts = np.maximum(shared_out(shape.n_polynomials, examples), _FEWEST_OFFERED)
+    counts = np.maximum(polynomials.shared_out(shape.n_polynomials, examples), _FEWEST_OFFERED)
     n_linear = np.minimum(counts // 2, shape.n_unmultiplied)
-    coefficients, owners, levels = contrastive_polynomials(
+    coefficients, owners, levels = polynomials.contrastive_polynomials(
         terms, examples, counts - n_linear, ridges
     )
     levels[np.diff(owners, prepend=-1) > 0] = 0
     if shape.n_unmultiplied:
         n_widest = (shape.n_directions - shape.n_unmultiplied) // 3
-        linear, linear_owners, linear_levels = linear_components(
+        linear, linear_owners, linear_levels = polynomials.linear_components(
             terms[: shape.n_directions], examples, n_linear, n_widest
         )
         on_products = np.zeros((len(linear), len(terms) - shape.n_directions))

@@ -7,12 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from vanishing._fitting.classifier import polynomials
 from vanishing._fitting.classifier.network import Network
-from vanishing._fitting.classifier.polynomials import (
-    contrastive_polynomials,
-    monomial_circuit,
-    shared_out,
-)
 from vanishing._fitting.classifier.shapes import Setting, Sizes, trained_shape
 from vanishing._fitting.training.descent import Adam, backpropagate, rate_at
 from vanishing._fitting.training.embedding import Embedding
@@ -41,8 +37,6 @@ class Refiner:
     choices: ClassVar[dict[str, tuple[float, ...]]] = {
         "strength": (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8),
         "columns_per_direction": (3, 6, 24, 1000),
-        "reach": (0.5, 0.7, 1, 1.4),
-        "balance": (0.6, 1.2, 2.4),
     }
     shape = staticmethod(trained_shape)
 
@@ -72,9 +66,9 @@ class Refiner:
         layers = _random_front(len(terms), shape, rng)
         for layer in layers:
             terms = layer.forward(terms)[1]
-        polynomials, head, owners = _start(terms, first, shape.n_polynomials, rng)
+        units, head, owners = _start(terms, first, shape.n_polynomials, rng)
 
-        optimiser = Adam([*layers, polynomials, head])
+        optimiser = Adam([*layers, units, head])
         layers = optimiser.layers
         loss = CrossEntropy(owners, _VANISHING * examples.n_classes / len(owners))
         one_hot = np.eye(examples.n_classes, dtype=np.float32)
@@ -100,7 +94,7 @@ def _inputs(Z: Floats, shape: Sizes) -> tuple[Callable[[Floats], Floats], tuple[
         width = Z.shape[1]
         scale = min(width, shape.n_directions or 24) ** 0.5
         return lambda Z: Z.T * scale, (scale * np.eye(width), np.zeros(width))
-    monomials = monomial_circuit(shape.n_directions, shape.degree)
+    monomials = polynomials.monomial_circuit(shape.n_directions, shape.degree)
     values = monomials.tape(Z)
     mean = values.mean(axis=1)
     values -= mean[:, None]
@@ -132,7 +126,7 @@ def _start(
     terms: Floats, examples: Examples, count: int, rng: np.random.Generator
 ) -> tuple[Dense, Dense, Indices]:
     """The polynomials, the head of Theorem 7.1, and each polynomial's class."""
-    counts = shared_out(count, examples)
+    counts = polynomials.shared_out(count, examples)
     owners = np.repeat(np.arange(examples.n_classes), counts)
     mean_square = float(np.mean(terms**2)) or 1.0
     coefficients = rng.standard_normal((count, len(terms) + 1))
@@ -142,10 +136,10 @@ def _start(
     wanted = np.minimum(counts, (len(terms) + 2) // 2)
     ridge = np.full(len(terms), _START_RIDGE * mean_square)
     places = np.arange(count) - np.searchsorted(owners, owners) < wanted[owners]
-    coefficients[places] = contrastive_polynomials(terms, examples, wanted, ridge)[0]
+    coefficients[places] = polynomials.contrastive_polynomials(terms, examples, wanted, ridge)[0]
     head[owners[places], places] -= 2 / wanted[owners[places]]
-    polynomials = Dense(coefficients[:, :-1], coefficients[:, -1], "abs")
-    return polynomials, Dense(head, np.zeros(examples.n_classes)), owners
+    units = Dense(coefficients[:, :-1], coefficients[:, -1], "abs")
+    return units, Dense(head, np.zeros(examples.n_classes)), owners
 
 
 def _batches(

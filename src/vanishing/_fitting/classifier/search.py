@@ -13,7 +13,7 @@ from vanishing._fitting.classifier.paper import PaperPipeline
 from vanishing._fitting.classifier.refine import Refiner
 from vanishing._fitting.classifier.shapes import SMALLEST, Setting, Sizes, widest_within
 from vanishing._fitting.training.budget import Budget
-from vanishing._fitting.training.examples import Examples, group_means
+from vanishing._fitting.training.examples import Examples
 from vanishing._fitting.training.layers import Dense
 from vanishing._fitting.training.losses import (
     FEWEST_TO_COMPARE,
@@ -34,8 +34,6 @@ _MAX_INT8_DEGREE = 4
 _KEPT_VARIANCE = 0.95
 #: At the knee, twice the polynomials gain less than the sum of these in half the Brier score.
 _KNEE, _RELATIVE_KNEE = 0.0005, 0.02
-#: With this many polynomials, the proportions of the layers hardly matter.
-_AMPLE = 64
 _ROWS_PER_COLUMN = 3
 _HEAD_START = 0.9
 #: A gain below this is not worth a trial.
@@ -89,13 +87,14 @@ class Tuner:
 
     def __init__(self, learner: Learner, budget: Budget) -> None:
         self.learner, self.budget, self.embedding = learner, budget, learner.embedding
-        self.problem, self.n_rows = self.embedding.problem, len(self.embedding.examples)
+        self.problem, examples = self.embedding.problem, self.embedding.examples
+        self.can_compare = np.sum(examples.held_out_masks()) >= FEWEST_TO_COMPARE
         self._trials: dict[tuple[Sizes, float, float], Trial] = {}
         self._folds: dict[int, list[tuple[Examples, Examples]]] = {}
         self._choices = dict(learner.choices)
         first_width, self._max_width = learner.widths()
         setting = Setting(self._max_width if budget.is_set else first_width)
-        if not budget.is_set and self.n_rows < _ROWS_PER_COLUMN * self.problem.n_columns:
+        if not budget.is_set and len(examples) < _ROWS_PER_COLUMN * self.problem.n_columns:
             # Columns are ranked on all rows, so here even held-out rows would flatter a subset.
             most = self._choices.pop("columns_per_direction")[-1]
             setting = replace(setting, columns_per_direction=int(most))
@@ -114,7 +113,7 @@ class Tuner:
 
     @cached_property
     def best(self) -> Trial:
-        if self.n_rows < FEWEST_TO_COMPARE:
+        if not self.can_compare:
             return self.first
         *_, best = track(self.stages(), "Choosing settings")
         return best
@@ -127,10 +126,8 @@ class Tuner:
     def stages(self) -> Iterator[Trial]:
         """The best trial after each stage."""
         best = self.first
-        is_tight = self.budget.is_set and best.shape.n_polynomials < _AMPLE
         for field, values in self._choices.items():
-            if is_tight or field not in ("reach", "balance"):
-                yield (best := self._walk(best, field, values))
+            yield (best := self._walk(best, field, values))
         regularised = best
         if not self.budget.is_set and best.shape.uses_monomials:
             # On few columns width is cheap, and short trials hide much of what it gains.
@@ -144,7 +141,7 @@ class Tuner:
     def narrowed(self) -> Iterator[Trial]:
         """The best settings with half the polynomials, again and again."""
         width = self.best.shape.n_polynomials
-        while (width := width // 2) >= self.problem.n_classes and self.n_rows >= FEWEST_TO_COMPARE:
+        while (width := width // 2) >= self.problem.n_classes and self.can_compare:
             if trial := self._trial(replace(self.best.setting, width=width)):
                 yield trial
 
@@ -175,9 +172,11 @@ class Tuner:
         factor = calibration(scores, shifts, y, weights)
         losses = brier_losses(scores := factor * scores + shifts, y)
         error = float(np.average(scores.argmax(axis=1) != y, weights=weights))
-        if self.embedding.examples.groups is not None:
-            groups = np.concatenate([held.groups for _, held in folds])
-            losses, weights = group_means(losses, weights, groups)
+        if self.embedding.examples.groups is not None:  # Each counts once in a standard error.
+            codes: Any = [held.groups for _, held in folds]
+            groups = np.unique(np.concatenate(codes), return_inverse=True)[1]
+            totals = np.bincount(groups, weights)
+            losses, weights = np.bincount(groups, weights * losses) / totals, totals
         return Trial(setting, shape, factor, error, losses, weights)
 
     def _walk(self, best: Trial, field: str, values: Sequence[Any]) -> Trial:

@@ -25,11 +25,7 @@ class Setting:
     degree: int = 2
     #: Scales the regularisation: the noise when refining, and otherwise the penalty.
     strength: float = 1.0
-    #: Scales the number of directions.
-    reach: float = 1.0
     columns_per_direction: int = 6
-    #: When refining, the number of squares for each polynomial.
-    balance: float = 1.2
     #: When not refining, how small a polynomial must be on its own class relative to all classes.
     tolerance: float = 1.0
 
@@ -94,8 +90,8 @@ def trained_shape(problem: Extent, setting: Setting) -> Sizes:
     Squares of trained forms span the same quadrics as monomials, and far fewer of them will do.
     """
     width, degree = setting.width, setting.degree
-    n_squares = ceil(setting.balance * width) if degree == 2 else 0
-    wanted = ceil(setting.reach * 3.2 * sqrt(max(width, n_squares)))
+    n_squares = ceil(1.2 * width) if degree == 2 else 0
+    wanted = ceil(3.2 * sqrt(max(width, n_squares)))
     n_directions = min(problem.n_directions, wanted)
     if degree > 2:
         n_directions = _most_variables(n_directions, degree)
@@ -115,7 +111,7 @@ def fixed_shape(problem: Extent, setting: Setting) -> Sizes:
     """The shape of an unrefined model, whose polynomials are sums of monomials."""
     if setting.degree == 1:
         return trained_shape(problem, setting)
-    n_directions = min(problem.n_directions, ceil(setting.reach * 2.5 * sqrt(setting.width)))
+    n_directions = min(problem.n_directions, ceil(2.5 * sqrt(setting.width)))
     n_directions = _most_variables(n_directions, setting.degree)
     n_columns = _n_columns(problem, 2 * setting.columns_per_direction * n_directions)
     spare = min(problem.n_directions, n_columns) - n_directions if setting.degree == 2 else 0

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import ceil
-from typing import Any
 
 import numpy as np
 
@@ -60,11 +59,7 @@ class Examples:
     @property
     def row_weights(self) -> Floats:
         """How much of the table each row is, whatever weight its class has in training."""
-        return (
-            self.weights
-            if self.class_factors is None
-            else self.weights / self.class_factors[self.y]
-        )
+        return self.weights / (1 if self.class_factors is None else self.class_factors[self.y])
 
     @cached_property
     def priors(self) -> Floats:
@@ -149,13 +144,6 @@ class Examples:
                 distances = squared_distances(self.Z[pool, :_NEIGHBOUR_WIDTH])
                 neighbours[pool, :count] = pool[distances.argpartition(count)[:, :count]]
         return neighbours
-
-
-def group_means(values: Array, weights: Floats, groups: Any) -> tuple[Floats, Floats]:
-    """Each group's mean and weight. Its rows are alike, so it counts once in a standard error."""
-    groups = np.unique(groups, return_inverse=True)[1]
-    totals = np.bincount(groups, weights).astype(float)
-    return np.bincount(groups, weights * values) / totals, totals
 
 
 def squared_distances(Z: Floats) -> Floats:

@@ -6,7 +6,7 @@ Hoefler and Alistarh, 2023).
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -32,13 +32,6 @@ from vanishing._typing import Array, Floats, Indices
 _HOPELESS = 64
 #: The ridge on the inputs' covariance, as a share of each variance.
 _DAMPING = 0.01
-
-
-class Quantized(NamedTuple):
-    circuit: Circuit | Tree
-    quantizer: Quantizer
-    #: The class score that an output of 1 stands for.
-    unit: float
 
 
 def quantizer_for(X: Floats, scaling: Scaling, sources: Indices) -> Quantizer:
@@ -75,10 +68,13 @@ def quantizer_for(X: Floats, scaling: Scaling, sources: Indices) -> Quantizer:
     return Quantizer(len(low), np.arange(len(low)), *tables)
 
 
-def quantized(circuit: Circuit | Tree, quantizer: Quantizer, X: Floats) -> Quantized:
+def quantized(
+    circuit: Circuit | Tree, quantizer: Quantizer, X: Floats
+) -> tuple[Circuit | Tree, Quantizer, float]:
     """`circuit` in integers, with scales that suit the rows `X`. `quantizer` has all columns.
 
     Each piece ends in a linear head. The heads get one scale, so that scores can be compared.
+    The last result is the class score that an output of 1 stands for.
     """
     pieces = [_Rounding(piece, quantizer, X) for piece in pieces_of(circuit)]
     scale = min(each.head.common_scale() for each in pieces)
@@ -91,7 +87,7 @@ def quantized(circuit: Circuit | Tree, quantizer: Quantizer, X: Floats) -> Quant
             tests = router.finished(router.head.own_scales()).projection
         margins = tuple(min(float(round(scale * each)), MAX_MARGIN) for each in circuit.margins)
         result = Tree(tests, whole, margins)
-    return Quantized(result, quantizer.restricted(columns_read(result)), 1 / scale)
+    return result, quantizer.restricted(columns_read(result)), 1 / scale
 
 
 def quantized_regressor(model: Regressor, quantizer: Quantizer, X: Floats) -> Regressor:

@@ -51,7 +51,21 @@ def franke(x, y):
     )
 
 
-#: The least and the greatest value of each argument. The first four were used in tuning.
+def cantilever(modulus, sideways, downward, width, height):
+    bending = np.hypot(downward / height**2, sideways / width**2)
+    return 4 * 100**3 / (modulus * width * height) * bending
+
+
+def hartmann(*x):
+    sharpness = np.array([[3, 10, 30], [0.1, 10, 35]] * 2)
+    peaks = np.array(
+        [[3689, 1170, 2673], [4699, 4387, 7470], [1091, 8732, 5547], [381, 5743, 8828]]
+    )
+    squares = (np.transpose(x)[:, None] - peaks / 1e4) ** 2
+    return -np.exp(-np.sum(sharpness * squares, axis=2)) @ [1, 1.2, 3, 3.2]
+
+
+#: The least and the greatest value of each argument. The first five were used in tuning.
 FUNCTIONS = {
     borehole: (
         [0.05, 100, 63070, 990, 63.1, 700, 1120, 9855],
@@ -60,13 +74,15 @@ FUNCTIONS = {
     piston: ([30, 0.005, 0.002, 1000, 9e4, 290, 340], [60, 0.02, 0.01, 5000, 11e4, 296, 360]),
     friedman: ([0] * 5, [1] * 5),
     arm: ([-1.5] * 4, [1.5] * 4),
-    amplifier: ([50, 25, 0.5, 1.2, 0.25, 50], [150, 70, 3, 2.5, 1.2, 300]),
     wing: (
         [150, 220, 6, -10, 16, 0.5, 0.08, 2.5, 1700, 0.025],
         [200, 300, 10, 10, 45, 1, 0.18, 6, 2500, 0.08],
     ),
+    amplifier: ([50, 25, 0.5, 1.2, 0.25, 50], [150, 70, 3, 2.5, 1.2, 300]),
     ishigami: ([-np.pi] * 3, [np.pi] * 3),
     franke: ([0, 0], [1, 1]),
+    cantilever: ([2.5e7, 200, 700, 2, 2], [3.3e7, 800, 1300, 4, 4]),
+    hartmann: ([0] * 3, [1] * 3),
 }
 
 #: The R package, the target and the columns that are left out. The first five were used in tuning.

@@ -322,6 +322,19 @@ def test_the_jacobian_matches_differences():
     assert problem.jacobian(problem.start) == pytest.approx(np.array(differences), 1e-4, 1e-4)
 
 
+def test_rounding_never_stops_the_decay_from_being_estimated(monkeypatch):
+    factor, ridges = marquardt._cholesky, []
+
+    def watched(curvature, ridge):
+        ridges.append(ridge)
+        assert (root := factor(curvature, ridge)) is not None
+        return root
+
+    monkeypatch.setattr(marquardt, "_cholesky", watched)
+    fit(X[:55], X[:55, 0] * X[:55, 1], 120)
+    assert min(ridges) < 1e-6
+
+
 def test_the_decay_is_that_of_bayesian_ridge():
     random = np.random.default_rng(0)
     train = random.normal(size=(60, 40))

@@ -19,6 +19,8 @@ _PERIOD, _STALL = 5, 1e-3
 #: The bend of a step is measured over this share of it, and may be this large beside the step.
 _PROBE, _MOST_BEND = 0.1, 0.75
 _MOST_RETRIES = 16
+#: The curvature is summed in float32. This share of its diagonal keeps it positive definite.
+_ROUNDING = 2e-6
 
 
 class _SquaredResiduals:
@@ -89,6 +91,7 @@ def least_squares(
     for step in range(1, n_steps + 1):
         jacobian = problem.jacobian(values)
         curvature = (jacobian @ jacobian.T).astype(np.float64)
+        curvature.flat[:: len(curvature) + 1] *= 1 + _ROUNDING
         if step % _PERIOD == 0:
             if abs((error := float(residuals @ residuals)) - last) <= _STALL * error:
                 break
@@ -114,16 +117,15 @@ def least_squares(
 
 def _likeliest_decay(decay: float, curvature: Floats, residuals: Floats, values: Floats) -> float:
     """The variance of the noise over that of the `values`, given how many the rows determine."""
-    ridge = decay + 2e-7 * curvature.diagonal()  # The curvature is no finer than float32.
-    if (root := _cholesky(curvature, ridge)) is None:
+    if (root := _cholesky(curvature, decay)) is None:
         return decay
-    inverse = lapack.dtrtri(root, lower=True)[0]
+    inverse, ridge = lapack.dtrtri(root, lower=True)[0], decay + _ROUNDING * curvature.diagonal()
     n_determined = np.sum(1 - ridge * np.einsum("ij,ij->j", inverse, inverse))
     noise = residuals @ residuals / max(len(residuals) - n_determined, 1)
     return float(noise * (n_determined + 1) / (values @ values + 0.1))
 
 
-def _cholesky(curvature: Floats, ridge: Floats | float) -> Floats | None:
+def _cholesky(curvature: Floats, ridge: float) -> Floats | None:
     """The lower factor of the two's sum, or None if rounding has left that indefinite."""
     ridged = curvature.copy()
     ridged.flat[:: len(ridged) + 1] += ridge

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from vanishing import LawRegressor, load, plots, save
 from vanishing._cli import main
 from vanishing._equations import formulas, notation
-from vanishing._equations.measured import Measured
+from vanishing._equations.notation import Measured
 from vanishing._equations.text import latex_name
 from vanishing._export.formula import exported
 from vanishing._fitting.formulas.data import Columns

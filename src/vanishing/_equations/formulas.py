@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from vanishing._equations import notation
-from vanishing._equations.measured import Measured, conditional_errors
-from vanishing._equations.notation import Notation, latex_number
+from vanishing._equations.notation import Measured, Notation, conditional_errors, latex_number
 from vanishing._equations.text import latex_name, word
 from vanishing._model.fitted_formula import Estimate, GroupedRegression, Regression
 from vanishing._model.law import Verdict

@@ -15,8 +15,15 @@ import numpy as np
 from vanishing._digits import Coefficient, as_decimal, precise
 from vanishing._equations.equation import Equation, Product, sides
 from vanishing._equations.listing import are_short, conserved, equations
-from vanishing._equations.measured import Measured, conditional_errors
-from vanishing._equations.notation import LATEX, PYTHON, TEXT, Notation, written
+from vanishing._equations.notation import (
+    LATEX,
+    PYTHON,
+    TEXT,
+    Measured,
+    Notation,
+    conditional_errors,
+    written,
+)
 from vanishing._model.expression import Node
 from vanishing._model.ideal import Ideal
 from vanishing._model.law import Verdict

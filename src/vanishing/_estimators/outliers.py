@@ -16,8 +16,7 @@ from vanishing._estimators.law import NamedLaw, laws_of
 from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._fitting.detector.fit import fit_detector
 from vanishing._model.detector import Detector
-from vanishing._model.diagnosis import blame
-from vanishing._model.mending import mender
+from vanishing._model.mending import blame, mender
 from vanishing._settings import check_setting, is_count, is_size, is_word
 from vanishing._typing import Array, Floats, Indices
 

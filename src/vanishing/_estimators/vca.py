@@ -15,9 +15,8 @@ from vanishing._estimators.base import IdealEstimator
 from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._fitting.generators import IdealFinder
 from vanishing._fitting.vca.spectrum import Normalization
-from vanishing._model.diagnosis import blame
 from vanishing._model.ideal import Ideal
-from vanishing._model.mending import mender
+from vanishing._model.mending import blame, mender
 from vanishing._settings import check_setting, is_count, is_size, is_word
 from vanishing._typing import Floats, Indices
 

@@ -14,13 +14,12 @@ from vanishing._model import kernel
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
 from vanishing._model.detector import Detector
-from vanishing._model.diagnosis import diagnose
 from vanishing._model.evaluate import evaluate
 from vanishing._model.fitted_formula import Regression
 from vanishing._model.ideal import ClassIdeals, Ideal
 from vanishing._model.kinds import Model
 from vanishing._model.laws import Laws
-from vanishing._model.mending import mender
+from vanishing._model.mending import diagnose, mender
 from vanishing._model.regressor import Regressor
 from vanishing._model.tree import Evaluator, pieces_of
 from vanishing._typing import Array, Floats

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vanishing._fitting.detector.cells import fit_scales
-from vanishing._fitting.detector.circuits import Measures, Plan
+from vanishing._fitting.detector.circuits import Plan, measures
 from vanishing._fitting.detector.threshold import USUAL_SHARE
 from vanishing._model.cells import Cells
 from vanishing._model.circuit import Circuit
+from vanishing._model.evaluate import evaluate
 from vanishing._model.steps import Linear, Minimum
 from vanishing._progress import track
 from vanishing._typing import Array, Floats
@@ -47,25 +48,30 @@ def calibrated(X: Floats, whole: Floats, repeats: Array, ops: float, ranges: Flo
     common = np.repeat(np.arange(len(X)), np.ceil(copies).astype(int))
     single = ordinary[~is_common[ordinary]]
     plan = Plan.within(ops, len(ordinary), fit_scales(whole[np.r_[single, common]], ranges))
-    measures = Measures.fitted(whole[np.r_[single, common]], plan, ranges)
-    unseen = (seen := measures.values(X, whole)).copy()
+
+    def values(rows: Array, cells: Cells, circuits: list[Circuit]) -> Floats:
+        """The outputs of both circuits, of shape (2, n_rows, n_outputs)."""
+        return np.array([*map(evaluate, circuits, (whole[rows], cells.scales.with_flags(X[rows])))])
+
+    cells, circuits = measures(whole[np.r_[single, common]], plan, ranges)
+    unseen = (seen := values(np.arange(len(X)), cells, circuits)).copy()
     n_folds = int(np.clip(_FOLDED_VALUES // X.size, _FEWEST_FOLDS, _MOST_FOLDS))
     n_folds = min(n_folds, len(single)) if len(ordinary) > 1 else 0
     for fold in track(range(n_folds), "Setting the threshold", n_folds):
         others, own = np.r_[np.delete(single, np.s_[fold::n_folds]), common], single[fold::n_folds]
-        unseen[:, own] = Measures.fitted(whole[others], plan, ranges).values(X[own], whole[own])
+        unseen[:, own] = values(own, *measures(whole[others], plan, ranges))
 
     rare = [_rare(unseen[kind, ordinary], kinds[ordinary] == kind) for kind in (0, 1)]
     rare = np.maximum(rare, _LEAST_RARE[:, : seen.shape[2]])
     level, steepness = float(rare[0, 0]), _STEEPNESS[: seen.shape[2]]
     slopes, offsets = level * steepness / rare, level * (1 - steepness)
 
-    def strangeness(values: Floats) -> Floats:
-        joined = np.max(slopes[kinds] * values[kinds, np.arange(len(X))] + offsets, axis=1)
+    def strangeness(found: Floats) -> Floats:
+        joined = np.max(slopes[kinds] * found[kinds, np.arange(len(X))] + offsets, axis=1)
         return np.nan_to_num(joined, nan=np.finfo(np.float64).max)
 
-    circuits = [_largest(*each, offsets) for each in zip(measures.circuits, slopes, strict=True)]
-    return Calibrated(circuits, measures.cells, level, strangeness(seen), strangeness(unseen))
+    circuits = [_largest(*each, offsets) for each in zip(circuits, slopes, strict=True)]
+    return Calibrated(circuits, cells, level, strangeness(seen), strangeness(unseen))
 
 
 def _rare(values: Floats, is_own: Array) -> Floats:

@@ -1,15 +1,13 @@
 """Circuits that measure a row's distance from the pieces, and the square of its worst cell."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from vanishing._fitting.detector.cells import fit_cells, fit_scales
-from vanishing._fitting.detector.pieces import Pieces
+from vanishing._fitting.detector.pieces import distance, gap_distance
 from vanishing._model.cells import Cells, Scales
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.evaluate import evaluate
 from vanishing._model.steps import Absolute, Linear, Logarithm, Minimum, Products
 from vanishing._typing import Floats, Indices
 
@@ -59,41 +57,28 @@ class Plan(NamedTuple):
 
 
 def _distance_ops(n_pieces: int, width: int, n_columns: int) -> int:
-    """A bound on those that `Pieces.distance` adds."""
+    """A bound on those that `distance` adds."""
     front = width * n_columns + 2 * (n_columns + width) if width < n_columns else 0
     return front + n_pieces * (width * (width + 1) // 2 + 2 * width + 1)
 
 
-@dataclass(frozen=True)
-class Measures:
-    """Each circuit outputs the distance and, if the plan has room, the worst cell."""
+def measures(X: Floats, plan: Plan, spare_ranges: Floats) -> tuple[Cells, list[Circuit]]:
+    """The cells of rows without gaps, and circuits for new rows that are complete or have gaps.
 
-    cells: Cells
-    #: For complete rows, and for those with gaps.
-    circuits: list[Circuit]
+    Each outputs the distance and, if the plan has room, the worst cell.
+    """
+    scales = fit_scales(X, spare_ranges, is_linear=not plan.n_predictors)
+    cells = fit_cells(scales, Z := scales.apply(X), plan.n_predictors or _MAX_PREDICTORS)
 
-    @classmethod
-    def fitted(cls, X: Floats, plan: Plan, spare_ranges: Floats) -> "Measures":
-        """`X` has no gaps."""
-        scales = fit_scales(X, spare_ranges, is_linear=not plan.n_predictors)
-        pieces = Pieces.fitted(Z := scales.apply(X), plan.n_pieces, plan.n_directions)
-        cells = fit_cells(scales, Z, plan.n_predictors or _MAX_PREDICTORS)
-        circuits = []
-        for n_flags in (0, X.shape[1]):
-            circuit, z, gaps = _coordinates(scales, n_flags)
-            if n_flags:
-                circuit = pieces.gap_distance(circuit, z, gaps, plan.n_centres)
-            else:
-                circuit = pieces.distance(circuit, z)
-            circuits.append(
-                _with_worst_cell(circuit, cells, z, gaps) if plan.n_predictors else circuit
-            )
-        return cls(cells, circuits)
+    def with_cells(circuit: Circuit, z: Indices, gaps: Indices) -> Circuit:
+        return _with_worst_cell(circuit, cells, z, gaps) if plan.n_predictors else circuit
 
-    def values(self, X: Floats, filled: Floats) -> Floats:
-        """The outputs of both, of shape (2, n_rows, n_outputs). `filled` is `X` without gaps."""
-        flagged = self.cells.scales.with_flags(X)
-        return np.array([*map(evaluate, self.circuits, (filled, flagged))])
+    circuit, z, gaps = _coordinates(scales, 0)
+    circuit, centres = distance(circuit, z, Z, plan.n_pieces, plan.n_directions)
+    complete = with_cells(circuit, z, gaps)
+    circuit, z, gaps = _coordinates(scales, X.shape[1])
+    centres = centres[: plan.n_centres] if plan.n_centres > 1 else np.zeros((1, len(z)))
+    return cells, [complete, with_cells(gap_distance(circuit, z, gaps, centres), z, gaps)]
 
 
 def _coordinates(scales: Scales, n_flags: int) -> tuple[Circuit, Indices, Indices]:
@@ -123,8 +108,8 @@ def _with_worst_cell(circuit: Circuit, cells: Cells, z: Indices, gaps: Indices) 
     """Adds the square of the largest of `Cells.scores` to the outputs."""
     # Each score negated, and a zero, since only a minimum can be taken.
     sides = np.dstack([-cells.weights, cells.allowances[:, :, : len(gaps)]])
-    negated, distance = np.vstack([*sides, np.zeros(sides.shape[2])]), circuit.outputs
+    negated, outputs = np.vstack([*sides, np.zeros(sides.shape[2])]), circuit.outputs
     circuit = circuit.then(Linear(np.r_[z, gaps], negated, np.zeros(len(negated)), sparse=True))
     circuit = circuit.then(Minimum(circuit.outputs))
     circuit = circuit.then(Products(circuit.outputs, circuit.outputs))
-    return circuit.with_outputs(np.r_[distance, circuit.outputs])
+    return circuit.with_outputs(np.r_[outputs, circuit.outputs])

@@ -10,9 +10,13 @@ from vanishing._fitting.detector.calibration import calibrated
 from vanishing._fitting.detector.cells import filled, fit_scales
 from vanishing._fitting.detector.circuits import Plan
 from vanishing._fitting.detector.constraints import fit_rule, omissions, recorded_bits
-from vanishing._fitting.detector.drift import warn_of_drift
 from vanishing._fitting.detector.screening import is_isolated, is_wild
-from vanishing._fitting.detector.threshold import USUAL_SHARE, threshold, warn_of_outliers
+from vanishing._fitting.detector.threshold import (
+    USUAL_SHARE,
+    threshold,
+    warn_of_drift,
+    warn_of_outliers,
+)
 from vanishing._fitting.discovery.fit import discover
 from vanishing._fitting.frame import MOST_OUTLIERS
 from vanishing._fitting.sample import SAMPLE_ROWS, Sample, sample

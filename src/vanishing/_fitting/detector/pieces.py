@@ -4,8 +4,6 @@ Each piece's thin directions are its linear vanishing components. Many small pie
 shape, and keep the gaps between clusters empty.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
@@ -23,61 +21,42 @@ _DISTANCE, _SHARE = 0.3, -6.0
 _SEEDS_TRIED, _LLOYD_STEPS = 4, 8
 
 
-@dataclass(frozen=True)
-class Pieces:
-    """With ``u = basis @ z``, a row's distance is
+def distance(
+    circuit: Circuit, z: Indices, Z: Floats, n_pieces: int, width: int
+) -> tuple[Circuit, Floats]:
+    """`circuit`, whose values `z` are `Z` on the rows, with steps that output the distance.
 
-    ``min(|factors[k] @ (u - means[k])|**2 + costs[k]) + remainder * (|z|**2 - |u|**2)``.
+    That is ``min(|factors[k] @ (u - means[k])|**2 + costs[k]) + weight * (|z|**2 - |u|**2)``, where
+    u is the part of z in the leading `width` directions. In all the others the rows are a ball.
+    Also returns the mean z of each piece, from the one with the most rows down.
     """
+    U, u = Z, z
+    if width < len(z):
+        basis = randomized_svd(Z, width, random_state=0)[2]
+        circuit = circuit.then(Linear(z, basis, np.zeros(width := len(basis))))
+        U, u = Z @ basis.T, circuit.outputs
+    means, factors, costs = _ellipsoids(U, labels := _clusters(U, n_pieces))
+    bias = -np.einsum("kij,kj->ki", factors, means).ravel()
+    circuit = circuit.then(Linear(u, factors.reshape(-1, width), bias, sparse=True))
+    circuit = circuit.then(Products(circuit.outputs, circuit.outputs))
+    sums = np.repeat(np.eye(len(means)), width, axis=1)
+    circuit = circuit.then(Linear(circuit.outputs, sums, costs, sparse=True))
+    circuit = circuit.then(Minimum(circuit.outputs))
+    if width < len(z):
+        variance = (np.sum(Z**2) - np.sum(U**2)) / len(Z) / (len(z) - width)
+        weights = (_DISTANCE + 1 / (variance + _RIDGE)) * np.repeat([1, -1], [len(z), width])
+        circuit = _plus_squares(circuit, np.r_[z, u], weights)
+    return circuit, _means(Z, labels)[np.argsort(-np.bincount(labels), kind="stable")]
 
-    basis: Floats
-    means: Floats
-    #: Triangular, which halves the operations.
-    factors: Floats
-    costs: Floats
-    remainder: float
-    #: The mean z of each piece, from the one with the most rows to that with the fewest.
-    centres: Floats
 
-    @classmethod
-    def fitted(cls, Z: Floats, n_pieces: int, n_directions: int) -> "Pieces":
-        """They lie in the leading directions. In all the others together the rows are a ball."""
-        basis, remainder = np.eye(Z.shape[1]), 0.0
-        if n_directions < Z.shape[1]:
-            basis = randomized_svd(Z, n_directions, random_state=0)[2]
-            left = np.sum(Z**2) - np.sum((Z @ basis.T) ** 2)
-            remainder = _DISTANCE + 1 / (left / len(Z) / (Z.shape[1] - len(basis)) + _RIDGE)
-        labels = _clusters(U := Z @ basis.T, n_pieces)
-        centres = _means(Z, labels)[np.argsort(-np.bincount(labels), kind="stable")]
-        return cls(basis, *_ellipsoids(U, labels), remainder, centres)
+def gap_distance(circuit: Circuit, z: Indices, gaps: Indices, centres: Floats) -> Circuit:
+    """Outputs the squared distance from the nearest centre, in the columns that a row has.
 
-    def distance(self, circuit: Circuit, z: Indices) -> Circuit:
-        """`circuit`, whose values include `z`, with more steps that output the distance."""
-        (count, width), u = self.means.shape, z
-        if self.remainder:
-            circuit = circuit.then(Linear(z, self.basis, np.zeros(width)))
-            u = circuit.outputs
-        bias = -np.einsum("kij,kj->ki", self.factors, self.means).ravel()
-        circuit = circuit.then(Linear(u, self.factors.reshape(-1, width), bias, sparse=True))
-        circuit = circuit.then(Products(circuit.outputs, circuit.outputs))
-        sums = np.repeat(np.eye(count), width, axis=1)
-        circuit = circuit.then(Linear(circuit.outputs, sums, self.costs, sparse=True))
-        circuit = circuit.then(Minimum(circuit.outputs))
-        if not self.remainder:
-            return circuit
-        return _plus_squares(
-            circuit, np.r_[z, u], self.remainder * np.repeat([1, -1], [len(z), width])
-        )
-
-    def gap_distance(self, circuit: Circuit, z: Indices, gaps: Indices, count: int) -> Circuit:
-        """Outputs the squared distance from the nearest centre, in the columns that a row has.
-
-        An ellipsoid would have to be solved anew for each pattern of gaps. z is 0 in a gap.
-        """
-        centres = self.centres[:count] if count > 1 else np.zeros((1, len(z)))
-        weights, bias = np.hstack([-2 * centres, -(centres**2)]), _squared(centres)
-        circuit = circuit.then(Linear(np.r_[z, gaps], weights, bias))
-        return _plus_squares(circuit.then(Minimum(circuit.outputs)), z, np.ones(len(z)))
+    An ellipsoid would have to be solved anew for each pattern of gaps. z is 0 in a gap.
+    """
+    weights = np.hstack([-2 * centres, -(centres**2)])
+    circuit = circuit.then(Linear(np.r_[z, gaps], weights, _squared(centres)))
+    return _plus_squares(circuit.then(Minimum(circuit.outputs)), z, np.ones(len(z)))
 
 
 def _plus_squares(circuit: Circuit, values: Indices, weights: Floats) -> Circuit:
@@ -104,7 +83,7 @@ def _clusters(U: Floats, n_pieces: int) -> Indices:
 
 
 def _ellipsoids(U: Floats, labels: Indices) -> tuple[Floats, Floats, Floats]:
-    """Each piece's mean, factor and cost, with the distance from the centre folded into them."""
+    """Each piece's mean, triangular factor and cost, with the distance from the centre in them."""
     means, counts, identity = _means(U, labels), np.bincount(labels), np.eye(U.shape[1])
     residuals = U - means[labels]
     pooled = residuals.T @ residuals / max(len(U) - len(counts), 1)

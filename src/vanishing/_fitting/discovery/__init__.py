@@ -1,18 +1,11 @@
 """The search for a table's laws, which is what `VCA` does when it is given no tolerance.
 
-`fit` is the entry. A `form` is a law's monomials, and `paths` proposes forms by stepwise regression
-of the columns that `links` finds related. `novelty` tells whether a law follows from others.
+`fit` is the entry. A `form` is a law's monomials, and `paths` proposes forms by regression.
+`identities` keeps those that pass the `certificate`.
 
-identities
-    `identities` chooses among the proposals that `exact` fits and that pass the `certificate`.
-noisy laws
-    `search` goes on among the columns that are left. `dense` and `spheres` propose more forms,
-    `estimate` fits them, and `pool` improves them by `moves` and `unions`. `score` weighs each, and
-    `selection` weighs them given each other. `conserved` finds what groups keep constant.
-vetoes
-    `vetoes` lists what turns a noisy fit down, as measured by `correlations`, `folds`, `residuals`
-    and `smooth`.
+`search` looks for noisy laws among the columns that are left. `dense` proposes more forms,
+`estimate` fits them, and `pool` improves them or splits them into `unions`. `score` weighs each,
+`vetoes` turns some down, and `selection` weighs the rest given each other.
 
-`finish`, `rounding`, `errors` and `statement` turn each winner into the `Law` that is printed and
-saved, and `summary` adds what the laws say of the whole table.
+`finish` and `rounding` turn each winner into the `Law` that is printed and saved.
 """

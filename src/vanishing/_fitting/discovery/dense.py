@@ -5,7 +5,6 @@ A law's leading term and all its multiples are struck out of later fits, which l
 
 from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from vanishing._fitting.evidence.noise import TINY
 from vanishing._fitting.evidence.score import SHARP
 from vanishing._fitting.evidence.table import block
 from vanishing._model.ideal import StopReason
+from vanishing._model.laws import Scope
 from vanishing._monomials import Monomial, n_monomials
 
 #: The most terms of a polynomial of degree 1, 2, ... The last holds for all higher ones.
@@ -27,22 +27,12 @@ MAX_TERMS = (250, 250, 125)
 _LARGE = 0.3
 
 
-class Outcome(NamedTuple):
-    """What the search of one set of columns came to."""
-
-    #: The laws that leave only noise, and whether each is independent of those before it.
-    laws: dict[CandidateLaw, bool]
-    #: The last degree that was examined, and why it was the last.
-    degree: int
-    reason: StopReason
-
-
 def search_densely(
     pool: Pool, columns: tuple[int, ...], max_degree: int, *, is_clean: bool = False
-) -> Outcome:
-    """The dense laws in these columns. Approximations and rivals are left in the `pool`.
+) -> tuple[dict[CandidateLaw, bool], Scope]:
+    """The laws that leave only noise, with whether each is independent of those before it.
 
-    With `is_clean`, the pool's table has been cleared of wild rows.
+    Approximations and rivals are left in the `pool`. With `is_clean`, its table has no wild rows.
     """
     laws: dict[CandidateLaw, bool] = {}
     leading, degree = list[Monomial](), 0
@@ -50,12 +40,8 @@ def search_densely(
         degree += 1
         family, struck = list[CandidateLaw](), list(leading)
         while found := _best(pool, columns, degree, struck, [*laws, *family]):
-            if (
-                family
-                and degree > 1
-                and not is_clean
-                and (clean := _cleared(pool, family[0], found))
-            ):
+            may_be_bent = family and degree > 1 and not is_clean
+            if may_be_bent and (clean := _cleared(pool, family[0], found)):
                 return search_densely(clean, columns, max_degree, is_clean=True)
             # A mixture of laws can show a pattern that none of them has.
             least = family[0].fit.sharpness - SHARP / 4 if family and degree > 1 else NEAR_ROUNDING
@@ -67,16 +53,16 @@ def search_densely(
         if found and not found.leaves_noise and not family:
             pool.improve(found)
         if members := _members(pool, family, struck[len(leading) :], laws):
-            # A fit to all the terms may be led by one that its best form does without.
-            own = [_leading(each.fit) for each in members] if len(family) == 1 else []
-            laws, leading = laws | members, [*leading, *own] if own else struck
+            laws, leading = laws | members, struck
         elif degree > 1 and family and family[0].leaves_noise and not family[0].has_its_form:
             # It stands in for some other function, and so would all of a higher degree.
-            return Outcome(laws, degree, StopReason.MAX_DEGREE)
+            reason = StopReason.MAX_DEGREE
+            break
         elif family and family[0].fit.sharpness > NEAR_ROUNDING:
             # Approximations this near are, a degree or two on, lost in rounding.
-            return Outcome(laws, degree, StopReason.UNSTABLE)
-    return Outcome(laws, degree, reason)
+            reason = StopReason.UNSTABLE
+            break
+    return laws, Scope(pool.table.X.shape[1], degree, len(columns), reason)
 
 
 def _cleared(pool: Pool, first: CandidateLaw, second: CandidateLaw) -> Pool | None:
@@ -144,12 +130,6 @@ def _reason_to_stop(
     # A second curved law is sought one degree past the first.
     if degree > min([max_degree, *(len(each) + 1 for each in leading[-1:] if len(each) > 1)]):
         return StopReason.MAX_DEGREE
-    return _objection(pool, columns, degree, leading)
-
-
-def _objection(
-    pool: Pool, columns: tuple[int, ...], degree: int, leading: list[Monomial]
-) -> StopReason | None:
     n_terms = n_monomials(len(columns) - sum(len(each) == 1 for each in leading), degree)
     if n_terms > MAX_TERMS[min(degree, len(MAX_TERMS)) - 1]:
         return StopReason.SIZE_LIMIT
@@ -171,13 +151,7 @@ def _best(
     form = Form.of(m for m in monomials if not any(_divides(each, m) for each in struck))
     if not free or form.degree < degree:
         return None
-    start = known[-1].fit if known else None
-    found = pool.fit(form, start)
-    if degree == 2 and len(form) == len(monomials) and not (found and found.is_law):
-        # With its few constants a sphere is found from fewer rows, and among more wild ones.
-        ball = pool.fit(Form.sphere(free), start)
-        if ball and ball.is_sharp:
-            pool.improve(ball)
+    found = pool.fit(form, known[-1].fit if known else None)
     # Pruning would hide how many terms it was chosen from, so they are charged here.
     if not (found and found.is_sharp and found.fit.sharpness - found.selection_bias > SHARP):
         return None

@@ -96,25 +96,23 @@ class Fit:
 
     def keeps(self, rows: Indices) -> Array:
         """Whether each of some rows of the table is near it. False for one with a gap."""
-        return is_near(*self.at(rows))
+        found, variance = self.at(rows)
+        return found.values**2 <= WILD**2 * variance
 
     def values(self, X: Floats) -> Floats:
         return self.coefficients @ self.form.terms.values(X - self.origin[:, None])
 
+    def gradient(self, X: Floats) -> Floats:
+        terms = self.form.terms
+        return terms.gradient(terms.partials(X - self.origin[:, None]), self.coefficients)
+
     def at(self, rows: Indices) -> tuple[Misfit, Floats]:
         """The residuals and their variance at other rows of the table. NaN where one has a gap."""
-        patch, terms = self.table.at(self.columns, rows), self.form.terms
-        values = self.values(patch.X)
+        values = self.values((patch := self.table.at(self.columns, rows)).X)
         if self.levels is not None and self.table.groups is not None:
             values -= self.levels[self.table.groups[rows]]
-        partials = terms.partials(patch.X - self.origin[:, None])
-        found = Misfit.of(values, terms.gradient(partials, self.coefficients), patch)
+        found = Misfit.of(values, self.gradient(patch.X), patch)
         return found, found.variance(self.noise, patch.X)
-
-
-def is_near(residuals: Misfit, variance: Floats) -> Array:
-    """Whether each row is within `WILD` standard deviations. False for one with a gap."""
-    return residuals.values**2 <= WILD**2 * variance
 
 
 class Problem:
@@ -201,17 +199,13 @@ class Problem:
                 break
         return fit
 
-    def through(self, weights: Floats) -> Floats:
-        """A first guess from rows of these weights, with noise in proportion to the spreads."""
-        variances = np.broadcast_to(self.scales.spread[:, None] ** 2, self.patch.X.shape)
-        return self.solve(weights, variances)
-
     def fresh_start(self) -> Fit:
         """The best of a fit to all rows, to those of low leverage, and to a few at a time."""
         everywhere = np.ones(self.values.shape[1])
-        starts = [self.through(everywhere)]
+        noise = np.broadcast_to(self.scales.spread[:, None] ** 2, self.patch.X.shape)
+        starts = [self.solve(everywhere, noise)]
         if self.groups is None:
-            starts += [self.through(self._central_rows()), *self._through_few_rows()]
+            starts += [self.solve(self._central_rows(), noise), *self._through_few_rows()]
             rows = np.s_[..., :MOST_ROWS]
             gradients = self.form.terms.gradient(self.partials[rows], np.array(starts))
             chance = np.einsum("jsi,ji->si", gradients**2, self.patch.spread[rows] ** 2)
@@ -222,7 +216,7 @@ class Problem:
     def start_from(self, other: Fit) -> Fit:
         """A first fit to the rows that keep an `other` law, weighted as that one weights them."""
         residuals, variance = other.at(self.patch.rows)
-        kept = is_near(residuals, variance)
+        kept = residuals.values**2 <= WILD**2 * variance
         if kept.sum() <= self.n_free:
             return self.fresh_start()
         weights = np.where(kept, np.nanmin(variance) / variance, 0)
@@ -249,8 +243,6 @@ class Problem:
 
 def estimate(table: ScaledTable, form: Form, start: Fit | None = None) -> Fit | None:
     """The fit of `form`, from a `start` that describes the same rows. None if they are too few."""
-    if not form.columns:
-        return None
     patch = table.patch(form.columns, SEARCH_ROWS)
     if len(patch.rows) <= form.n_free + 1:
         return None

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import combinations_with_replacement
-from math import comb, gcd, log
+from math import comb, log
 from operator import and_, or_
 
 import numpy as np
@@ -72,19 +72,14 @@ class Form:
         return Terms.of(own, len(place))
 
     def reduced(self, removable: Array) -> "Form":
-        """Without the `removable` columns that all terms share, and with a^2 = b^2 as a = b."""
-        powers = [power for each in self.monomials for power in Counter(each).values()]
-        if len(self) == 2 and (root := gcd(*powers)) > 1 and removable[list(self.columns)].all():
-            return Form.of(each[::root] for each in self.monomials).reduced(removable)
+        """Without the `removable` columns that all terms share."""
         if not self.monomials[0]:
             return self
         shared = reduce(and_, map(Counter, self.monomials))
         # A factor that changes sign is a part of the zero set, but its square adds nothing.
-        if not (common := +Counter({j: power - (not removable[j]) for j, power in shared.items()})):
-            return self
-        return Form.of(
-            tuple((Counter(each) - common).elements()) for each in self.monomials
-        ).reduced(removable)
+        common = +Counter({j: power - (not removable[j]) for j, power in shared.items()})
+        rest = (tuple((Counter(each) - common).elements()) for each in self.monomials)
+        return Form.of(rest, self.is_round)
 
     def origin(self, table: ScaledTable) -> Floats:
         """The table's middle, in those columns whose origin can be moved without adding a term."""

@@ -1,18 +1,19 @@
 """Propose short forms in a wide table, by stepwise regression of each column on the others.
 
 It is done three times: on the columns, which finds sums; on their logarithms, in which a product
-of any powers is a sum; and on the columns with their logarithms and products.
+of any powers is a sum; and on the columns with their logarithms and products. Spheres are proposed
+apart, since no two of a sphere's columns need say much about each other.
 """
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import compress
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
 
 from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.evidence.noise import TINY, median
+from vanishing._fitting.evidence.noise import TINY, median, quantile
 from vanishing._fitting.evidence.regression import cauchy_regression, gains
 from vanishing._fitting.evidence.score import MOST_ROWS, SHARP, constant_cost
 from vanishing._fitting.evidence.table import ScaledTable
@@ -24,9 +25,13 @@ from vanishing._typing import Floats, Indices
 MAX_SUMMANDS, MAX_FACTORS = 12, 5
 MAX_POWER = 12
 MAX_DEGREE = MAX_POWER * MAX_FACTORS
-ROWS = MOST_ROWS
 #: A step that gains less sharpness than this is no sign of a law.
 _STRIDE = 0.15
+#: The extents of a sphere's columns are within this ratio.
+_ALIKE = 10
+#: Each column is tried with the next few in extent, in sets of up to 4, and as many are proposed.
+_COMPANIONS, _MAX_COLUMNS = 6, 4
+_ROUNDS = 4
 
 
 class Proposal(NamedTuple):
@@ -93,12 +98,13 @@ def _offered(
 
 
 def among(found: list[Proposal], columns: tuple[int, ...]) -> list[Proposal]:
-    """The polynomials whose last term matters, for a table of just these `columns`."""
+    """Those that are tight or whose last term matters, for a table of just these `columns`."""
     places = {column: number for number, column in enumerate(columns)}
     return [
         each._replace(form=Form.of(renumbered(m, places) for m in each.form.monomials))
         for each in found
-        if places.keys() >= {*each.form.columns} and each.gain > 3 * _STRIDE
+        if places.keys() >= {*each.form.columns}
+        and (each.gain > 3 * _STRIDE or each.sharpness > 2 * SHARP)
     ]
 
 
@@ -111,8 +117,8 @@ def _varied_rows(table: ScaledTable, target: int) -> Indices:
     rows = np.flatnonzero(table.complete((target,)))
     codes = table.codes[target, rows].astype(np.intp)
     is_usual = codes == np.argmax(np.bincount(codes))
-    most = max(min(np.sum(~is_usual), ROWS) / 2, 2 * MAX_SUMMANDS)
-    return rows[~is_usual | (np.cumsum(is_usual) <= most)][:ROWS]
+    most = max(min(np.sum(~is_usual), MOST_ROWS) / 2, 2 * MAX_SUMMANDS)
+    return rows[~is_usual | (np.cumsum(is_usual) <= most)][:MOST_ROWS]
 
 
 class _Path:
@@ -190,6 +196,8 @@ def best_term(
     """The one that would add most to a regression on `span`, if that pays for naming it."""
     if not terms:
         return None
+    # The span holds a constant, which a column of Unix times would otherwise pass for.
+    values = values - np.fmin.reduce(values, axis=1, keepdims=True)
     saved, counts = gains(residual, span, values, weights)
     net = saved * counts - np.log(len(terms)) * np.array([*map(len, terms)])
     best = int(np.argmax(net / np.sqrt(counts + 1)))
@@ -238,3 +246,51 @@ def _products(step: _Step, target: int, degree: int) -> Iterator[Proposal]:
     sides = [tuple(sorted(np.repeat(columns, np.maximum(k, 0)).tolist())) for k in (whole, -whole)]
     if np.count_nonzero(whole) > 1 and max(map(len, sides)) <= degree:
         yield Proposal(step.sharpness, Form.of(sides), sides[0] or sides[1], step.gain)
+
+
+def are_alike(table: ScaledTable, columns: tuple[int, ...]) -> bool:
+    """Whether these columns could be in one unit, without which a sphere means nothing."""
+    return bool(np.ptp(_log_extents(table)[list(columns)]) < np.log(_ALIKE))
+
+
+def _log_extents(table: ScaledTable) -> Floats:
+    return np.log(table.extent) + np.log(table.unit)
+
+
+def spheres(table: ScaledTable, columns: tuple[int, ...]) -> list[Proposal]:
+    """The sets of a few of these columns that lie nearest to a sphere, as a sensor's axes do."""
+    extent = _log_extents(table)
+    ascending, found = sorted(columns, key=extent.__getitem__), list[Proposal]()
+    for size in range(1, _MAX_COLUMNS):
+        sets = [
+            (first, *rest)
+            for place, first in enumerate(ascending)
+            for rest in combinations(ascending[place + 1 :][:_COMPANIONS], size)
+            if extent[rest[-1]] - extent[first] < np.log(_ALIKE)
+        ]
+        levels = _sphere_sharpness(table, np.array(sets)).tolist() if sets else []
+        found += [Proposal(a, Form.sphere(b), ()) for a, b in zip(levels, sets, strict=True)]
+    return sorted(found, key=lambda each: -each.sharpness)[:_COMPANIONS]
+
+
+def _sphere_sharpness(table: ScaledTable, sets: Indices) -> Floats:
+    """Regress each set's sum of squares on its columns, with Cauchy weights."""
+    units = (table.unit[sets] / table.unit[sets[:, :1]])[..., None]
+    X = (table.X[:, : MOST_ROWS // 2] - table.middle[:, None])[sets] * units
+    present = np.isnan(X).sum(axis=1) == 0
+    X, spread = np.nan_to_num(X), np.nan_to_num(table.spread[:, : MOST_ROWS // 2][sets]) * units
+    design, squares = np.concatenate([X, present[:, None]], axis=1), np.sum(X**2, axis=1)
+    weights = 1.0 * present
+    for _ in range(_ROUNDS):
+        weighted = design * weights[:, None]
+        gram = weighted @ design.mT + np.sqrt(EPS) * np.eye(design.shape[1])
+        coefficients = np.linalg.solve(gram, weighted @ squares[..., None])
+        residuals = squares - (coefficients.mT @ design)[:, 0]
+        chance = np.sum(((2 * X - coefficients[:, :-1]) * spread) ** 2, axis=1) + TINY
+        misses = np.where(present, residuals**2 / chance, np.inf)
+        level = quantile(misses, table.share**2 * present.mean()) + EPS
+        weights = present / (1 + np.where(present, misses, 0) / level[:, None])
+    # A sphere that is far larger than the rows is a plane, which is proposed as one.
+    centres = np.sum(coefficients[:, :-1, 0] ** 2, axis=1) / 4
+    is_bent = centres < _ALIKE**2 * squares.mean(axis=1)
+    return np.where(is_bent, -np.log(level) / 2, 0)

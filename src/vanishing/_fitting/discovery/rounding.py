@@ -1,5 +1,6 @@
-"""Write a fit's coefficients with only the digits that the rows support."""
+"""Write a fit's coefficients with only the digits that the rows support, and with their errors."""
 
+from collections import Counter
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from math import prod
@@ -9,15 +10,18 @@ import numpy as np
 
 from vanishing._digits import as_decimal, precise
 from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.evidence.noise import WILD
+from vanishing._fitting.evidence.noise import TINY, WILD
 from vanishing._fitting.evidence.rounding import written
 from vanishing._fitting.evidence.table import ScaledTable
-from vanishing._linalg import EPS, impose
+from vanishing._linalg import EPS, impose, triangular_factor
+from vanishing._model.law import Factor
 from vanishing._model.polynomial import Polynomial, substituted, tidied, writing_order
-from vanishing._monomials import Monomial
+from vanishing._monomials import Monomial, renumbered
 from vanishing._typing import Floats
 
 _MAX_LEADS, _ZEROS = 5, 100
+#: An error this far below the largest is what rounding leaves of a tie between coefficients.
+_TIED = 1e-9
 
 
 class Coefficients(NamedTuple):
@@ -119,3 +123,32 @@ def _length(terms: Polynomial) -> tuple[int, int]:
     """How many coefficients are not whole, and how many digits they all take."""
     values = [as_decimal(each).normalize() for each in tidied(terms, writing_order).values()]
     return sum(each != int(each) for each in values), sum(len(v.as_tuple().digits) for v in values)
+
+
+def estimates(fit: Coefficients, printed: Factor, columns: list[int]) -> Floats:
+    """One factor's part of `Law.estimates`. The law's own `columns` are these of the table.
+
+    The terms that are not printed are held at zero. One coefficient sets the scale and has no
+    error.
+    """
+    terms = {renumbered(m, columns): c for m, c in printed.polynomial.items()}
+    monomials = fit.form.monomials
+    state = fit.form.about_zero(fit.origin) @ np.column_stack([fit.mean, fit.spread])
+    for number, monomial in enumerate(monomials):
+        if monomial not in terms:
+            impose(state, state[number].copy())
+    state = state[[monomials.index(each) for each in terms]]
+
+    state /= np.array([*in_table_units(fit.table, terms).values()])[:, None]
+    errors = np.linalg.norm(state[:, 1:], axis=1) / (np.abs(state[:, 0]) + TINY)
+    n_uses = Counter(j for monomial in terms for j in set(monomial))
+    ranks = [
+        (not m, abs(c) != 1, not isinstance(c, Fraction), len(m) != 1 or n_uses[m[0]] > 1, error)
+        for (m, c), error in zip(terms.items(), errors, strict=True)
+    ]
+    lead = ranks.index(min(ranks))
+    state = np.nan_to_num(state / state[lead, 0])
+    spread = state[:, 1:] - np.outer(state[:, 0], state[lead, 1:])
+    is_fixed = np.linalg.norm(spread, axis=1) <= _TIED * errors
+    state[is_fixed, 0], spread[is_fixed] = 1, 0
+    return np.column_stack([state[:, 0], triangular_factor(spread.T).T])

@@ -1,16 +1,22 @@
-"""Choose a set of laws by what each saves given the others, so that the shortest forms stay."""
+"""Choose a set of laws by what each adds to the others, so that the shortest forms stay.
+
+A law adds only as much as its gradient points out of the span of theirs. So multiples of a law,
+and sums of laws, add nothing.
+"""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from vanishing._fitting.discovery.novelty import COMPARED_ROWS, LEAST_ANGLE, fullest, novelty
 from vanishing._fitting.discovery.score import CandidateLaw
 from vanishing._fitting.evidence.noise import TINY, WILD
 from vanishing._fitting.evidence.score import MAX_APPROXIMATE_TERMS, SHARP
 from vanishing._fitting.evidence.table import block
-from vanishing._model.law import Verdict
-from vanishing._typing import Floats, Indices
+from vanishing._typing import Array, Floats, Indices
+
+COMPARED_ROWS = 64
+#: Smaller angles between gradients are rounding.
+LEAST_ANGLE = 1e-4
 
 
 def select(
@@ -29,7 +35,7 @@ def select(
     for each in sorted((each for each in candidates if each not in basis), key=CandidateLaw.cost):
         is_new, involved = is_new_beside(each, [*given, *dependent, *chosen])
         if is_new:
-            chosen = _joined(each, chosen) if each.is_law else chosen
+            chosen += [each] * each.is_law
             continue
         gains = {law: _advantage(each, law, len(involved)) for law in involved if law in chosen}
         if gains and max(gains.values()) > 0 and each.is_law:
@@ -54,20 +60,6 @@ def _advantage(candidate: CandidateLaw, law: CandidateLaw, n_involved: int) -> f
     return candidate.advantage(law)
 
 
-def _joined(new: CandidateLaw, laws: list[CandidateLaw]) -> list[CandidateLaw]:
-    """The `laws` with a new one, and without any blunter ones that this makes needless."""
-    laws = [*laws, new]
-    for law in sorted(_related(new, laws), key=lambda each: each.saving):
-        related, others = _related(new, laws), [each for each in laws if each is not law]
-        # As many laws as they have columns would leave only points.
-        is_crowded = len(related) >= max(len({j for e in related for j in e.fit.columns}), 2)
-        if law is new:
-            return others if is_crowded else laws
-        if is_crowded or not is_new_beside(law, others, is_part=True)[0]:
-            laws = others
-    return laws
-
-
 def is_new_beside(
     candidate: CandidateLaw, laws: list[CandidateLaw], *, is_part: bool = False
 ) -> tuple[bool, list[CandidateLaw]]:
@@ -90,10 +82,6 @@ def is_new_beside(
     if fit.sharpness > max(each.fit.sharpness for each in laws) - 1 or fit.form.degree == 1:
         # Under noise that blurs all the laws alike, it need only lose little of its sharpness.
         needed = min(needed, fit.sharpness - SHARP / 2)
-    elif candidate.verdict is not Verdict.EXACT:
-        is_part = (
-            False  # A blunt law that only follows sharper ones strays from them here and there.
-        )
     is_sharp = np.mean(sharpness >= needed, axis=1) * 2 * (1 + is_part) >= 1
     return bool(is_sharp[0]), [law for law, can in zip(laws, is_sharp[1:], strict=True) if can]
 
@@ -117,3 +105,26 @@ def _normals(law: CandidateLaw, rows: Indices, columns: list[int]) -> Floats:
     is_kept = found.values**2 < WILD**2 * variance
     normals[:, np.searchsorted(columns, fit.columns)] = np.where(is_kept, own, 0).T
     return normals
+
+
+def fullest(n_kept: Array) -> Indices:
+    """The rows that keep most of the other laws. Where one has a gap, anything would look new."""
+    enough = np.sort(n_kept)[-COMPARED_ROWS // 8 :][0]
+    return np.flatnonzero(n_kept >= enough)[:COMPARED_ROWS]
+
+
+def novelty(own: Floats, others: Floats) -> Floats:
+    """A law's sharpness at each row given the `others`, and then given all but each one of them.
+
+    Each gradient is in spreads of the columns over the law's own noise. `own` has shape (n_rows,
+    n_columns), and `others` (n_rows, n_laws, n_columns). The result is (1 + n_laws, n_rows).
+    """
+    sizes = np.linalg.norm(others, axis=2) + TINY
+    normals = others / sizes[..., None]
+    inverse = np.linalg.inv(normals @ normals.mT + LEAST_ANGLE**3 * np.eye(others.shape[1]))
+    along = (inverse @ (normals @ own[..., None]))[..., 0]
+    beyond = np.sum((own - np.einsum("il,ilj->ij", along, normals)) ** 2, axis=1, keepdims=True)
+    without_each = beyond + along**2 / np.einsum("ijj->ij", inverse)
+    # Blunter laws than its own have directions that are only as sure as they are sharp.
+    noise = np.max((along / sizes) ** 2, axis=1, keepdims=True, initial=1)
+    return np.log(np.hstack([beyond / noise, without_each]) + TINY).T / 2

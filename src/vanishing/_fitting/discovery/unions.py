@@ -10,25 +10,21 @@ from vanishing._model.polynomial import multiplied
 from vanishing._typing import Array, Floats
 
 MAX_COLUMNS = 4
-#: The least share of the remaining rows that a part is sought on.
-_SMALLEST_PART = 0.3
+#: The least share of the remaining rows that a part is sought on, and that for the last part.
+_SMALLEST_PART, _MOST = 0.3, 0.85
 
 
 def factored(fit: Fit) -> Fit | None:
     """A product of simpler forms, of the same degree, that `fit`'s rows lie as near to."""
     columns, places = fit.columns, fit.inliers
-    if fit.form.degree == 2 and _rank(fit) > 2:
-        return None
     simple = [Form.dense(columns, 1), Form.sphere(columns), Form.dense(columns, 2)]
     # The noise of the whole, as a distance with each column in units of its extent.
     reach = 3 * np.sqrt(np.median((fit.variance / _slopes(fit, fit.residuals.gradient))[places]))
     left, degree, parts = places, fit.form.degree, list[Fit]()
     while degree:
-        least = 0.85 if degree == 1 or len(left) < 0.1 * len(places) else _SMALLEST_PART
+        least = _MOST if len(left) < 0.1 * len(places) else _SMALLEST_PART
         for form in (each for each in simple if each.degree <= degree - (not parts)):
-            needed = 0.85 if form.degree == degree else least
-            part = _part(fit, form, left, reach, needed)
-            if part is not None:
+            if part := _part(fit, form, left, reach, _MOST if form.degree == degree else least):
                 break
         else:
             return None
@@ -41,30 +37,13 @@ def factored(fit: Fit) -> Fit | None:
         if any(len(rows) < 3 * len(each.form) for each, rows in zip(parts, owned, strict=True)):
             return None
         parts = [_refitted(fit, *each) for each in zip(parts, owned, strict=True)]
-    return product(fit, parts)
-
-
-def _rank(quadric: Fit) -> int:
-    """That of its symmetric matrix, in units of the extents. Two planes have a rank of 2."""
-    place = {column: number for number, column in enumerate(quadric.columns, 1)}
-    extent = np.append(1, quadric.table.extent[list(quadric.columns)])
-    matrix = np.zeros((len(extent),) * 2)
-    for monomial, coefficient in zip(quadric.form.monomials, quadric.coefficients, strict=True):
-        row, column, *_ = *(place[j] for j in monomial), 0, 0
-        matrix[row, column] = coefficient * extent[row] * extent[column]
-    return int(np.linalg.matrix_rank(matrix + matrix.T, rtol=0.1))
-
-
-def product(whole: Fit, parts: list[Fit]) -> Fit:
-    """The product of `parts`, which share an origin, on the rows of `whole`."""
-    form = Form.dense(whole.columns, whole.form.degree)
+    form = Form.dense(columns, fit.form.degree)
     terms = multiplied(dict(zip(p.form.monomials, p.coefficients, strict=True)) for p in parts)
     coefficients = np.array([float(terms.get(each, 0)) for each in form.monomials])
-    problem, kept = Problem(whole.table, form, whole.patch), whole.kept
+    problem = Problem(fit.table, form, fit.patch)
     for _ in range(2):
-        result = problem.assessed(coefficients, kept, kept)
-        kept = result.kept
-    return replace(result, factors=tuple(parts))
+        fit = problem.assessed(coefficients, fit.kept, fit.kept)
+    return replace(fit, factors=tuple(parts))
 
 
 def _part(whole: Fit, form: Form, left: Array, reach: float, needed: float) -> Fit | None:
@@ -77,12 +56,8 @@ def _part(whole: Fit, form: Form, left: Array, reach: float, needed: float) -> F
         if len(near) < max(3 * len(form), needed * len(left) / 2):
             return None
         part = _refitted(whole, part, near)
-    # A surface that only cuts across the rows, or grazes them, has other normals than theirs.
-    gradients = [each.at(whole.patch.rows[near])[0].gradient for each in (whole, part)]
-    a, b = (each * whole.table.extent[list(whole.columns), None] for each in gradients)
-    agree = np.sum(a * b, axis=0) ** 2 > 0.9 * np.sum(a**2, axis=0) * np.sum(b**2, axis=0)
     is_flat = np.median(_distances(part, whole)[near]) < reach / 3
-    return part if is_flat and agree.mean() > 0.6 and len(near) >= needed * len(left) else None
+    return part if is_flat and len(near) >= needed * len(left) else None
 
 
 def _refitted(whole: Fit, part: Fit, places: Array) -> Fit:

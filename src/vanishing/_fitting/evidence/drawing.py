@@ -1,7 +1,6 @@
 """Draw the sample for a search, in two passes over the rows."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,16 +12,13 @@ from vanishing._typing import Array, Floats, Indices
 _MAX_GROUPS = 256
 
 
-class Drawn(NamedTuple):
-    sample: Sample
-    #: The first rows, in their own order.
-    head: Floats
-    #: The columns in an order that does not depend on the user's.
-    order: Indices
+def draw_with_head(
+    rows: Rows, *, grouped: bool, size: int | None = None
+) -> tuple[Sample, Floats, Indices]:
+    """A sample, the first rows in their own order, and a canonical order of the columns.
 
-
-def draw_with_head(rows: Rows, *, grouped: bool, size: int | None = None) -> Drawn:
-    """A sample in which NaN stands for a gap. If `grouped`, the groups get equal shares of it."""
+    NaN stands for a gap. If `grouped`, the groups get equal shares of the sample.
+    """
     size = size or int(np.clip(2**20 // rows.n_columns, 4096, SAMPLE_ROWS))
     columns, head = rows.reduce(partial(_outline, size), partial(_joined, size))
     take = partial(sample, size=size, stratified=grouped, columns=columns, allow_gaps=True)
@@ -38,7 +34,7 @@ def draw_with_head(rows: Rows, *, grouped: bool, size: int | None = None) -> Dra
             largest = np.argsort(-drawn.class_counts, kind="stable")[: len(drawn.classes) // 2]
             chosen = drawn.classes[np.sort(largest)[:: max(len(largest) // _MAX_GROUPS, 1)]]
             drawn = take(rows.map(partial(_in_groups, chosen)))
-    return Drawn(drawn, head, columns.order)
+    return drawn, head, columns.order
 
 
 def _outline(size: int, block: Block) -> tuple[ColumnSummary, Floats]:

@@ -79,7 +79,6 @@ class ScaledTable:
     #: If given, each row's group. A polynomial then need only be constant within each.
     groups: Indices | None = None
     _patches: dict[tuple[tuple[int, ...], int], Patch] = field(default_factory=dict, init=False)
-    _narrowings: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -161,11 +160,8 @@ class ScaledTable:
         return np.sort(np.unique(_keys(self.codes[block(columns, rows)]), return_index=True)[1])
 
     def at(self, columns: tuple[int, ...], rows: Indices) -> Patch:
-        chosen = block(columns, rows)
-        spread = self.spread[chosen] * self._narrowing(columns)
-        return Patch(
-            rows, self.X[chosen], spread, self.step[chosen], self.precision[list(columns), None]
-        )
+        X, spread, step = (each[block(columns, rows)] for each in (self.X, self.spread, self.step))
+        return Patch(rows, X, spread, step, self.precision[list(columns), None])
 
     def patch(self, columns: tuple[int, ...], size: int = SEARCH_ROWS) -> Patch:
         """Up to `size` rows that are complete and distinct in these columns, clumps thinned out."""
@@ -176,28 +172,10 @@ class ScaledTable:
             self._patches[columns, size] = self.at(columns, rows[kept][:size])
         return self._patches[columns, size]
 
-    def _narrowing(self, columns: tuple[int, ...]) -> Floats:
-        """How much narrower each column is on the rows that have all of them.
-
-        Gaps are seldom at random, and rows that are alike for that reason are no sign of a law.
-        """
-        if columns not in self._narrowings:
-            self._narrowings[columns] = narrowing = np.ones((len(columns), 1))
-            present = ~np.isnan(self.X[list(columns)])
-            complete = present.all(axis=0)
-            for place, column in enumerate(columns):
-                if 0 < complete.sum() < present[place].sum() / 2:
-                    low, high = np.quantile(self.ranks[column, complete], [0.25, 0.75])
-                    narrowing[place] = min(high - low + 1e-3, 1)
-        return self._narrowings[columns]
-
 
 def _keys(codes: Array) -> Array:
     """One number for each row, which is equal for rows with equal codes."""
-    return (
-        np.frombuffer(np.random.default_rng(0).bytes(len(codes) * codes.itemsize), np.uint64)
-        @ codes
-    )
+    return np.frombuffer(np.random.default_rng(0).bytes(8 * len(codes)), np.uint64) @ codes
 
 
 def _thinned(cells: Array) -> Array:

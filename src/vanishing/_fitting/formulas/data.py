@@ -63,7 +63,7 @@ class Readings:
         X, weights, counted = drawn.X, drawn.repeats, drawn
         if is_weighted := weights.dtype.kind == "f":
             unweighted = rows.map(lambda block: block._replace(weights=None))
-            counted = draw_with_head(unweighted, grouped=False, size=len(X)).sample
+            counted = draw_with_head(unweighted, grouped=False, size=len(X))[0]
         if (copies := counted.repeats).sum() < 2:
             raise InputError("A formula cannot be fitted to 1 sample. Give more rows.")
         is_partial = bool(counted.weights.sum() > copies.sum() + 0.5)

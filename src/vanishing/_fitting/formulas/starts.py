@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from vanishing._fitting.discovery import estimate
-from vanishing._fitting.discovery.search import Search
+from vanishing._fitting.discovery.search import noisy_laws
 from vanishing._fitting.evidence.noise import TINY, quantile
 from vanishing._fitting.evidence.regression import cauchy_regression
 from vanishing._fitting.evidence.table import ScaledTable
@@ -101,7 +101,7 @@ def roots(data: Data, used: list[int]) -> Iterator[Formula]:
     X = np.column_stack([*data.columns.X[used], data.y])
     if not used or (X.min(axis=0) == X.max(axis=0)).any():
         return
-    for law in Search(ScaledTable.of(X, X, X.dtype, data.table.share), _MAX_DEGREE).laws():
+    for law in noisy_laws(ScaledTable.of(X, X, X.dtype, data.table.share), _MAX_DEGREE)[0]:
         by_power = _by_power(law.fit, used)
         step = int(np.gcd.reduce(list(by_power)))
         if 0 in by_power and step and max(by_power) <= 2 * step:

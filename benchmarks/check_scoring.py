@@ -110,11 +110,11 @@ def check_real_tables(folder):
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
-    for held_out in (False, True):
+    for is_second in (False, True):
         for section in (trials.of_ledgers, trials.of_laws, trials.over_decades):
-            for trial in section(held_out, 1):
+            for trial in section(is_second, 1):
                 check_laws(trial.judge)
-    for (_, degrees), shape in (shapes.TUNING | shapes.HELD_OUT).items():
+    for (_, degrees), shape in (shapes.TUNING | shapes.SECOND).items():
         if len(set(degrees)) == 1:
             check_variety(shapes.measured(shape, degrees, 0.001, rng)[1])
     for ledger, answer, is_right in ANSWERS:

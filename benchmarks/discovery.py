@@ -44,7 +44,7 @@ class Section(NamedTuple):
     title: str
     trials: Callable
     has_baseline: bool = True
-    #: Tables with no law have no held-out part, and what is counted is the wrong runs.
+    #: Tables with no law have no second set, and what is counted is the wrong runs.
     has_laws: bool = True
     summary: Callable | None = None
 
@@ -146,7 +146,7 @@ def _options():
         help="for each cell; ledgers have at most 4, and laws 2 for each noise level",
     )
     parser.add_argument("--no-baseline", action="store_true", help="skip subset regression")
-    parser.add_argument("--tuning-only", action="store_true", help="skip the held-out sets")
+    parser.add_argument("--tuning-only", action="store_true", help="skip the second sets")
     parser.add_argument("--misses", action="store_true", help="print each run that fails")
     parser.add_argument("--jobs", type=int, default=1, help="processes, each with one BLAS thread")
     options = parser.parse_args()
@@ -164,7 +164,7 @@ def _parts(section, options):
         return
     yield ": tuning", section.trials(False, options.runs)
     if not options.tuning_only:
-        yield ": held out", section.trials(True, options.runs)
+        yield ": second set", section.trials(True, options.runs)
 
 
 def main():

@@ -63,7 +63,7 @@ TUNING = [
 ]
 
 #: These were only measured.
-HELD_OUT = [
+SECOND = [
     Law("4.189*a**3", "4.189*a**3 - y", [(0.5, 4)]),
     Law("5.67e-8*a**4", "5.67e-8*a**4 - y", [(300, 1200)]),
     Law("3.1416*a**2*b", "3.1416*a**2*b - y", [(1, 6), (2, 20)]),
@@ -91,7 +91,7 @@ TUNING_OVER_DECADES = [
     Law("a*b/(a + b)", "y*a + y*b - a*b"),
     Law("a*b + 4.9*b**2", "a*b + 4.9*b**2 - y"),
 ]
-HELD_OUT_OVER_DECADES = [
+SECOND_OVER_DECADES = [
     Law("5.67e-8*a**4", "5.67e-8*a**4 - y"),
     Law("70*a**(3/4)", "y**4 - 70**4*a**3"),
     Law("6.283*sqrt(a/b)", "y**2*b - 6.283**2*a"),

@@ -238,7 +238,7 @@ TUNING = [
 ]
 
 #: These were only measured.
-HELD_OUT = [
+SECOND = [
     bank,
     exchange,
     discounts,

@@ -155,7 +155,7 @@ def adbench():
         for_half = [found[half].mean(axis=0) for half in np.s_[::2, 1::2, :]]
         cells = [f"{auc:.3f} ({alarms:.1f}%)" for auc, alarms, _ in for_half]
         rows.append([name, *cells, f"{found[:, 1].max():.1f}%", f"{found[:, 2].max():.1f}"])
-    print_table(["", "tuning sets", "held-out sets", "all", "most alarms", "longest fit, s"], rows)
+    print_table(["", "tuning sets", "other sets", "all", "most alarms", "longest fit, s"], rows)
     shown = ["VCAOutlierDetector", "neighbours, tuned"]
     print_table(
         ["set", "training rows", *shown, "our fit, CPU s"],

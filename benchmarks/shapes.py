@@ -84,7 +84,7 @@ TUNING = {
 }
 
 #: These were only measured.
-HELD_OUT = {
+SECOND = {
     ("half ellipse", (2,)): curve(lambda t: (2 * cos(t), sin(t)), 0, pi),
     ("parabola", (2,)): curve(lambda t: (t, t**2), -1, 1.5),
     ("circle and line", (3,)): union(circle(), segment([-1.5, 0.3], [1.5, 0.3])),

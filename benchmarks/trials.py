@@ -1,6 +1,6 @@
 """The generated tables of each section of the discovery benchmark.
 
-Each function yields the trials for the tuning sets or the held-out ones, `runs` times over.
+Each function yields the trials for the tuning sets or the second ones, `runs` times over.
 """
 
 from itertools import product
@@ -42,44 +42,44 @@ class Trial(NamedTuple):
     robust: bool = False
 
 
-def of_shapes(held_out, runs):
-    for i, ((name, degrees), shape) in enumerate(_set(shapes, held_out).items()):
+def of_shapes(is_second, runs):
+    for i, ((name, degrees), shape) in enumerate(_set(shapes, is_second).items()):
         for (j, noise), run in product(enumerate(SHAPE_NOISES), range(runs)):
             case = shapes.measured(shape, degrees, noise, default_rng([SEED, i, j, run]))
             yield Trial(name, f"{noise:.1%}", f"run {run}", *case)
 
 
-def of_ledgers(held_out, runs):
-    for ledger, (seed, n_rows) in product(_set(ledgers, held_out), enumerate(LEDGER_ROWS[:runs])):
+def of_ledgers(is_second, runs):
+    for ledger, (seed, n_rows) in product(_set(ledgers, is_second), enumerate(LEDGER_ROWS[:runs])):
         case = ledger.measured(n_rows, default_rng(seed))
         yield Trial(ledger.name, "right", f"{n_rows} rows", *case)
 
 
-def of_laws(held_out, runs):
-    for (name, law), kind in product(_named_laws(held_out), laws.NOISE_KINDS):
+def of_laws(is_second, runs):
+    for (name, law), kind in product(_named_laws(is_second), laws.NOISE_KINDS):
         for noise, (seed, n_rows) in product(LAW_NOISES, enumerate(LAW_ROWS[:runs])):
             case = law.measured(kind, noise, n_rows, default_rng(seed))
             yield Trial(name, kind, f"{noise:.1%}, {n_rows} rows", *case)
 
 
-def among_idle_columns(held_out, runs):
+def among_idle_columns(is_second, runs):
     def widened(name, run, table, judge, rng):
         for count in IDLE_COUNTS:
             wide = spoilers.with_idle_columns(table, count, rng)
             yield Trial(name, f"{count} idle", f"run {run}", wide, judge)
 
-    for (i, (name, law)), run in product(enumerate(_named_laws(held_out)), range(runs)):
+    for (i, (name, law)), run in product(enumerate(_named_laws(is_second)), range(runs)):
         rng, kind = default_rng([SEED, i, run]), laws.NOISE_KINDS[(i + run) % 3]
         yield from widened(name, run, *law.measured(kind, NOISE, 500, rng), rng)
-    if held_out:
+    if is_second:
         return
     for ((name, degrees), shape), run in product(_ROUND.items(), range(runs)):
         rng = default_rng([SEED, run])
         yield from widened(name, run, *shapes.measured(shape, degrees, NOISE, rng), rng)
 
 
-def with_gaps(held_out, runs):
-    for (i, ledger), run in product(enumerate(_set(ledgers, held_out)), range(runs)):
+def with_gaps(is_second, runs):
+    for (i, ledger), run in product(enumerate(_set(ledgers, is_second)), range(runs)):
         rng = default_rng([SEED, i, run])
         table, judge = ledger.measured(2000, rng)
         table = spoilers.with_idle_columns(table, 4, rng)
@@ -91,23 +91,23 @@ def with_gaps(held_out, runs):
             yield Trial(ledger.name, column, f"run {run}", gappy, judge)
 
 
-def over_decades(held_out, runs):
-    cases = laws.HELD_OUT_OVER_DECADES if held_out else laws.TUNING_OVER_DECADES
+def over_decades(is_second, runs):
+    cases = laws.SECOND_OVER_DECADES if is_second else laws.TUNING_OVER_DECADES
     for (i, law), decades, run in product(enumerate(cases), DECADES, range(runs)):
         case = law.over_decades(decades, NOISE, 500, default_rng([SEED, i, decades, run]))
         yield Trial(f"`{law.formula}`", f"{decades} decades", f"run {run}", *case)
 
 
-def with_clumps(held_out, runs):
-    for name, run, table, judge, rng in _plain_shapes(held_out, runs):
+def with_clumps(is_second, runs):
+    for name, run, table, judge, rng in _plain_shapes(is_second, runs):
         for share in CLUMP_SHARES:
             clumped = spoilers.with_clump(table, judge.exact.iloc[0], judge.noise, share, rng)
             yield Trial(name, f"{share:.0%} of rows", run, clumped, judge)
 
 
-def with_wild_rows(held_out, runs):
+def with_wild_rows(is_second, runs):
     kinds = {"clutter": spoilers.with_clutter, "fill": spoilers.with_fill_values}
-    for name, run, table, judge, rng in _plain_shapes(held_out, runs):
+    for name, run, table, judge, rng in _plain_shapes(is_second, runs):
         for (kind, spoil), share in product(kinds.items(), WILD_SHARES):
             spoiled = spoil(table, share, rng)
             yield Trial(name, f"{kind} {share:.0%}", run, spoiled, judge, robust=True)
@@ -136,17 +136,17 @@ def of_drifts(runs):
             yield Trial(name, f"{n_columns} columns", f"run {run}, {n_rows} rows", table, Nothing())
 
 
-def _set(module, held_out):
-    return module.HELD_OUT if held_out else module.TUNING
+def _set(module, is_second):
+    return module.SECOND if is_second else module.TUNING
 
 
-def _named_laws(held_out):
+def _named_laws(is_second):
     """Numbered, because one formula is measured over two ranges."""
-    return [(f"{i}. `{law.formula}`", law) for i, law in enumerate(_set(laws, held_out), 1)]
+    return [(f"{i}. `{law.formula}`", law) for i, law in enumerate(_set(laws, is_second), 1)]
 
 
-def _plain_shapes(held_out, runs):
-    for i, ((name, degrees), shape) in enumerate(_set(shapes, held_out).items()):
+def _plain_shapes(is_second, runs):
+    for i, ((name, degrees), shape) in enumerate(_set(shapes, is_second).items()):
         for run in range(runs if name in _PLAIN else 0):
             rng = default_rng([SEED, i, run])
             yield name, f"run {run}", *shapes.measured(shape, degrees, NOISE, rng), rng

@@ -12,6 +12,7 @@ from vanishing._fitting.discovery.score import CandidateLaw
 from vanishing._fitting.evidence.noise import TINY, WILD
 from vanishing._fitting.evidence.score import MAX_APPROXIMATE_TERMS, SHARP
 from vanishing._fitting.evidence.table import block
+from vanishing._model.law import Verdict
 from vanishing._typing import Array, Floats, Indices
 
 COMPARED_ROWS = 64
@@ -82,6 +83,8 @@ def is_new_beside(
     if fit.sharpness > max(each.fit.sharpness for each in laws) - 1 or fit.form.degree == 1:
         # Under noise that blurs all the laws alike, it need only lose little of its sharpness.
         needed = min(needed, fit.sharpness - SHARP / 2)
+    elif candidate.verdict is not Verdict.EXACT:
+        is_part = False  # A blunt law that follows sharper ones strays from them here and there.
     is_sharp = np.mean(sharpness >= needed, axis=1) * 2 * (1 + is_part) >= 1
     return bool(is_sharp[0]), [law for law, can in zip(laws, is_sharp[1:], strict=True) if can]
 

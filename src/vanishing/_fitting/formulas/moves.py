@@ -69,14 +69,19 @@ class Moves:
         self, screen: Screen, places: list[Site], monomials: Monomials, start: Point, digits: float
     ) -> Iterator[Move]:
         """For each shape and each way to use it, the best site, argument and scale."""
+        places = [site for site in places if site.takes_functions]
         found = [
             (saved, site, argument)
             for site in places
-            if site.takes_functions
             for saved, argument in monomials.arguments(screen, site.effect, _PER_SITE)
         ]
+        found = sorted(found, key=lambda each: -each[0])[:_N_ARGUMENTS]
+        pairs = [(site, argument) for _, site, argument in found]
+        whole = max((site for site in places if site.terms), key=lambda site: len(site.terms))
+        pairs += [(whole, each) for each in _own_arguments(screen, start, whole)]
+
         best: dict[Hashable, Move] = {}
-        for _, site, argument in sorted(found, key=lambda each: -each[0])[:_N_ARGUMENTS]:
+        for site, argument in pairs:
             atoms = self._atoms_of(argument, start.trace)
             for kind, saved, atom, coefficient, is_log in atoms.best(screen, site.effect, digits):
                 for use, price, change in _uses(site, atom, coefficient, is_log, digits):
@@ -189,6 +194,28 @@ def _origins(screen: Screen, start: Point, digits: float) -> Iterator[Move]:
     for site in offsets(start.trace):
         (saved,), (coefficient,) = screen.gains(one, site.effect)
         yield Move(saved - cost.TERM - digits, partial(_add, site, coefficient, {}))
+
+
+def _own_arguments(screen: Screen, start: Point, site: Site) -> Iterator[Argument]:
+    """The product along which the residuals curve most. It may be long, and hold inner parts."""
+    formula, logs = start.formula, start.trace.logs
+    bases = np.flatnonzero(formula.exponents[formula.spans[0]].any(axis=0))
+    if len(bases) < 2 or len(bases) ** 2 > start.data.n_rows / 4:
+        return
+    weights = site.effect * screen.roots
+    weights = np.nan_to_num(weights / np.abs(weights).max())
+    centred = logs[bases] - (logs[bases] @ weights**2 / (weights @ weights))[:, None]
+    sizes = np.sqrt(centred**2 @ weights**2)
+    centred /= sizes[:, None]
+    i, j = np.triu_indices(len(bases))
+    design = np.nan_to_num(np.vstack([centred[i] * centred[j], centred, weights**0]) * weights)
+    curvature = np.zeros((len(bases), len(bases)))
+    curvature[i, j] = np.linalg.lstsq(design @ design.T, design @ start.residuals)[0][: len(i)]
+    bends, axes = np.linalg.eigh(curvature + curvature.T)
+    exponents = np.zeros(len(logs))
+    exponents[bases] = axes[:, np.argmax(np.abs(bends))] / sizes
+    if np.isfinite(exponents).all():
+        yield direction(exponents)
 
 
 def _uses(

@@ -144,7 +144,7 @@ class Atom(NamedTuple):
         return draft.base(node)
 
 
-class Choice(NamedTuple):
+class RatedAtom(NamedTuple):
     kind: int
     #: The nats that it should save, less its cost.
     saved: float
@@ -185,7 +185,7 @@ class Atoms:
 
     def best(
         self, screen: Screen, factor: Floats, digits: float, is_log: bool | None = None
-    ) -> Iterator[Choice]:
+    ) -> Iterator[RatedAtom]:
         """The best of each kind, to be added times `factor`. A scale of 1 is a kind of its own."""
         saved, coefficients = screen.gains(self.library, factor)
         is_unit = np.abs(self._scales) == 1
@@ -198,7 +198,7 @@ class Atoms:
                 shape, argument = self._parts[self._part[k]]
                 atom = Atom(shape, argument, self._scales[k], self._offsets[k])
                 coefficient = coefficients[k] / self._sizes[k]
-                yield Choice(kinds[k], saved[k] - shape.cost, atom, coefficient, self._is_log[k])
+                yield RatedAtom(kinds[k], saved[k] - shape.cost, atom, coefficient, self._is_log[k])
 
 
 def _grids(

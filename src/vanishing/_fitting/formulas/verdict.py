@@ -20,8 +20,6 @@ from vanishing._model.formula import Formula
 from vanishing._model.law import Verdict
 from vanishing._typing import Floats
 
-#: Fewer rows than this show no pattern.
-_FEWEST_ROWS = 10
 #: Up to this many rows are also tested for a bend, which noise shows in one table of so many.
 _SHORT_TABLE, _TABLES_PER_BEND = 100, 500
 
@@ -38,7 +36,7 @@ class Leftover:
         fit, data, n_rows = self.fit, self.fit.data, len(self.inliers)
         found = [residuals.Dependence(0.0, n_rows)]
         places = self.inliers[: residuals.NEIGHBOUR_ROWS]
-        if n_rows >= _FEWEST_ROWS and not fit.is_perfect:
+        if n_rows >= residuals.FEWEST_ROWS and not fit.is_perfect:
             for columns in {data.inputs, tuple(data.inputs[j] for j in fit.formula.used)} - {()}:
                 ranks = data.table.ranks[block(columns, data.rows[places])]
                 deviations = np.clip(fit.deviations[places], -3, 3)
@@ -54,7 +52,7 @@ class Leftover:
         misses, variance = fit.misses(head)
         deviations = misses / np.sqrt(variance)
         deviations = deviations[np.abs(deviations) < WILD]
-        if len(deviations) < _FEWEST_ROWS or fit.is_perfect:
+        if len(deviations) < residuals.FEWEST_ROWS or fit.is_perfect:
             return residuals.Succession(0.0, False)
         return residuals.in_order(deviations)
 
@@ -134,7 +132,7 @@ def has_pattern_in_outliers(fit: AnyFit, sides: Floats, inputs: Sequence[int]) -
     for columns in [own] if own else [(each,) for each in inputs]:
         rows = np.flatnonzero(table.complete(columns))
         some = rows[: residuals.NEIGHBOUR_ROWS]
-        if len(some) >= _FEWEST_ROWS and sides[some].any():
+        if len(some) >= residuals.FEWEST_ROWS and sides[some].any():
             ranks = table.ranks[block(columns, some)]
             if residuals.among_neighbours(sides[some], ranks, len(rows)).correlation > 0.5:
                 return True

@@ -327,7 +327,8 @@ def test_rounding_never_stops_the_decay_from_being_estimated(monkeypatch):
 
     def watched(curvature, ridge):
         ridges.append(ridge)
-        assert (root := factor(curvature, ridge)) is not None
+        root = factor(curvature, ridge)
+        assert root is not None
         return root
 
     monkeypatch.setattr(marquardt, "_cholesky", watched)

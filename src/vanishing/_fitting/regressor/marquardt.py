@@ -13,9 +13,9 @@ from scipy.linalg import cho_solve, lapack
 from vanishing._fitting.training.layers import Dense
 from vanishing._typing import Floats
 
-#: The decay is estimated after each so many steps. The fit ends once the error changes by less
-#: than `_STALL` from one estimate to the next.
-_PERIOD, _STALL = 5, 1e-3
+#: The decay is estimated after each so many steps. The fit ends once the error has changed by less
+#: than `_STALL` over `_PATIENCE` estimates: a grown network starts on a plateau.
+_PERIOD, _STALL, _PATIENCE = 5, 2e-3, 4
 #: The bend of a step is measured over this share of it, and may be this large beside the step.
 _PROBE, _MOST_BEND = 0.1, 0.75
 _MOST_RETRIES = 16
@@ -82,7 +82,7 @@ def least_squares(
     values, centre = problem.start, problem.centre
     residuals = problem.residuals(values)
     # The better the start fits, the less it is disturbed.
-    damping, last = float(residuals @ residuals) + 1e-9, np.inf
+    damping, errors = float(residuals @ residuals) + 1e-9, list[float]()
     decay = damping / len(residuals)
 
     def loss(values: Floats, residuals: Floats) -> float:
@@ -93,9 +93,10 @@ def least_squares(
         curvature = (jacobian @ jacobian.T).astype(np.float64)
         curvature.flat[:: len(curvature) + 1] *= 1 + _ROUNDING
         if step % _PERIOD == 0:
-            if abs((error := float(residuals @ residuals)) - last) <= _STALL * error:
+            errors.append(float(residuals @ residuals))
+            if len(errors) > _PATIENCE and np.ptp(errors[-_PATIENCE - 1 :]) <= _STALL * errors[-1]:
                 break
-            decay, last = _likeliest_decay(decay, curvature, residuals, values - centre), error
+            decay = _likeliest_decay(decay, curvature, residuals, values - centre)
         slope = jacobian @ residuals.astype(np.float32) + decay * (values - centre)
         for _ in range(_MOST_RETRIES):
             if (root := _cholesky(curvature, decay + damping)) is not None:

@@ -349,7 +349,7 @@ def test_the_names_that_files_hold():
         "is_quick mean_ops frontier",
         "Frontier": "table error linear_ops linear_error",
         "Regressor": "circuit targets units offsets low high is_vector quantizer encoding "
-        "is_quick frontier errors",
+        "is_quick frontier errors ranges",
         "Encoding": "categories columns matches values",
         "Quantizer": "n_columns columns exponents offsets low high logged",
         "Conserved": "moments within leading others",

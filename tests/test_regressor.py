@@ -136,7 +136,7 @@ def test_budgets_hold(seed):
 
 @pytest.mark.parametrize("precision", ["float", "int8"])
 def test_a_budget_that_is_too_small_names_one_that_will_do(precision):
-    with pytest.raises(ValueError, match=r"needs max_ops=4 and max_bytes=\d+") as refusal:
+    with pytest.raises(ValueError, match=r"allow max_ops=4 and max_bytes=\d+") as refusal:
         fit(X[:30], X[:30, 1], 3, precision=precision)
     n_bytes = int(str(refusal.value).split("=")[-1].rstrip("."))
     model = fit(X[:30], X[:30, 1], 4, max_bytes=n_bytes, precision=precision)

@@ -76,3 +76,15 @@ def test_a_log_gets_a_remark_unless_it_has_groups(run, flags, is_remarked):
     log.set_axis(list("abc"), axis=1).assign(day=log.index // 50).to_csv("log.csv", index=False)
     err = run(f"train log.csv --target c --columns a,b --max-ops 5 {flags} -o m")[2]
     assert ("Successive rows are much alike" in err) == is_remarked
+
+
+def test_predict_counts_the_rows_beyond_the_columns_that_it_reads(run):
+    run("train train.csv --target head --columns a,b,rig --categorical rig --max-ops 9 -o m")
+    assert "unreliable" not in run("predict m train.csv")[2]
+    readings(0).assign(a=[3, -3] + [0] * 46, rig="new").to_csv("far.csv", index=False)
+    assert "beyond its training ranges, as in 2 rows" in run("predict m far.csv")[2]
+
+
+def test_columns_that_predict_nothing_are_named(run):
+    readings(0).assign(a=1).to_csv("flat.csv", index=False)
+    assert "no better than the mean" in run("train flat.csv --target b --columns a -o m")[2]

@@ -48,7 +48,6 @@ def predict(
 
     Example: vanishing predict flowers.model more.csv -o predictions.csv
     """
-
     output = options.file_or_stdout(output, [model, file])
     saved, record = open_model(model)
     fitted, names = record.spelled(saved.model), saved.column_names
@@ -69,26 +68,32 @@ def predict(
         selection = replace(selection, targets=targets)
     selection = replace(selection, enough=predictions.enough or selection.enough, purpose="predict")
 
-    def of_piece(piece: Piece) -> Iterator[tuple[bytes, Census, Floats]]:
+    def of_piece(piece: Piece) -> Iterator[tuple[bytes, Census, Floats, int]]:
         for chunk in selection.chunks(piece):
             X, known = np.hsplit(chunk.block, [len(selection.features)])
             values = predictions.values(X)
             lines = csv_lines(predictions.cells(values), chunk.complete)
-            yield lines, chunk.census, _squared_errors(values, known)
+            n_beyond = int(fitted.is_beyond(X).sum()) if isinstance(fitted, Regressor) else 0
+            yield lines, chunk.census, _squared_errors(values, known), n_beyond
 
     header = (",".join(map(csv_cell, predictions.names)) + "\n").encode(errors="backslashreplace")
-    census, errors = Census(), np.zeros((len(selection.targets), 2))
+    census, errors, n_beyond = Census(), np.zeros((len(selection.targets), 2)), 0
     # Each reading thread also predicts, so BLAS needs no threads of its own.
     with _destination(output) as destination, borrowed_blas_threads():
-        for lines, found, squares in read_pieces(of_piece, table, reader.cluster, "Predicting"):
+        for lines, found, squares, far in read_pieces(
+            of_piece, table, reader.cluster, "Predicting"
+        ):
             destination.write(header + lines)
-            header, errors = b"", errors + squares
+            header, errors, n_beyond = b"", errors + squares, n_beyond + far
             census.add(found)
         if not census.n_complete + census.n_incomplete:
             raise NoRowsError(table.name)
         destination.flush()
     noun = "feature" if isinstance(fitted, Predictor | ClassIdeals) else "column"
     console.note(*account(table, selection, census, noun))
+    if n_beyond:
+        rows = counted(n_beyond, "row")
+        console.note(f"Warning: the model is unreliable beyond its training ranges, as in {rows}.")
     for column, (total, count) in zip(selection.targets, errors, strict=True):
         if count:
             rms, rows = np.sqrt(total / count), counted(int(count), "row")

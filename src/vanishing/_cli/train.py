@@ -82,7 +82,8 @@ def train(
         console.result_json(facts | held_out_error(estimator._fitted, as_json))
     else:
         held_out = held_out_error(estimator._fitted, as_json).values()
-        errors = [f"Held-out error: {each}." for each in held_out]
+        how = ", with each class counted alike" * (class_weight is not None)
+        errors = [f"Held-out error{how}: {each}." for each in held_out]
         errors += [f"Test error: {test_error}."] * (tested is not None)
         console.result(_summary(facts), *errors, f"Saved the model to {output}.")
     if plot is not None:
@@ -98,7 +99,9 @@ def held_out_error(model: Classifier | Regressor, as_json: bool) -> dict[str, An
     error: Any = model.frontier.error if as_json else f"{model.frontier.error:.2%}"
     if isinstance(model, Regressor) and model.errors is not None:
         errors = dict(zip(model.targets, model.errors.tolist(), strict=True))
-        error = errors if as_json else f"{_rms(errors)}, or {error} of the standard deviation"
+        pooled = ", pooled" * (len(errors) > 1)
+        share = f"or {error} of the standard deviation{pooled}"
+        error = errors if as_json else f"{_rms(errors)}, {share}"
     return {"held_out_error": error}
 
 
@@ -124,6 +127,8 @@ def _regressor(data: Dataset, tested: Dataset | None, settings: dict[str, Any]) 
     estimator = vanishing.VCARegressor(**settings)
     estimator._fit(data.rows, y, None, data.categories, data.groups, data.target_names)
     model = estimator._fitted
+    if model.frontier is not None and model.frontier.error >= 1:
+        console.note("Warning: on held-out rows, these columns predict no better than the mean.")
     facts: dict[str, Any] = {"targets": model.targets}
     if tested is None:
         return estimator, facts, ""

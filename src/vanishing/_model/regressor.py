@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vanishing._model.checks import check_floats, require
+from vanishing._model.checks import check_fields, require
 from vanishing._model.circuit import Circuit
 from vanishing._model.encoding import Encoding
 from vanishing._model.fixed_point import LARGEST
@@ -12,7 +12,7 @@ from vanishing._model.frontier import Frontier
 from vanishing._model.predictor import Predictor
 from vanishing._model.quantizer import Quantizer
 from vanishing._model.storage import Tables
-from vanishing._typing import Floats, Matrix
+from vanishing._typing import Array, Floats, Matrix
 
 #: A target is clipped on both sides, and then rescaled by one multiply-add.
 OPS_PER_TARGET = 3
@@ -44,14 +44,14 @@ class Regressor(Predictor):
     frontier: Frontier | None = None
     #: Each target's RMS error on held-out rows, in its own units. It comes with the `frontier`.
     errors: Floats | None = None
+    #: The least and the most that each column held in training, with a margin. 0 for categories.
+    ranges: Floats | None = None
 
     def __post_init__(self) -> None:
         require(len(self.targets) == self.circuit.n_outputs > 0, "a target has no output")
         require(len(self.targets) == 1 or not self.is_vector, "its targets are no vector")
-        for name in ("units", "offsets", "low", "high"):
-            check_floats(name, getattr(self, name), (len(self.targets),))
-        if self.errors is not None:
-            check_floats("errors", self.errors, (len(self.targets),))
+        check_fields(self, (len(self.targets),), "units", "offsets", "low", "high", "errors")
+        check_fields(self, (2, self.n_columns), "ranges")
         require(((self.low <= self.high) & (self.units > 0)).all(), "its bounds are crossed")
         if self.quantizer is not None:
             require((np.frexp(self.units)[0] == 0.5).all(), "a unit is no power of two")
@@ -78,6 +78,12 @@ class Regressor(Predictor):
     def predict(self, X: Matrix, compiled: bool = True) -> Floats:
         """Of shape (n_rows, n_targets)."""
         return self._run(self._circuit_for(X), X, self._rescaled, compiled)
+
+    def is_beyond(self, X: Floats) -> Array:
+        """Which rows lie outside the `ranges`, in a column of numbers that the model reads."""
+        read = (self.encoding or self.circuit.projection).columns
+        low, high = np.zeros((2, len(read))) if self.ranges is None else self.ranges[:, read]
+        return np.any(((X[:, read] < low) | (X[:, read] > high)) & (low < high), axis=1)
 
     def _rescaled(self, outputs: Floats) -> Floats:
         return self.offsets + self.units * np.clip(outputs, self.low, self.high)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vanishing._errors import InputError
+from vanishing._errors import InputError, import_extra
 from vanishing._estimators.budgeted import BudgetedEstimator
 from vanishing._model.classifier import Classifier
 from vanishing._model.regressor import Regressor
@@ -54,5 +54,7 @@ def draw_frontier(ax: Any, model: Classifier | Regressor) -> Any:
     else:
         ax.set(ylabel="held-out RMS error, % of the target's spread")
         ax.set_yscale("log" if errors.min() > 0 else "linear")
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_formatter(import_extra("matplotlib.ticker", "plot").LogFormatter())
     ax.legend()
     return ax

@@ -87,12 +87,20 @@ def fit_regressor(
         as_good = (each for each in search.attempts if not _is_clearly_lower(best, each))
         chosen = min(as_good, key=attrgetter("size"))
     model = _on_all_rows(chosen, thinned(raw, _CHECKED_ROWS), budget)
+    model = replace(model, ranges=_ranges(raw.Z, categories))
     quick = replace(model, is_quick=budget.is_int8)
     model = quick if _fits(quick, budget) else model
     if not raw.folds():
         return model
     frontier = Frontier.of(search.sizes(), chosen.error, baseline)
     return replace(model, frontier=frontier, errors=chosen.errors)
+
+
+def _ranges(X: Floats, categories: Categories | None) -> Floats:
+    low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+    margin = _MARGIN * high - _MARGIN * low
+    is_number = [each is None for each in categories or [None]]
+    return np.nan_to_num(np.where(is_number, [low - margin, high + margin], 0))
 
 
 def _scalings(spreads: list[Spreads]) -> list[Scaling]:
@@ -244,9 +252,9 @@ def _on_all_rows(chosen: _Attempt, checked: Examples, budget: Budget) -> Regress
         rounded, exact = error(layers), error(layers, is_rounded=False)
         if rounded**2 > 2 * exact**2 and rounded > _NEXT_TO_NOTHING:
             warn(
-                f"Rounding to int8 costs more than the model's own error, which grows from "
-                f"{exact:.2%} to {rounded:.2%} of the target's spread. If that is too much, use "
-                "precision='float' or, if the target lies far from zero, subtract its mean."
+                f"Rounding to int8 costs more than the model's own error, which on the training "
+                f"rows grows from {exact:.2%} to {rounded:.2%} of the target's spread. If that is "
+                "too much, use float precision or, for a target far from 0, subtract its mean."
             )
     return model
 
@@ -256,7 +264,7 @@ def _too_small(budget: Budget, task: Task) -> InputError:
     ops = bisect_left(range(2**31), 1, key=lambda n: most_columns(replace(free, ops=n)))
     n_bytes = bisect_left(range(2**31), 1, key=lambda n: most_columns(replace(free, bytes=n)))
     return InputError(
-        "The budget is too small for any model. One that reads a single column needs "
+        "The budget is too small for any model. For one that reads a single column, allow "
         f"max_ops={ops} and max_bytes={n_bytes}."
     )
 

@@ -19,8 +19,8 @@ from vanishing._fitting.training.pruning import pruned_layers
 from vanishing._typing import Floats, Indices
 
 _BATCH_SIZE, _LEARNING_RATE, _WIDEST = 128, 0.01, 128
-#: Deeper squares gain nothing on smooth functions.
-_MAX_DEPTH = 4
+#: Peaks need this many layers of squares. With more, a fit often ends in a poor minimum.
+_MAX_DEPTH = 5
 #: A polynomial reads a column for each so many of its operations, and leaves the rest for depth.
 _OPS_PER_COLUMN = 12
 #: Levenberg-Marquardt takes about the square of the weights for each residual, in each step. These

@@ -230,7 +230,8 @@ def _require_few_classes(subject: str, n_classes: int, n_rows: int, has_fraction
         limit = f" The limit is {MAX_CLASSES:,} classes." if n_classes > MAX_CLASSES else ""
         raise InputError(
             f"{subject} has {n_classes:,} different values in {n_rows:,} rows, so it looks "
-            f"continuous, or like an id, and not like classes.{limit} Choose another --label."
+            f"continuous, or like an id, and not like classes.{limit} Choose another --label, "
+            "or give it to --target."
         )
 
 

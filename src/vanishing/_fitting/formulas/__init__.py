@@ -2,7 +2,7 @@
 
 `fit` is the entry, and `data` draws the rows. The score, verdict and rounding build on `evidence`.
 
-`search` begins with `starts` and adds the standard `forms`. In each round `moves` changes a
+`search` begins with `starts`, and adds sparse `sums` and the standard `forms`. `moves` changes a
 `draft` of a formula, with `shapes` at its `sites`, ranked by `screening`. `least_squares` fits the
 result, and `simplify` takes from it what the rows do not support. `score` says what a fit saves,
 `cost` what it takes to state, and `verdict` whether it leaves only noise. `finish` gives the winner

@@ -336,6 +336,11 @@ def test_rounding_never_stops_the_decay_from_being_estimated(monkeypatch):
     assert min(ridges) < 1e-6
 
 
+def test_the_decay_stays_positive_where_rounding_leaves_the_curvature_nearly_singular():
+    curvature = np.kron(np.eye(5), [[1, 1 - 1e-8], [1 - 1e-8, 1]])
+    assert marquardt._likeliest_decay(1e-12, curvature, np.full(99, 1e-4), np.ones(10)) > 0
+
+
 def test_the_decay_is_that_of_bayesian_ridge():
     random = np.random.default_rng(0)
     train = random.normal(size=(60, 40))

@@ -121,7 +121,7 @@ def _likeliest_decay(decay: float, curvature: Floats, residuals: Floats, values:
     if (root := _cholesky(curvature, decay)) is None:
         return decay
     inverse, ridge = lapack.dtrtri(root, lower=True)[0], decay + _ROUNDING * curvature.diagonal()
-    n_determined = np.sum(1 - ridge * np.einsum("ij,ij->j", inverse, inverse))
+    n_determined = np.sum(np.maximum(1 - ridge * np.einsum("ij,ij->j", inverse, inverse), 0))
     noise = residuals @ residuals / max(len(residuals) - n_determined, 1)
     return float(noise * (n_determined + 1) / (values @ values + 0.1))
 

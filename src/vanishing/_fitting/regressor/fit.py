@@ -1,7 +1,7 @@
 """Fit a regressor: try both families at doubling sizes, and let held-out rows choose."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from operator import attrgetter
@@ -36,6 +36,9 @@ _GAIN, _NEXT_TO_NOTHING = 0.02, 5e-4
 _MARGIN = 0.05
 #: Longer training does not make up for so many times a polynomial's error.
 _HOPELESS = 3
+#: Polynomials first reach their full depth just above their trial size, and then only grow. Their
+#: error varies tenfold with the start, so at that size they get more than one.
+_RESTARTS = (1, 2)
 _CHECKED_ROWS = 20_000
 _ERROR = attrgetter("error")
 
@@ -136,9 +139,7 @@ class _Ladder:
     def try_scales(self, tasks: list[Task]) -> _Attempt | None:
         """The best of brief attempts with absolute values, which also ranks the columns."""
         probe = [each for each in self._budgets if each.sparse_ops <= _ABSOLUTE_TRIAL_OPS][-1]
-        for task in tasks:
-            self._attempt(Absolutes(task, _TRIAL_STEPS, self._seed), probe)
-        return min(self.attempts, key=_ERROR, default=None)
+        return self._best_of([Absolutes(each, _TRIAL_STEPS, self._seed) for each in tasks], probe)
 
     def try_absolutes(self, brief: _Attempt) -> None:
         """Find how best to train them, at one size. Then try the other sizes."""
@@ -165,17 +166,21 @@ class _Ladder:
         learners = [Squares(task, self._rankings(task), self._seed) for task in tasks]
         rival, least, n_idle = min(map(_ERROR, self.attempts), default=np.inf), np.inf, 0
         for budget in track(self._budgets, "Trying polynomials", len(self._budgets)):
-            found = [each for one in learners if (each := self._attempt(one, budget))]
-            if leader := min(found, key=_ERROR, default=None):
-                is_gain = leader.error < (1 - _GAIN) * least
-                least, n_idle = (leader.error, 0) if is_gain else (least, n_idle + 1)
-                if 2 * budget.sparse_ops > _POLYNOMIAL_TRIAL_OPS:
-                    best = (each for each in learners if each is leader.learner)
-                    learners = [replace(each, smaller=leader.networks) for each in best]
-                    is_idle = n_idle >= (1 if rival < least else 2)
-                    is_done = not self._budget.is_set and leader.error < _NEXT_TO_NOTHING
-                    if is_idle or is_done or budget.sparse_ops >= 0.9 * MOST_WEIGHTS:
-                        return
+            if (leader := self._best_of(learners, budget)) is None:
+                continue
+            if leader.error < rival and 1 <= budget.sparse_ops / _POLYNOMIAL_TRIAL_OPS < 2:
+                more = [replace(learners[0], seed=self._seed + n) for n in _RESTARTS]
+                learners += more
+                leader = min(leader, self._best_of(more, budget) or leader, key=_ERROR)
+            is_gain = leader.error < (1 - _GAIN) * least
+            least, n_idle = (leader.error, 0) if is_gain else (least, n_idle + 1)
+            if 2 * budget.sparse_ops > _POLYNOMIAL_TRIAL_OPS:
+                best = (each for each in learners if each is leader.learner)
+                learners = [replace(each, smaller=leader.networks) for each in best]
+                is_idle = n_idle >= (1 if rival < least else 2)
+                is_done = not self._budget.is_set and leader.error < _NEXT_TO_NOTHING
+                if is_idle or is_done or budget.sparse_ops >= 0.9 * MOST_WEIGHTS:
+                    return
 
     def try_lines(self, tasks: list[Task]) -> Size:
         """Returns the baseline: a linear model of the plain columns, whatever it costs."""
@@ -216,6 +221,10 @@ class _Ladder:
             if not _is_clearly_lower(found, last) or found.error**2 > last.error * least:
                 return
             last = found
+
+    def _best_of(self, learners: Sequence[Learner], budget: Budget) -> _Attempt | None:
+        found = (self._attempt(each, budget) for each in learners)
+        return min(filter(None, found), key=_ERROR, default=None)
 
     def _attempt(self, learner: Learner, budget: Budget) -> _Attempt | None:
         if found := self._judged(learner, budget):

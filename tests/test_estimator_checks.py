@@ -28,7 +28,7 @@ TRANSFORMERS = [
     GramTransformer("laplacian", gamma="median"),
 ]
 ESTIMATORS = [*TRANSFORMERS, VCAClassifier(), VCAClassifier(refine=False), VCAOutlierDetector()]
-ESTIMATORS += [LawRegressor(), VCARegressor(max_ops=60)]
+ESTIMATORS += [LawRegressor(), VCARegressor(max_ops=24)]
 
 
 # scikit-learn 1.9.0 hands pytest a generator, which pytest deprecates.

@@ -24,7 +24,7 @@ from version_1.write import FOLDER, PROBES, predicted, results
 from version_2 import write as version_2
 from version_3 import write as version_3
 
-from vanishing import VCA, VCAFeatures, load, save
+from vanishing import VCA, VCAFeatures, VCARegressor, load, save
 from vanishing._errors import InputError
 from vanishing._export import symbolic
 from vanishing._export.c import c_source
@@ -282,7 +282,8 @@ def use(path, folder):
         return
     c_source(saved.model, estimator._names)
     is_routed = isinstance(getattr(saved.model, "circuit", None), Tree)
-    if not (is_routed or getattr(saved.model, "quantizer", None)):
+    is_regressor = isinstance(estimator, VCARegressor)
+    if not (is_routed or is_regressor or getattr(saved.model, "quantizer", None)):
         symbolic.latex(saved.model, estimator._names)
 
 

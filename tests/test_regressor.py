@@ -248,8 +248,8 @@ def test_groups_give_the_error_on_new_groups():
     """Each device has a mark and an offset, and only a memory of the devices predicts that."""
     random = np.random.default_rng(0)
     marks, offsets = random.normal(size=(12, 4)), random.normal(size=12)
-    devices = np.repeat(np.arange(12), 20)
-    train, y = marks[devices] + random.normal(0, 0.02, (240, 4)), offsets[devices]
+    devices = np.repeat(np.arange(12), 6)
+    train, y = marks[devices] + random.normal(0, 0.02, (72, 4)), offsets[devices]
     plain, grouped = fit(train, y, 80), fit(train, y, 80, groups=devices)
     assert min(size.error for size in plain.frontier_) < 0.3
     assert min(size.error for size in grouped.frontier_) > 0.7

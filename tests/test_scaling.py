@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sympy
 from firmware import Compiled, session, table_bytes
+from sklearn.datasets import load_digits
 from test_export import by_class, module
 
 from vanishing import VCAClassifier, export, load, save
@@ -127,3 +128,19 @@ def test_polynomials_are_written_in_the_logarithms(rng, tmp_path):
     assert all(each.has(sympy.log) for each in polynomials)
     values = sympy.lambdify(found["symbols"], polynomials)(*row[0])
     np.testing.assert_allclose(values, by_class(model._model, X[:, :3])[0], atol=1e-3)
+
+
+def test_a_logarithm_that_is_not_used_costs_no_bytes(monkeypatch):
+    X, y = (each[:300] for each in load_digits(return_X_y=True))
+    X[:, 0] = np.round(255 ** np.random.default_rng(0).random(300))  # It spans decades.
+    planned = []
+
+    def stop(_learners, budget, *_):
+        planned.append(budget.entry_bytes)
+        raise StopIteration
+
+    monkeypatch.setattr("vanishing._fitting.classifier.fit._chosen", stop)
+    for table in (X, np.c_[np.arange(300) % 256, X[:, 1:]]):
+        with pytest.raises(StopIteration):
+            VCAClassifier(max_bytes=2000, precision="int8", random_state=0).fit(table, y)
+    assert planned[0] == planned[1]

@@ -84,8 +84,13 @@ def fit_classifier(
     if budget.is_int8:
         sources = np.arange(raw.Z.shape[1]) if encoding is None else encoding.columns
         quantizers = {each: quantizer_for(features.Z, each.scaling, sources) for each in embeddings}
-        most = max(room.entry_bytes, *map(quantizer_bytes, quantizers.values()))
-        room = replace(room, entry_bytes=most)
+        costs = {key: max(room.entry_bytes, quantizer_bytes(q)) for key, q in quantizers.items()}
+        room = replace(room, entry_bytes=max(costs.values()))
+        if room.bytes < np.inf and min(costs.values()) < room.entry_bytes:
+            # A scaling that loses its first trial must not charge the others for its constants.
+            _require_room(embeddings, room, has_novelty=unknown is not None)
+            room = replace(room, entry_bytes=costs[Tuner.begun(learners, room).embedding])
+            learners = [each for each in learners if costs[each.embedding] <= room.entry_bytes]
     # New groups lie beyond the rows, where a curved boundary may go anywhere. But a linear model
     # has no polynomials by which to tell an unknown row.
     may_be_linear = raw.groups is not None and refine and unknown is None

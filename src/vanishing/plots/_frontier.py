@@ -5,7 +5,6 @@ from typing import Any
 from vanishing._errors import InputError, import_extra
 from vanishing._estimators.budgeted import BudgetedEstimator
 from vanishing._model.classifier import Classifier
-from vanishing._model.regressor import Regressor
 from vanishing.plots._style import FITTED, POINTS, pyplot
 
 
@@ -30,10 +29,7 @@ def frontier(estimator: BudgetedEstimator[Any], ax: Any = None) -> Any:
     """
     if not isinstance(estimator, BudgetedEstimator):
         raise InputError("plots.frontier takes a fitted VCAClassifier or VCARegressor.")
-    return draw_frontier(ax, estimator._fitted)
-
-
-def draw_frontier(ax: Any, model: Classifier | Regressor) -> Any:
+    model = estimator._fitted
     if (found := model.frontier) is None:
         raise InputError(
             "This model has no frontier: it had no rows to hold out, or an older version saved it."

@@ -28,7 +28,7 @@ from vanishing._typing import Floats, Indices
 _FEWEST_OPS, _MOST_OPS = 16, 4096
 #: Scales are compared on polynomials up to the first size, and on absolute values at the second.
 _POLYNOMIAL_TRIAL_OPS, _ABSOLUTE_TRIAL_OPS = 200, 1100
-#: Training grows no longer once it has this many steps, or this many for each row.
+#: The steps of a trial. They are trebled up to the second number, or the third for each row.
 _TRIAL_STEPS, _MOST_STEPS, _STEPS_PER_ROW = 750, 20_000, 10
 #: An error is clearly lower if it is so by the first share of itself and the second of the spread.
 _GAIN, _NEXT_TO_NOTHING = 0.02, 5e-4

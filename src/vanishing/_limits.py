@@ -5,6 +5,8 @@ from vanishing._errors import InputError, warn
 #: The most polynomials that one degree may hold: its candidates and those of lower degree.
 MAX_TERMS = 5000
 MAX_CLASSES = 1000
+#: Values up to this size, and spreads down to its inverse, are safe in float32.
+SINGLE_PRECISION_RANGE = 1e25
 _MAX_CLASSIFIER_ROWS, _MAX_CLASSIFIER_VALUES = 200_000, 48_000_000
 
 

@@ -36,14 +36,14 @@ def ascending(monomials: Iterable[Monomial]) -> list[Monomial]:
     return sorted(monomials, key=lambda monomial: (len(monomial), [-i for i in monomial[::-1]]))
 
 
+def graded(variables: Sequence[int], degree: int) -> list[Monomial]:
+    """Every monomial of at most `degree`, in the order 1, x, y, x^2, xy, y^2, ..."""
+    return [each for d in range(degree + 1) for each in combinations_with_replacement(variables, d)]
+
+
 def up_to_degree(n_variables: int, degree: int) -> list[Monomial]:
-    """Every monomial of at most `degree`, ascending."""
-    variables = range(n_variables)
-    return ascending(
-        monomial
-        for d in range(degree + 1)
-        for monomial in combinations_with_replacement(variables, d)
-    )
+    """The same in `ascending` order."""
+    return ascending(graded(range(n_variables), degree))
 
 
 def divisors(monomial: Monomial) -> dict[int, Monomial]:

@@ -26,3 +26,10 @@ def check_setting(name: str, value: object, valid: bool, wanted: str) -> None:
     """Refuse a setting that is not `valid`, saying what is `wanted`."""
     if not valid:
         raise InputError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def check_count(name: str, value: object, *others: str | None) -> None:
+    """Refuse a setting that is neither a positive integer nor one of the `others`."""
+    is_other = isinstance(value, str | None) and value in others
+    wanted = " or ".join([*map(repr, others), "1, 2, ..."])
+    check_setting(name, value, is_other or is_count(value), wanted)

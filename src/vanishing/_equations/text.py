@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal, localcontext
 from fractions import Fraction
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from vanishing._equations.notation import (
     conditional_errors,
     written,
 )
-from vanishing._model.expression import Node
+from vanishing._model.expression import Node, column_node, number_node, product_node
 from vanishing._model.ideal import Ideal
 from vanishing._model.law import Verdict
 from vanishing._model.laws import Laws
@@ -138,13 +137,10 @@ def _written(above: Product, names: Sequence[str], style: Notation, below: Produ
     """A product of polynomials, over another if there is one."""
     constants = list[str]()
 
-    def product(factors: list[Node]) -> Node:
-        return reduce(lambda *pair: Node("*", pair), factors or [Node("number", number=1.0)])
-
     def power(variable: int, count: int) -> Node:
-        node = Node("column", index=column_of(variable))
+        node = column_node(column_of(variable))
         node = node if variable >= 0 else Node("log", (node,))
-        return node if count == 1 else Node("^", (node, Node("number", number=float(count))))
+        return node if count == 1 else Node("^", (node, number_node(count)))
 
     def term(monomial: Monomial, value: Coefficient) -> Node:
         size = value.copy_abs() if isinstance(value, Decimal) else abs(value)
@@ -152,14 +148,14 @@ def _written(above: Product, names: Sequence[str], style: Notation, below: Produ
         if size != 1 or isinstance(size, Measured):
             factors.insert(0, Node("constant", index=len(constants)))
             constants.append(style.real(_plain_number(size)))
-        return Node("neg", (product(factors),)) if value < 0 else product(factors)
+        return Node("neg", (product_node(factors),)) if value < 0 else product_node(factors)
 
     def total(terms: Polynomial) -> Node:
         nodes = [term(*each) for each in terms.items()] or [Node("number")]
         return Node("+", tuple(nodes)) if len(nodes) > 1 else nodes[0]
 
-    tree = product([*map(total, above)])
-    tree = Node("/", (tree, product([*map(total, below)]))) if below else tree
+    tree = product_node([*map(total, above)])
+    tree = Node("/", (tree, product_node([*map(total, below)]))) if below else tree
     return written(tree, [*map(latex_name if style is LATEX else word, names)], style, constants)
 
 

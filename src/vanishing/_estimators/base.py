@@ -33,6 +33,10 @@ class Estimator(BaseEstimator, Generic[Fitted]):
     _reading: dict[str, Any] | None = None
 
     @property
+    def _takes_gaps(self) -> bool:
+        return True
+
+    @property
     def _fitted(self) -> Fitted:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
@@ -69,7 +73,7 @@ class Estimator(BaseEstimator, Generic[Fitted]):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self._takes_gaps
         return tags
 
 

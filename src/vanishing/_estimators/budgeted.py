@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 
 from vanishing._distributed.collections import is_dask
 from vanishing._errors import InputError
@@ -15,7 +15,7 @@ from vanishing._fitting.training.budget import Budget
 from vanishing._model.classifier import Classifier
 from vanishing._model.frontier import Size
 from vanishing._model.regressor import Regressor
-from vanishing._settings import check_setting, is_count, is_word
+from vanishing._settings import check_count, check_setting, is_word
 from vanishing._typing import Array, Matrix
 
 Fitted = TypeVar("Fitted", Classifier, Regressor)
@@ -39,15 +39,9 @@ class BudgetedEstimator(Estimator[Fitted]):
     def frontier_(self) -> list[Size]:
         return [] if self._fitted.frontier is None else self._fitted.frontier.sizes
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     def _check_settings(self) -> None:
-        ops, most = self.max_ops, self.max_bytes
-        check_setting("max_ops", ops, is_word(ops, "auto") or is_count(ops), "'auto' or 1, 2, ...")
-        check_setting("max_bytes", most, most is None or is_count(most), "None or 1, 2, ...")
+        check_count("max_ops", self.max_ops, "auto")
+        check_count("max_bytes", self.max_bytes, None)
         is_known = is_word(self.precision, "float", "int8")
         check_setting("precision", self.precision, is_known, "'float' or 'int8'")
 

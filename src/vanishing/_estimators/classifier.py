@@ -22,7 +22,7 @@ from vanishing._fitting.sample import sample
 from vanishing._fitting.training.examples import Examples
 from vanishing._model.classifier import Classifier
 from vanishing._model.encoding import Categories
-from vanishing._settings import check_setting, is_count, is_size, is_word
+from vanishing._settings import check_count, check_setting, is_size, is_word
 from vanishing._typing import Array, Floats
 
 _NO_WEIGHT = 1e-30
@@ -187,9 +187,8 @@ class VCAClassifier(ClassifierMixin, BudgetedEstimator[Classifier]):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        most, weights = self.mean_ops, self.class_weight
-        check_setting("mean_ops", most, most is None or is_count(most), "None or 1, 2, ...")
-        share = self.unknown
+        check_count("mean_ops", self.mean_ops, None)
+        share, weights = self.unknown, self.class_weight
         is_share = share is None or (is_size(share) and 0 < share <= 0.5)
         check_setting("unknown", share, is_share, "None, or a share above 0 and up to 0.5")
         check_setting("refine", self.refine, isinstance(self.refine, bool | np.bool_), "a bool")

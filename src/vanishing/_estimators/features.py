@@ -41,6 +41,8 @@ class VCAFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[C
     (200, 2)
     """
 
+    _takes_gaps = False
+
     def __init__(self, estimator: IdealEstimator | None = None) -> None:
         self.estimator = estimator
 

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
 
 from vanishing._blocks import ArrayRows, dense
 from vanishing._equations import formulas
@@ -207,11 +206,6 @@ class LawRegressor(RegressorMixin, Estimator[Regression]):
         if isinstance(model, GroupedRegression):
             return [formulas.equation(model, names), *formulas.details(model, names)]
         return [str(self.law_)]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def _checked_groups(groups: Any, n_rows: int) -> Array:

@@ -27,6 +27,7 @@ class _MonomialEstimator(IdealEstimator):
     tol: float | Sequence[float] | Literal["auto"]
     max_degree: int | None
     normalization: Normalization
+    _takes_gaps = False
 
     @abstractmethod
     def _fit(self, rows: Rows, tolerance: Tolerance, max_degree: int | None) -> Ideal:

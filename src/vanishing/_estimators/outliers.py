@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
-from sklearn.utils import Tags
 
 from vanishing._equations.listing import checker, equations
 from vanishing._equations.text import as_sympy, as_text, summary
@@ -17,7 +16,7 @@ from vanishing._estimators.validation import map_rows, training_rows
 from vanishing._fitting.detector.fit import fit_detector
 from vanishing._model.detector import Detector
 from vanishing._model.mending import blame, mender
-from vanishing._settings import check_setting, is_count, is_size, is_word
+from vanishing._settings import check_count, check_setting, is_size, is_word
 from vanishing._typing import Array, Floats, Indices
 
 
@@ -92,8 +91,8 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
         share = float(given) if is_size(given) else None
         valid = is_word(given, "auto") or (share is not None and 0 < share <= 0.5)
         check_setting("contamination", given, valid, "'auto' or a number in (0, 0.5]")
-        check_setting("max_degree", degree, degree is None or is_count(degree), "None or 1, 2, ...")
-        check_setting("max_ops", ops, ops is None or is_count(ops), "None or 1, 2, ...")
+        check_count("max_degree", degree, None)
+        check_count("max_ops", ops, None)
         rules = () if self.rules is None else self.rules
         valid = isinstance(rules, list | tuple) and all(isinstance(each, str) for each in rules)
         check_setting("rules", rules, valid, "None or a list of texts, such as ['end >= start']")
@@ -178,8 +177,3 @@ class VCAOutlierDetector(OutlierMixin, Estimator[Detector]):
 
     def _summary(self) -> list[str]:
         return summary(self._fitted.ideal, self._names)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

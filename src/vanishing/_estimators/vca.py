@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from vanishing._blocks import Rows
 from vanishing._equations.listing import conserved
@@ -17,7 +16,7 @@ from vanishing._fitting.generators import IdealFinder
 from vanishing._fitting.vca.spectrum import Normalization
 from vanishing._model.ideal import Ideal
 from vanishing._model.mending import blame, mender
-from vanishing._settings import check_setting, is_count, is_size, is_word
+from vanishing._settings import check_count, check_setting, is_size, is_word
 from vanishing._typing import Floats, Indices
 
 
@@ -119,27 +118,22 @@ class VCA(IdealEstimator):
         """A copy of `X` as an array, with NaN filled where the laws determine the value."""
         return map_rows(self, X, mender(self._fitted).impute)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = is_word(self.tol, "auto") and self.normalization == "gradient"
-        return tags
+    @property
+    def _takes_gaps(self) -> bool:
+        return is_word(self.tol, "auto") and self.normalization == "gradient"
 
     def _check_settings(self) -> None:
-        tol, degree, normalization = self.tol, self.max_degree, self.normalization
+        tol, normalization, robust = self.tol, self.normalization, self.robust
         known = is_word(normalization, "gradient", "paper")
         check_setting("normalization", normalization, known, "'gradient' or 'paper'")
+        valid = is_word(tol, "auto") or is_size(tol)
+        wanted = "'auto', a number >= 0, or a list with one for each column"
         if isinstance(tol, list | tuple) or (isinstance(tol, np.ndarray) and tol.ndim == 1):
             valid = normalization == "gradient" and all(is_size(each) and each for each in tol)
-            check_setting("tol", tol, valid, "positive in each column, with gradient normalization")
-        else:
-            valid = is_word(tol, "auto") or is_size(tol)
-            check_setting(
-                "tol", tol, valid, "'auto', a number >= 0, or a list with one for each column"
-            )
-        check_setting("max_degree", degree, degree is None or is_count(degree), "None or 1, 2, ...")
-        check_setting(
-            "robust", self.robust, isinstance(self.robust, bool | np.bool_), "True or False"
-        )
+            wanted = "positive in each column, with gradient normalization"
+        check_setting("tol", tol, valid, wanted)
+        check_count("max_degree", self.max_degree, None)
+        check_setting("robust", robust, isinstance(robust, bool | np.bool_), "True or False")
 
     def _find_ideal(self, rows: Rows) -> Ideal:
         return self._finder().generators(rows)

@@ -119,7 +119,7 @@ def c_source(model: Model, column_names: Sequence[str]) -> str:
         *(_NAMES.format(kind, kind.upper(), len(texts)) for kind, texts in names.items()),
         *(f"{above}{signature};" for above, signature in _PUBLIC.findall(source)),
         _PLATFORM,
-        *(_strings(f"vanishing_{kind}", map(str, texts)) for kind, texts in names.items()),
+        *(string_array(f"vanishing_{kind}", map(str, texts)) for kind, texts in names.items()),
         *sorted({helper for function in functions for helper in function.helpers}),
         *(function.source() for function in functions),
         *constants.definitions,
@@ -152,12 +152,12 @@ def precision_guard(bits: int) -> str:
     return "#include <float.h>\n" + (_GUARD.format(bits=bits) if bits > 24 else "")
 
 
-def _strings(name: str, texts: Iterable[str]) -> str:
-    lines = "".join(f"    {_string(text)},\n" for text in texts)
+def string_array(name: str, texts: Iterable[str]) -> str:
+    lines = "".join(f"    {string_literal(text)},\n" for text in texts)
     return f"const char *const {name}[] = {{\n{lines}}};"
 
 
-def _string(text: str) -> str:
+def string_literal(text: str) -> str:
     """A UTF-8 literal. Octal escapes have a fixed length, and also defuse trigraphs."""
     data = text.encode(errors="replace")
     return '"' + "".join(chr(b) if b in _SAFE_IN_STRINGS else f"\\{b:03o}" for b in data) + '"'

@@ -6,10 +6,10 @@ from string import Template
 import numpy as np
 
 from vanishing._equations import notation
-from vanishing._export.c_function import ConstantTables, FloatFunction
+from vanishing._export.c_function import ConstantTables, FloatFunction, wrapped
 from vanishing._model.constraints import WORST
 from vanishing._model.detector import Detector
-from vanishing._model.expression import Node
+from vanishing._model.expression import number_node
 from vanishing._model.law import ROUNDINGS
 
 _FUNCTIONS = Template("""
@@ -78,18 +78,14 @@ def detector_source(model: Detector, functions: list[FloatFunction], tables: Con
         names = {"of_whole": functions[0].name, "of_partial": functions[1].name}
         lines = [_BY_GAPS.substitute(names, real=real, usual=usual)]
     for each in model.constraints:
-        trees = *(Node("number", number=n) for n in model.charge(each)), each.miss, each.allowed
+        trees = *map(number_node, model.charge(each)), each.miss, each.allowed
         arguments = ", ".join(notation.written(tree, words, style, ["error"]) for tree in trees)
         least = f"({real}){each.precision!r}"
         lines.append(f"error = {ROUNDINGS} * ({epsilon} > {least} ? {epsilon} : {least});")
         has_all = " && ".join(f"!isnan({words[j]})" for j in each.columns)
-        lines += [_wrapped(f"if ({has_all})", ""), _wrapped(f"vanishing_charge(out, {arguments});")]
+        call = wrapped(f"vanishing_charge(out, {arguments});")
+        lines += [wrapped(f"if ({has_all})"), f"    {call}"]
     body = textwrap.indent("\n".join(lines), "    ")
     facts = {"real": real, "body": body, "offset": repr(float(model.offset))}
     charge = _CHARGE.substitute(facts, worst=int(WORST)) if model.constraints else ""
     return charge + _FUNCTIONS.substitute(facts, error=", error" if charge else "")
-
-
-def _wrapped(statement: str, indent: str = "    ") -> str:
-    lines = textwrap.wrap(statement, 84, break_long_words=False, break_on_hyphens=False)
-    return indent + "\n        ".join(lines)

@@ -287,6 +287,11 @@ def offset(base: str, count: int) -> str:
     return f"{base} + {count}" if count else base
 
 
+def wrapped(statement: str) -> str:
+    lines = textwrap.wrap(statement, 84, break_long_words=False, break_on_hyphens=False)
+    return "\n        ".join(lines)
+
+
 def numbers(declaration: str, values: Array) -> str:
     suffix = "f" if values.dtype == np.float32 else ""
     literals = [f"{value!s}{suffix}," for value in values.flat]

@@ -1,6 +1,5 @@
 """A fitted formula as C, ONNX, LaTeX or SymPy."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from string import Template
 
@@ -10,7 +9,8 @@ from vanishing._equations import formulas, notation
 from vanishing._equations.constants import listed
 from vanishing._equations.notation import latex_number
 from vanishing._equations.text import column_names, latex_name
-from vanishing._export.c import _string, _strings, precision_guard
+from vanishing._export.c import precision_guard, string_array, string_literal
+from vanishing._export.c_function import wrapped
 from vanishing._export.onnx_graph import Graph, Tensor
 from vanishing._export.symbolic import displayed
 from vanishing._model.expression import FUNCTIONS, Node
@@ -97,16 +97,15 @@ def _latex(model: Regression, names: Sequence[str]) -> str:
 
 def _c(model: Regression, names: Sequence[str]) -> str:
     words, best = [f"x[{column}]" for column in range(len(names))], model.best
-    arrays, declarations, table = _strings("vanishing_columns", names), "", ""
+    arrays, declarations, table = string_array("vanishing_columns", names), "", ""
     constants = []
     if isinstance(model, GroupedRegression):
         constants = [f"c[{index}]" for index in range(best.formula.n_constants)]
-        arrays += "\n\n" + _strings("vanishing_groups", list(model.by_label))
+        arrays += "\n\n" + string_array("vanishing_groups", list(model.by_label))
         rows = (f"        {{{', '.join(map(repr, row))}}},\n" for row in _constants(model).tolist())
         declarations = _C_GROUPS.format(len(model.parts))
         table = _C_CONSTANTS.format(len(constants), "".join(rows))
     statement = f"const double y = {formulas.written(best, words, notation.C, constants)};"
-    lines = textwrap.wrap(statement, 90, break_long_words=False, break_on_hyphens=False)
     return _C.substitute(
         n_columns=model.n_columns,
         verdict=model.verdict.replace("_", " "),
@@ -114,8 +113,8 @@ def _c(model: Regression, names: Sequence[str]) -> str:
         declarations=declarations,
         group=", int group" * bool(table),
         columns=arrays,
-        target=_string(model.target),
-        statement=table + "    " + "\n        ".join(lines),
+        target=string_literal(model.target),
+        statement=f"{table}    {wrapped(statement)}",
     )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from vanishing._blocks import as_selector
 from vanishing._model.checks import check_fields, check_floats, check_indices, require
 from vanishing._model.steps import Absolute, Activation, Linear, Products, Step, with_logarithms
+from vanishing._monomials import Monomial
 from vanishing._typing import Array, Floats, Indices
 
 
@@ -125,6 +126,13 @@ class Circuit:
     def of(cls, projection: Projection) -> "Circuit":
         return cls(projection, (), np.arange(projection.size))
 
+    @classmethod
+    def of_monomials(cls, monomials: list[Monomial], scales: Floats) -> "Circuit":
+        """Outputs these monomials of ``scales * x``, none of which is the constant."""
+        columns = np.arange(len(scales))
+        circuit = cls.of(Projection(len(columns), columns, np.diag(scales), 0 * scales))
+        return circuit.with_monomials(monomials, {(j,): j for j in columns.tolist()})
+
     @property
     def n_columns(self) -> int:
         return self.projection.n_columns
@@ -180,6 +188,19 @@ class Circuit:
     def then(self, step: Step) -> "Circuit":
         """This circuit with one more step, whose values become the outputs."""
         return Circuit(self.projection, (*self.steps, step), self.size + np.arange(step.size))
+
+    def with_monomials(self, monomials: list[Monomial], known: dict[Monomial, int]) -> "Circuit":
+        """Outputs the `monomials`, with one product for each of them and of their beginnings.
+
+        `known` has the value number of each variable, and gains those of the products.
+        """
+        circuit = self
+        for degree in range(2, max(map(len, monomials)) + 1):
+            new = [*dict.fromkeys(each[:degree] for each in monomials if len(each) >= degree)]
+            left, right = np.array([(known[each[:-1]], known[each[-1:]]) for each in new]).T
+            circuit = circuit.then(Products(left.copy(), right.copy()))
+            known.update(zip(new, circuit.outputs.tolist(), strict=True))
+        return circuit.with_outputs(np.array([known[each] for each in monomials]))
 
     def with_outputs(self, outputs: Indices) -> "Circuit":
         return replace(self, outputs=outputs)

@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
 from vanishing._model.checks import check_floats
-from vanishing._model.expression import Node
+from vanishing._model.expression import Node, applied, column_node, number_node
 from vanishing._model.law import FINEST, ROUNDINGS, Law, Verdict
 from vanishing._model.parser import Comparison, parse_rule
-from vanishing._monomials import Monomial
+from vanishing._monomials import Monomial, divisors
 from vanishing._typing import Array, Floats
 
 #: A miss counts for at most this many times what is allowed. So does one that is not a number.
@@ -50,10 +51,8 @@ class Constraint:
 
     def ratios(self, X: Array, precision: float) -> Floats:
         """Each row's miss over what is allowed, from 0 to `WORST`. Zero where it has a gap."""
-        columns, error = (
-            {j: X[:, j].astype(np.float64) for j in self.columns},
-            self.error(precision),
-        )
+        columns = {j: X[:, j].astype(np.float64) for j in self.columns}
+        error = self.error(precision)
         miss, allowed = self.miss.values(columns, [error]), self.allowed.values(columns, [error])
         with np.errstate(all="ignore"):
             ratios = np.where(miss < np.inf, miss / allowed, WORST)
@@ -94,84 +93,56 @@ class Rule:
 
     def _constraint(self, comparison: Comparison) -> Constraint:
         left, relation, right = comparison
-        miss = _of("-", right, left) if relation[0] == ">" else _of("-", left, right)
+        miss = right - left if relation[0] == ">" else left - right
 
         def change(j: int) -> Node:
             """In the miss, if column j is off by all that it may be."""
             absolute, relative = (self.absolute[j], self.relative[j]) if relation == "=" else (0, 0)
-            step = _of("+", absolute, _of("*", _of("+", relative, _ERROR), _of("abs", _column(j))))
-            moved = miss.replaced("column", lambda k: _of("+", _column(k), step if k == j else 0))
-            return _of("abs", _of("-", moved, miss))
+            step = absolute + (relative + _ERROR) * abs(column_node(j))
+            moved = miss.replaced("column", lambda k: column_node(k) + (step if k == j else 0))
+            return abs(moved - miss)
 
-        allowed = _sum([*map(change, miss.indices("column")), _of("*", _ERROR, _of("abs", left))])
-        allowed = _of("+", allowed, _TINY)
+        allowed = _sum([*map(change, miss.indices("column")), _ERROR * abs(left)]) + _TINY
         if relation in "<>":  # Sides that are equal up to rounding break it.
-            miss = _of("+", miss, _of("*", 2, allowed))
-        miss = _of("abs", miss) if relation == "=" else miss
+            miss = miss + 2 * allowed
+        miss = abs(miss) if relation == "=" else miss
         return Constraint(miss, allowed, is_exact=True, precision=FINEST_PRECISION)
 
 
 def of_law(law: Law, *, is_cheap: bool) -> Constraint:
     """`Law.is_broken`, written out. If `is_cheap`, a noisy law has the same noise in every row."""
     expression, noise, is_exact = law.expression, law.noise, law.verdict is Verdict.EXACT
-    raw = [_column(j) for j in law.columns.tolist()]
-    scaled = [_of("*", x, 1 / scale) for x, scale in zip(raw, expression.scale, strict=True)]
-    factors = {j: _of("-", u, expression.origin[j]) for j, u in enumerate(scaled)}
-    factors |= {~j: _of("log", raw[j]) for j in expression.logged}
+    raw = [column_node(j) for j in law.columns.tolist()]
+    scaled = [x * (1 / scale) for x, scale in zip(raw, expression.scale, strict=True)]
+    factors = {j: u - expression.origin[j] for j, u in enumerate(scaled)}
+    factors |= {~j: applied("log", raw[j]) for j in expression.logged}
 
     def polynomial(terms: Iterable[tuple[Monomial, float]]) -> Node:
-        return _sum([_product([c, *map(factors.__getitem__, each)]) for each, c in terms])
+        return _sum([prod(map(factors.__getitem__, m), start=number_node(c)) for m, c in terms])
 
     def derivative(j: int) -> Node:
-        own = ((list(each), c) for each, c in expression.centred.items() if j in each)
-        return polynomial(
-            ((*m[: m.index(j)], *m[m.index(j) + 1 :]), c * m.count(j)) for m, c in own
-        )
+        terms = expression.centred.items()
+        return polynomial((divisors(m)[j], c * m.count(j)) for m, c in terms if j in m)
 
-    miss = _of("abs", polynomial(expression.centred.items()))
+    miss = abs(polynomial(expression.centred.items()))
     # Beside noise, the arithmetic's error hardly counts, so that at a typical row will do.
-    typical = _of("*", _ERROR, float(law.slopes @ (np.abs(law.middle) + law.extent)))
+    typical = _ERROR * float(law.slopes @ (np.abs(law.middle) + law.extent))
     if is_cheap and not is_exact:
-        return Constraint(miss, _of("+", law.limit * law.rms_value, typical), False, law.precision)
+        return Constraint(miss, law.limit * law.rms_value + typical, False, law.precision)
     variances, errors = [], []
     for j, u in enumerate(scaled):
-        slope = _of("+", derivative(j), _of("/", derivative(~j), u))
-        square = _of("*", slope, slope)
-        variances.append(_of("*", noise.absolute[j], _of("max", square, noise.least_slopes[j])))
-        variances.append(_product([noise.relative[j], square, u, u]))
-        off = _of("+", _of("*", _ERROR, _of("abs", u)), FINEST * law.extent[j])
-        errors.append(_of("*", _of("abs", slope), off))
-    by_noise = _of("*", law.limit, _of("sqrt", _sum(variances)))
-    allowed = _sum([by_noise, _TINY, *errors] if is_exact else [by_noise, typical])
+        slope = derivative(j) + derivative(~j) / u
+        square = slope * slope
+        variances.append(noise.absolute[j] * applied("max", square, noise.least_slopes[j]))
+        variances.append(noise.relative[j] * square * u * u)
+        errors.append(abs(slope) * (_ERROR * abs(u) + FINEST * law.extent[j]))
+    by_noise = law.limit * applied("sqrt", _sum(variances))
+    allowed = _sum([by_noise, number_node(_TINY), *errors] if is_exact else [by_noise, typical])
     return Constraint(miss, allowed, is_exact, law.precision)
 
 
-def _column(index: int) -> Node:
-    return Node("column", index=index)
-
-
-_ZERO, _ONE = Node("number", number=0.0), Node("number", number=1.0)
-
-
-def _of(kind: str, *arguments: Node | float) -> Node:
-    """A node, without the operations whose result is known."""
-    parts = [e if isinstance(e, Node) else Node("number", number=float(e)) for e in arguments]
-    node, neutral = Node(kind, tuple(parts)), {"+": _ZERO, "-": _ZERO, "*": _ONE}.get(kind)
-    if all(each.kind == "number" for each in parts):
-        return Node("number", number=float(node.values(())))
-    if (kind == "*" and _ZERO in parts) or (kind == "/" and parts[0] == _ZERO):
-        return _ZERO
-    if parts[-1] == neutral:
-        return parts[0]
-    return parts[1] if kind != "-" and parts[0] == neutral else node
-
-
-def _sum(terms: Sequence[Node | float]) -> Node:
+def _sum(terms: Sequence[Node]) -> Node:
     """By halves, so that a long sum is a shallow tree."""
-    if len(terms) <= 2:
-        return _of("+", *(*terms, 0, 0)[:2])
-    return _of("+", _sum(terms[: len(terms) // 2]), _sum(terms[len(terms) // 2 :]))
-
-
-def _product(factors: list[Node | float]) -> Node:
-    return _of("*", _product(factors[:-1]), factors[-1]) if factors else _ONE
+    if half := len(terms) // 2:
+        return _sum(terms[:half]) + _sum(terms[half:])
+    return terms[0] if terms else number_node(0)

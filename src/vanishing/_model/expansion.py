@@ -1,14 +1,13 @@
 """Polynomials as coefficients on monomials, which is how people read them."""
 
 from functools import cached_property
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 from vanishing._errors import InputError
-from vanishing._model.circuit import Circuit, Projection
+from vanishing._model.circuit import Circuit
 from vanishing._model.steps import Linear, Products
-from vanishing._monomials import Monomial, n_monomials
+from vanishing._monomials import graded, n_monomials
 from vanishing._typing import Floats, Indices
 
 
@@ -17,11 +16,7 @@ class MonomialBasis:
 
     def __init__(self, n_columns: int, degree: int) -> None:
         self.n_columns, self.degree = n_columns, degree
-        self.factors: list[Monomial] = [
-            factors
-            for each in range(degree + 1)
-            for factors in combinations_with_replacement(range(n_columns), each)
-        ]
+        self.factors = graded(range(n_columns), degree)
         self.numbers = {factors: number for number, factors in enumerate(self.factors)}
 
     def __len__(self) -> int:
@@ -88,14 +83,8 @@ class MonomialBasis:
 
     def circuit(self, polynomials: Floats, stride: Floats) -> Circuit:
         """The inverse of `expand`, for polynomials in ``stride * x``."""
-        columns = np.arange(self.n_columns)
-        circuit = Circuit.of(Projection(len(columns), columns, np.diag(stride), 0 * stride))
-        # Monomial m, past the constant, is value m - 1 of the tape.
-        for degree in range(2, self.degree + 1):
-            factors = [self.factors[number] for number in self.of_degree(degree)]
-            lower = np.array([self.numbers[each[:-1]] - 1 for each in factors])
-            circuit = circuit.then(Products(lower, np.array([each[-1] for each in factors])))
-        sums = Linear(np.arange(circuit.size), polynomials[:, 1:], polynomials[:, 0])
+        circuit = Circuit.of_monomials(self.factors[1:], stride)
+        sums = Linear(circuit.outputs, polynomials[:, 1:], polynomials[:, 0])
         return circuit.then(sums).pruned()
 
     def products(self, left: Floats, right: Floats) -> Floats:

@@ -3,9 +3,9 @@
 ``vmax*conc/(km + conc)`` has four leaves: constant 0, column 0, constant 1 and column 0 again.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -51,6 +51,10 @@ FUNCTIONS = {
 PRIMITIVES = OPERATORS | FUNCTIONS
 
 
+def _operator(kind: str, order: int = 1) -> Callable[..., "Node"]:
+    return lambda *arguments: applied(kind, *arguments[::order])
+
+
 @dataclass(frozen=True)
 class Node:
     """An operator or function of some nodes, or a leaf: a column, constant or number."""
@@ -60,6 +64,10 @@ class Node:
     #: Which column or constant it is.
     index: int = 0
     number: float = 0.0
+
+    __add__, __sub__, __mul__ = _operator("+"), _operator("-"), _operator("*")
+    __radd__, __rmul__ = _operator("+", -1), _operator("*", -1)
+    __truediv__, __abs__ = _operator("/"), _operator("abs")
 
     def walk(self) -> Iterator["Node"]:
         """Itself and all the nodes under it, from left to right."""
@@ -129,3 +137,29 @@ class Node:
             value = (columns if self.kind == "column" else constants)[self.index]
         known[id(self)] = value
         return value
+
+
+def number_node(value: float) -> Node:
+    return Node("number", number=float(value))
+
+
+def column_node(index: int) -> Node:
+    return Node("column", index=index)
+
+
+def product_node(factors: Sequence[Node]) -> Node:
+    return reduce(lambda *pair: Node("*", pair), factors) if factors else number_node(1)
+
+
+def applied(kind: str, *arguments: Node | float) -> Node:
+    """An operator or function of nodes and numbers, unless its result is known."""
+    parts = [each if isinstance(each, Node) else number_node(each) for each in arguments]
+    node, zero = Node(kind, tuple(parts)), number_node(0)
+    if all(each.kind == "number" for each in parts):
+        return number_node(float(node.values(())))
+    if (kind == "*" and zero in parts) or (kind == "/" and parts[0] == zero):
+        return zero
+    neutral = {"+": zero, "-": zero, "*": number_node(1)}.get(kind)
+    if parts[-1] == neutral:
+        return parts[0]
+    return parts[1] if kind != "-" and parts[0] == neutral else node

@@ -22,7 +22,15 @@ from typing import ClassVar
 import numpy as np
 
 from vanishing._model.checks import check_floats, check_indices, require
-from vanishing._model.expression import FUNCTIONS, PRIMITIVES, Node, Primitive
+from vanishing._model.expression import (
+    FUNCTIONS,
+    PRIMITIVES,
+    Node,
+    Primitive,
+    column_node,
+    number_node,
+    product_node,
+)
 from vanishing._typing import Array, Floats, Indices
 
 #: Bounds on the work that a model file can ask for. Written out, a node is repeated at each use.
@@ -143,7 +151,7 @@ class Formula:
     @cached_property
     def tree(self) -> Node:
         """As it is written."""
-        bases = {column: Node("column", index=column) for column in range(self.n_columns)}
+        bases = {column: column_node(column) for column in range(self.n_columns)}
         for node, function in reversed(list(enumerate(self.functions))):
             terms = (self._term(term, bases) for term in self.writing_order(node))
             total = reduce(lambda *pair: Node("+", pair), terms)
@@ -159,11 +167,12 @@ class Formula:
                 constant, index = Node("constant", index=index), index + 1
                 above.append(Node("^", (bases[place - 1], constant)) if place else constant)
             elif not place:
-                top, bottom = map(_number, _as_fraction(abs(value)))
+                top, bottom = map(number_node, _as_fraction(abs(value)))
                 above, below = [top] * (top.number != 1), [bottom] * (bottom.number != 1)
             elif value:
                 (above if value > 0 else below).append(_raised(bases[place - 1], abs(value)))
-        size = Node("/", (_product(above), _product(below))) if below else _product(above)
+        size = product_node(above)
+        size = Node("/", (size, product_node(below))) if below else size
         is_negative = self.coefficients[term] < 0 and not self.is_free[term, 0]
         return Node("neg", (size,)) if is_negative else size
 
@@ -196,16 +205,8 @@ def _as_fraction(fixed: float) -> tuple[float, float]:
     return ratio.as_integer_ratio() if abs(ratio - fixed) <= 1e-9 * fixed else (fixed, 1)
 
 
-def _number(value: float) -> Node:
-    return Node("number", number=float(value))
-
-
-def _product(factors: list[Node]) -> Node:
-    return reduce(lambda *pair: Node("*", pair), factors) if factors else _number(1)
-
-
 def _raised(base: Node, exponent: float) -> Node:
-    above, below = map(_number, _as_fraction(exponent))
+    above, below = map(number_node, _as_fraction(exponent))
     if exponent in (1, 0.5):
         return base if exponent == 1 else Node("sqrt", (base,))
     return Node("^", (base, above if below.number == 1 else Node("/", (above, below))))
@@ -258,7 +259,7 @@ class NamedFormula:
         return self.renumbered(self.used.tolist().index)
 
     def renumbered(self, column: Callable[[int], int]) -> "NamedFormula":
-        tree = self.tree.replaced("column", lambda j: Node("column", index=column(j)))
+        tree = self.tree.replaced("column", lambda j: column_node(column(j)))
         return self.of(tree, self.names, self.constants, self.title)
 
     def values(self, X: Floats) -> Floats:

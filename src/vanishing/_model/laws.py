@@ -1,6 +1,6 @@
 """The laws of a table, as the automatic search finds them, and new rows held against them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,11 +10,11 @@ from vanishing._blocks import dense, require_finite, slices
 from vanishing._linalg import connected
 from vanishing._model.checks import check_floats, check_indices, require
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.evaluate import evaluate, gradient, require_columns
+from vanishing._model.evaluate import by_block, evaluate, gradient, require_columns
 from vanishing._model.geometry import Findings, ZeroSet
 from vanishing._model.ideal import Spectrum, StopReason
 from vanishing._model.law import Law
-from vanishing._model.steps import Linear, Logarithm, Products
+from vanishing._model.steps import Linear, Logarithm
 from vanishing._monomials import Monomial
 from vanishing._typing import Array, Floats, Indices, Matrix
 
@@ -96,37 +96,35 @@ class Laws:
 
     def broken(self, X: Matrix) -> Array:
         """Whether each row breaks each law."""
-        flags = [
-            np.reshape([law.is_broken(block) for law in self.laws], (len(self.laws), len(block)))
-            for block in self.blocks(X)
-        ]
-        return np.hstack(flags).T.astype(bool)
+
+        def of_block(block: Array) -> Array:
+            flags = np.array([law.is_broken(block) for law in self.laws], bool)
+            return flags.reshape(len(self.laws), len(block)).T
+
+        return self._by_block(X, of_block)
 
     def is_outlier(self, X: Matrix) -> Array:
         return self.broken(X).sum(axis=1) > 0
 
     def project(self, X: Matrix) -> Floats:
         """The nearest point of the zero set to each row, or NaN where no real zero is found."""
-        blocks = []
-        for block in self.blocks(X):
-            blocks.append(block.astype(np.float64))
-            self._distance(block, blocks[-1])
-        return np.concatenate(blocks)
+
+        def of_block(block: Array) -> Floats:
+            self._distance(block, projected := block.astype(np.float64))
+            return projected
+
+        return self._by_block(X, of_block)
 
     def distance(self, X: Matrix) -> Floats:
         """The distance to that point, or infinity. NaN if gaps leave no law to measure from."""
-        return np.concatenate([self._distance(block) for block in self.blocks(X)])
+        return self._by_block(X, self._distance)
 
     def findings(self, X: Matrix) -> Findings:
         broken = self.broken(X)
         return Findings(self.distance(X), broken.sum(axis=1) > 0, broken)
 
-    def blocks(self, X: Matrix, n_rows: int = _ROWS_AT_ONCE) -> Iterator[Array]:
-        """The rows as dense arrays, which may have gaps."""
-        require_columns(self.circuit, X)
-        for part in slices(X.shape[0], n_rows):
-            require_finite(block := dense(X[part]), allow_gaps=True)
-            yield block
+    def _by_block(self, X: Matrix, function: Callable[[Array], Array]) -> Array:
+        return by_block(self.circuit, X, function, _ROWS_AT_ONCE, gaps=True)
 
     def _filled(self, X: Matrix) -> tuple[Matrix, Array | None]:
         require_columns(self.circuit, X)
@@ -227,16 +225,10 @@ def circuit_of(laws: Sequence[Law], units: Floats, columns: Indices) -> Circuit:
             circuit = circuit.then(raw)
             circuit = circuit.then(Logarithm(circuit.outputs))
             numbers.update(zip([(~j,) for j in logged], circuit.outputs.tolist(), strict=True))
-        for degree in range(2, law.expression.degree + 1):
-            new = sorted({each[:degree] for each in terms if len(each) >= degree})
-            left, right = np.array([(numbers[each[:-1]], numbers[each[-1:]]) for each in new]).T
-            circuit = circuit.then(Products(left, right))
-            numbers.update(zip(new, circuit.outputs.tolist(), strict=True))
-        factor = output_factor(law, units)
-        varying = [each for each in terms if each]
+        factor, varying = output_factor(law, units), [each for each in terms if each]
+        circuit = circuit.with_monomials(varying, numbers)
         sums = factor * np.array([[terms[each] for each in varying]])
-        reads = np.array([numbers[each] for each in varying])
-        circuit = circuit.then(Linear(reads, sums, np.array([factor * terms.get((), 0.0)])))
+        circuit = circuit.then(Linear(circuit.outputs, sums, factor * np.array([terms.get((), 0)])))
         start, outputs = start + len(law.columns), [*outputs, circuit.size - 1]
     return circuit.with_outputs(np.array(outputs, np.intp))
 

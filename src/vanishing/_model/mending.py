@@ -11,7 +11,7 @@ from vanishing._blocks import dense, slices
 from vanishing._errors import InputError
 from vanishing._model import kernel
 from vanishing._model.detector import Detector
-from vanishing._model.expression import Node
+from vanishing._model.evaluate import by_block
 from vanishing._model.ideal import Ideal
 from vanishing._model.law import LIMIT, Law
 from vanishing._model.laws import Laws, patterns, whereabouts
@@ -55,13 +55,16 @@ class Mender:
 
     def impute(self, X: Matrix) -> Floats:
         """A copy of `X`, in which each gap that the laws determine is filled."""
-        in_laws, blocks = whereabouts(self.model.laws, len(self.low))[1] > 0, []
-        for block in self.model.blocks(X, _ROWS_AT_ONCE):
-            blocks.append(filled := block.astype(np.float64))
+        in_laws = whereabouts(self.model.laws, len(self.low))[1] > 0
+
+        def of_block(block: Array) -> Floats:
+            filled = block.astype(np.float64)
             for lacks, rows in patterns(np.isnan(filled) & in_laws):
                 if len(free := np.flatnonzero(lacks)):
                     filled[np.ix_(rows, free)] = self._solve(filled[rows], free, block.dtype)[0]
-        return np.concatenate(blocks)
+            return filled
+
+        return by_block(self.model.circuit, X, of_block, _ROWS_AT_ONCE, gaps=True)
 
     def repairs(self, X: Array) -> tuple[Array, Floats]:
         """Whether each cell is a suspect, and the value that would mend its row, if only one."""
@@ -241,7 +244,7 @@ def _set_free(
 def _roots(comparisons: list[Comparison], X: Floats) -> Iterator[tuple[int, Floats]]:
     """Each column of a rule's equations, and the value near its own that keeps one, or NaN."""
     for left, _, right in (each for each in comparisons if each.relation == "="):
-        miss = Node("-", (left, right))
+        miss = left - right
         for column in miss.indices("column"):
             columns = list(X.T)
             with np.errstate(all="ignore"):

@@ -14,7 +14,7 @@ from difflib import get_close_matches
 from typing import NamedTuple, NoReturn
 
 from vanishing._errors import InputError
-from vanishing._model.expression import FUNCTIONS, Node
+from vanishing._model.expression import FUNCTIONS, Node, column_node, number_node
 
 _MAX_LENGTH, _MAX_DEPTH = 4000, 100
 _TOKEN = re.compile(
@@ -147,11 +147,11 @@ class _Parser:
         if token.lastgroup == "number":
             if math.isinf(float(name)):
                 self.fail(part, "This number is too large.")
-            return Node("number", number=float(name))
+            return number_node(float(name))
         if name in self.columns:
-            return Node("column", index=self.columns.index(name))
+            return column_node(self.columns.index(name))
         if token[0] in ("pi", "π"):
-            return Node("number", number=math.pi)
+            return number_node(math.pi)
         if self.noun == "rule" or not token[0].isidentifier():
             near = get_close_matches(name, self.columns, 3) or self.columns[:12]
             self.fail(part, f"There is no such column. Did you mean one of {near}?")

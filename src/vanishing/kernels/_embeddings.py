@@ -12,7 +12,7 @@ from vanishing._blocks import slices
 from vanishing._errors import InputError
 from vanishing._linalg import EPS, padded_square, triangular_factor
 from vanishing._monomials import n_monomials, up_to_degree
-from vanishing._settings import check_setting, is_count, is_size
+from vanishing._settings import check_count, check_setting, is_size
 from vanishing._typing import Floats, Indices
 from vanishing.kernels._kernel import Kernel, as_matrix, lifted, require_no_overflow
 
@@ -79,7 +79,7 @@ def embedding_size(
     >>> embedding_size(784, degree=5)
     2515874132157
     """
-    check_setting("n_columns", n_columns, is_count(n_columns), "1, 2, ...")
+    check_count("n_columns", n_columns)
     function = Kernel(n_columns, kernel, degree=degree, coef0=coef0)
     finite = function.name in ("polynomial", "paraboloid", "linear")
     wanted = "'polynomial', 'paraboloid' or 'linear' to have a finite embedding"
@@ -142,7 +142,7 @@ def monomial_null_space(X: Any, degree: int, *, max_bytes: float = 1e9) -> tuple
     (array([0, 1, 2]), array([[-0.667,  1.   , -0.333]]))
     """
     points, stored = as_matrix(X, "X"), np.asarray(X).dtype
-    check_setting("degree", degree, is_count(degree), "1, 2, ...")
+    check_count("degree", degree)
     n_rows, n_columns = points.shape
     size = n_monomials(n_columns, degree)
     what = f"The matrix has {n_rows:,} rows of {size:,} monomials"

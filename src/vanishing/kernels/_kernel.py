@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 
 from vanishing._blocks import dense, slices
 from vanishing._errors import InputError
-from vanishing._settings import check_setting, is_count, is_size, is_word
+from vanishing._settings import check_count, check_setting, is_count, is_size, is_word
 from vanishing._typing import Floats
 
 _NAMES = ("linear", "polynomial", "paraboloid", "gaussian", "laplacian", "sigmoid")
@@ -38,7 +38,7 @@ class Kernel:
         if gamma is None:
             gamma = 1.0 if name == "polynomial" else 1 / n_columns
         check_setting("gamma", gamma, is_size(gamma) and gamma > 0, "None or a number > 0")
-        check_setting("degree", degree, is_count(degree), "1, 2, ...")
+        check_count("degree", degree)
         finite = isinstance(coef0, Real) and is_size(abs(float(coef0)))
         check_setting("coef0", coef0, finite, "a finite number")
         check_setting("norm", norm, is_count(norm) and norm <= 2, "1 or 2")

@@ -20,25 +20,24 @@ from vanishing._fitting.classifier.student import Student
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.examples import Examples
-from vanishing._fitting.training.features import behind, encoding_for
+from vanishing._fitting.training.features import Features
 from vanishing._fitting.training.losses import brier_losses
-from vanishing._fitting.training.quantize import quantized, quantizer_for
+from vanishing._fitting.training.quantize import ROUNDED_ROWS, quantized
+from vanishing._limits import SINGLE_PRECISION_RANGE
 from vanishing._model.circuit import Circuit
 from vanishing._model.classifier import Classifier
-from vanishing._model.encoding import NUMBER, Categories
+from vanishing._model.encoding import Categories
 from vanishing._model.evaluate import evaluate
 from vanishing._model.frontier import Frontier, Size
 from vanishing._model.quantizer import Quantizer
-from vanishing._model.storage import feature_bytes, quantizer_bytes
 from vanishing._model.tree import Tree, pieces_of, run
 from vanishing._typing import Array, Floats, Indices
 
 #: The most that float32 may change a class score by, on rows like the training rows.
 _SINGLE_PRECISION_ERROR = 2e-3
-_SINGLE_PRECISION_RANGE = 1e25
 _CHECKED_ROWS = 2000
-#: The scales of int8 are set on so many rows, and a greater rise of their loss earns a warning.
-_ROUNDED_ROWS, _TOLERABLE_LOSS = 4000, 0.015
+#: A greater rise of the loss, from rounding to int8, earns a warning.
+_TOLERABLE_LOSS = 0.015
 
 
 @dataclass(frozen=True)
@@ -73,18 +72,15 @@ def fit_classifier(
         ops, n_bytes = np.floor(np.array([budget.ops, budget.bytes]) * (1 - BUDGET_SHARE)).tolist()
         # A piece of a tree would see too few rows of a class.
         room = replace(budget, ops=ops, bytes=n_bytes, may_route=False).without_exits()
-    features, encoding, is_indicator = raw, None, None
-    if categories is not None:
-        encoding = encoding_for(raw, categories)
-        features, is_indicator = replace(raw, Z=encoding.apply(raw.Z)), encoding.matches != NUMBER
-        room = replace(room, entry_bytes=feature_bytes(encoding, budget.is_int8), may_route=False)
-    scalings = promising_scalings(features, seed, is_indicator)
-    embeddings = [Embedding(features, each, int(encoding is not None)) for each in scalings]
+    features = Features(raw, categories)
+    may_route = room.may_route and categories is None
+    room = replace(room, entry_bytes=features.entry_bytes(None), may_route=may_route)
+    scalings = promising_scalings(features.examples, seed, features.is_indicator)
+    embeddings = [features.embedding(each) for each in scalings]
     learners = [Refiner(each, seed) if refine else PaperPipeline(each) for each in embeddings]
     if budget.is_int8:
-        sources = np.arange(raw.Z.shape[1]) if encoding is None else encoding.columns
-        quantizers = {each: quantizer_for(features.Z, each.scaling, sources) for each in embeddings}
-        costs = {key: max(room.entry_bytes, quantizer_bytes(q)) for key, q in quantizers.items()}
+        quantizers = {each: features.quantizer(each.scaling) for each in embeddings}
+        costs = {each: features.entry_bytes(quantizers[each]) for each in embeddings}
         room = replace(room, entry_bytes=max(costs.values()))
         if room.bytes < np.inf and min(costs.values()) < room.entry_bytes:
             # A scaling that loses its first trial must not charge the others for its constants.
@@ -94,17 +90,17 @@ def fit_classifier(
     # New groups lie beyond the rows, where a curved boundary may go anywhere. But a linear model
     # has no polynomials by which to tell an unknown row.
     may_be_linear = raw.groups is not None and refine and unknown is None
-    checked = features[:_CHECKED_ROWS]
+    checked = features.examples[:_CHECKED_ROWS]
 
     def fitted(room: Budget) -> tuple[Classifier, _Chosen]:
         _require_room(embeddings, room, has_novelty=unknown is not None)
         choice = _chosen(learners, room, checked, may_be_linear)
         model = Classifier(choice.circuit, classes, choice.owners, choice.degree)
         if budget.is_int8:
-            model = _in_int8(model, quantizers[choice.search.embedding], features)
+            model = _in_int8(model, quantizers[choice.search.embedding], features.examples)
         else:
             model = replace(model, circuit=_in_cheapest_precision(model.circuit, checked.Z))
-        model = model if encoding is None else behind(model, encoding)
+        model = features.before(model)
         if not budget.is_int8 and model.circuit.dtype != room.dtype and model.n_bytes > room.bytes:
             return fitted(replace(room, dtype=np.float64))
         if isinstance(model.circuit, Tree) and model.circuit.margins:
@@ -210,7 +206,7 @@ def _require_room(embeddings: list[Embedding], budget: Budget, has_novelty: bool
 
 
 def _in_int8(model: Classifier, quantizer: Quantizer, raw: Examples) -> Classifier:
-    checked = raw.at_most(_ROUNDED_ROWS)
+    checked = raw.at_most(ROUNDED_ROWS)
     circuit, quantizer, unit = quantized(model.circuit, quantizer, checked.Z)
     rounded = replace(model, circuit=circuit, quantizer=quantizer, unit=unit)
     after = np.average(brier_losses(rounded.scores(checked.Z), checked.y), weights=checked.weights)
@@ -225,7 +221,7 @@ def _in_int8(model: Classifier, quantizer: Quantizer, raw: Examples) -> Classifi
 def _in_cheapest_precision(circuit: Circuit | Tree, X: Floats) -> Circuit | Tree:
     """The circuit in float32 if that gives the same scores on `X`, and otherwise as it is."""
     arrays = [X, *(matrix for piece in pieces_of(circuit) for matrix in piece.matrices)]
-    if max(np.abs(array).max(initial=0) for array in arrays) > _SINGLE_PRECISION_RANGE:
+    if max(np.abs(array).max(initial=0) for array in arrays) > SINGLE_PRECISION_RANGE:
         return circuit
     single = circuit.astype(np.float32)
     # Each piece is compared by itself, since a row at a test's very threshold may go either way.

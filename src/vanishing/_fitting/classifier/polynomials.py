@@ -8,8 +8,7 @@ from scipy.linalg import eigh
 
 from vanishing._blocks import block_rows, slices
 from vanishing._fitting.training.examples import Examples
-from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.steps import Products
+from vanishing._model.circuit import Circuit
 from vanishing._monomials import Monomial, up_to_degree
 from vanishing._typing import Floats, Indices
 
@@ -20,18 +19,9 @@ def monomial_circuit(n_variables: int, degree: int, n_unmultiplied: int = 0) -> 
 
     The last `n_unmultiplied` variables are in no product.
     """
-    variables = np.arange(n_variables)
-    circuit = Circuit.of(
-        Projection(n_variables, variables, np.eye(n_variables), np.zeros(n_variables))
-    )
-    places: dict[Monomial, int] = {(i,): i for i in range(n_variables)}
-    monomials = up_to_degree(n_variables - n_unmultiplied, degree)
-    for d in range(2, degree + 1):
-        new = [monomial for monomial in monomials if len(monomial) == d]
-        left = np.array([places[monomial[:-1]] for monomial in new])
-        circuit = circuit.then(Products(left, np.array([monomial[-1] for monomial in new])))
-        places.update(zip(new, circuit.outputs, strict=True))
-    return circuit.with_outputs(np.arange(circuit.size))
+    monomials: list[Monomial] = [(j,) for j in range(n_variables)]
+    monomials += [each for each in up_to_degree(n_variables - n_unmultiplied, degree) if each[1:]]
+    return Circuit.of_monomials(monomials, np.ones(n_variables))
 
 
 def coefficient_norm(n_variables: int, degree: int, n_unmultiplied: int) -> Floats:

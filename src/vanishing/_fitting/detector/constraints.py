@@ -9,7 +9,6 @@ from vanishing._errors import warn
 from vanishing._fitting.evidence.table import recorded_digits
 from vanishing._fitting.frame import MOST_OUTLIERS
 from vanishing._model.constraints import Constraint, Rule
-from vanishing._model.expression import Node
 from vanishing._model.law import Law, Verdict
 from vanishing._text import printable
 from vanishing._typing import Floats
@@ -64,7 +63,7 @@ def fit_rule(text: str, names: Sequence[str], X: Floats, precision: float) -> Ru
     equations = [each for each in rule.comparisons if each.relation == "="]
     absolute, relative, by_type, effects = np.zeros((4, X.shape[1]))
     for left, _, right in equations:
-        for j, slopes in Node("-", (left, right)).linearised("column", X.T)[1].items():
+        for j, slopes in (left - right).linearised("column", X.T)[1].items():
             absolute[j], relative[j], by_type[j] = _rounding(X[:, j])
             effects[j] = max(effects[j], absolute[j] * np.abs(slopes).mean())
     for left, _, right in equations:

@@ -20,6 +20,7 @@ from vanishing._fitting.detector.threshold import (
 from vanishing._fitting.discovery.fit import discover
 from vanishing._fitting.frame import MOST_OUTLIERS
 from vanishing._fitting.sample import SAMPLE_ROWS, Sample, sample
+from vanishing._limits import SINGLE_PRECISION_RANGE
 from vanishing._model.constraints import Constraint, of_law
 from vanishing._model.detector import Detector
 from vanishing._model.evaluate import borrowed_blas_threads
@@ -34,7 +35,6 @@ _MAX_LINKED = 100
 _GROSS_MISS = 5
 #: Fewer rows show nothing of how rows vary, so where there are rules, those decide.
 _FEWEST_ROWS, _OUT_OF_REACH = 3, 1e20
-_SINGLE_PRECISION_RANGE = 1e25
 
 
 def fit_detector(
@@ -157,7 +157,7 @@ def _ranges(X: Floats) -> Floats:
 
 def _require_single_precision(X: Floats, ranges: Floats, names: Sequence[str]) -> None:
     sizes = np.maximum(np.fmax.reduce(np.abs(X)), 1 / ranges)
-    if beyond := [names[each] for each in np.flatnonzero(sizes > _SINGLE_PRECISION_RANGE).tolist()]:
+    if beyond := [names[each] for each in np.flatnonzero(sizes > SINGLE_PRECISION_RANGE).tolist()]:
         raise InputError(
             f"With max_ops the detector computes in float32, and these columns are too large or "
             f"too small for that: {beyond}. Rescale them, or leave max_ops out."

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import combinations_with_replacement
 from math import comb, log
 from operator import and_, or_
 
@@ -13,7 +12,7 @@ import numpy as np
 from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._model.polynomial import substituted
 from vanishing._model.terms import Terms
-from vanishing._monomials import Monomial, divisors, n_monomials
+from vanishing._monomials import Monomial, divisors, graded, n_monomials
 from vanishing._typing import Array, Floats
 
 
@@ -34,9 +33,7 @@ class Form:
     @classmethod
     def dense(cls, columns: Iterable[int], degree: int) -> "Form":
         """Every monomial up to `degree`."""
-        columns = list(columns)
-        degrees = range(degree + 1)
-        return cls.of(each for d in degrees for each in combinations_with_replacement(columns, d))
+        return cls.of(graded(list(columns), degree))
 
     @classmethod
     def sphere(cls, columns: Iterable[int]) -> "Form":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._model.expression import Node
+from vanishing._model.expression import Node, column_node
 from vanishing._model.formula import NamedFormula
 from vanishing._model.parser import parse_formula
 from vanishing._typing import Floats
@@ -84,10 +84,9 @@ class StandardForm(NamedTuple):
     def formula(self, column: int, x: Floats, taken: Collection[str]) -> NamedFormula:
         """For a column with the values `x`. Its constants avoid the names that are `taken`."""
         tree, names = _parsed(self.family.text, self.n_parts, _BASELINES[self.baseline])
-        own, start = Node("column", index=column), origin(x)
-        shifted = Node("-", (own, Node("number", number=start))) if start else own
+        own = column_node(column)
         names = tuple(unused(name, taken) for name in names)
-        tree = tree.replaced("column", [own, shifted].__getitem__)
+        tree = tree.replaced("column", [own, own - origin(x)].__getitem__)
         return NamedFormula.of(tree, names, np.ones(len(names)), self.title)
 
 

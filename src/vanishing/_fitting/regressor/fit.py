@@ -14,11 +14,11 @@ from vanishing._fitting.regressor.task import Task, rms, thinned
 from vanishing._fitting.regressor.teacher import is_worth_teaching
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.examples import Examples
-from vanishing._fitting.training.features import encoding_for
+from vanishing._fitting.training.features import Features
 from vanishing._fitting.training.layers import Dense
 from vanishing._fitting.training.losses import FEWEST_TO_COMPARE
 from vanishing._fitting.training.scaling import Scaling, Spreads, candidate_spreads
-from vanishing._model.encoding import NUMBER, Categories
+from vanishing._model.encoding import Categories
 from vanishing._model.frontier import Frontier, Size
 from vanishing._model.regressor import Regressor
 from vanishing._progress import track
@@ -69,13 +69,9 @@ def fit_regressor(
 
     With `categories`, even if all columns hold numbers, the model takes gaps.
     """
-    encoding = None if categories is None else encoding_for(raw, categories)
-    features = raw if encoding is None else replace(raw, Z=encoding.apply(raw.Z))
-    is_indicator = None if encoding is None else encoding.matches != NUMBER
-    spreads = candidate_spreads(features.Z, is_indicator)
-    plain, bounded, *others = (
-        Task(features, scaling, encoding, budget.is_int8) for scaling in _scalings(spreads)
-    )
+    features = Features(raw, categories)
+    scalings = _scalings(candidate_spreads(features.examples.Z, features.is_indicator))
+    plain, bounded, *others = (Task(features, each, budget.is_int8) for each in scalings)
     search = _Ladder(raw, budget, seed)
     # So few rows pin down a smooth curve at best, and could not tell where its kinks are.
     brief = search.try_scales([plain, *others]) if len(raw) >= FEWEST_TO_COMPARE else None

@@ -8,40 +8,32 @@ import numpy as np
 from vanishing._errors import InputError
 from vanishing._fitting.regressor.teacher import with_lessons
 from vanishing._fitting.training.budget import Budget
-from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.examples import Examples
-from vanishing._fitting.training.features import behind
+from vanishing._fitting.training.features import Features
 from vanishing._fitting.training.layers import Dense, chained
 from vanishing._fitting.training.pruning import Limits
-from vanishing._fitting.training.quantize import quantized_regressor, quantizer_for
+from vanishing._fitting.training.quantize import ROUNDED_ROWS, quantized_regressor
 from vanishing._fitting.training.scaling import Scaling
+from vanishing._limits import SINGLE_PRECISION_RANGE
 from vanishing._model.circuit import Circuit, Projection
-from vanishing._model.encoding import Encoding
 from vanishing._model.regressor import CONSTANTS_PER_TARGET, OPS_PER_TARGET, Regressor
-from vanishing._model.storage import feature_bytes, quantizer_bytes
 from vanishing._typing import Floats, Indices
 
 #: A prediction may lie beyond the training targets by this share of their range.
 _MARGIN = 0.5
-#: Values up to this size, and spreads down to its inverse, are safe in float32.
-_SINGLE_PRECISION_RANGE = 1e25
-#: The scales of int8 are set on so many rows.
-_ROUNDED_ROWS = 4000
 #: So many columns are selected one by one, on so many rows.
 _SELECTED_COLUMNS, _SELECTING_ROWS = 50, 2000
 
 
 class Task:
-    """`features` are the raw rows or, with an `encoding`, its features of them."""
+    """The `features` under one scaling, with targets of mean 0 and spread 1."""
 
-    def __init__(
-        self, features: Examples, scaling: Scaling, encoding: Encoding | None, is_int8: bool
-    ) -> None:
-        self._encoding, self._first_rows = encoding, features.Z[:_ROUNDED_ROWS]
-        self._embedding = embedding = Embedding(features, scaling, int(encoding is not None))
+    def __init__(self, features: Features, scaling: Scaling, is_int8: bool) -> None:
+        self._features = features
+        self._embedding = embedding = features.embedding(scaling)
         #: The features that vary, which are those that a network reads.
         self.columns = embedding.best_columns(embedding.problem.n_columns)
-        targets, shares = features.targets, features.attention
+        targets, shares = features.examples.targets, features.examples.attention
         self._low, self._high = targets.min(axis=0), targets.max(axis=0)
         self._mean = np.clip(shares @ targets, self._low, self._high)
         #: Of each target. A constant one counts as having a spread of 1.
@@ -53,21 +45,18 @@ class Task:
         )
         self.training = [part for part, _ in self.examples.folds()] or [self.examples]
         self.with_lessons, self.ranking = cache(with_lessons), cache(_forward_selection)
-        self.n_features, self.n_targets = features.Z.shape[1], len(self.spreads)
+        self.n_features, self.n_targets = len(scaling.center), len(self.spreads)
         factors = scaling.factors[scaling.factors > 0]
         sizes = [factors, 1 / factors, scaling.center, self._mean, self.spreads]
-        is_single = np.abs(np.hstack([*sizes, 1 / self.spreads])).max() < _SINGLE_PRECISION_RANGE
+        is_single = np.abs(np.hstack([*sizes, 1 / self.spreads])).max() < SINGLE_PRECISION_RANGE
         self._dtype = np.float32 if is_single else np.float64
-        self._quantizer, self._entry_bytes = None, encoding and feature_bytes(encoding, is_int8)
-        if is_int8:
-            sources = np.arange(features.Z.shape[1]) if encoding is None else encoding.columns
-            self._quantizer = quantizer_for(features.Z, scaling, sources)
-            self._entry_bytes = max(self._entry_bytes or 0, quantizer_bytes(self._quantizer))
-            if not is_single:
-                raise InputError(
-                    "An int8 model reads and writes float32, and some columns or targets are too "
-                    "large or too small for that. Rescale them."
-                )
+        self._quantizer = features.quantizer(scaling) if is_int8 else None
+        self._entry_bytes = features.entry_bytes(self._quantizer)
+        if is_int8 and not is_single:
+            raise InputError(
+                "An int8 model reads and writes float32, and some columns or targets are too "
+                "large or too small for that. Rescale them."
+            )
 
     def limits(self, budget: Budget, is_dense: bool = False) -> Limits:
         """What `budget` leaves for a network, once the targets are clipped and rescaled."""
@@ -77,7 +66,7 @@ class Task:
             ops=max(budget.ops - OPS_PER_TARGET * self.n_targets, 0.5),
             bytes=max(budget.bytes - CONSTANTS_PER_TARGET * itemsize * self.n_targets, 0.5),
             dtype=self._dtype,
-            entry_bytes=self._entry_bytes or 0,
+            entry_bytes=self._entry_bytes,
         )
         return Limits(left, self._embedding.problem.ops_per_column, is_dense)
 
@@ -100,10 +89,11 @@ class Task:
         names = tuple(f"y{number + 1}" for number in range(self.n_targets))
         model = Regressor(circuit, names, self.spreads, self._mean, low, high, is_vector=False)
         if is_rounded and self._quantizer is not None:
-            model = quantized_regressor(model, self._quantizer, self._first_rows)
+            rows = self._features.examples.Z[:ROUNDED_ROWS]
+            model = quantized_regressor(model, self._quantizer, rows)
         else:
             model = replace(model, circuit=circuit.astype(self._dtype))
-        return model if self._encoding is None else behind(model, self._encoding)
+        return self._features.before(model)
 
     def _circuit(self, layers: list[Dense]) -> Circuit:
         first = self._embedding.column_projection(self.columns, layers[0].weights, layers[0].bias)

@@ -28,6 +28,8 @@ from vanishing._model.steps import Linear, Products
 from vanishing._model.tree import MAX_MARGIN, Tree, columns_read, pieces_of
 from vanishing._typing import Array, Floats, Indices
 
+#: The scales are set on so many rows.
+ROUNDED_ROWS = 4000
 #: A score this far behind the best may saturate: its probability is zero either way.
 _HOPELESS = 64
 #: The ridge on the inputs' covariance, as a share of each variance.

@@ -32,13 +32,13 @@ class Relu(Dense):
             slopes *= values > 0
 
 
-def random_start(terms, examples, count, rng):
+def random_start(terms, examples, owners, rng):
     """Stands in for the vanishing polynomials and their head."""
-    weights = rng.standard_normal((count, len(terms) + 1))
+    weights = rng.standard_normal((len(owners), len(terms) + 1))
     weights /= np.sqrt(len(terms) * np.mean(terms**2) + 1)
-    head = 0.02 * rng.standard_normal((examples.n_classes, count))
+    head = 0.02 * rng.standard_normal((examples.n_classes, len(owners)))
     units = Relu(weights[:, :-1], weights[:, -1], "abs")
-    return units, Relu(head, np.zeros(examples.n_classes)), np.zeros(count, int)
+    return [units, Relu(head, np.zeros(examples.n_classes))]
 
 
 @dataclass

@@ -104,7 +104,7 @@ def test_a_circuit_costs_what_was_planned_and_computes_what_was_fitted(
         assert learner.shape(problem, replace(setting, width=1)).n_ops(problem) > budget
         return
     examples = embedding.seen_through(shape.n_columns)
-    network = learner.fit(examples, shape, setting, trial=True)
+    (network,) = learner.fit([examples], shape, setting, trial=True)
     circuit = network.circuit(embedding)
     assert circuit.n_ops == network.shape.n_ops(problem) <= budget
     assert Budget().n_bytes(circuit.astype(np.float32)) <= network.shape.n_bytes(problem, Budget())

@@ -14,7 +14,7 @@ from vanishing._fitting.classifier.refine import Refiner
 from vanishing._fitting.classifier.routing import most_pieces
 from vanishing._fitting.classifier.search import Learner, Trial, Tuner
 from vanishing._fitting.classifier.shapes import SMALLEST, Sizes, widest_within
-from vanishing._fitting.classifier.student import Student
+from vanishing._fitting.classifier.student import Student, trained_together
 from vanishing._fitting.training.budget import Budget
 from vanishing._model.frontier import Size
 
@@ -58,11 +58,11 @@ class Teacher:
         """
 
         def fresh(degree: int) -> Student:
-            return self._enrolled(self.network, focus, self._fresh_shape(degree, budget))
+            return self._enrolled([self.network], [focus], self._fresh_shape(degree, budget))[0]
 
         starts = []
         if not self.shape.uses_monomials:
-            warm = self._enrolled(self.network, focus)
+            (warm,) = self._enrolled([self.network], [focus])
             starts.append((warm, 1.0 if budget.is_quick else _WARM_FAVOUR))
         starts.append((fresh(2), 1.0))
         if (n_pieces := most_pieces(budget, self.search.problem.ops_per_column)) > 1:
@@ -90,7 +90,7 @@ class Teacher:
             last = trial
         if len(curve) < 2:
             return None, curve
-        student = self._enrolled(self.network, _ALL)
+        (student,) = self._enrolled([self.network], [_ALL])
         return student.trained(budgets[len(curve) - 2], _KNEE_EFFORT), curve
 
     def _trials(
@@ -103,14 +103,12 @@ class Teacher:
         search, best = self.search, self.search.best
         masks = search.embedding.examples.held_out_masks()
         fresh, n_pieces = (like.fresh, like.n_pieces) if like else (None, 1)
-        students = [
-            self._enrolled(teacher.with_head(best.factor), Focus(held_out=mask), fresh)
-            for teacher, mask in zip(best.networks, masks, strict=True)
-        ]
+        teachers = [each.with_head(best.factor) for each in best.networks]
+        students = self._enrolled(teachers, [Focus(held_out=each) for each in masks], fresh)
         if like:
             students = [each.routed(n_pieces, like.budget) for each in students]
         for budget in budgets:
-            students = [each.trained(budget, effort) for each in students]
+            students = trained_together(students, budget, effort)
             pairs = zip(students, masks, strict=True)
             scores = [each.scores(each.lessons.inputs[mask]).T for each, mask in pairs]
             trial = search.judged(best.setting, best.shape, scores)
@@ -127,16 +125,20 @@ class Teacher:
             n_directions = 0
         return Sizes(n_columns, n_directions, degree, width * (degree > 1), width)
 
-    def _enrolled(self, teacher: Network, focus: Focus, fresh: Sizes | None = None) -> Student:
-        """A copy of `teacher` or else a briefly trained network of a `fresh` shape."""
-        search, start = self.search, teacher
+    def _enrolled(
+        self, teachers: list[Network], focuses: list[Focus], fresh: Sizes | None = None
+    ) -> list[Student]:
+        """A copy of each teacher or else a briefly trained network of a `fresh` shape."""
+        search, starts = self.search, teachers
         if fresh:
-            examples = search.embedding.seen_through(fresh.n_columns)
-            if focus.held_out is not None:
-                examples = examples[~focus.held_out]
-            start = search.learner.fit(examples, fresh, search.best.setting, trial=True)
-        lessons = Lessons(search.embedding, teacher, start.shape.n_columns, self.seed, focus)
-        return Student.starting_as(start, lessons, fresh)
+            rows = search.embedding.seen_through(fresh.n_columns)
+            parts = [rows if each.held_out is None else rows[~each.held_out] for each in focuses]
+            starts = search.learner.fit(parts, fresh, search.best.setting, trial=True)
+        students = []
+        for start, teacher, focus in zip(starts, teachers, focuses, strict=True):
+            lessons = Lessons(search.embedding, teacher, start.shape.n_columns, self.seed, focus)
+            students.append(Student.starting_as(start, lessons, fresh))
+        return students
 
 
 def teacher_for(learners: list[Learner], dense: Tuner) -> Teacher | None:

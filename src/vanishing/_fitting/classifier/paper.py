@@ -43,7 +43,12 @@ class PaperPipeline:
     def widths(self) -> tuple[int, int]:
         return min(200 * self.embedding.problem.n_classes, _MAX_WIDTH), _MAX_WIDTH
 
-    def fit(self, examples: Examples, shape: Sizes, setting: Setting, *, trial: bool) -> Network:
+    def fit(
+        self, parts: list[Examples], shape: Sizes, setting: Setting, *, trial: bool
+    ) -> list[Network]:
+        return [self._network(each, shape, setting, trial) for each in parts]
+
+    def _network(self, examples: Examples, shape: Sizes, setting: Setting, trial: bool) -> Network:
         """At most ``shape.n_polynomials`` polynomials, and only those that the head uses."""
         examples = examples.at_most(_TRIAL_ROWS if trial else _MAX_VALUES // _MAX_WIDTH)
         penalty = 0.4 * setting.strength  # The head's, relative to one row's loss.

@@ -13,7 +13,7 @@ from vanishing._fitting.classifier.shapes import Setting, Sizes, trained_shape
 from vanishing._fitting.training.descent import Adam, backpropagate, rate_at
 from vanishing._fitting.training.embedding import Embedding
 from vanishing._fitting.training.examples import Examples
-from vanishing._fitting.training.layers import Dense
+from vanishing._fitting.training.layers import Dense, forward, piece, side_by_side
 from vanishing._fitting.training.losses import CrossEntropy
 from vanishing._progress import track
 from vanishing._typing import Floats, Indices
@@ -45,11 +45,15 @@ class Refiner:
         first = max(24, 2 * self.embedding.problem.n_classes)
         return first, max(first, min(len(self.embedding.examples) // 4, 400))
 
-    def fit(self, examples: Examples, shape: Sizes, setting: Setting, *, trial: bool) -> Network:
+    def fit(
+        self, parts: list[Examples], shape: Sizes, setting: Setting, *, trial: bool
+    ) -> list[Network]:
         """Start from each class's most vanishing polynomials, and minimise cross-entropy by Adam.
 
-        A `trial` is trained only well enough to compare settings.
+        Each of the `parts` gets a network. They are trained side by side, since a small step takes
+        mostly Python's time. A `trial` is trained only well enough to compare settings.
         """
+        examples = parts[0]
         n_ops = shape.n_ops(self.embedding.problem)
         batch_size = int(np.clip(2 ** round(np.log2(len(examples) / 20)), 64, 512))
         length = max(min(_EPOCHS * len(examples), _MAX_ROWS, _MAX_WORK / n_ops) / batch_size, 600)
@@ -59,29 +63,31 @@ class Refiner:
         noise, drift = 0.075 * setting.strength * self._margin, min(0.5 * setting.strength, 0.6)
         rng = np.random.default_rng(self.seed)
 
-        first = examples.at_most(_START_ROWS)
-        start_rows = first.Z + noise * rng.standard_normal(first.Z.shape, dtype=np.float32)
-        inputs_of, standardiser = _inputs(start_rows, shape)
-        terms = inputs_of(start_rows)
-        layers = _random_front(len(terms), shape, rng)
-        for layer in layers:
-            terms = layer.forward(terms)[1]
-        units, head, owners = _start(terms, first, shape.n_polynomials, rng)
+        firsts = [each.at_most(_START_ROWS) for each in parts]
+        rows = [each.Z + noise * rng.standard_normal(each.Z.shape, np.float32) for each in firsts]
+        inputs_of, standardiser = _inputs(rows[0], shape)
+        front = _random_front(len(standardiser[1]), shape, rng)
+        counts = polynomials.shared_out(shape.n_polynomials, firsts[0])
+        owners, starts = np.repeat(np.arange(len(counts)), counts), []
+        for first, Z in zip(firsts, rows, strict=True):
+            terms = forward(front, inputs_of(Z[None])[0])
+            starts.append([each.repeated(1) for each in front + _start(terms, first, owners, rng)])
 
-        optimiser = Adam([*layers, units, head])
+        optimiser = Adam(side_by_side(starts))
         layers = optimiser.layers
         loss = CrossEntropy(owners, _VANISHING * examples.n_classes / len(owners))
         one_hot = np.eye(examples.n_classes, dtype=np.float32)
-        batches = _batches(examples, batch_size, noise, drift, rng)
+        batches = _batches(parts, batch_size, noise, drift, rng)
         reports = range(0, n_steps, _STEPS_PER_REPORT)
         for begin in track(reports, "Refining", len(reports)):
             for step in range(begin, min(begin + _STEPS_PER_REPORT, n_steps)):
                 Z, y = next(batches)
-                targets = one_hot.take(y, axis=1)
+                targets = one_hot.take(y, axis=1).swapaxes(0, 1)
                 backpropagate(layers, inputs_of(Z), targets, loss, optimiser.gradients)
                 rate = 0.02 / gentleness * rate_at((step + 0.5) / n_steps)
                 optimiser.step(rate, weight_decay=0.05 * gentleness**1.6)
-        return Network(shape, [layers[0].after(*standardiser), *layers[1:]], owners)
+        trained = (piece(layers, number) for number in range(len(parts)))
+        return [Network(shape, [one.after(*standardiser), *rest], owners) for one, *rest in trained]
 
     @cached_property
     def _margin(self) -> float:
@@ -89,11 +95,11 @@ class Refiner:
 
 
 def _inputs(Z: Floats, shape: Sizes) -> tuple[Callable[[Floats], Floats], tuple[Floats, Floats]]:
-    """The first layer's inputs at given rows, and the weights and bias that standardised them."""
+    """The first layer's inputs at each part's rows, and the map that standardised them."""
     if not shape.uses_monomials:
         width = Z.shape[1]
         scale = min(width, shape.n_directions or 24) ** 0.5
-        return lambda Z: Z.T * scale, (scale * np.eye(width), np.zeros(width))
+        return lambda Z: Z.mT * scale, (scale * np.eye(width), np.zeros(width))
     monomials = polynomials.monomial_circuit(shape.n_directions, shape.degree)
     values = monomials.tape(Z)
     mean = values.mean(axis=1)
@@ -105,7 +111,8 @@ def _inputs(Z: Floats, shape: Sizes) -> tuple[Callable[[Floats], Floats], tuple[
     bias = -whitening @ mean
 
     def whitened(Z: Floats) -> Floats:
-        return (whitening @ monomials.tape(Z) + bias[:, None]).astype(np.float32)
+        terms = whitening @ monomials.tape(Z.reshape(-1, Z.shape[2])) + bias[:, None]
+        return terms.astype(np.float32).reshape(-1, *Z.shape[:2]).swapaxes(0, 1)
 
     return whitened, (whitening, bias)
 
@@ -123,11 +130,10 @@ def _random_front(n_inputs: int, shape: Sizes, rng: np.random.Generator) -> list
 
 
 def _start(
-    terms: Floats, examples: Examples, count: int, rng: np.random.Generator
-) -> tuple[Dense, Dense, Indices]:
-    """The polynomials, the head of Theorem 7.1, and each polynomial's class."""
-    counts = polynomials.shared_out(count, examples)
-    owners = np.repeat(np.arange(examples.n_classes), counts)
+    terms: Floats, examples: Examples, owners: Indices, rng: np.random.Generator
+) -> list[Dense]:
+    """A polynomial for each of the `owners`, and the head of Theorem 7.1."""
+    count, counts = len(owners), np.bincount(owners, minlength=examples.n_classes)
     mean_square = float(np.mean(terms**2)) or 1.0
     coefficients = rng.standard_normal((count, len(terms) + 1))
     coefficients /= np.sqrt(len(terms) * mean_square + 1)
@@ -139,25 +145,28 @@ def _start(
     coefficients[places] = polynomials.contrastive_polynomials(terms, examples, wanted, ridge)[0]
     head[owners[places], places] -= 2 / wanted[owners[places]]
     units = Dense(coefficients[:, :-1], coefficients[:, -1], "abs")
-    return units, Dense(head, np.zeros(examples.n_classes)), owners
+    return [units, Dense(head, np.zeros(examples.n_classes))]
 
 
 def _batches(
-    examples: Examples, size: int, noise: float, drift: float, rng: np.random.Generator
+    parts: list[Examples], size: int, noise: float, drift: float, rng: np.random.Generator
 ) -> Iterator[tuple[Floats, Indices]]:
-    """Disturbed rows and their classes without end, each row as often as its attention says.
+    """Each part's disturbed rows and classes without end, each as often as its attention says.
 
     `noise` is the standard deviation on each coordinate. `drift` is that of the steps towards or
     away from neighbours of the same class, as a share of the way.
     """
-    Z, neighbours = examples.Z, examples.neighbours
+    Z, y = np.vstack([each.Z for each in parts]), np.concatenate([each.y for each in parts])
+    offsets = np.cumsum([0, *map(len, parts[:-1])])
+    neighbours = np.vstack([each.neighbours + at for each, at in zip(parts, offsets, strict=True)])
     # Drawing fresh noise would take longer than the step itself. Windows of one pool do as well.
     pool = noise * rng.standard_normal(8 * size * Z.shape[1], dtype=np.float32)
-    bounds = np.cumsum(examples.attention)[:-1]
-    n_batches = max(len(Z) // size, 16)
+    bounds = [np.cumsum(each.attention)[:-1] for each in parts]
+    n_batches = max(len(parts[0]) // size, 16)
     while True:
         evenly = (np.arange(n_batches * size) + rng.random()) / (n_batches * size)
-        drawn = rng.permutation(np.searchsorted(bounds, evenly)).reshape(n_batches, size)
+        drawn = np.array([rng.permutation(np.searchsorted(each, evenly)) for each in bounds])
+        drawn = drawn.reshape(-1, n_batches, size).swapaxes(0, 1) + offsets[:, None]
         near = neighbours[drawn, rng.integers(neighbours.shape[1], size=drawn.shape)]
         shares = drift * rng.standard_normal((*drawn.shape, 1), dtype=np.float32)
         starts = rng.integers(len(pool) - size * Z.shape[1], size=n_batches)
@@ -166,5 +175,5 @@ def _batches(
             step -= batch
             step *= share
             batch += step
-            batch += pool[start : start + batch.size].reshape(batch.shape)
-            yield batch, examples.y[rows]
+            batch += pool[start : start + batch[0].size].reshape(size, -1)
+            yield batch, y[rows]

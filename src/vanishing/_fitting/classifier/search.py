@@ -157,7 +157,7 @@ class Tuner:
     def network(self, trial: Trial) -> Network:
         """Trained in full on all the rows. Its scores are calibrated, but lack `prior_shift`."""
         examples = self.embedding.seen_through(trial.shape.n_columns)
-        return self._fit(examples, trial.shape, trial.setting, False).with_head(trial.factor)
+        return self._fit([examples], trial.shape, trial.setting, False)[0].with_head(trial.factor)
 
     def judged(self, setting: Setting, shape: Sizes, by_fold: list[Floats]) -> Trial:
         """The trial of a model that gives these scores to each fold's held-out rows."""
@@ -233,20 +233,25 @@ class Tuner:
 
     def _run(self, setting: Setting, shape: Sizes) -> Trial:
         folds = self._folds_for(shape)
-        networks = [self._fit(training, shape, setting, True) for training, _ in folds]
+        networks = self._fit([training for training, _ in folds], shape, setting, True)
         scores = [each.scores(held.Z) for each, (_, held) in zip(networks, folds, strict=True)]
         trial = self.judged(setting, shape, scores)
         return replace(trial, networks=networks) if isinstance(self.learner, Refiner) else trial
 
-    def _fit(self, examples: Examples, shape: Sizes, setting: Setting, trial: bool) -> Network:
-        if not shape.n_polynomials:
-            rows = examples.at_most(_LINEAR_ROWS) if trial else examples
-            targets = rows.y == np.arange(rows.n_classes)[:, None]
-            head = fit_ridge(rows.Z, targets, rows.attention, _LINEAR_RIDGE / len(rows))
-            return Network(shape, [Dense(head[:, :-1], head[:, -1])], np.zeros(0, np.intp))
-        return self.learner.fit(examples, shape, setting, trial=trial)
+    def _fit(
+        self, parts: list[Examples], shape: Sizes, setting: Setting, trial: bool
+    ) -> list[Network]:
+        if shape.n_polynomials and parts:
+            return self.learner.fit(parts, shape, setting, trial=trial)
+        return [_linear(each.at_most(_LINEAR_ROWS) if trial else each, shape) for each in parts]
 
     def _folds_for(self, shape: Sizes) -> list[tuple[Examples, Examples]]:
         if shape.n_columns not in self._folds:
             self._folds = {shape.n_columns: self.embedding.seen_through(shape.n_columns).folds()}
         return self._folds[shape.n_columns]
+
+
+def _linear(rows: Examples, shape: Sizes) -> Network:
+    targets = rows.y == np.arange(rows.n_classes)[:, None]
+    head = fit_ridge(rows.Z, targets, rows.attention, _LINEAR_RIDGE / len(rows))
+    return Network(shape, [Dense(head[:, :-1], head[:, -1])], np.zeros(0, np.intp))

@@ -10,7 +10,7 @@ from vanishing._fitting.classifier.network import Network
 from vanishing._fitting.classifier.routing import balanced_tests, n_tested, reached
 from vanishing._fitting.classifier.shapes import Sizes
 from vanishing._fitting.training.budget import Budget
-from vanishing._fitting.training.layers import Dense, chained
+from vanishing._fitting.training.layers import Dense, chained, forward, piece, side_by_side
 from vanishing._fitting.training.losses import CrossEntropy, calibration, probabilities
 from vanishing._fitting.training.pruning import Limits, pruned_layers
 from vanishing._model.circuit import Circuit, Projection
@@ -72,27 +72,11 @@ class Student:
         tests = np.zeros((n_pieces - 1, lessons.n_columns + 1), np.float32)
         tests[:, [*places, -1]] = found
         return replace(
-            self, layers=[each.repeated(n_pieces) for each in self._piece(0)], tests=tests
+            self, layers=[each.repeated(n_pieces) for each in piece(self.layers, 0)], tests=tests
         )
 
-    def trained(self, budget: Budget, effort: float = 1.0) -> Self:
-        """This student after it is pruned to `budget`, in `effort` times the full training."""
-        n_examples = len(self.lessons.examples)
-        size = int(np.clip(2 ** round(np.log2(n_examples / 40)), 64, 256))
-        size = max(size // self.n_pieces, _SMALLEST_BATCH)
-        n_weights = sum(layer.weights[0].size for layer in self.layers)
-        n_rows = min(_EPOCHS * n_examples, _MAX_ROWS, _MAX_WORK / n_weights)
-        n_steps = int(max(effort * n_rows / size / self.n_pieces, effort**0.5 * _FEWEST_STEPS))
-        ops, n_bytes = self._router_costs(budget)
-        share = replace(
-            budget, ops=budget.ops - ops, bytes=(budget.bytes - n_bytes) / self.n_pieces
-        )
-        batches = self.lessons.batches(size, n_steps, self.tests)
-        pull = _VANISHING * self.lessons.examples.n_classes / len(self.owners)
-        loss = CrossEntropy(self.owners, pull)
-        rate = _FRESH_RATE if self.fresh else _WARM_RATE
-        layers = pruned_layers(self.layers, loss, batches, self._limits(share), n_steps, rate)
-        return replace(self, layers=layers, budget=budget)
+    def trained(self, budget: Budget, effort: float = 1.0) -> "Student":
+        return trained_together([self], budget, effort)[0]
 
     def calibrated(self, most: float) -> Self:
         """With its scores times `most` or less: it may be less right than the teacher it copies."""
@@ -107,10 +91,8 @@ class Student:
         pieces = reached(inputs, self.tests)
         scores = np.empty((self.lessons.examples.n_classes, len(inputs)), np.float32)
         for number in np.unique(pieces):
-            values = inputs[pieces == number].T
-            for layer in self._piece(number):
-                values = layer.forward(values)[1]
-            scores[:, pieces == number] = TEMPERATURE * values
+            own = pieces == number
+            scores[:, own] = TEMPERATURE * forward(piece(self.layers, number), inputs[own].T)
         return scores
 
     def costs(self) -> tuple[int, int]:
@@ -130,7 +112,7 @@ class Student:
         """The class scores as a function of raw rows, without what the cuts have left unused."""
         pieces = []
         for number in range(self.n_pieces):
-            *front, head = (layer.in_double() for layer in self._piece(number))
+            *front, head = (layer.in_double() for layer in piece(self.layers, number))
             bias = TEMPERATURE * head.bias + self.lessons.examples.prior_shift
             layers = [*front, Dense(TEMPERATURE * head.weights, bias)]
             first = replace(self.lessons.projection(front[0].weights, front[0].bias), sparse=True)
@@ -140,9 +122,6 @@ class Student:
     def kept_owners(self) -> Indices:
         """The owners of the polynomials that are in `circuit`."""
         return self.owners[np.nonzero(self.layers[-1].weights.any(axis=1))[1]]
-
-    def _piece(self, number: int) -> list[Dense]:
-        return [layer.piece(number) for layer in self.layers]
 
     def _router(self) -> Projection:
         tests = self.tests.astype(np.float64)
@@ -163,3 +142,31 @@ class Student:
         n_bytes = budget.dense_bytes(router.weights.size, router.size)
         n_bytes += len(router.columns) * budget.column_bytes(self.lessons.ops_per_column)
         return int(path_ops(router).max()), n_bytes
+
+
+def trained_together(students: list[Student], budget: Budget, effort: float) -> list[Student]:
+    """Students of one shape, each pruned to `budget`, in `effort` times the full training."""
+    first = students[0]
+    examples, n_pieces = first.lessons.examples, max(each.n_pieces for each in students)
+    size = int(np.clip(2 ** round(np.log2(len(examples) / 40)), 64, 256))
+    size = max(size // n_pieces, _SMALLEST_BATCH)
+    n_weights = sum(layer.weights[0].size for layer in first.layers)
+    n_rows = min(_EPOCHS * len(examples), _MAX_ROWS, _MAX_WORK / n_weights)
+    n_steps = int(max(effort * n_rows / size / n_pieces, effort**0.5 * _FEWEST_STEPS))
+    ops, n_bytes = max(each._router_costs(budget) for each in students)
+    share = replace(budget, ops=budget.ops - ops, bytes=(budget.bytes - n_bytes) / n_pieces)
+    batches = map(_joined, *(each.lessons.batches(size, n_steps, each.tests) for each in students))
+    loss = CrossEntropy(first.owners, _VANISHING * examples.n_classes / len(first.owners))
+    start = side_by_side([each.layers for each in students])
+    rate = _FRESH_RATE if first.fresh else _WARM_RATE
+    layers = pruned_layers(start, loss, batches, first._limits(share), n_steps, rate)
+    ends = np.cumsum([each.n_pieces for each in students])
+    return [
+        replace(each, layers=piece(layers, slice(end - each.n_pieces, end)), budget=budget)
+        for each, end in zip(students, ends, strict=True)
+    ]
+
+
+def _joined(*batches: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    inputs, targets = zip(*batches, strict=True)
+    return (np.concatenate(inputs), np.concatenate(targets)) if batches[1:] else batches[0]

@@ -13,7 +13,7 @@ from vanishing._fitting.regressor.marquardt import least_squares
 from vanishing._fitting.regressor.task import Task, thinned
 from vanishing._fitting.training.budget import Budget
 from vanishing._fitting.training.examples import Examples
-from vanishing._fitting.training.layers import Dense
+from vanishing._fitting.training.layers import Dense, piece
 from vanishing._fitting.training.losses import SquaredError
 from vanishing._fitting.training.pruning import pruned_layers
 from vanishing._typing import Floats, Indices
@@ -59,7 +59,7 @@ class Absolutes:
         parts = [*map(self.task.with_lessons, parts)] if self.is_taught else parts
         batches, limits = _batches(parts, random), self.task.limits(budget)
         layers = pruned_layers(start, SquaredError(), batches, limits, self.n_steps, _LEARNING_RATE)
-        return [[layer.piece(number) for layer in layers] for number in range(len(parts))]
+        return [piece(layers, number) for number in range(len(parts))]
 
 
 @dataclass(frozen=True)
@@ -184,6 +184,6 @@ def _batches(parts: list[Examples], random: np.random.Generator) -> Iterator[tup
         inputs, targets = [], []
         for part in parts:
             rows = random.choice(len(part), (25, _BATCH_SIZE), p=part.attention)
-            inputs.append(part.Z[rows].mT)
-            targets.append(part.targets[rows].mT.astype(np.float32))
+            inputs.append(part.Z.take(rows, axis=0).mT)
+            targets.append(part.targets.take(rows, axis=0).mT.astype(np.float32))
         yield from zip(np.stack(inputs, axis=1), np.stack(targets, axis=1), strict=True)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import cho_solve, lapack
 
-from vanishing._fitting.training.layers import Dense
+from vanishing._fitting.training.layers import Dense, forward
 from vanishing._typing import Floats
 
 #: The decay is estimated after each so many steps. The fit ends once the error has changed by less
@@ -47,9 +47,7 @@ class _SquaredResiduals:
         return layers
 
     def residuals(self, values: Floats) -> Floats:
-        outputs = self._inputs
-        for layer in self.layers(values):
-            outputs = layer.forward(outputs)[1]
+        outputs = forward(self.layers(values), self._inputs)
         return ((outputs - self._targets) * self._roots).ravel()
 
     def jacobian(self, values: Floats) -> Floats:

@@ -41,16 +41,35 @@ class Dense:
         weights, bias = (np.array([each] * count, np.float32) for each in (self.weights, self.bias))
         return replace(self, weights=weights, bias=bias)
 
-    def piece(self, number: int) -> "Dense":
-        """One of those along the leading axis."""
-        return replace(self, weights=self.weights[number], bias=self.bias[number])
-
     def in_double(self) -> "Dense":
         return replace(self, weights=self.weights.astype(float), bias=self.bias.astype(float))
 
     def after(self, weights: Floats, bias: Floats) -> "Dense":
         """One layer that does ``weights @ x + bias`` and then this."""
         return replace(self, weights=self.weights @ weights, bias=self.weights @ bias + self.bias)
+
+
+def forward(layers: list[Dense], inputs: Floats) -> Floats:
+    for layer in layers:
+        inputs = layer.forward(inputs)[1]
+    return inputs
+
+
+def side_by_side(networks: list[list[Dense]]) -> list[Dense]:
+    """Networks of one shape, joined along their leading axis."""
+    return [
+        replace(
+            alike[0],
+            weights=np.concatenate([each.weights for each in alike]),
+            bias=np.concatenate([each.bias for each in alike]),
+        )
+        for alike in zip(*networks, strict=True)
+    ]
+
+
+def piece(layers: list[Dense], place: int | slice) -> list[Dense]:
+    """One or some of the networks along the leading axis."""
+    return [replace(each, weights=each.weights[place], bias=each.bias[place]) for each in layers]
 
 
 def chained(circuit: Circuit, layers: list[Dense], *, sparse: bool = False) -> Circuit:

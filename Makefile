@@ -9,8 +9,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(P
 demo: $(VENV)/.core
 	$(BIN)/vanishing demo
 
-# One test process for each core, so each gets one BLAS thread.
+# One test process for each core, so each gets one BLAS thread. Many tests start a new Python.
 test: $(VENV)/.test
+	$(BIN)/python -m compileall -q src
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist worksteal
 
 lowest:

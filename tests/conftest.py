@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from haste import haste
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -20,6 +21,12 @@ def pytest_collection_finish():
 @pytest.fixture
 def rng(request):
     return np.random.default_rng(getattr(request, "param", 0))
+
+
+@pytest.fixture(scope="module")
+def hasty():
+    with haste():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from firmware import Compiled, session, table_bytes
+from haste import haste
 from sklearn.base import clone
 
 from vanishing import VCAClassifier, export, load, save
@@ -167,6 +168,7 @@ def test_without_the_flags_they_are_named(table, capsys):
 
 
 @pytest.mark.parametrize(("flag", "n_named"), [("auto", 1), ("soil,2", 2)])
+@haste()
 def test_the_commands_agree_with_python(flag, n_named, table, capsys):
     file, path = table
     flags = ["--categorical", flag, "--keep-gaps", "--keep-label", "NA", "--missing", "1"]
@@ -298,6 +300,7 @@ def test_c_is_not_written_under_another_formats_name(file, to, model, tmp_path):
 
 
 @pytest.mark.parametrize("codes", [["1_11", "11_1", "2"], ["1.1", "1.10", "2"]], ids=str)
+@haste()
 def test_codes_that_read_as_one_number_stay_apart(codes, tmp_path, capsys):
     X, y = pd.DataFrame({"code": codes * 10}), [*"abc"] * 10
     for frame in (X, X.astype("category")):

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from haste import haste
 from scipy import sparse
 from sklearn.datasets import load_digits, load_iris, make_circles
 from sklearn.dummy import DummyClassifier
@@ -94,6 +95,7 @@ def test_the_least_budget_is_named_and_is_enough(refine):
     ],
     ids=["tiny", "mixed units", "constant and repeated columns", "integers", "sparse"],
 )
+@haste()
 def test_rings_are_told_apart_however_they_are_stored(stored, refine):
     (X, y), (X_test, y_test) = rings(), rings(seed=1)
     assert fitted(stored(X), y, refine=refine).score(stored(X_test), y_test) > 0.97
@@ -143,6 +145,7 @@ def test_a_class_of_weight_zero_is_never_predicted():
     assert set(model.predict(X)) == {0, 2}
 
 
+@haste()
 def test_a_seed_gives_one_model_whatever_the_row_order_and_weights_are_repeats(rng):
     X, y, _ = overlapping(rng, 120)
     weights = rng.integers(4, size=120)
@@ -169,6 +172,7 @@ def test_far_rows_get_probabilities(digit_model):
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
 
 
+@haste()
 def test_in_a_grid_search_over_a_pipeline_with_named_columns():
     X, y = rings()
     X, y = pd.DataFrame(X, columns=["u", "v"]), pd.Series(["outer", "inner"])[y]
@@ -200,6 +204,7 @@ def test_bad_input_is_explained(settings, y, weights, message, rng):
 
 
 @pytest.mark.parametrize("absent", range(3))
+@haste()
 def test_a_class_without_weight_keeps_its_column_in_a_soft_vote(absent):
     X, y = load_iris(return_X_y=True)
     members = [("ours", VCAClassifier(100, random_state=0)), ("other", DummyClassifier())]

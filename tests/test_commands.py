@@ -17,6 +17,8 @@ from vanishing._cli import main
 from vanishing._io.model_file import read_model, write_model
 from vanishing._io.tables import dataset, delimited
 
+pytestmark = pytest.mark.usefixtures("hasty")
+
 KINDS = ["=2+3", "-1", 'big, "round"\n\x1b[2J']
 WRITTEN = ["'=2+3", "-1", 'big, "round"\n\\x1b[2J']
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+from haste import haste
 from scipy import stats
 from scipy.optimize import curve_fit
 from sklearn.base import clone
@@ -427,3 +428,32 @@ def test_flags_that_cannot_be_used(run, flags, message):
     status, out, err = run(f"discover a.csv {flags}")
     assert (status, out) == (1, "")
     assert message in err
+
+
+@pytest.mark.parametrize("function", ["sin", "cos", "tanh", "abs"])
+def test_a_function_of_a_negative_sum_reaches_sympy(function, rng):
+    x = np.linspace(0, 2, 20)
+    exact = sympy.lambdify("x", sympy.sympify(f"2*{function}(-x - 0.3)"))(x)
+    regressor = fitted(x, rng.normal(exact, 0.01), f"a*{function}(-x - 0.3)")
+    np.testing.assert_allclose(sympy.lambdify("x", regressor.formula_)(x), exact, atol=0.02)
+
+
+@pytest.mark.parametrize(("rate", "form"), [(0.7, "(growth)"), (-0.7, "(decay)")])
+def test_an_exponential_may_go_either_way(rate, form, rng):
+    x = np.linspace(0, 4, 20)
+    assert form in str(fitted(x, rng.normal(3 * np.exp(rate * x), 0.02), "exponential").law_)
+
+
+@pytest.mark.parametrize(("text", "verdict"), [("4.9*t^2", "within_noise"), ("5*t", "approximate")])
+@haste()
+def test_a_formula_without_constants_is_put_to_the_test(text, verdict, rng, tmp_path, capsys):
+    t = np.linspace(0.2, 3, 40)
+    table(t=t, s=rng.normal(4.9 * t**2, 0.1)).to_csv(file := tmp_path / "fall.csv", index=False)
+    flags = ["--target", "s", "--formula", text, "--json", "-o", str(tmp_path / "model")]
+    assert main(["discover", str(file), *flags, "--plot", str(tmp_path / "fall.png")]) == 0
+    assert json.loads(capsys.readouterr().out)["formula"]["verdict"] == verdict
+    model = load(tmp_path / "model")
+    assert model.law_.coefficients == {}
+    assert np.isfinite(model.predict(table(t=t), return_std=True)).all()
+    for kind in ("c", "onnx", "latex", "sympy"):
+        export(model, tmp_path / "exported", kind)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from circuits import random_tree
+from haste import haste
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_digits, load_iris
@@ -90,6 +91,7 @@ def test_sparse_and_routed_models_are_saved_whole(student, routed, digits, tmp_p
 @pytest.mark.parametrize("refine", [True, False])
 @pytest.mark.parametrize("scale", [1, 1e40], ids=["float32", "float64"])
 @pytest.mark.parametrize(("ops", "n_bytes"), [("auto", 70), ("auto", 300), (12, 10**4), (60, 900)])
+@haste()
 def test_both_budgets_hold(ops, n_bytes, scale, refine):
     X, y = load_iris(return_X_y=True)
     model = fitted(X * scale, y, max_ops=ops, max_bytes=n_bytes, refine=refine)

@@ -15,6 +15,8 @@ from vanishing import (
 )
 from vanishing.kernels import GramTransformer
 
+pytestmark = pytest.mark.usefixtures("hasty")
+
 TRANSFORMERS = [
     VCA(),
     VCA(tol=0.3, max_degree=3),

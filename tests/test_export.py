@@ -29,6 +29,8 @@ from vanishing._model.evaluate import evaluate
 from vanishing._model.ideal import Ideal, StopReason
 from vanishing._model.steps import Absolute, Linear
 
+pytestmark = pytest.mark.usefixtures("hasty")
+
 NAMES = list("abcdefg")
 AWKWARD = ['"; int x = 1; //', "*/ #error /*", "a\\", "??/", "two\nlines", "é1 温度", "%n$x"]
 CASES = [
@@ -231,7 +233,7 @@ def test_a_trained_classifier_from_the_command_line(wine, tmp_path):
 
 
 def test_the_c_does_the_counted_operations_and_no_more(wine):
-    model = wine[1]
+    model = VCAClassifier(200, refine=False, random_state=0).fit(*load_wine(return_X_y=True))
     source = re.sub(r",\n +", ", ", c_source(model._model, list(wine[0])))
     body = source.partition("static void vanishing_circuit1")[2].partition("\n}")[0]
     products = re.findall(r"linear\([^,]+, (\d+), [^,]+, (\d+),", body)

@@ -112,3 +112,9 @@ def test_a_plane_may_have_a_minor_column(rng):
     X = rng.normal(size=(500, 3))
     (law,) = firm(np.column_stack([X, rng.normal(X @ [0.7, 1.3, 0.01], 0.02)]))
     assert len(law.columns) == 4
+
+
+@seeds
+def test_a_loose_ratio_across_decades(rng):
+    earlier = 10 ** rng.normal(9, 1.1, 300)
+    assert firm(np.column_stack([earlier, earlier * rng.lognormal(0.7, 0.25, 300)])) == []

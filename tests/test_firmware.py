@@ -20,6 +20,8 @@ from vanishing._model.classifier import Classifier
 from vanishing._model.quantizer import REACH, Quantizer
 from vanishing._model.steps import Absolute, Linear
 
+pytestmark = pytest.mark.usefixtures("hasty")
+
 CLASSIFIERS = {
     "dense": FOLDER / "VCAClassifier.npz",
     **{name: NEWER / f"{name}.npz" for name in ("sparse", "routed", "int8", "unknown")},

@@ -102,3 +102,9 @@ def test_the_refusal_of_a_wrapper_tells_what_the_inner_model_lacks(write, tmp_pa
     ]:
         with pytest.raises(InputError, match=told):
             write(wrapper, tmp_path / "out")
+
+
+def test_a_lazy_frame_is_told_to_collect():
+    pl = pytest.importorskip("polars")
+    with pytest.raises(ValueError, match=r"collect\(\)"):
+        VCAClassifier().fit(pl.DataFrame({"x": [1.0, 2.0]}).lazy(), [0, 1])

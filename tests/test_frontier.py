@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from haste import haste
 from matplotlib.figure import Figure
 from sklearn.datasets import load_digits, load_iris
 from sklearn.model_selection import train_test_split
@@ -34,6 +35,7 @@ def test_labels_of_pure_noise_are_not_learnt_from_the_held_out_rows(rng):
 
 
 @pytest.mark.parametrize("settings", [{"refine": False}, {"precision": "int8"}, {"unknown": 0.1}])
+@haste()
 def test_every_kind_of_model_is_on_its_frontier(settings):
     model = VCAClassifier(80, random_state=0, **settings).fit(*load_iris(return_X_y=True))
     assert (model.n_ops_, model.n_bytes_) in [size[:2] for size in model.frontier_]

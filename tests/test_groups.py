@@ -140,7 +140,7 @@ def test_exits_and_thresholds_are_set_on_whole_groups(rng):
 
 @pytest.mark.parametrize("precision", ["float", "int8"])
 def test_a_linear_model_is_kept_unless_new_groups_favour_another(precision, rng, tmp_path):
-    X, y, person = people(rng, 6, 30)
+    X, y, person = people(rng, 45, 4)
     model = VCAClassifier(precision=precision, random_state=0).fit(X, y, groups=person)
     assert model.n_ops_ == 6 * 3
     save(model, path := tmp_path / "model")

@@ -242,3 +242,15 @@ class TestTheCommand:
             {"coefficient": 1, "powers": {}, "logs": {"price": 1}},
             {"coefficient": -1, "powers": {"lprice": 1}},
         ]
+
+
+@seeds
+def test_logarithms_beside_their_columns_hide_no_identity(rng):
+    a, b = rng.lognormal(5, 1.6, (2, 170)).round(3)
+    table = pd.DataFrame({"a": a, "b": b, "log_a": np.log(a), "log_b": np.log(b)})
+    laws = VCA().fit(table.assign(share=100 * a / (a + b)).astype(np.float32)).laws_
+    assert sorted(law.columns for law in laws) == [
+        ["a", "b", "share"],
+        ["a", "log_a"],
+        ["b", "log_b"],
+    ]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from circuits import random_classifier, random_tree, thinned
 from firmware import STRICT, Compiled, emulated, run, session, table_bytes
+from haste import haste
 from sklearn.datasets import load_digits, load_wine
 
 from vanishing import VCAClassifier, export, load, save
@@ -320,6 +321,7 @@ def test_a_threshold_on_integer_scores_needs_no_floating_point(digits, tmp_path)
     [{}, {"max_bytes": 150}, {"max_ops": 60, "max_bytes": 3000}, {"refine": False}],
     ids=str,
 )
+@haste()
 def test_columns_of_any_size_and_offset_lose_next_to_nothing(settings):
     X, y = load_wine(return_X_y=True)
     X = (X + 50 * X.std(axis=0) * np.arange(13)) * 10.0 ** np.arange(-18, 21, 3)

@@ -17,6 +17,8 @@ from vanishing import AVI, OAVI, VCA, VCAClassifier, VCAFeatures, VCAOutlierDete
 from vanishing._blocks import ArrayRows, Block, Reduction
 from vanishing._errors import InputError
 
+pytestmark = pytest.mark.usefixtures("hasty")
+
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 

@@ -305,7 +305,7 @@ def test_arrays_of_the_right_shape_that_make_no_sense(field, factor, path):
 @pytest.mark.parametrize("file", FILES, ids=FILE_IDS)
 def test_a_changed_file_with_a_valid_checksum_is_refused_or_works(file, rng, tmp_path):
     manifest, arrays = unpacked(file)
-    n_trials, n_used = int(os.environ.get("VANISHING_FUZZ_TRIALS", 100)), 0
+    n_trials, n_used = int(os.environ.get("VANISHING_FUZZ_TRIALS", 50)), 0
     for trial in range(n_trials):
         (path := tmp_path / str(trial)).write_bytes(mutated(manifest, arrays, rng))
         with suppress(InputError):

@@ -98,3 +98,15 @@ def test_a_rule_compares_columns_and_has_no_constants():
         parse_rule("total.ref = x", COLUMNS)
     with pytest.raises(InputError, match="compares nothing"):
         parse_rule("x + 1", COLUMNS)
+
+
+def test_e_to_a_power_is_the_exponential_unless_it_is_a_column_or_a_plain_power():
+    assert parse_formula("a*e^(-k*x)", ["x"]) == parse_formula("a*exp(-k*x)", ["x"])
+    assert parse_formula("e^2*x", ["x"])[1] == ("e",)
+    assert parse_formula("e^x", ["x", "e"])[0].indices("column") == [0, 1]
+
+
+@pytest.mark.parametrize("text", ["x != 0", "x > 0 and x < 1", "(x > 0) & (x < 1)"])
+def test_logic_in_a_rule_is_told_what_rules_can_do(text):
+    with pytest.raises(InputError, match="A rule compares by"):
+        parse_rule(text, COLUMNS)

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import sklearn
+from haste import haste
 from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import GroupKFold, cross_validate
 
@@ -120,6 +121,7 @@ def test_predictions_stay_bounded_far_from_the_rows(polynomial, distance):
 
 @pytest.mark.filterwarnings("ignore:Rounding to int8")
 @pytest.mark.parametrize("seed", range(8))
+@haste()
 def test_budgets_hold(seed):
     random = np.random.default_rng(seed)
     n_columns, n_targets = random.integers(2, 12), random.integers(1, 4)

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from circuits import random_regressor
 from firmware import STRICT, Compiled, emulated, run, session, table_bytes
+from haste import haste
 from test_export import AWKWARD, NAMES
 from test_firmware import literal, stated_stack
 from test_int8 import wild_rows
@@ -171,6 +172,7 @@ def field_table(rng, n_rows):
 
 @pytest.mark.parametrize("precision", ["float", "int8"])
 @pytest.mark.parametrize(("columns", "targets"), [(["flow"], "load"), (slice(None), slice(None))])
+@haste()
 def test_a_fitted_regressor(precision, columns, targets, rng, tmp_path):
     X, Y = field_table(rng, 600)
     X, Y = X.loc[:, columns], Y.loc[:, targets]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sympy
 from firmware import Compiled, session, table_bytes
+from haste import haste
 from sklearn.datasets import load_digits
 from test_export import by_class, module
 
@@ -74,6 +75,7 @@ def test_the_integer_logarithm_is_near_the_true_one(rng):
 
 
 @pytest.fixture(scope="module", params=["float", "int8", "float gaps", "int8 gaps"])
+@haste()
 def fitted(request):
     """The last column spans no decades. New rows hold zeros, negatives and all sizes of float."""
     rng = np.random.default_rng(0)
@@ -119,6 +121,7 @@ def test_zero_and_negative_values_count_as_the_least(fitted, tmp_path):
     assert session(onnx_bytes(model, "abcde")).run(None, {"X": X})[2][3] == -1
 
 
+@haste()
 def test_polynomials_are_written_in_the_logarithms(rng, tmp_path):
     X, y = mixtures(rng, 200)
     model = VCAClassifier(max_ops=60, random_state=0).fit(X[:, :3], y)
@@ -140,6 +143,7 @@ def test_a_logarithm_that_is_not_used_costs_no_bytes(monkeypatch):
         raise StopIteration
 
     monkeypatch.setattr("vanishing._fitting.classifier.fit._chosen", stop)
+    monkeypatch.setattr("vanishing._fitting.classifier.search.Trial.far_outdoes", lambda *_: False)
     for table in (X, np.c_[np.arange(300) % 256, X[:, 1:]]):
         with pytest.raises(StopIteration):
             VCAClassifier(max_bytes=2000, precision="int8", random_state=0).fit(table, y)

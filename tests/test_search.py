@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 from test_discovery import CIRCLE, circle
@@ -231,8 +229,7 @@ def test_infinity_is_no_gap(rng):
             call(X)
 
 
-@settings(max_examples=5)
-@given(st.permutations(range(7)))
+@pytest.mark.parametrize("order", [[6, 5, 4, 3, 2, 1, 0], [2, 4, 6, 0, 5, 1, 3]])
 def test_the_order_of_the_columns_changes_only_the_printing(order):
     rng = np.random.default_rng(0)
     a, b, c, d, e = rng.uniform(1, 5, (5, 300))

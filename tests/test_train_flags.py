@@ -10,6 +10,8 @@ import pytest
 from vanishing import VCAClassifier, VCARegressor, load
 from vanishing._cli import main
 
+pytestmark = pytest.mark.usefixtures("hasty")
+
 
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):

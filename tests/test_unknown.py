@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from firmware import Compiled, session, table_bytes
+from haste import haste
 from sklearn.base import clone
 
 from vanishing import VCAClassifier, export, load
@@ -51,6 +52,7 @@ def test_c_and_onnx_flag_the_same_rows(model, rng, tmp_path):
     np.testing.assert_allclose(probabilities[:-1], model.predict_proba(X[:-1]), atol=1e-4)
 
 
+@haste()
 def test_the_commands(rng, tmp_path, capsys):
     table, rows, path = (str(tmp_path / name) for name in ("train.csv", "rows.csv", "model"))
     np.savetxt(table, np.column_stack(rings(rng, 300)), "%g", ",")
@@ -105,6 +107,7 @@ def test_rows_at_the_threshold_are_known_however_they_are_rounded(rng):
     assert np.abs(model.novelties(X) - model.threshold).min() > 1e-4
 
 
+@haste()
 def test_class_weights_do_not_change_the_share(rng):
     def rows(n_rows):
         y = rng.random(n_rows) < 0.05

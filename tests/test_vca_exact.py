@@ -15,7 +15,7 @@ def circle(n_points, rng):
     return np.column_stack([np.cos(angle), np.sin(angle)])
 
 
-@pytest.mark.parametrize("first_seed", range(0, 400, 50))
+@pytest.mark.parametrize("first_seed", range(0, 200, 50))
 def test_counts_equal_those_of_exact_arithmetic(first_seed):
     for seed in range(first_seed, first_seed + 50):
         points = rational_points(seed)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal, localcontext
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -152,13 +153,15 @@ def as_sympy(tree: Node, columns: Sequence[str], constants: Sequence[float | str
 
     operations: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub}
     operations |= {"*": operator.mul, "/": operator.truediv, "^": operator.pow, "neg": operator.neg}
-    operations |= {"max": sympy.Max, "min": sympy.Min, "abs": sympy.Abs}
+    operations |= {"max": sympy.Max, "min": sympy.Min, "abs": partial(sympy.Abs, evaluate=False)}
     operations["log10"] = lambda u: sympy.log(u, 10)
 
     def converted(node: Node) -> Any:
         if node.arguments:
-            operation = operations.get(node.kind) or getattr(sympy, node.kind)
-            return operation(*map(converted, node.arguments))
+            if node.kind in operations:
+                return operations[node.kind](*map(converted, node.arguments))
+            # Below, sin(-a - b) would take its sign out again and again.
+            return getattr(sympy, node.kind)(converted(node.arguments[0]), evaluate=False)
         if node.kind != "number":
             leaf = (columns if node.kind == "column" else constants)[node.index]
             return sympy.Symbol(leaf) if isinstance(leaf, str) else sympy.Float(leaf)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from vanishing._blocks import dense
 from vanishing._categories import MAX_CATEGORIES, UNNAMED, coded, commonest, spelled_apart
-from vanishing._errors import warn
+from vanishing._errors import InputError, warn
 from vanishing._io.tables.chunks import factorized
 from vanishing._io.tables.names import folded
 from vanishing._io.tables.numbers import MOST_GRADES, MOST_MARKS, is_number, to_number
@@ -23,6 +23,8 @@ _WORDS = ("string", "bytes", "mixed", "mixed-integer")
 
 def in_pandas(X: Any) -> Any:
     """A polars, Arrow or other frame as one of pandas. Anything else is returned as it is."""
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise InputError("A lazy frame holds no rows yet. Give the result of its collect().")
     if isinstance(X, np.ndarray | pd.DataFrame) or not nw.dependencies.is_into_dataframe(X):
         return X
     # Column by column, since polars' own to_pandas needs pyarrow.

@@ -104,7 +104,7 @@ def _c(model: Regression, names: Sequence[str]) -> str:
         arrays += "\n\n" + string_array("vanishing_groups", list(model.by_label))
         rows = (f"        {{{', '.join(map(repr, row))}}},\n" for row in _constants(model).tolist())
         declarations = _C_GROUPS.format(len(model.parts))
-        table = _C_CONSTANTS.format(len(constants), "".join(rows))
+        table = _C_CONSTANTS.format(len(constants) or 1, "".join(rows))
     statement = f"const double y = {formulas.written(best, words, notation.C, constants)};"
     return _C.substitute(
         n_columns=model.n_columns,
@@ -128,7 +128,8 @@ def _needs_double(formula: AnyFormula) -> bool:
 
 
 def _constants(model: GroupedRegression) -> Floats:
-    return np.array([part.best.formula.constants for part in model.parts])
+    """A row for each group. It is never empty, since C has no empty arrays."""
+    return np.array([[*part.best.formula.constants] or [0.0] for part in model.parts])
 
 
 def _python(model: Regression, names: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 ``vmax*conc/(km + conc)`` has four leaves: constant 0, column 0, constant 1 and column 0 again.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, Literal, NamedTuple
@@ -86,6 +86,17 @@ class Node:
     def indices(self, kind: Variable) -> list[int]:
         """The columns or the constants that occur in it, in ascending order."""
         return sorted(index for own, index in self._variables if own == kind)
+
+    def degree(self, kind: Variable, indices: Container[int]) -> float:
+        """As a polynomial in these columns or constants. Infinite if it is none."""
+        degrees = [each.degree(kind, indices) for each in self.arguments]
+        if not degrees:
+            return self.kind == kind and self.index in indices
+        if self.kind in ("+", "-", "neg", "*"):
+            return sum(degrees) if self.kind == "*" else max(degrees)
+        if self.kind == "/" and not degrees[1]:
+            return degrees[0]
+        return np.inf if any(degrees) else 0
 
     def replaced(self, kind: Variable, leaves: Callable[[int], "Node"]) -> "Node":
         """With another node in the place of each column, or of each constant."""

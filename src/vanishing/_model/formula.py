@@ -34,7 +34,7 @@ from vanishing._model.expression import (
 from vanishing._typing import Array, Floats, Indices
 
 #: Bounds on the work that a model file can ask for. Written out, a node is repeated at each use.
-_MAX_NODES, _MAX_WRITTEN_FACTORS, _MAX_DEPTH = 32, 250, 250
+_MAX_NODES, MAX_WRITTEN_FACTORS, _MAX_DEPTH = 32, 250, 250
 
 
 class Function(StrEnum):
@@ -107,6 +107,15 @@ class Formula:
         n_functions = sum(each is not Function.SUM for each in self.functions)
         n_inputs = np.count_nonzero(self.exponents[:, : self.n_columns])
         return int(is_written.sum() + n_inputs + n_functions)
+
+    @property
+    def n_written_factors(self) -> float:
+        """Its coefficients and powers, with those of a node counted at each use."""
+        is_factor, lengths = self.exponents != 0, np.zeros(len(self.functions))
+        for node, span in reversed(list(enumerate(self.spans))):
+            own = is_factor[span]
+            lengths[node] = np.sum(1 + own.sum(axis=1) + own[:, self.n_columns :] @ lengths)
+        return float(lengths[0])
 
     def with_numbers(self, numbers: Floats) -> "Formula":
         changed = Formula(self.functions, self.owners, numbers, self.is_free)
@@ -188,11 +197,7 @@ class Formula:
         require(is_sorted and self.functions[0] is Function.SUM, "a formula's terms are misplaced")
         uses = self.exponents[:, n_columns:] != 0
         require((uses <= (self.owners[:, None] < range(n_nodes))).all(), "a formula is circular")
-        lengths = np.zeros(n_nodes)
-        for node in reversed(range(n_nodes)):
-            span = self.spans[node]
-            lengths[node] = np.sum(1 + (self.exponents[span] != 0).sum(1) + uses[span] @ lengths)
-        require(lengths[0] <= _MAX_WRITTEN_FACTORS, "a formula is too large")
+        require(self.n_written_factors <= MAX_WRITTEN_FACTORS, "a formula is too large")
 
 
 def as_ratio(fixed: float) -> Fraction:

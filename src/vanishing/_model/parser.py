@@ -27,6 +27,7 @@ _TOKEN = re.compile(
 _IN_PYTHON = {"^": "**", "=": "==", "\N{MINUS SIGN}": "-", "≤": "<=", "≥": ">="}
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
 _RELATIONS = {ast.Eq: "=", ast.LtE: "<=", ast.GtE: ">=", ast.Lt: "<", ast.Gt: ">"}
+_LOGIC = ("!", "&", "|", "and", "or", "not")
 _SYNONYMS = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
 
 
@@ -103,6 +104,8 @@ class _Parser:
     def _check(self, token: re.Match[str], opened: list[int]) -> None:
         """Find the mistakes that Python would describe in its own terms."""
         last = self._tokens[-1] if self._tokens else None
+        if self.noun == "rule" and token[0] in _LOGIC and token[0] not in self.columns:
+            self.fail(token.start(), "A rule compares by =, <=, >=, < or >. For 'and', give two.")
         if token.lastgroup == "other":
             self.fail(token.start(), "This character can only stand in a name, between quotes.")
         is_call = last and last.lastgroup == "name" and token[0] == "("
@@ -129,6 +132,8 @@ class _Parser:
                 return self.node(operand, depth + 1)
             case ast.UnaryOp(ast.USub(), operand):
                 kind, arguments = "neg", [operand]
+            case ast.BinOp(ast.Name() as base, ast.Pow(), power) if self._is_eulers(base, power):
+                kind, arguments = "exp", [power]
             case ast.BinOp(left, operator, right):
                 kind, arguments = _OPERATORS[type(operator)], [left, right]
             case ast.Call(ast.Name() as function, arguments, []):
@@ -142,6 +147,11 @@ class _Parser:
     def name(self, part: ast.Name) -> str:
         return _unquoted(self._tokens[part.col_offset][0], self.columns)
 
+    def _is_eulers(self, base: ast.Name, power: ast.expr) -> bool:
+        """Whether this is e^(-k*t). A column e is itself, and so is the constant in e^2."""
+        is_number = isinstance(power, ast.Name) and self._tokens[power.col_offset]["number"]
+        return self.name(base) == "e" and "e" not in self.columns and not is_number
+
     def _leaf(self, part: ast.Name) -> Node:
         name, token = self.name(part), self._tokens[part.col_offset]
         if token.lastgroup == "number":
@@ -154,7 +164,7 @@ class _Parser:
             return number_node(math.pi)
         if self.noun == "rule" or not token[0].isidentifier():
             near = get_close_matches(name, self.columns, 3) or self.columns[:12]
-            self.fail(part, f"There is no such column. Did you mean one of {near}?")
+            self.fail(part, f"There is no such column of numbers. Did you mean one of {near}?")
         if name not in self.constants:
             self.constants.append(name)
         return Node("constant", index=self.constants.index(name))

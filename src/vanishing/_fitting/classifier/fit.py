@@ -123,7 +123,7 @@ def _chosen(
     teacher = teacher_for(learners, search)
     ablest = teacher.search if teacher else search
     may_be_linear = may_be_linear and ablest.linear.shape.fits(ablest.problem, budget)
-    if may_be_linear and not ablest.best.beats(ablest.linear, errors=1):
+    if may_be_linear and not ablest.best.beats(ablest.linear, errors=2):
         return _dense(ablest, ablest.linear, budget)
     if teacher is None and budget.is_set:
         smaller = [search.size(each, budget) for each in islice(search.narrowed(), 2)]

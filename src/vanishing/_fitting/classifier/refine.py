@@ -24,6 +24,7 @@ _START_RIDGE = 0.01
 _VANISHING = 0.05
 _STEPS_PER_REPORT = 50
 _EPOCHS, _TRIAL_SHARE = 160, 1 / 8
+_FEWEST_STEPS, _FEWEST_TRIAL_STEPS = 600, 250
 #: Training stops at this many rows, or this many multiply-adds in its forward passes.
 _MAX_ROWS, _MAX_WORK = 2.5e6, 1.2e11
 
@@ -56,8 +57,9 @@ class Refiner:
         examples = parts[0]
         n_ops = shape.n_ops(self.embedding.problem)
         batch_size = int(np.clip(2 ** round(np.log2(len(examples) / 20)), 64, 512))
-        length = max(min(_EPOCHS * len(examples), _MAX_ROWS, _MAX_WORK / n_ops) / batch_size, 600)
-        n_steps = int(length := max(_TRIAL_SHARE * length, 250) if trial else length)
+        length = min(_EPOCHS * len(examples), _MAX_ROWS, _MAX_WORK / n_ops) / batch_size
+        share, fewest = (_TRIAL_SHARE, _FEWEST_TRIAL_STEPS) if trial else (1, _FEWEST_STEPS)
+        n_steps = int(length := max(share * length, fewest))
         # A model with many weights per row is trained more gently, if the steps are enough for it.
         gentleness = float(np.clip(min(n_ops / len(examples) / 2.5, length / 800), 1, 3))
         noise, drift = 0.075 * setting.strength * self._margin, min(0.5 * setting.strength, 0.6)

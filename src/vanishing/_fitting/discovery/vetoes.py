@@ -156,7 +156,12 @@ def is_a_correlation(law: "CandidateLaw") -> bool:
         return False
     # Its terms were chosen on these rows, so each row pays its share of their cost.
     price = law.cost(n_rows) / n_rows * (law.is_alone or law.form.degree == 1)
-    if law.is_short and min(fit.sharpness - TIGHT, law.margin - SHARP) > 2 * price:
+    slopes = np.linalg.norm(fit.residuals.gradient[:, fit.inliers], axis=1)
+    spread = np.linalg.norm(slopes * fit.table.extent[list(fit.columns)])
+    # Among columns that span decades, even a loose ratio is sharp by their local spreads.
+    overall = np.log(spread / np.linalg.norm(fit.residuals.values[fit.inliers]))
+    sharpness = min(fit.sharpness, overall) if law.form.degree == 1 else fit.sharpness
+    if law.is_short and min(sharpness - TIGHT, law.margin - SHARP) > 2 * price:
         return False
     if law.form.degree == 1 or law.margin < LEAD + price:
         return True
@@ -190,7 +195,8 @@ def has_too_few_rows(law: "CandidateLaw") -> bool:
     is_graph = law.form.degree > 1 and law.n_sheets <= _CLOSED
     n_rows = len(law.fit.inliers)
     is_few = n_rows < max(law.n_constants * _ROWS_PER_CONSTANT, is_graph * _ROWS_OF_A_GRAPH)
-    return is_few and law.n_constants > 1 and law.fit.sharpness < NEAR_ROUNDING
+    is_beyond_doubt = law.fit.sharpness >= NEAR_ROUNDING and law.is_exact
+    return is_few and law.n_constants > 1 and not is_beyond_doubt
 
 
 def stands_in_for_a_power(law: "CandidateLaw") -> bool:

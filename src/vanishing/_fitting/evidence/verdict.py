@@ -13,6 +13,8 @@ NEIGHBOUR_ROWS, _MOST_NEIGHBOURS = 400, 512
 FEWEST_ROWS = 10
 #: Neighbours whose residuals are correlated this much show that more than noise is left.
 PATTERN = 0.15
+#: Residuals that repeat within so many rows, as by the quarter or the hour, are a pattern too.
+_LONGEST_SEASON = 24
 
 
 class Dependence(NamedTuple):
@@ -34,7 +36,7 @@ class Dependence(NamedTuple):
 class Succession(NamedTuple):
     """What consecutive rows of the source show."""
 
-    #: Between their residuals. Zero unless it is more than chance.
+    #: Between their residuals, or those a season apart. Zero unless it is more than chance.
     correlation: float
     #: Whether the law also holds for the changes over some number of rows, and those are erratic.
     #: Columns that only drift alike cannot do that.
@@ -83,7 +85,8 @@ def in_order(deviations: Floats) -> Succession:
     power = np.abs(np.fft.rfft(deviations, 2 * n_rows)) ** 2
     correlations = np.fft.irfft(power)[1:n_rows] / squares
     if not correlations[0] > 3 / np.sqrt(n_rows):
-        return Succession(0.0, False)
+        season = float(correlations[:_LONGEST_SEASON].max())
+        return Succession(season if season > LIMIT / np.sqrt(n_rows) else 0.0, False)
     total = 1 + 2 * correlations[: np.argmax(np.append(correlations, 0) <= 0)].sum()
     # A fit takes up the slowest drift, which cuts that sum short. The first lag suffers less.
     first = min(correlations[0] + (2 + 4 * correlations[0]) / n_rows, 1 - 2 / n_rows)

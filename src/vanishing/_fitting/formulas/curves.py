@@ -37,7 +37,7 @@ class Curve:
         self.formula, self.X, self.y, self.roots = formula, X, y, roots
         self.linear = list[int]()
         for k in range(formula.n_constants):
-            self.linear += [k] * (_degree(formula.tree, [*self.linear, k]) <= 1)
+            self.linear += [k] * (formula.tree.degree("constant", [*self.linear, k]) <= 1)
         self.others = [k for k in range(formula.n_constants) if k not in self.linear]
         self.positive = [
             k for k, name in enumerate(formula.names) if formula.title and is_positive(name)
@@ -158,18 +158,6 @@ def _least_squares(design: Floats, targets: Floats, damping: Floats | float) -> 
     system[~np.isfinite(system)] = 0
     factor = np.linalg.qr(system.mT, "raw")[0].mT[:, :width] * np.tri(width + 1, width).T
     return np.linalg.solve(factor[..., :width], factor[..., width:])[..., 0] / sizes
-
-
-def _degree(node: Node, constants: list[int]) -> float:
-    """As a polynomial in these constants. Infinite if it is none."""
-    degrees = [_degree(each, constants) for each in node.arguments]
-    if not degrees:
-        return node.kind == "constant" and node.index in constants
-    if node.kind in ("+", "-", "neg", "*"):
-        return sum(degrees) if node.kind == "*" else max(degrees)
-    if node.kind == "/" and not degrees[1]:
-        return degrees[0]
-    return np.inf if any(degrees) else 0
 
 
 class Guesses:

@@ -10,6 +10,7 @@ from vanishing._blocks import Rows
 from vanishing._errors import InputError
 from vanishing._fitting.discovery.paths import MAX_POWER, proposals
 from vanishing._fitting.evidence.drawing import draw_with_head
+from vanishing._fitting.evidence.noise import ROUNDING_VARIANCE
 from vanishing._fitting.evidence.regression import gains
 from vanishing._fitting.evidence.score import SHARE
 from vanishing._fitting.evidence.table import SEARCH_ROWS, ScaledTable
@@ -198,6 +199,11 @@ class Data:
         """Whether the target may be a count of events, whose variance is its mean."""
         is_whole = self.y.min() >= 0 and not (self.y % 1).any()
         return bool(is_whole and self.y.max() > 1 and not self.readings.is_weighted)
+
+    @cached_property
+    def rounding(self) -> float:
+        """The variance that the target's finest recorded digit leaves."""
+        return float(self.table.step[-1, self.rows].min()) ** 2 * ROUNDING_VARIANCE
 
     @cached_property
     def floor(self) -> Floats:

@@ -18,7 +18,12 @@ from vanishing._fitting.formulas.moves import with_free_coefficients
 from vanishing._fitting.formulas.refit import Linearised, converged, linearised, settled_on
 from vanishing._fitting.formulas.score import AnyFit, front
 from vanishing._fitting.formulas.simplify import customary
-from vanishing._fitting.formulas.verdict import Leftover, chosen, has_pattern_in_outliers
+from vanishing._fitting.formulas.verdict import (
+    Leftover,
+    chosen,
+    has_pattern_in_outliers,
+    why_unproven,
+)
 from vanishing._model.fitted_formula import BAND, Estimate, Regression
 from vanishing._model.formula import Formula, Function
 from vanishing._model.law import LIMIT, Verdict
@@ -58,6 +63,9 @@ def finished(fits: list[AnyFit]) -> Regression:
         remark = f"{n_aside} of {fit.data.n_rows} rows were set aside, and count in no error here."
         model = replace(model, remarks=(*model.remarks, remark))
 
+    errors = np.hypot.reduce(model.best.spread, axis=1, initial=0)
+    if model.verdict is not Verdict.APPROXIMATE and (remark := why_unproven(fit, errors)):
+        model = replace(model, verdict=Verdict.APPROXIMATE, remarks=(*model.remarks, remark))
     winner = replace(model.best, held_out_error=_held_out_error(best, best))
     others = _other_lengths(fits, best, winner, left.redundancy)
     candidates = tuple(sorted([winner, *others], key=lambda each: each.formula.length))

@@ -116,7 +116,8 @@ def _fitted(
         if data.n_rows <= form.n_constants:
             raise InputError(
                 f"The formula has {form.n_constants} constants, so it needs more than the "
-                f"{data.n_rows} complete rows{where}. Put numbers in the place of some."
+                f"{data.n_rows} complete rows{where}. Put numbers in the place of some"
+                f"{', or leave that group out' * bool(where)}."
             )
         if not (robust := given.robust_fit(form, data, request.start, given.THOROUGH)):
             raise InputError(

@@ -41,7 +41,7 @@ FAMILIES = [
     Family("decay", "amplitude*exp(-k*dx)", 2, plural="exponentials",
            aliases=("exponential", "exponential decay")),
     Family("rise", "amplitude*(1 - exp(-k*dx))", 2),
-    Family("growth", "amplitude*exp(k*dx)", 4, aliases=("exponential growth",)),
+    Family("growth", "amplitude*exp(k*dx)", 4, aliases=("exponential", "exponential growth")),
     Family("absorption and elimination", "amplitude*(exp(-ke*dx) - exp(-ka*dx))", 2,
            aliases=("absorption", "Bateman")),
     Family("Michaelis-Menten", "vmax*x/(km + x)", 2, takes_negative_x=False),

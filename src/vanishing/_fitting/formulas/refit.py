@@ -63,7 +63,8 @@ def least_squares(
 ) -> AnyFit | None:
     """The best minimum that is found for these roots of weights, then refitted with its noise."""
     rows = roots > 0
-    formula = Curve(form, data.columns.X[:, rows], data.y[rows], roots[rows]).minimum(start, rounds)
+    curve = Curve(form, data.columns.X[:, rows], data.y[rows], roots[rows])
+    formula = curve.minimum(start, rounds) if form.n_constants else form
     return settled_on(formula, data, thorough=False) if formula else None
 
 

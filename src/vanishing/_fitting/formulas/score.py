@@ -6,7 +6,7 @@ The target alone is taken to be noisy. A wild row is as likely as it would be wi
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -76,12 +76,13 @@ class Scored(Generic[Kind_co]):
         return named_cost(self.formula, self.data.columns.X)
 
     @cached_property
-    def unshifted(self) -> AnyFormula:
+    def unshifted(self) -> Kind_co:
         """The formula in the columns as they are."""
         if not isinstance(self.formula, Formula):
             return self.formula
         inputs, shifts = self.data.inputs, self.data.shifts
-        return unshifted(self.formula, {k: shifts[j] for k, j in enumerate(inputs) if j in shifts})
+        own = {k: shifts[j] for k, j in enumerate(inputs) if j in shifts}
+        return cast(Kind_co, unshifted(self.formula, own))
 
     def misses(self, X: Floats, weights: Floats | float = 1) -> tuple[Floats, Floats]:
         """The residuals of other rows of the table, and their variances."""
@@ -170,12 +171,13 @@ def scored(
     if not (high := float(sizes.max()) + TINY**0.5) < np.inf:
         return None
     # A zero that the formula meets by construction says nothing about the noise.
-    low = float(quantile(np.where(sizes > 1e-50 * high, sizes, high), 0.02))
+    low = max(float(quantile(np.where(sizes > 1e-50 * high, sizes, high), 0.02)), data.rounding)
     kinds = np.zeros((len(_PRICES), 3))
     kinds[:, 0] = 1, 1e-4 * low, *low * (high / low) ** _KNEES, _STRAY / data.unit
     kinds[1:-1, 2] = kinds[-1, 1] = 1
     kinds = kinds[: 1 if data.is_even else None if data.holds_counts else -1]
-    shapes, prices = kinds @ [np.ones(len(sizes)), np.abs(values), sizes], _PRICES[: len(kinds)]
+    powers, prices = np.array([np.ones(len(sizes)), np.abs(values), sizes]), _PRICES[: len(kinds)]
+    shapes = kinds @ powers
     ratios, logs = residuals**2 * data.weights / shapes, np.log(shapes)
     if not data.is_robust:
         kept = np.ones(data.n_rows)
@@ -189,13 +191,14 @@ def scored(
         levels = ratios @ kept / max(n_kept - formula.n_constants, 0.5) + TINY
         best = np.argmin(n_kept * np.log(levels) + logs @ kept + 2 * prices)
         level = max(levels[best], float(quantile(ratios[best], SHARE)) / COVERED**2)
-        variance = np.maximum(level * shapes[best] / data.weights, data.floor)
+        # Noise may shrink with the value, but a recorded 0 is known only to its last digit.
+        parts = np.maximum(level * kinds[best], [min(data.rounding, levels[0]), 0, 0])
+        variance = np.maximum(parts @ powers / data.weights, data.floor)
         saved = (np.log(chance / variance) + 1 - residuals**2 / variance) / 2
         if not data.is_robust:
             break
         likelihood, share = np.exp(saved), max(share_of(kept), SHARE)
         kept, saved = probability_kept(likelihood, share), savings(likelihood, share)
     saving = float(saved.sum() - prices[best]) / data.n_rows
-    noise = TargetNoise(*(level * kinds[best]).tolist())
-    fit = Scored(formula, data, residuals, noise, variance, kept, saving)
+    fit = Scored(formula, data, residuals, TargetNoise(*parts.tolist()), variance, kept, saving)
     return fit if saving < np.inf else None

@@ -16,7 +16,7 @@ from vanishing._fitting.formulas.simplify import simplified
 from vanishing._fitting.formulas.sums import WAVES, sums
 from vanishing._fitting.formulas.verdict import leaves_noise
 from vanishing._model.expression import FUNCTIONS
-from vanishing._model.formula import Formula, NamedFormula
+from vanishing._model.formula import MAX_WRITTEN_FACTORS, Formula, NamedFormula
 from vanishing._progress import track
 
 MAX_TERMS, MAX_NODES = 14, 7
@@ -60,6 +60,8 @@ def search(data: Data, taken: Collection[str]) -> list[AnyFit]:
         # Far from the origin, the digits of a wave's frequency can also set its phase, for no cost.
         fits = [fit for fit in fits if not _feeds(fit, origins, {"sin", "cos"})]
         fits += _formulas(replace(data, shifts=signs | origins))
+    # Writing the winner as is customary may add a few factors.
+    fits = [fit for fit in fits if fit.unshifted.n_written_factors <= MAX_WRITTEN_FACTORS / 2]
     return [*fits, *_standard_fits(max(fits, key=Fit.score), taken)]
 
 

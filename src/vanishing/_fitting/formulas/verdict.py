@@ -22,6 +22,10 @@ from vanishing._typing import Floats
 
 #: Up to this many rows are also tested for a bend, which noise shows in one table of so many.
 _SHORT_TABLE, _TABLES_PER_BEND = 100, 500
+#: A constant is lost if its error is so many times its size.
+_LOST = 3
+#: A formula that leaves this share of the target's spread must save so many nats a row on a plane.
+_LOOSE, _LEAD = 1 / 3, 0.25
 
 
 class Leftover:
@@ -69,10 +73,10 @@ class Leftover:
             return False  # A target of a few levels has not been rounded.
         by_column = fit.formula.tree.linearised("column", data.columns.X, fit.formula.constants)[1]
         slopes = np.vstack([*(by_column[j] for j in used), -np.ones(data.n_rows)])
+        slopes *= ~data.table.is_setting[columns, None]  # Nor has a column that was set.
         patch = data.table.at(tuple(columns), data.rows)
         found = Misfit.of(fit.residuals, slopes * data.table.unit[columns, None] / data.unit, patch)
-        step = patch.step * ~data.table.is_setting[columns, None]  # Nor has a column that was set.
-        return residuals.is_rounding(found, step, fit.variance, self.inliers)
+        return residuals.is_rounding(found, patch.step, fit.variance, self.inliers)
 
     @cached_property
     def has_bend(self) -> bool:
@@ -115,6 +119,21 @@ class Leftover:
 
 def leaves_noise(fit: AnyFit) -> bool:
     return Leftover(fit).verdict is not Verdict.APPROXIMATE
+
+
+def why_unproven(fit: AnyFit, errors: Floats) -> str:
+    """Why the rows do not single out a formula that was found, whose constants have `errors`."""
+    formula, data, rows = fit.formula, fit.data, fit.is_inlier
+    degree = formula.tree.degree("column", formula.used)
+    if degree == np.inf and data.table.n_levels[-1] == 2:
+        return "The target has two values, so the formula imitates a step. Use a classifier."
+    if isinstance(formula, Formula) and (errors > _LOST * np.abs(formula.constants)).any():
+        return "A constant is lost in its error, so the formula imitates another."
+    is_loose = np.std(fit.residuals[rows]) > _LOOSE * np.std(data.y[rows] / data.unit)
+    flat = plane(data) if is_loose and degree > 1 else None
+    if flat and fit.saving - flat.saving < _LEAD:
+        return "A line or plane fits nearly as well, so the rows show a trend and no form."
+    return ""
 
 
 def has_pattern_in_outliers(fit: AnyFit, sides: Floats, inputs: Sequence[int]) -> bool:

@@ -1,0 +1,26 @@
+"""Shorter training and searches, for tests of interfaces and budgets rather than of accuracy."""
+
+from contextlib import contextmanager
+
+import pytest
+
+_SHORTER = {
+    "classifier.refine._EPOCHS": 30,
+    "classifier.refine._FEWEST_STEPS": 200,
+    "classifier.refine._FEWEST_TRIAL_STEPS": 50,
+    "classifier.student._EPOCHS": 50,
+    "classifier.student._FEWEST_STEPS": 300,
+    "regressor.fit._TRIAL_STEPS": 180,
+    "regressor.fit._MOST_STEPS": 500,
+    "regressor.learners._MOST_STEPS": 60,
+    "formulas.search._FIRST_WORK": 6,
+    "formulas.search._MORE_WORK": 9,
+}
+
+
+@contextmanager
+def haste():
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in _SHORTER.items():
+            patch.setattr(f"vanishing._fitting.{name}", value)
+        yield

@@ -176,8 +176,7 @@ def scored(
     kinds[:, 0] = 1, 1e-4 * low, *low * (high / low) ** _KNEES, _STRAY / data.unit
     kinds[1:-1, 2] = kinds[-1, 1] = 1
     kinds = kinds[: 1 if data.is_even else None if data.holds_counts else -1]
-    powers, prices = np.array([np.ones(len(sizes)), np.abs(values), sizes]), _PRICES[: len(kinds)]
-    shapes = kinds @ powers
+    shapes, prices = kinds @ [np.ones(len(sizes)), np.abs(values), sizes], _PRICES[: len(kinds)]
     ratios, logs = residuals**2 * data.weights / shapes, np.log(shapes)
     if not data.is_robust:
         kept = np.ones(data.n_rows)
@@ -192,13 +191,14 @@ def scored(
         best = np.argmin(n_kept * np.log(levels) + logs @ kept + 2 * prices)
         level = max(levels[best], float(quantile(ratios[best], SHARE)) / COVERED**2)
         # Noise may shrink with the value, but a recorded 0 is known only to its last digit.
-        parts = np.maximum(level * kinds[best], [min(data.rounding, levels[0]), 0, 0])
-        variance = np.maximum(parts @ powers / data.weights, data.floor)
+        lack = max(min(data.rounding, levels[0]) - level * kinds[best, 0], 0)
+        variance = np.maximum((level * shapes[best] + lack) / data.weights, data.floor)
         saved = (np.log(chance / variance) + 1 - residuals**2 / variance) / 2
         if not data.is_robust:
             break
         likelihood, share = np.exp(saved), max(share_of(kept), SHARE)
         kept, saved = probability_kept(likelihood, share), savings(likelihood, share)
     saving = float(saved.sum() - prices[best]) / data.n_rows
-    fit = Scored(formula, data, residuals, TargetNoise(*parts.tolist()), variance, kept, saving)
+    noise = TargetNoise(*(level * kinds[best] + [lack, 0, 0]).tolist())
+    fit = Scored(formula, data, residuals, noise, variance, kept, saving)
     return fit if saving < np.inf else None

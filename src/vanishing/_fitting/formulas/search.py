@@ -13,7 +13,6 @@ from vanishing._fitting.formulas.moves import Moves, relaxed
 from vanishing._fitting.formulas.refit import least_squares, linearised
 from vanishing._fitting.formulas.score import AnyFit, Fit, assessed, front
 from vanishing._fitting.formulas.simplify import simplified
-from vanishing._fitting.formulas.sums import WAVES, sums
 from vanishing._fitting.formulas.verdict import leaves_noise
 from vanishing._model.expression import FUNCTIONS
 from vanishing._model.formula import MAX_WRITTEN_FACTORS, Formula, NamedFormula
@@ -26,7 +25,7 @@ _FIRST_STEPS, _MORE_STEPS = 5, 12
 #: What the rows count for in a round that favours short formulas.
 _SKEPTICAL_ROWS = 25
 #: A round's work grows with its formula, so these bound the terms of all that are expanded: before
-#: the search is widened, after that, and on all the rows.
+#: the roots of laws join in, after that, and on all the rows.
 _FIRST_WORK, _MORE_WORK, _LAST_WORK = 18, 110, 45
 #: With more columns than this, one exponential is a poor outline.
 _FEW_COLUMNS = 3
@@ -80,8 +79,8 @@ def _formulas(data: Data) -> list[Fit]:
     )
     few.begin()
     few.run(_FIRST_WORK)
-    if _is_doubtful(few.best()):
-        few.widen(data)
+    if _is_doubtful(best := few.best()):  # No small step leads to the root of a law.
+        few.take_over(starts.roots(data, best.formula.used.tolist()))
     few.run(_MORE_WORK)
     if few.data is data:
         return list(few.pool.values())
@@ -117,16 +116,6 @@ class BestByLength:
                     self._waiting.insert(0, max(fits, key=Fit.score))
         if 0.1 < np.mean(self.data.y < 0) < 0.9:
             self._waiting += envelopes[:1]  # A product that is fitted to a wave loses its size.
-
-    def widen(self, data: Data) -> None:
-        """Add formulas that no small step leads to. Laws are sought in all the rows of `data`."""
-        best, short = self.best(), front(self.pool.values())
-        # The shortest formula with a wave is the likeliest to have just its argument.
-        guide = next((fit for fit in short if WAVES & {*fit.formula.functions}), best)
-        for each in dict.fromkeys([best, guide]):
-            self.take_over(sums(each) if len(each.formula.used) else [])
-        if _is_doubtful(self.best()):
-            self.take_over(starts.roots(data, best.formula.used.tolist()))
 
     def take_over(self, formulas: Iterable[Formula]) -> None:
         """Add formulas that were found elsewhere."""

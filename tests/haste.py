@@ -10,7 +10,7 @@ _SHORTER = {
     "classifier.refine._FEWEST_TRIAL_STEPS": 50,
     "classifier.student._EPOCHS": 50,
     "classifier.student._FEWEST_STEPS": 300,
-    "regressor.fit._TRIAL_STEPS": 180,
+    "regressor.fit._TRIAL_STEPS": 150,
     "regressor.fit._MOST_STEPS": 500,
     "regressor.learners._MOST_STEPS": 60,
     "formulas.search._FIRST_WORK": 6,

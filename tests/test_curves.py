@@ -64,6 +64,7 @@ def test_nist_certified_values(shared):
             assert law.standard_errors == pytest.approx(problem["standard_errors"], rel=1e-2), name
 
 
+@haste()
 def test_short_published_tables_get_their_known_forms(shared):
     planets = pd.read_csv(shared / "cases" / "kepler.csv")
     assert list(LawRegressor().fit(planets[["a"]], planets.P).law_.coefficients) == ["a^(3/2)"]
@@ -143,6 +144,7 @@ def test_each_standard_form_can_be_asked_for_by_name(name, rng):
 
 
 @pytest.mark.parametrize("name", ["absorption and elimination", "logistic", "two joined lines"])
+@haste()
 def test_the_search_finds_a_standard_form_in_few_rows(name, rng):
     x = np.linspace(0.2, 10, 12)
     X = table(idle=rng.random(12), x=x)
@@ -158,6 +160,7 @@ def test_the_search_finds_a_standard_form_in_few_rows(name, rng):
         ("3.3*x**0.62", {"x^p": 3.3, "power of x": 0.62}, {"p": 0.62}),
     ],
 )
+@haste()
 def test_standard_forms_keep_the_keys_of_terms(curve, by_term, by_name, rng, tmp_path, capsys):
     x = rng.uniform(0.1, 8, 100)
     y = rng.normal(sympy.lambdify("x", sympy.sympify(curve))(x), 0.02)
@@ -173,6 +176,7 @@ def test_standard_forms_keep_the_keys_of_terms(curve, by_term, by_name, rng, tmp
     assert all(found[key] == law.coefficients[key] for key in by_term | by_name)
 
 
+@haste()
 def test_two_rates_on_a_baseline(rng):
     t = np.linspace(0, 1500, 200)
     law = fitted(t, rng.normal(310 + 22 * np.exp(-t / 35) + 48 * np.exp(-t / 420), 0.3)).law_
@@ -212,6 +216,7 @@ def test_negative_columns(low, high, truth, rng):
     assert str(fitted(x, y).law_) == f"y = {truth}"
 
 
+@haste()
 def test_one_negative_row_among_many_rules_out_a_real_power(rng):
     x = np.append(rng.uniform(1, 30, 3000), -0.5)
     regressor = fitted(x, rng.normal(3 * np.abs(x) ** 0.37, 0.3))

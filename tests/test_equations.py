@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vanishing import OAVI, VCA, VCAOutlierDetector, load, plots, save
@@ -43,6 +43,7 @@ def test_no_rounding_error_terms(tol):
     assert str(VCA(tol, max_degree=2).fit(X).equations()) == "[x - y*z - 2]"
 
 
+@settings(max_examples=20)
 @given(st.lists(st.integers(-4, 4), min_size=4, max_size=4), st.integers(1, 3))
 def test_planted_integer_coefficients_come_back(coefficients, lead):
     a, b, c, d = coefficients

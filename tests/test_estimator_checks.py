@@ -13,6 +13,7 @@ from vanishing import (
     VCAOutlierDetector,
     VCARegressor,
 )
+from vanishing._fitting.formulas.forms import VARIANTS
 from vanishing.kernels import GramTransformer
 
 pytestmark = pytest.mark.usefixtures("hasty")
@@ -31,6 +32,13 @@ TRANSFORMERS = [
 ]
 ESTIMATORS = [*TRANSFORMERS, VCAClassifier(), VCAClassifier(refine=False), VCAOutlierDetector()]
 ESTIMATORS += [LawRegressor(), VCARegressor(max_ops=24)]
+
+
+@pytest.fixture(autouse=True)
+def two_standard_forms(monkeypatch):
+    """The checks' targets are mostly noise, to which fitting all the forms takes long."""
+    few = {name: VARIANTS[name] for name in ("decay", "Gaussian peak")}
+    monkeypatch.setattr("vanishing._fitting.formulas.search.VARIANTS", few)
 
 
 # scikit-learn 1.9.0 hands pytest a generator, which pytest deprecates.

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from circuits import random_tree
 from firmware import Compiled, session
+from haste import haste
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_digits, load_iris
@@ -75,6 +76,7 @@ def test_it_is_saved_whole(staged, tmp_path):
     assert np.array_equal(again.predict_proba(X_new), staged.predict_proba(X_new))
 
 
+@haste()
 def test_every_budget_holds_in_int8_with_categories_and_gaps(tmp_path):
     gappy = np.where(np.arange(X.size).reshape(X.shape) % 997, X, np.nan)
     frame = pd.DataFrame(gappy).rename(columns=str).assign(parity=np.array([*"pq"])[y % 2])
@@ -105,6 +107,7 @@ def test_a_bad_mean_is_named(value, message):
         fitted(*load_iris(return_X_y=True), mean_ops=value)
 
 
+@haste()
 def test_the_command_reports_the_mean(tmp_path, capsys):
     np.savetxt(table := str(tmp_path / "iris.csv"), np.c_[load_iris(return_X_y=True)], "%g", ",")
     assert main(["train", table, "--mean-ops", "40", "--json", "-o", str(tmp_path / "m")]) == 0

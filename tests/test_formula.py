@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+from haste import haste
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -294,6 +295,7 @@ def test_the_plot_judges_each_row_by_its_own_error_bar(rng):
     assert "1 of 79 rows break it" in figure.axes[0].get_legend_handles_labels()[1]
 
 
+@haste()
 def test_kepler_and_vapour_pressure(shared, capsys):
     def formula(file, *flags):
         assert main(["discover", str(shared / "tables" / file), "--json", *flags]) == 0

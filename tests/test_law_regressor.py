@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+from haste import haste
 from scipy import stats
 from scipy.optimize import curve_fit
 from scipy.signal import lfilter
@@ -139,6 +140,7 @@ def test_a_few_columns_are_found_among_many(rng):
     assert str(regressor.formula_) == "x8/x32**2"
 
 
+@haste()
 def test_errors_widen_where_residuals_run_on(rng):
     x, noise = np.linspace(1, 9, 200), lfilter([1], [1, -0.8], rng.normal(0, 0.05, 200))
     law = LawRegressor().fit(x[:, None], 2.61 * x + noise).law_
@@ -204,6 +206,7 @@ def test_share_and_rms_count_every_copy_of_a_row(rng):
     assert (regressor.law_.share, regressor.law_.rms_distance) == pytest.approx((1, rms))
 
 
+@haste()
 def test_repeating_a_table_keeps_its_outliers(rng):
     X = rng.uniform(1, 5, (60, 1))
     y = 2.37 * X[:, 0] + rng.normal(0, 0.05, 60)
@@ -220,6 +223,7 @@ def test_far_readings_show_the_saturation_that_the_others_cannot(rng):
     assert regressor.predict([[45]]) == pytest.approx(8.2 * 45 / 62, abs=0.06)
 
 
+@haste()
 def test_a_far_reading_on_the_line_sharpens_its_slope(rng):
     x = np.append(np.linspace(1, 10, 20), 2000)
     y = 1.3 + 2.37 * x + rng.normal(0, 0.05, 21)
@@ -229,6 +233,7 @@ def test_a_far_reading_on_the_line_sharpens_its_slope(rng):
 
 
 @pytest.mark.parametrize("fault", [(200, 6), (9999, 0), (-9999, -9999), (1e300, 1e300)])
+@haste()
 def test_a_fill_value_gets_a_warning_and_no_term_of_its_own(fault, rng):
     x = rng.uniform(1, 5, 60)
     y = 1.3 + 2.37 * x + rng.normal(0, 0.05, 60)

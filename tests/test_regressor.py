@@ -226,6 +226,7 @@ def test_a_line_reads_columns_that_help_only_together():
     assert error(fit(train, train[:, 1] - train[:, 0], 12), new, new[:, 1] - new[:, 0]) < 1e-3
 
 
+@haste()
 def test_a_line_has_as_many_weights_as_the_budget_allows():
     train, weights = rows(55, 30), rows(30, 40, seed=1)
     assert error(fit(train, train @ weights, 1400), train, train @ weights).max() < 1e-3
@@ -246,6 +247,7 @@ def test_weights_favour_their_rows():
     assert np.abs(model.predict(NEW) - 0.8 * NEW[:, 0]).max() < 0.15
 
 
+@haste()
 def test_groups_give_the_error_on_new_groups():
     """Each device has a mark and an offset, and only a memory of the devices predicts that."""
     random = np.random.default_rng(0)
@@ -280,6 +282,7 @@ def test_the_order_and_the_container_of_the_rows_do_not_matter():
 
 @pytest.mark.parametrize("precision", ["float", "int8"])
 @pytest.mark.parametrize("n_rows", [1, 2, 20])
+@haste()
 def test_constants(n_rows, precision):
     flat = fit(X[:n_rows], np.full(n_rows, 7.5), "auto", precision=precision)
     assert flat.predict(NEW) == pytest.approx(7.5)

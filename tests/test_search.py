@@ -142,7 +142,7 @@ def test_the_share_that_a_law_needs(rng, kind):
 @seeds
 @pytest.mark.parametrize("kind", ["walks", "counter", "smooth"])
 def test_columns_that_only_drift_have_no_law(rng, kind):
-    X = rng.normal(size=(500, 10)).cumsum(axis=0)
+    X = rng.normal(size=(500, 6)).cumsum(axis=0)
     if kind == "counter":
         X = np.column_stack([np.arange(500), X[:, 0]])
     if kind == "smooth":

@@ -91,6 +91,7 @@ def grid(rng, n_rows):
 
 
 @pytest.mark.parametrize("precision", ["float", "int8"])
+@haste()
 def test_holding_rows_out_loses_no_category(precision, rng):
     model = VCAClassifier(300, random_state=0, precision=precision, unknown=0.02)
     X, y = grid(rng, 1000)

@@ -29,6 +29,12 @@ def test_the_frontier_has_the_model_between_other_sizes(model, tmp_path):
     assert load(tmp_path / "model").frontier_ == sizes
 
 
+def test_a_model_of_a_few_dozen_operations_is_not_halved_again(rng):
+    x = rng.normal(size=(2000, 8))
+    easy = VCAClassifier(random_state=0).fit(x, x[:, 0] + 0.7 * rng.normal(size=2000) > 2)
+    assert easy.n_ops_ >= 50
+
+
 def test_labels_of_pure_noise_are_not_learnt_from_the_held_out_rows(rng):
     model = VCAClassifier(100, random_state=0).fit(X[:300], rng.integers(2, size=300))
     assert min(size.error for size in model.frontier_) > 0.38

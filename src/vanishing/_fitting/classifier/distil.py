@@ -30,6 +30,8 @@ _TRIAL_EFFORT, _HALVING_EFFORT, _KNEE_EFFORT = 0.07, 0.05, 0.3
 #: At the knee, a halving raises the loss by a share of itself, taken within these bounds. Some of
 #: that rise is owed to the brief training, and the final student does not show it.
 _RISE, _RISES = 0.15, (0.0005, 0.003)
+#: Below this, halving saves no time worth having, and its small losses add up.
+_FEWEST_OPS = 50
 #: A microcontroller spends as long on finishing a sum as on six weights, so it is quicker with
 #: fewer and longer sums: a first stage of degree 1, no layer of directions, and no wide start.
 _SHALLOW_FAVOUR = 0.9
@@ -81,7 +83,8 @@ class Teacher:
     def knee(self) -> tuple[Student | None, Curve]:
         """Prune by halves until that loses much, and take the last student before it, if any."""
         last, ops = self.search.best, self.shape.n_ops(self.search.problem)
-        n_halvings = (ops // SMALLEST.n_ops(self.search.problem)).bit_length() - 1
+        fewest = max(SMALLEST.n_ops(self.search.problem), _FEWEST_OPS)
+        n_halvings = (ops // fewest).bit_length() - 1
         budgets, curve = [Budget(ops // 2**i) for i in range(1, n_halvings + 1)], []
         for size, trial in self._trials(budgets, _HALVING_EFFORT):
             curve.append((size, trial))

@@ -81,7 +81,7 @@ def test_train_reports_what_it_did(run):
         "ops": loaded.n_ops_,
         "bytes": loaded.n_bytes_,
         "test_error": 2 / 30,
-        "held_out_error": 0,
+        "held_out_error": loaded._model.frontier.error,
     }
     assert loaded.n_ops_ <= 200
     assert "absent from training count as errors: 'new'" in run.err

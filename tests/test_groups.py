@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from haste import haste
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
@@ -139,6 +140,7 @@ def test_exits_and_thresholds_are_set_on_whole_groups(rng):
 
 
 @pytest.mark.parametrize("precision", ["float", "int8"])
+@haste()
 def test_a_linear_model_is_kept_unless_new_groups_favour_another(precision, rng, tmp_path):
     X, y, person = people(rng, 45, 4)
     model = VCAClassifier(precision=precision, random_state=0).fit(X, y, groups=person)

@@ -195,6 +195,7 @@ def test_scattered_outliers_leave_the_verdict_alone(rng):
     assert (law.verdict, law.share) == ("within_noise", pytest.approx(0.85))
 
 
+@haste()
 def test_share_and_rms_count_every_copy_of_a_row(rng):
     x = np.repeat(np.arange(1.0, 11), 100)
     y = 2.5 * x

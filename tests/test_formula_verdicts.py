@@ -60,3 +60,21 @@ def test_a_search_keeps_no_formula_that_is_too_large_to_save(monkeypatch):
         monkeypatch.setattr(f"vanishing.{module}.MAX_WRITTEN_FACTORS", 6)
     X = np.random.default_rng(0).uniform(1, 3, (60, 2))
     assert LawRegressor().fit(X, X[:, 0] / (1 + X[:, 0] * X[:, 1] ** 2) + 2).candidates_
+
+
+@seeds
+def test_groups_too_short_to_show_a_missing_term_show_it_together(rng):
+    t, groups = np.tile(np.linspace(0, 10, 9), 8), np.repeat(np.arange(8), 9)
+    doses, slow, fast = rng.uniform(5, 10, 8)[groups], np.exp(-t / 5), np.exp(-t / 0.7)
+    for truth, is_firm in [(slow, True), (0.8 * slow + 0.2 * fast, False)]:
+        y = rng.normal(doses * truth, 0.2)
+        laws = LawRegressor("a*exp(-k*x)").fit(t[:, None], y, groups=groups).laws_.values()
+        assert any(law.verdict == "within_noise" for law in laws) == is_firm
+
+
+def test_groups_of_another_type_than_the_fit_had_are_refused(rng):
+    x, groups = rng.uniform(1, 2, (20, 1)), np.repeat([1, 2], 10)
+    for fitted, given in [(groups, groups.astype(str)), (groups.astype(str), groups)]:
+        model = LawRegressor("a*x").fit(x, rng.normal(x[:, 0] * groups, 0.01), groups=fitted)
+        with pytest.raises(ValueError, match=r"groups are like '?1'?, and these are like '?1'?"):
+            model.predict(x, groups=given)

@@ -168,8 +168,13 @@ class LawRegressor(RegressorMixin, Estimator[Regression]):
             raise InputError("Give groups here if they were given to fit, and only then.")
         if not isinstance(model, GroupedRegression):
             return rows
-        places = pd.Index(model.labels).get_indexer(_checked_groups(groups, len(rows)))
-        return np.column_stack([rows, places])
+        labels, known = _checked_groups(groups, len(rows)), model.labels
+        if isinstance(labels[0], str) != isinstance(known[0], str):
+            raise InputError(
+                f"The fit's groups are like {known.tolist()[0]!r}, and these are like "
+                f"{labels.tolist()[0]!r}. Convert them with astype."
+            )
+        return np.column_stack([rows, pd.Index(known).get_indexer(labels)])
 
     @property
     def formula_(self) -> Any:

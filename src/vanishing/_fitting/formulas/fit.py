@@ -13,7 +13,7 @@ from vanishing._fitting.formulas.finish import AS_NEAR, finished, rivals_margin,
 from vanishing._fitting.formulas.given import Request
 from vanishing._fitting.formulas.score import AnyFit, scored
 from vanishing._fitting.formulas.search import search
-from vanishing._fitting.formulas.verdict import chosen
+from vanishing._fitting.formulas.verdict import chosen, miss_alike
 from vanishing._model.evaluate import borrowed_blas_threads
 from vanishing._model.fitted_formula import Estimate, GroupedRegression, Regression
 from vanishing._model.formula import Formula, Function, NamedFormula
@@ -110,7 +110,7 @@ def _fitted(
         )
     forms = [form for form in forms if set(request.start) <= set(form.names)]
     close = _best_forms(forms, list(groups.values()), request) if len(forms) > 1 else forms
-    parts = []
+    parts, fits = [], []
     for where, readings in track(groups.items(), "Fitting", len(groups)):
         form, data = close[0], Data.whole(readings, close[0].used)
         if data.n_rows <= form.n_constants:
@@ -131,6 +131,9 @@ def _fitted(
             others = (given.robust_fit(each, data, {}, 1) for each in close[1:])
             model = with_rivals(model, filter(None, others), readings)
         parts.append(model)
+        fits.append(fit)
+    if len(fits) > 1 and miss_alike(fits):
+        return [replace(part, verdict=Verdict.APPROXIMATE) for part in parts]
     return parts
 
 

@@ -121,6 +121,18 @@ def leaves_noise(fit: AnyFit) -> bool:
     return Leftover(fit).verdict is not Verdict.APPROXIMATE
 
 
+def miss_alike(fits: list[AnyFit]) -> bool:
+    """Whether the groups of one form leave a pattern in common, which each may be too short for."""
+    if not (fits := [fit for fit in fits if Leftover(fit).verdict is not Verdict.EXACT]):
+        return False
+    X = np.hstack([fit.data.columns.X[fit.formula.used][:, fit.is_inlier] for fit in fits])
+    deviations = np.hstack([fit.deviations[fit.is_inlier] for fit in fits]).clip(-3, 3)
+    some = np.random.default_rng(0).permutation(len(deviations))[: residuals.NEIGHBOUR_ROWS]
+    ranks = np.array([np.searchsorted(np.sort(x), x) / len(x) for x in X[:, some]])
+    found = residuals.among_neighbours(deviations[some], ranks.reshape(-1, len(some)), len(some))
+    return found.correlation > residuals.PATTERN
+
+
 def why_unproven(fit: AnyFit, errors: Floats) -> str:
     """Why the rows do not single out a formula that was found, whose constants have `errors`."""
     formula, data, rows = fit.formula, fit.data, fit.is_inlier

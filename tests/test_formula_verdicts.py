@@ -5,6 +5,7 @@ import pytest
 from haste import haste
 
 from vanishing import LawRegressor
+from vanishing._fitting.evidence.verdict import in_order
 
 seeds = pytest.mark.parametrize("rng", range(3), indirect=True)
 
@@ -78,3 +79,15 @@ def test_groups_of_another_type_than_the_fit_had_are_refused(rng):
         model = LawRegressor("a*x").fit(x, rng.normal(x[:, 0] * groups, 0.01), groups=fitted)
         with pytest.raises(ValueError, match=r"groups are like '?1'?, and these are like '?1'?"):
             model.predict(x, groups=given)
+
+
+def test_a_slight_drift_does_not_hide_a_season(rng):
+    noise = rng.normal(size=2013)
+    deviations = noise[13:] + 0.25 * noise[12:-1] + noise[1:-12]
+    assert in_order(deviations).correlation > 0.4
+
+
+@haste()
+def test_a_square_with_two_values_is_no_step():
+    x = np.tile([-2.0, -1, 1, 2], 10)
+    assert LawRegressor().fit(x[:, None], x**2).law_.verdict == "exact"

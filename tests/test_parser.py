@@ -102,7 +102,10 @@ def test_a_rule_compares_columns_and_has_no_constants():
 
 def test_e_to_a_power_is_the_exponential_unless_it_is_a_column_or_a_plain_power():
     assert parse_formula("a*e^(-k*x)", ["x"]) == parse_formula("a*exp(-k*x)", ["x"])
-    assert parse_formula("e^2*x", ["x"])[1] == ("e",)
+    for power in ("2", "-2", "(1/2)"):
+        assert parse_formula(f"e^{power}*x", ["x"])[1] == ("e",)
+    with pytest.raises(ValueError, match="Elsewhere e is a constant"):
+        parse_formula("a*e^x + e", ["x"])
     assert parse_formula("e^x", ["x", "e"])[0].indices("column") == [0, 1]
 
 

@@ -160,7 +160,7 @@ def as_sympy(tree: Node, columns: Sequence[str], constants: Sequence[float | str
         if node.arguments:
             if node.kind in operations:
                 return operations[node.kind](*map(converted, node.arguments))
-            # Below, sin(-a - b) would take its sign out again and again.
+            # Under distribute(False), sin(-a - b) would take its sign out again and again.
             return getattr(sympy, node.kind)(converted(node.arguments[0]), evaluate=False)
         if node.kind != "number":
             leaf = (columns if node.kind == "column" else constants)[node.index]

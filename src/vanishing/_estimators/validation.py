@@ -99,9 +99,7 @@ def _require_one_each(name: str, values: Array, n_rows: int) -> None:
         raise InputError(f"{name} has shape {shape}, but X has {n_rows} rows. Give one for each.")
 
 
-def map_rows(
-    estimator: BaseEstimator, X: Any, function: Callable[[Matrix], Array], allow_gaps: bool = False
-) -> Array:
+def map_rows(estimator: BaseEstimator, X: Any, function: Callable[[Matrix], Array]) -> Array:
     """Validate the `X` given to a fitted estimator, and apply a function that works row by row.
 
     On Dask input the result is a lazy Dask array, and `function` must pickle and accept no rows.
@@ -116,7 +114,7 @@ def map_rows(
         names = getattr(estimator, "feature_names_in_", X.columns)
         if X.shape[1] != estimator.n_features_in_ or [*X.columns] != [*names]:
             _check_columns(estimator, X.shape[1], X.columns, reset=False)
-    X = _numeric(estimator, X, allow_gaps)
+    X = _numeric(estimator, X)
     return function(validate_data(estimator, X, reset=False, **_IN_PLACE))
 
 
@@ -131,7 +129,7 @@ def _is_plainly_valid(estimator: BaseEstimator, X: Any) -> bool:
     )
 
 
-def _numeric(estimator: BaseEstimator, X: Any, allow_gaps: bool = False) -> Any:
+def _numeric(estimator: BaseEstimator, X: Any) -> Any:
     """`X` for scikit-learn to convert. Its errors would not name the columns of a data frame."""
     if not isinstance(X, pd.DataFrame):
         # It converts None in an array of objects, but not in a list.
@@ -143,7 +141,7 @@ def _numeric(estimator: BaseEstimator, X: Any, allow_gaps: bool = False) -> Any:
             f"These columns of X are not numbers: {X.columns[others].tolist()}. Leave them out, "
             "or convert them." + (why and f" As for {X.columns[others[0]]!r}, {why}")
         )
-    takes_gaps = allow_gaps or get_tags(estimator).input_tags.allow_nan
+    takes_gaps = get_tags(estimator).input_tags.allow_nan
     if not takes_gaps and (gaps := X.isna().to_numpy().any(axis=0)).any():
         raise InputError(
             f"Input X contains NaN in these columns: {X.columns[gaps].tolist()}. "

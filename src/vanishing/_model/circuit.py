@@ -192,13 +192,13 @@ class Circuit:
     def with_monomials(self, monomials: list[Monomial], known: dict[Monomial, int]) -> "Circuit":
         """Outputs the `monomials`, with one product for each of them and of their beginnings.
 
-        `known` has the value number of each variable, and gains those of the products.
+        `known` has the value number of each variable.
         """
-        circuit = self
+        circuit, known = self, dict(known)
         for degree in range(2, max(map(len, monomials)) + 1):
             new = [*dict.fromkeys(each[:degree] for each in monomials if len(each) >= degree)]
             left, right = np.array([(known[each[:-1]], known[each[-1:]]) for each in new]).T
-            circuit = circuit.then(Products(left.copy(), right.copy()))
+            circuit = circuit.then(Products(left.copy(), right.copy()))  # Contiguous.
             known.update(zip(new, circuit.outputs.tolist(), strict=True))
         return circuit.with_outputs(np.array([known[each] for each in monomials]))
 

@@ -57,7 +57,10 @@ def _operator(kind: str, order: int = 1) -> Callable[..., "Node"]:
 
 @dataclass(frozen=True)
 class Node:
-    """An operator or function of some nodes, or a leaf: a column, constant or number."""
+    """An operator or function of some nodes, or a leaf: a column, constant or number.
+
+    Python's operators fold numbers, as `applied` does. The constructor leaves them as written.
+    """
 
     kind: str
     arguments: tuple["Node", ...] = ()
@@ -96,6 +99,9 @@ class Node:
             return sum(degrees) if self.kind == "*" else max(degrees)
         if self.kind == "/" and not degrees[1]:
             return degrees[0]
+        power = self.arguments[-1].number
+        if self.kind == "^" and power > 0 and power.is_integer():
+            return degrees[0] * power
         return np.inf if any(degrees) else 0
 
     def replaced(self, kind: Variable, leaves: Callable[[int], "Node"]) -> "Node":

@@ -48,7 +48,10 @@ def parse_formula(
         if not (isinstance(body.left, ast.Name) and parser.name(body.left) in (target, "y")):
             parser.fail(body.left, "Only the target may stand before =. Give the right side alone.")
         body = body.comparators[0]
-    return parser.node(body), tuple(parser.constants)
+    tree = parser.node(body)
+    if parser.eulers and "e" in parser.constants:
+        parser.fail(parser.eulers, "Elsewhere e is a constant to fit. Rename that, or write exp().")
+    return tree, tuple(parser.constants)
 
 
 def parse_rule(text: str, columns: Sequence[str]) -> list[Comparison]:
@@ -82,6 +85,8 @@ class _Parser:
             raise InputError(f"A {noun} may have {_MAX_LENGTH} characters, not {len(text)}.")
         self.text, self.columns, self.noun = text, list(columns), noun
         self.constants: list[str] = []
+        #: Where e stands for Euler's number, if anywhere.
+        self.eulers: ast.expr | None = None
         #: The token that each character of Python's copy comes from.
         self._tokens: list[re.Match[str]] = []
         source, opened = "", list[int]()
@@ -133,7 +138,7 @@ class _Parser:
             case ast.UnaryOp(ast.USub(), operand):
                 kind, arguments = "neg", [operand]
             case ast.BinOp(ast.Name() as base, ast.Pow(), power) if self._is_eulers(base, power):
-                kind, arguments = "exp", [power]
+                kind, arguments, self.eulers = "exp", [power], base
             case ast.BinOp(left, operator, right):
                 kind, arguments = _OPERATORS[type(operator)], [left, right]
             case ast.Call(ast.Name() as function, arguments, []):
@@ -149,8 +154,9 @@ class _Parser:
 
     def _is_eulers(self, base: ast.Name, power: ast.expr) -> bool:
         """Whether this is e^(-k*t). A column e is itself, and so is the constant in e^2."""
-        is_number = isinstance(power, ast.Name) and self._tokens[power.col_offset]["number"]
-        return self.name(base) == "e" and "e" not in self.columns and not is_number
+        words = [each for each in ast.walk(power) if isinstance(each, ast.Name)]
+        has_name = any(self._tokens[each.col_offset]["name"] for each in words)
+        return self.name(base) == "e" and "e" not in self.columns and has_name
 
     def _leaf(self, part: ast.Name) -> Node:
         name, token = self.name(part), self._tokens[part.col_offset]

@@ -158,7 +158,8 @@ def _batches(
     `noise` is the standard deviation on each coordinate. `drift` is that of the steps towards or
     away from neighbours of the same class, as a share of the way.
     """
-    Z, y = np.vstack([each.Z for each in parts]), np.concatenate([each.y for each in parts])
+    Z = np.vstack([each.Z for each in parts]) if parts[1:] else parts[0].Z  # All rows are many.
+    y = np.concatenate([each.y for each in parts])
     offsets = np.cumsum([0, *map(len, parts[:-1])])
     neighbours = np.vstack([each.neighbours + at for each, at in zip(parts, offsets, strict=True)])
     # Drawing fresh noise would take longer than the step itself. Windows of one pool do as well.

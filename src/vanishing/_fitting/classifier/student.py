@@ -145,7 +145,10 @@ class Student:
 
 
 def trained_together(students: list[Student], budget: Budget, effort: float) -> list[Student]:
-    """Students of one shape, each pruned to `budget`, in `effort` times the full training."""
+    """Students of one shape, each pruned to `budget`, in `effort` times the full training.
+
+    Every piece gets the share that the dearest router and the most pieces among them leave.
+    """
     first = students[0]
     examples, n_pieces = first.lessons.examples, max(each.n_pieces for each in students)
     size = int(np.clip(2 ** round(np.log2(len(examples) / 40)), 64, 256))
@@ -153,7 +156,7 @@ def trained_together(students: list[Student], budget: Budget, effort: float) -> 
     n_weights = sum(layer.weights[0].size for layer in first.layers)
     n_rows = min(_EPOCHS * len(examples), _MAX_ROWS, _MAX_WORK / n_weights)
     n_steps = int(max(effort * n_rows / size / n_pieces, effort**0.5 * _FEWEST_STEPS))
-    ops, n_bytes = max(each._router_costs(budget) for each in students)
+    ops, n_bytes = np.max([each._router_costs(budget) for each in students], axis=0).tolist()
     share = replace(budget, ops=budget.ops - ops, bytes=(budget.bytes - n_bytes) / n_pieces)
     batches = map(_joined, *(each.lessons.batches(size, n_steps, each.tests) for each in students))
     loss = CrossEntropy(first.owners, _VANISHING * examples.n_classes / len(first.owners))

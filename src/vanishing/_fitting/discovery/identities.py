@@ -138,8 +138,9 @@ def _free_columns(table: ScaledTable, chosen: list[Identity]) -> tuple[int, ...]
         usable = [j for j in free if abs(row[j]) >= np.abs(row[free]).max() / np.exp(SHARP)]
         is_rounded = rounding > 2 * (rounding.sum() - rounding)
         # Of x and log(x), other identities are likelier to need x.
-        logs = each.columns[1:] if each.is_log.tolist() == [True, False] else ()
-        usable = [j for j in logs if j in free and row[j]] or usable
+        if each.is_log.tolist() == [True, False]:
+            stored_log = each.columns[1]
+            usable = [stored_log] if stored_log in free and row[stored_log] else usable
         ranks = {j: (-n_uses[j], is_rounded[j], (j,) in each.terms, abs(row[j])) for j in usable}
         free.remove(result := max(usable, key=ranks.__getitem__))
         jacobian -= np.outer(jacobian[:, result], row / row[result])

@@ -156,11 +156,13 @@ def is_a_correlation(law: "CandidateLaw") -> bool:
         return False
     # Its terms were chosen on these rows, so each row pays its share of their cost.
     price = law.cost(n_rows) / n_rows * (law.is_alone or law.form.degree == 1)
-    slopes = np.linalg.norm(fit.residuals.gradient[:, fit.inliers], axis=1)
-    spread = np.linalg.norm(slopes * fit.table.extent[list(fit.columns)])
-    # Among columns that span decades, even a loose ratio is sharp by their local spreads.
-    overall = np.log(spread / np.linalg.norm(fit.residuals.values[fit.inliers]))
-    sharpness = min(fit.sharpness, overall) if law.form.degree == 1 else fit.sharpness
+    sharpness = fit.sharpness
+    if law.form.degree == 1:
+        # Among columns that span decades, even a loose ratio is sharp by their local spreads.
+        slopes = np.linalg.norm(fit.residuals.gradient[:, fit.inliers], axis=1)
+        spread = np.linalg.norm(slopes * fit.table.extent[list(fit.columns)])
+        misses = np.linalg.norm(fit.residuals.values[fit.inliers])
+        sharpness = min(sharpness, np.log(spread / misses))
     if law.is_short and min(sharpness - TIGHT, law.margin - SHARP) > 2 * price:
         return False
     if law.form.degree == 1 or law.margin < LEAD + price:

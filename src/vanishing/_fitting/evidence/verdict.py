@@ -84,13 +84,15 @@ def in_order(deviations: Floats) -> Succession:
     n_rows, squares = len(deviations), deviations @ deviations + len(deviations) / 100
     power = np.abs(np.fft.rfft(deviations, 2 * n_rows)) ** 2
     correlations = np.fft.irfft(power)[1:n_rows] / squares
+    season = float(correlations[:_LONGEST_SEASON].max())
+    season *= season > LIMIT / np.sqrt(n_rows)
     if not correlations[0] > 3 / np.sqrt(n_rows):
-        season = float(correlations[:_LONGEST_SEASON].max())
-        return Succession(season if season > LIMIT / np.sqrt(n_rows) else 0.0, False)
+        return Succession(season, False)
     total = 1 + 2 * correlations[: np.argmax(np.append(correlations, 0) <= 0)].sum()
     # A fit takes up the slowest drift, which cuts that sum short. The first lag suffers less.
     first = min(correlations[0] + (2 + 4 * correlations[0]) / n_rows, 1 - 2 / n_rows)
-    return Succession(float(correlations[0]), False, float(max(total, (1 + first) / (1 - first))))
+    redundancy = float(max(total, (1 + first) / (1 - first)))
+    return Succession(float(max(correlations[0], season)), False, redundancy)
 
 
 def is_peaked(deviations: Floats) -> bool:

@@ -63,8 +63,7 @@ def finished(fits: list[AnyFit]) -> Regression:
         remark = f"{n_aside} of {fit.data.n_rows} rows were set aside, and count in no error here."
         model = replace(model, remarks=(*model.remarks, remark))
 
-    errors = np.hypot.reduce(model.best.spread, axis=1, initial=0)
-    if model.verdict is not Verdict.APPROXIMATE and (remark := why_unproven(fit, errors)):
+    if model.verdict is not Verdict.APPROXIMATE and (remark := why_unproven(fit, model.best)):
         model = replace(model, verdict=Verdict.APPROXIMATE, remarks=(*model.remarks, remark))
     winner = replace(model.best, held_out_error=_held_out_error(best, best))
     others = _other_lengths(fits, best, winner, left.redundancy)

@@ -191,14 +191,14 @@ def scored(
         best = np.argmin(n_kept * np.log(levels) + logs @ kept + 2 * prices)
         level = max(levels[best], float(quantile(ratios[best], SHARE)) / COVERED**2)
         # Noise may shrink with the value, but a recorded 0 is known only to its last digit.
-        lack = max(min(data.rounding, levels[0]) - level * kinds[best, 0], 0)
-        variance = np.maximum((level * shapes[best] + lack) / data.weights, data.floor)
+        missing = max(min(data.rounding, levels[0]) - level * kinds[best, 0], 0)
+        variance = np.maximum((level * shapes[best] + missing) / data.weights, data.floor)
         saved = (np.log(chance / variance) + 1 - residuals**2 / variance) / 2
         if not data.is_robust:
             break
         likelihood, share = np.exp(saved), max(share_of(kept), SHARE)
         kept, saved = probability_kept(likelihood, share), savings(likelihood, share)
     saving = float(saved.sum() - prices[best]) / data.n_rows
-    noise = TargetNoise(*(level * kinds[best] + [lack, 0, 0]).tolist())
+    noise = TargetNoise(*(level * kinds[best] + [missing, 0, 0]).tolist())
     fit = Scored(formula, data, residuals, noise, variance, kept, saving)
     return fit if saving < np.inf else None

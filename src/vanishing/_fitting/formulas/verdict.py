@@ -15,7 +15,7 @@ from vanishing._fitting.evidence.score import (
 from vanishing._fitting.evidence.table import block
 from vanishing._fitting.formulas.score import AnyFit
 from vanishing._fitting.formulas.starts import plane
-from vanishing._model.fitted_formula import jacobian
+from vanishing._model.fitted_formula import Estimate, jacobian
 from vanishing._model.formula import Formula
 from vanishing._model.law import Verdict
 from vanishing._typing import Floats
@@ -133,9 +133,10 @@ def miss_alike(fits: list[AnyFit]) -> bool:
     return found.correlation > residuals.PATTERN
 
 
-def why_unproven(fit: AnyFit, errors: Floats) -> str:
-    """Why the rows do not single out a formula that was found, whose constants have `errors`."""
-    formula, data, rows = fit.formula, fit.data, fit.is_inlier
+def why_unproven(fit: AnyFit, estimate: Estimate) -> str:
+    """Why the rows do not single out a formula that was found."""
+    formula, data, rows = estimate.formula, fit.data, fit.is_inlier
+    errors = np.hypot.reduce(estimate.spread, axis=1, initial=0)
     degree = formula.tree.degree("column", formula.used)
     if degree == np.inf and data.table.n_levels[-1] == 2:
         return "The target has two values, so the formula imitates a step. Use a classifier."

@@ -254,3 +254,17 @@ def test_logarithms_beside_their_columns_hide_no_identity(rng):
         ["a", "log_a"],
         ["b", "log_b"],
     ]
+
+
+@seeds
+def test_products_with_a_flag(rng):
+    late, union = rng.random((2, N)) < [[0.5], [0.2]]
+    table = pd.DataFrame({"late": 1 * late, "union": 1 * union, "years": rng.integers(6, 19, N)})
+    table = table.assign(both=table.late * table.union, late_years=table.late * table.years)
+    assert sorted(printed(table)) == ["both = late*union", "late_years = late*years"]
+
+
+@seeds
+def test_flags_that_only_nest_are_no_product(rng):
+    a, b, c = rng.random((3, N)) < 0.5
+    assert not VCA().fit(1.0 * np.column_stack([a, b, a & b & c])).laws_

@@ -248,3 +248,8 @@ def test_a_row_that_is_often_repeated_is_among_the_most_ordinary(rng, value):
     scores = detector.score_samples(X[900:])
     assert scores[0] > np.median(np.unique(scores))
     assert 0.01 < np.mean(scores < detector.offset_) < 0.035
+
+
+def test_an_ordinary_level_of_a_column_is_no_strange_cell(rng):
+    X = np.column_stack([rng.normal(size=(300, 2)), rng.integers(1, [3, 5, 3, 4], (300, 4))])
+    assert np.mean(VCAOutlierDetector().fit(X).column_scores(X)[:, 2:] > 1 - 1e-9) < 0.02

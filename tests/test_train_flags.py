@@ -90,3 +90,10 @@ def test_predict_counts_the_rows_beyond_the_columns_that_it_reads(run):
 def test_columns_that_predict_nothing_are_named(run):
     readings(0).assign(a=1).to_csv("flat.csv", index=False)
     assert "no better than the mean" in run("train flat.csv --target b --columns a -o m")[2]
+
+
+def test_a_classifier_that_only_guesses_is_named(run):
+    table = readings(0).assign(sign=lambda rows: rows.a > 0, rare=np.arange(48) % 6 == 0)
+    table.assign(b=np.arange(48) // 6).to_csv("flat.csv", index=False)
+    assert "guessing one class" in run("train flat.csv --label rare --columns b -o m")[2]
+    assert "guessing" not in run("train flat.csv --label sign --columns a -o m")[2]

@@ -110,6 +110,11 @@ def _classifier(data: Dataset, tested: Dataset | None, settings: dict[str, Any])
     rows = None if tested is None else _with_known_classes(tested, spellings)
     estimator = vanishing.VCAClassifier(**settings)
     estimator._fit(data.rows, None, None, data.categories, data.groups)
+    assert data.classes is not None
+    counts, frontier = data.classes.counts, estimator._fitted.frontier
+    guess = 1 / len(counts) if estimator.class_weight else max(counts) / sum(counts)
+    if frontier is not None and frontier.error > 0.99 * (1 - guess):
+        console.note("Warning: on held-out rows, it errs as often as always guessing one class.")
     label = record.label_name or (record.label or 0) + 1
     facts: dict[str, Any] = {"label": label, "classes": spellings}
     if estimator.mean_ops is not None:
@@ -146,7 +151,7 @@ def _summary(facts: dict[str, Any]) -> str:
     kind, key = ("class", "classes") if "classes" in facts else ("target", "targets")
     cost = f"{facts['ops']:,} multiply-adds"
     if "mean_ops" in facts:
-        cost = f"{facts['mean_ops']:,.0f} on average, and at most {cost}"
+        cost = f"{facts['mean_ops']:,.0f} multiply-adds on average (at most {facts['ops']:,})"
     return (
         f"Trained on {facts['rows']:,} rows, {counted(facts['features'], 'feature')} and "
         f"{counted(len(facts[key]), kind)}. A prediction costs {cost}, and the weights take "

@@ -44,13 +44,18 @@ def frontier(estimator: BudgetedEstimator[Any], ax: Any = None) -> Any:
         label = f"{name}: {100 * error:.3g}% in {cost:,} operations"
         ax.scatter(cost, 100 * error, area, colour, marker=marker, label=label, zorder=3)
     ax.axhline(100 * found.linear_error, color="0.4", linestyle=":", linewidth=1)
-    ax.set(xscale="log", xlabel="operations per row")
-    if isinstance(model, Classifier):
-        ax.set(ylabel="held-out error, %", ylim=(0, None))
+    ax.set(xscale="log", xlabel="operations per row", ylabel="held-out error, %")
+    if not isinstance(model, Classifier):
+        ax.set_ylabel("held-out RMS error, % of the target's spread")
+    if isinstance(model, Classifier) or not 0 < 10 * errors.min() < errors.max():
+        ax.set_ylim(0, 1.08 * ax.get_ylim()[1])
     else:
-        ax.set(ylabel="held-out RMS error, % of the target's spread")
-        ax.set_yscale("log" if errors.min() > 0 else "linear")
-        ax.yaxis.set_major_formatter("{x:g}")
-        ax.yaxis.set_minor_formatter(import_extra("matplotlib.ticker", "plot").LogFormatter())
+        ax.set_yscale("log")
+    ticker = import_extra("matplotlib.ticker", "plot")
+    for axis in (each for each in (ax.xaxis, ax.yaxis) if each.get_scale() == "log"):
+        low, high = axis.get_view_interval()
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
+        axis.set_major_formatter("{x:,.7g}")
+        axis.set_minor_formatter("")
     ax.legend()
     return ax

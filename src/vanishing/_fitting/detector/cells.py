@@ -67,7 +67,8 @@ def fit_cells(scales: Scales, Z: Floats, n_predictors: int) -> Cells:
     )
     least = _LEAST_WIDTH * np.sqrt(np.sum(weights @ covariance * weights, axis=1))
     below, above = np.quantile(U @ weights.T, [_TAIL, 1 - _TAIL], axis=0)
-    widths = np.array([np.maximum(above, least), np.minimum(below, -least)])
+    # A little wider, since in a column of a few values many rows lie on the quantile itself.
+    widths = 1.001 * np.array([np.maximum(above, least), np.minimum(below, -least)])
     reach = np.quantile(np.abs(Z), _REACH, axis=0)
     return Cells(scales, weights / widths[:, :, None] / deviations, reach)
 

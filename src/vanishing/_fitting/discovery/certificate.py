@@ -30,6 +30,7 @@ _SLIP = 7
 _NEAR_MISSES = 0.02
 #: How fast the share that may break it falls with the chance of keeping it.
 _STRICTNESS = 7
+_TREND_TERMS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,6 +180,12 @@ class Identity:
     def is_sum(self) -> bool:
         return self.form.degree == 1 and not self.is_log.any()
 
+    @property
+    def _is_interaction(self) -> bool:
+        """Whether it is ``c = a * b``, which among flags has only four distinct rows."""
+        is_product = sorted(map(len, self.terms)) == [1, 2] and len(self.columns) == 3
+        return is_product and sorted(self.terms.values()) == [-1, 1]
+
     @cached_property
     def cost(self) -> float:
         """The nats that name its columns and state its coefficients."""
@@ -198,8 +205,8 @@ class Identity:
 
     @cached_property
     def _witnesses(self) -> Indices:
-        """The rows that count as evidence. Repeated rows count only for an exact, simple sum."""
-        is_plain = self.is_sum and self.is_simple and not self.is_rounded
+        """The rows that count as evidence. Repeated rows count only for a plain, exact one."""
+        is_plain = (self.is_sum or self._is_interaction) and self.is_simple and not self.is_rounded
         return np.arange(len(self.rows)) if is_plain else self._distinct
 
     @cached_property
@@ -253,6 +260,10 @@ class Identity:
         n_settings, n_columns = self.holds[self._distinct].sum(), len(self.columns)
         if self.n_measured > 1 and not (self.is_log.all() or (self.is_sum and not self.is_rounded)):
             return False  # They can bend to a smooth function, which takes a test of the noise.
+        if self.n_measured > 1 and self.is_rounded and self._has_trend:
+            return False
+        if self._is_interaction:
+            return n_settings >= 4
         if self.is_sum:
             is_recoding = self.table.is_setting[list(self.columns)].all() and not self.n_measured
             return is_recoding or n_settings >= len({abs(each) for each in self.terms.values()})
@@ -261,6 +272,15 @@ class Identity:
         if is_mixed and not self.table.is_one_signed[list(self.columns)].all():
             return False  # Among coordinates it is one of a shape's many, and is found with them.
         return max(len(self.terms), n_columns + 1) < n_settings and len(self.terms) <= n_columns + 2
+
+    @property
+    def _has_trend(self) -> bool:
+        """Whether its misses bend along a column. Those of rounding would average out."""
+        places = self._distinct[self.holds[self._distinct]]
+        misses, ranks = (self.values / self.bound)[places], self.own(self.table.ranks)[:, places]
+        curves = (np.linalg.qr(np.vander(each, _TREND_TERMS))[0] for each in ranks)
+        explained = max(np.sum((misses @ each) ** 2) for each in curves) / (misses @ misses)
+        return bool(explained > 1 / 3 + 2 * _TREND_TERMS / len(places))
 
     @property
     def _is_sharp(self) -> bool:

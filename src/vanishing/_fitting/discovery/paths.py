@@ -76,6 +76,7 @@ def proposals(
     if degree > 1:
         in_logs = _Path(table, ~target, rows).ends(lambda _: logs, MAX_FACTORS)
         found += [each for step in in_logs for each in _products(step, target, degree)]
+        found += _interactions(table, target, others)
         sets = [others]
         if in_logs and in_logs[-1].sharpness > 2 * SHARP:
             # A product can pass for a sum of products, whose path other columns lead astray.
@@ -83,6 +84,14 @@ def proposals(
         for own in sets:
             steps += linear.ends(partial(_offered, table, target, own, degree), MAX_FACTORS + 1)
     return found + [_as_proposal(each, target) for each in steps]
+
+
+def _interactions(table: ScaledTable, target: int, others: list[int]) -> list[Proposal]:
+    """A flag as the product of two that are set wherever it is. Either may fit most rows alone."""
+    is_flag, is_set = table.n_levels == 2, np.abs(table.X[target]) > 0
+    factors = [j for j in others if is_flag[[j, target]].all() and table.X[j, is_set].all()]
+    pairs = combinations(factors[:MAX_FACTORS], 2)
+    return [Proposal(0, Form.of([(target,), pair]), (target,), 0) for pair in pairs]
 
 
 def _offered(
@@ -93,6 +102,8 @@ def _offered(
     factors |= {(j,) for j in others if len(others) <= MAX_SUMMANDS}
     factors |= {each for each in chosen if len(each) == 2 < degree and target not in each}
     terms = {tuple(sorted((*each, j))) for each in factors for j in others}
+    # The target times a flag that is set wherever it is not 0 would be the target itself.
+    terms -= {tuple(sorted((target, j))) for j in others if table.n_levels[j] == 2}
     terms |= {(j, j) for j in others} | {(~j,) for j in others if table.bounds[0][j] > 0}
     return sorted(terms, key=lambda each: (len(each), min(each) < 0, each))
 

@@ -12,6 +12,7 @@ from vanishing._fitting.evidence.noise import Misfit, NoiseScales, estimate_nois
 from vanishing._fitting.evidence.regression import cauchy_regression, gains
 from vanishing._fitting.evidence.rounding import written
 from vanishing._fitting.evidence.table import SINGLE, ScaledTable
+from vanishing._linalg import leverages
 
 seeds = pytest.mark.parametrize("rng", range(5), indirect=True)
 
@@ -126,3 +127,7 @@ def test_correlated_rows_count_as_fewer(rng):
 )
 def test_a_number_has_the_digits_that_its_error_supports(value, error, expected):
     assert written(Decimal(value), Decimal(error), ratios=True) == expected
+
+
+def test_rows_of_zeros_have_no_leverage():
+    assert not leverages(np.zeros((5, 2))).any()

@@ -5,7 +5,13 @@ import pytest
 from haste import haste
 
 from vanishing import LawRegressor
+from vanishing._blocks import ArrayRows
 from vanishing._fitting.evidence.verdict import in_order
+from vanishing._fitting.formulas.data import Data, Readings
+from vanishing._fitting.formulas.draft import Draft
+from vanishing._fitting.formulas.refit import settled_on
+from vanishing._fitting.formulas.verdict import Leftover
+from vanishing._model.formula import Function
 
 seeds = pytest.mark.parametrize("rng", range(3), indirect=True)
 
@@ -91,3 +97,16 @@ def test_a_slight_drift_does_not_hide_a_season(rng):
 def test_a_square_with_two_values_is_no_step():
     x = np.tile([-2.0, -1, 1, 2], 10)
     assert LawRegressor().fit(x[:, None], x**2).law_.verdict == "exact"
+
+
+@pytest.mark.parametrize(("n_waves", "verdict"), [(0, "within_noise"), (3, "approximate")])
+def test_many_columns_do_not_excuse_a_series_of_functions(rng, n_waves, verdict):
+    X, draft = rng.uniform(1, 2, (400, 8)), Draft.empty(8)
+    for column in range(8):
+        draft.add_term(0, 1.3 + column, {column: 1})
+    for column in range(n_waves):
+        draft.add_term(wave := draft.add_node(Function.SIN), 9.1, {column: 1})
+        draft.add_term(0, 0.7, {draft.base(wave): 1})
+    y = rng.normal((formula := draft.formula()).values(X.T), 0.05)
+    data = Data.whole(Readings.of(ArrayRows(np.column_stack([X, y])), "y", True), formula.used)
+    assert Leftover(settled_on(formula, data)).verdict == verdict

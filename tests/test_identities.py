@@ -268,3 +268,17 @@ def test_products_with_a_flag(rng):
 def test_flags_that_only_nest_are_no_product(rng):
     a, b, c = rng.random((3, N)) < 0.5
     assert not VCA().fit(1.0 * np.column_stack([a, b, a & b & c])).laws_
+
+
+@seeds
+def test_nothing_is_divided_by_a_flag(rng):
+    flag, x = 1.0 * (rng.random(N) < 0.4), rng.normal(9, 0.5, N).round(3)
+    table = pd.DataFrame({"both": flag * x, "flag": flag, "x": x})
+    assert printed(table) == ["both = flag*x"]
+
+
+@seeds
+def test_a_flag_is_stated_as_one_product_alone(rng):
+    first, second = rng.random((2, N)) < 0.5
+    flags = {"first": first, "second": second, "same": first == second, "both": first & second}
+    assert sum("*" in each and "+" not in each for each in printed(1 * pd.DataFrame(flags))) <= 1

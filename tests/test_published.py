@@ -26,7 +26,8 @@ def firm_laws(name):
         ("AER/USAirlines", []),
         ("fpp2/arrivals", []),
         ("mstate/ebmt3", []),
-        ("mstate/ebmt4", ["srv = rel"]),  # On the 85% of patients who had no relapse.
+        # The second is on the 85% of patients who had no relapse.
+        ("mstate/ebmt4", ['"recae.s" = "rec.s"*"ae.s"', "srv = rel"]),
         ("Ecdat/FriendFoe", []),
         ("datasets/women", []),
         ("MASS/wtloss", []),

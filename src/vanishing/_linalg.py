@@ -56,7 +56,7 @@ def inverse_factor(A: Floats) -> Floats:
 def leverages(A: Floats) -> Floats:
     """How far a least-squares fit by the columns of A would follow each row alone, from 0 to 1."""
     squares, directions = np.linalg.eigh(A.T @ A)
-    return (A @ directions) ** 2 @ (1 / (np.abs(squares) + 1e-12 * squares[-1]))
+    return (A @ directions) ** 2 @ (1 / (np.abs(squares) + 1e-12 * squares[-1] + 1e-300))
 
 
 def generalized_svd(A: Floats, metric: Floats) -> tuple[Floats, Floats]:

@@ -12,6 +12,8 @@ from functools import reduce
 from operator import and_
 from typing import TypeAlias
 
+import numpy as np
+
 from vanishing._digits import Coefficient, as_decimal, precise
 from vanishing._model.law import Law, Verdict
 from vanishing._model.polynomial import Polynomial
@@ -65,20 +67,25 @@ class Equation:
 def result_of(terms: Polynomial, law: Law) -> int | None:
     """The variable that an exact law was likeliest computed for, if it can be solved for one.
 
-    That is the total of a sum, or else the column that was rounded, or else the last.
+    That is the total of a sum, or else the column that was rounded, or else the last. A product
+    with a flag is never solved for a factor.
     """
     if law.verdict is not Verdict.EXACT or (len(terms) > 1 and set.intersection(*map(set, terms))):
         return None
     sizes = law.noise.absolute + law.noise.relative * (law.middle**2 + law.extent**2)
     rounding = dict(zip(law.columns.tolist(), law.slopes**2 * sizes, strict=True))
     n_alike = Counter(value > 0 for monomial, value in terms.items() if monomial)
+    middles, extents = (each * law.expression.scale for each in (law.middle, law.extent))
+    flags = set(law.columns[np.isin(middles, (0, 0.5, 1)) & (extents < 1)].tolist())
 
     def rank(j: int) -> tuple[float, ...]:
         own = [value for monomial, value in terms.items() if j in monomial]
         is_total = law.expression.degree == 1 and n_alike[own[0] > 0] == 1
         is_mean = {*map(abs, terms.values())} <= {1, abs(own[0])}
         is_short = is_mean or _over(terms, own[0]) is not None
-        return j >= 0, -len(own), is_total, is_short, rounding[column_of(j)], column_of(j)
+        is_factor = len(own) == 1 and any(j in m and m[1:] and flags & {*m} for m in terms)
+        form = j >= 0, not is_factor, -len(own), is_total, is_short
+        return *form, rounding[column_of(j)], column_of(j)
 
     options = {j for each in terms for j in each if all(m.count(j) <= 1 for m in terms)}
     return max(options, key=rank, default=None)

@@ -180,11 +180,12 @@ class Identity:
     def is_sum(self) -> bool:
         return self.form.degree == 1 and not self.is_log.any()
 
-    @property
-    def _is_interaction(self) -> bool:
-        """Whether it is ``c = a * b``, which among flags has only four distinct rows."""
-        is_product = sorted(map(len, self.terms)) == [1, 2] and len(self.columns) == 3
-        return is_product and sorted(self.terms.values()) == [-1, 1]
+    @cached_property
+    def product(self) -> Monomial | None:
+        """The c of ``c = a * b``, if it is of that kind and all three are flags."""
+        is_flag = self.table.n_levels[list(self.columns)] == 2
+        is_plain = sorted(map(len, self.terms)) == [1, 2] and sorted(self.terms.values()) == [-1, 1]
+        return min(self.terms, key=len) if is_plain and is_flag.sum() == 3 else None
 
     @cached_property
     def cost(self) -> float:
@@ -206,7 +207,7 @@ class Identity:
     @cached_property
     def _witnesses(self) -> Indices:
         """The rows that count as evidence. Repeated rows count only for a plain, exact one."""
-        is_plain = (self.is_sum or self._is_interaction) and self.is_simple and not self.is_rounded
+        is_plain = (self.is_sum or self.product) and self.is_simple and not self.is_rounded
         return np.arange(len(self.rows)) if is_plain else self._distinct
 
     @cached_property
@@ -262,7 +263,7 @@ class Identity:
             return False  # They can bend to a smooth function, which takes a test of the noise.
         if self.n_measured > 1 and self.is_rounded and self._has_trend:
             return False
-        if self._is_interaction:
+        if self.product:
             return n_settings >= 4
         if self.is_sum:
             is_recoding = self.table.is_setting[list(self.columns)].all() and not self.n_measured

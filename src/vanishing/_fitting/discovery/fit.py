@@ -56,7 +56,10 @@ def discover(
     scope, share = Scope(len(drawn.X), 0, 0, StopReason.COMPLETE), ROBUST_SHARE if robust else SHARE
 
     def table_of(columns: Indices, own: Indices | slice = slice(None)) -> ScaledTable:
-        return ScaledTable.of(drawn.X[own][:, columns], head[:, columns], rows.dtype, share)
+        is_zero = (X := drawn.X[own][:, columns]).T == 0
+        # Were so many zeros fill values, no law could hold. They may be a product with a flag.
+        is_real = is_zero & (is_zero.mean(axis=1, keepdims=True) > 1 - share)
+        return ScaledTable.of(X, head[:, columns], rows.dtype, share, is_real)
 
     # The matrices are small, and threads would only wait for each other.
     # A hopeless form may overflow on its way to being turned down.

@@ -108,6 +108,8 @@ def _independent(table: ScaledTable, candidates: list[Identity]) -> list[Identit
             continue  # It is no shortest form, since that one can take a column out of it.
         if any(each.terms.keys() < k.terms.keys() and each.share < k.share for k in candidates):
             continue  # It lacks a term that some rows need.
+        if each.product and any(each.product == other.product for other in chosen):
+            continue  # Among flags, gradients cannot show that one follows from the others.
         kept = each.rows[each.holds]
         if chosen:
             rows = kept[fullest(n_kept[kept])]

@@ -28,6 +28,8 @@ _ROWS_PER_STRETCH = 3
 #: Successive changes of a column are erratic if they are correlated less than this.
 _ERRATIC = 0.3
 _CROSSED_ROWS = 48
+#: No noise leaves half of the rows within this share of its standard deviation.
+_SPIKE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +131,8 @@ class CandidateLaw:
     @cached_property
     def leaves_noise(self) -> bool:
         fit = self.fit
+        if self.form.degree > 1 and median(np.abs(fit.deviations)) < _SPIKE and not self.is_exact:
+            return False  # Most rows keep a simpler law exactly, and this bends towards the rest.
         if fit.sharpness > COMPUTED and self.n_constants <= 1:
             return True
         found = tests.judged(

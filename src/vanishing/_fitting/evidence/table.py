@@ -91,9 +91,10 @@ class ScaledTable:
     ) -> "ScaledTable":
         """From a sample of shape (n_rows, n_columns), none of whose columns is constant.
 
-        A row that `is_trusted` keeps its values however far they lie.
+        A value that `is_trusted`, which broadcasts to ``X.T``, is kept however far it lies.
         """
-        described = map(np.array, zip(*(_described(each, is_trusted) for each in X.T), strict=True))
+        columns = map(_described, X.T, np.broadcast_to(is_trusted, X.T.shape))
+        described = map(np.array, zip(*columns, strict=True))
         tame, unit, spread, step, ranks, cells, codes, is_setting, own = described
         with np.errstate(over="ignore"):
             # A table's type may be that of only some columns, and the others then do not fit it.
@@ -191,7 +192,7 @@ def _thinned(cells: Array) -> Array:
 
 
 def _described(
-    column: Floats, is_trusted: Array | bool
+    column: Floats, is_trusted: Array
 ) -> tuple[Floats, float, Floats, Floats, Floats, Array, Array, bool, float]:
     """One column's part of each of a `ScaledTable`'s arrays."""
     low, high = _body(np.unique(column[~np.isnan(column)]))

@@ -85,7 +85,7 @@ def in_order(deviations: Floats) -> Succession:
     power = np.abs(np.fft.rfft(deviations, 2 * n_rows)) ** 2
     correlations = np.fft.irfft(power)[1:n_rows] / squares
     season = float(correlations[:_LONGEST_SEASON].max())
-    season *= season > LIMIT / np.sqrt(n_rows)
+    season *= bool(season - max(correlations[0], 0) > LIMIT / np.sqrt(n_rows))
     if not correlations[0] > 3 / np.sqrt(n_rows):
         return Succession(season, False)
     total = 1 + 2 * correlations[: np.argmax(np.append(correlations, 0) <= 0)].sum()

@@ -105,9 +105,11 @@ class Leftover:
         if fit.is_perfect:
             return Verdict.EXACT
         # A series can follow any curve until what it leaves looks like noise.
-        is_series = fit.formula.n_constants - len(fit.formula.used) >= MAX_APPROXIMATE_TERMS
-        if is_series and isinstance(fit.formula, Formula):
-            return Verdict.APPROXIMATE
+        if isinstance(formula := fit.formula, Formula):
+            # A plane or a product of powers needs a constant for each column.
+            n_needed = len(formula.used) if len(formula.functions) == 1 else 1
+            if formula.n_constants - n_needed >= MAX_APPROXIMATE_TERMS:
+                return Verdict.APPROXIMATE
         deviations = fit.deviations
         if fit.noise.counting:  # The noise of small counts is no bell.
             deviations = deviations[fit.variance >= np.median(fit.variance)]

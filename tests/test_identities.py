@@ -1,6 +1,7 @@
 """Identities are certified by their digits, and printed once each, as people write them."""
 
 import json
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ from hypothesis import strategies as st
 
 from vanishing import VCA, export, load, save
 from vanishing._cli import main
-from vanishing._equations.text import summary
+from vanishing._equations.equation import Equation
+from vanishing._equations.text import stated, summary
 
 seeds = pytest.mark.parametrize("rng", range(10), indirect=True)
 N = 400
@@ -268,6 +270,29 @@ def test_products_with_a_flag(rng):
 def test_flags_that_only_nest_are_no_product(rng):
     a, b, c = rng.random((3, N)) < 0.5
     assert not VCA().fit(1.0 * np.column_stack([a, b, a & b & c])).laws_
+
+
+@seeds
+def test_no_factor_is_added_to_take_in_one_more_row(rng):
+    days = rng.choice(np.arange(100.0, 2600), 140, replace=False)
+    until = np.append(rng.integers(5, 90, 24), days[24:])
+    table = pd.DataFrame({"days": days, "until": until, "idle": rng.normal(size=140)})
+    assert printed(table) == ["until = days"]
+
+
+@pytest.mark.parametrize(
+    ("polynomial", "expected"),
+    [
+        ("(c - a)*(b - c)", "(c - a)*(b - c) = 0"),
+        ("(c - a)*(b + 2*c)", "(c - a)*(b + 2*c) = 0"),
+        ("(1 - a)*(b - 3)", "(1 - a)*(b - 3) = 0"),
+        ("(c - a)*b - c*(c + a)", "b = c*(c + a)/(c - a)"),
+    ],
+)
+def test_no_quotient_is_printed_that_cancels(polynomial, expected):
+    powers = sympy.Poly(polynomial, *sympy.symbols("a b c")).as_dict()
+    terms = {tuple(np.repeat(range(3), m).tolist()): Fraction(int(c)) for m, c in powers.items()}
+    assert stated(Equation(terms, result=1), "abc") == expected
 
 
 @seeds

@@ -107,7 +107,21 @@ def sides(equation: Equation) -> tuple[Product, Product, Product]:
             scaled = {m: c if lead > 0 else -c for m, c in terms.items()}
         above = {m: -c for m, c in scaled.items() if result not in m}
     below = {divisors(m)[result]: c for m, c in scaled.items() if result in m}
+    if quotient := _quotient(above, below):  # c = min(a, b) is not b = c*(a - c)/(a - c).
+        rest = {monomial: -value for monomial, value in quotient.items()}
+        return [*_factors(below), {(result,): Fraction(1)} | rest], [{}], []
     return [{(result,): Fraction(1)}], _factors(above), _factors(below)
+
+
+def _quotient(above: Polynomial, below: Polynomial) -> Polynomial | None:
+    """The one term that turns the sum `below` into `above`, if there is one."""
+    if not len(above) == len(below) > 1:
+        return None
+    *shared, rest = _factors(above)
+    if rest.keys() != below.keys():
+        return None
+    ratios = {Fraction(rest[each]) / Fraction(below[each]) for each in below}
+    return {min(shared[0]) if shared else (): ratios.pop()} if len(ratios) == 1 else None
 
 
 def _over(terms: Polynomial, divisor: Coefficient) -> Polynomial | None:

@@ -245,10 +245,17 @@ class Identity:
         is_near = ~self.holds & (np.abs(self.values) <= 2 * self.bound)
         share = min(self.share, self.holds[self._witnesses].mean())
         holds = 1 - share <= allowed and is_near.mean() <= _NEAR_MISSES
-        # (a - b) * flag = 0 lists cases, and gives no column on every row.
-        is_solvable = (self.gradient[:, self.holds] != 0).all(axis=1).any()
-        holds = holds and is_solvable and self.holds_where_it_varies
+        holds = holds and self._is_solvable and self.holds_where_it_varies
         return holds and self.saving > 0 and self._is_tested and self._is_sharp
+
+    @property
+    def _is_solvable(self) -> bool:
+        """Whether it gives one column on every row. ``(a - b) * flag = 0`` only lists cases."""
+        sizes = np.abs(self.own(self.table.X)) + self.table.extent[list(self.columns), None]
+        is_given: Array = np.all((np.abs(self.gradient) * sizes > self.bound)[:, self.holds], 1)
+        # A column in both factors has a slope in either case, so one of degree 1 is asked first.
+        is_linear = [all(m.count(j) < 2 for m in self.terms) for j in self.form.columns]
+        return bool(is_given[is_linear].any() if any(is_linear) else is_given.any())
 
     @property
     def n_measured(self) -> int:

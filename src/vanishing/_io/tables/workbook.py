@@ -65,10 +65,11 @@ def _choose(name: str, book: Any, is_visible: dict[str, bool], wanted: str | Non
         if wanted not in is_visible and wanted not in numbered:
             titles = listed(map(quoted, is_visible))
             raise InputError(f"{name} has no sheet {quoted(wanted)}. It has {titles}.")
-        return book.get_sheet_by_name(wanted if wanted in is_visible else numbered[wanted])
+        title = wanted if wanted in is_visible else numbered[wanted]
+        return book.get_sheet_by_name(title, load_merged_cells=False)
     heights = {}
     for title in filter(is_visible.get, is_visible):
-        sheet = book.get_sheet_by_name(title)
+        sheet = book.get_sheet_by_name(title, load_merged_cells=False)
         rows = sheet.to_python(nrows=100)
         heights[sheet] = sum(any(is_number(_text(value)) for value in row) for row in rows)
         if next(iter(heights.values())) >= 50:  # No later sheet can be over twice as high.

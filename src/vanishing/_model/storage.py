@@ -88,6 +88,13 @@ class Storage:
         """A bound for each column that is read: its index, and its constants."""
         return self.entry_bytes + (0 if self.is_int8 else 2 + self.itemsize * ops_per_column)
 
+    def input_bytes(self, n_columns: int, ops_per_column: int, n_monomials: int) -> int:
+        """A bound for the columns and the monomials that a dense model reads."""
+        total = n_columns * self.column_bytes(ops_per_column)
+        if self.is_int8:  # A monomial has two indices for its factors, and one that gathers it.
+            return total + 5 * n_monomials
+        return total - 2 * (n_columns == 1)  # One column needs no index.
+
     def dense_bytes(self, n_weights: int, n_rows: int) -> int:
         return self.itemsize * n_weights + n_rows * (ROW_BYTES if self.is_int8 else self.itemsize)
 

@@ -68,11 +68,8 @@ class Sizes:
         n_units = self.n_squares + self.n_polynomials
         n_weights = self.n_ops(replace(problem, ops_per_column=0)) - n_units
         total = budget.dense_bytes(n_weights, self.n_directions + n_units + problem.n_classes)
-        total += self.n_columns * budget.column_bytes(problem.ops_per_column)
-        if not budget.is_int8:
-            return total - 2 * (self.n_columns == 1)  # One column needs no index.
-        # A monomial has two indices for its factors, and one that gathers it.
-        return total + 5 * n_monomials(self.n_directions, self.degree) * self.uses_monomials
+        n_gathered = n_monomials(self.n_directions, self.degree) * self.uses_monomials
+        return total + budget.input_bytes(self.n_columns, problem.ops_per_column, n_gathered)
 
     def fits(self, problem: Extent, budget: Budget) -> bool:
         n_bytes = self.n_bytes(problem, budget)

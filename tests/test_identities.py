@@ -139,6 +139,41 @@ def test_logarithms_and_squares_in_any_precision(rng, stored):
     assert [(law.verdict, law.share) for law in vca.laws_] == [("exact", 1)] * 2
 
 
+@pytest.mark.parametrize("rng", range(5), indirect=True)
+@pytest.mark.parametrize("digits", [2, 15])
+@pytest.mark.parametrize(
+    ("computed", "expected"),
+    [
+        (lambda a, b: np.log10(a), "y = log10(a)"),
+        (lambda a, b: 7 - np.log10(a), "log10(a) + y = 7"),
+        (lambda a, b: 20 * np.log10(a / b), "y = 20*log10(a) - 20*log10(b)"),
+        (lambda a, b: np.log2(a / b), "y = log2(a) - log2(b)"),
+    ],
+)
+def test_logarithms_in_other_bases(rng, digits, computed, expected):
+    a, b = rng.lognormal(3, 1, (2, 150)).round(3)
+    table = pd.DataFrame({"a": a, "b": b, "y": computed(a, b).round(digits)})
+    vca = VCA().fit(table)
+    assert summary(vca._model, list(table)) == [expected]
+    # The expression, in natural logarithms, is the very same law.
+    (y,) = vca.laws_[0].solve("y")
+    assert float(y.subs({"a": 1e30, "b": 7})) == pytest.approx(computed(1e30, 7), rel=1e-14)
+
+
+@seeds
+def test_a_slope_near_that_of_another_base_stays_as_measured(rng):
+    a = money(rng)
+    assert printed(pd.DataFrame({"a": a, "y": 0.4343 * np.log(a)})) == ["y = 0.4343*log(a)"]
+
+
+@seeds
+def test_a_standardised_logarithm(rng):
+    logs = np.log(price := money(rng))
+    (law,) = VCA().fit(pd.DataFrame({"price": price, "z": (logs - logs.mean()) / logs.std()})).laws_
+    assert law.verdict == "exact"
+    assert float(law.solve("z")[0].subs("price", 1)) == pytest.approx(-logs.mean() / logs.std())
+
+
 def test_a_real_power_is_stated_in_logarithms(rng):
     x = money(rng)
     (law,) = VCA().fit(pd.DataFrame({"x": x, "y": 3 * x**0.286})).laws_

@@ -54,6 +54,7 @@ LATEX = Notation(
     call=r"\{}\left({}\right)",
     special={"/": r"\frac{{{}}}{{{}}}", "sqrt": r"\sqrt{{{}}}", "abs": r"\left|{}\right|"}
     | {"log": r"\ln\left({}\right)", "log10": r"\log_{{10}}\left({}\right)"}
+    | {"log2": r"\log_2\left({}\right)"}
     | {f"a{name}": rf"\arc{name}\left({{}}\right)" for name in ("sin", "cos", "tan")},
     real=latex_number,
     pi=r"\pi",
@@ -154,7 +155,7 @@ def as_sympy(tree: Node, columns: Sequence[str], constants: Sequence[float | str
     operations: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub}
     operations |= {"*": operator.mul, "/": operator.truediv, "^": operator.pow, "neg": operator.neg}
     operations |= {"max": sympy.Max, "min": sympy.Min, "abs": partial(sympy.Abs, evaluate=False)}
-    operations["log10"] = lambda u: sympy.log(u, 10)
+    operations |= {"log10": lambda u: sympy.log(u, 10), "log2": lambda u: sympy.log(u, 2)}
 
     def converted(node: Node) -> Any:
         if node.arguments:

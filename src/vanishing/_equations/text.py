@@ -5,8 +5,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from decimal import Decimal, localcontext
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,7 @@ from vanishing._model.expression import Node, column_node, number_node, product_
 from vanishing._model.ideal import Ideal
 from vanishing._model.law import Verdict
 from vanishing._model.laws import Laws
-from vanishing._model.polynomial import Polynomial
+from vanishing._model.polynomial import Polynomial, in_own_base
 from vanishing._monomials import Monomial, column_of
 
 _LATEX_ESCAPES = {
@@ -76,9 +78,11 @@ def as_python(equation: Equation, n_columns: int) -> str:
 
 def stated(equation: Equation, names: Sequence[str], style: Notation = TEXT) -> str:
     """The whole equation: an identity solved for its result, and anything else as "= 0"."""
-    left, above, below = sides(equation)
+    terms, log = in_own_base(equation.terms)
+    left, above, below = sides(replace(equation, terms=terms))
     sign = r"\approx" if style is LATEX and equation.verdict is Verdict.APPROXIMATE else "="
-    return f"{_written(left, names, style)} {sign} {_written(above, names, style, below)}"
+    write = partial(_written, names=names, style=style, log=log)
+    return f"{write(left)} {sign} {write(above, below=below)}"
 
 
 def word(name: str) -> str:
@@ -133,13 +137,15 @@ def summary(ideal: Ideal | Laws, names: Sequence[str]) -> list[str]:
     return lines or ["No equation found."]
 
 
-def _written(above: Product, names: Sequence[str], style: Notation, below: Product = ()) -> str:
+def _written(
+    above: Product, names: Sequence[str], style: Notation, below: Product = (), log: str = "log"
+) -> str:
     """A product of polynomials, over another if there is one."""
     constants = list[str]()
 
     def power(variable: int, count: int) -> Node:
         node = column_node(column_of(variable))
-        node = node if variable >= 0 else Node("log", (node,))
+        node = node if variable >= 0 else Node(log, (node,))
         return node if count == 1 else Node("^", (node, number_node(count)))
 
     def term(monomial: Monomial, value: Coefficient) -> Node:

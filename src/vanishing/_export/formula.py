@@ -134,7 +134,8 @@ def _constants(model: GroupedRegression) -> Floats:
 
 def _python(model: Regression, names: Sequence[str]) -> str:
     variables, best = column_names(None, len(names)), model.best
-    special = {"log10": "log({}, 10)", "abs": "Abs({})", "max": "Max({}, {})", "min": "Min({}, {})"}
+    special = {"abs": "Abs({})", "max": "Max({}, {})", "min": "Min({}, {})"}
+    special |= {"log10": "log({}, 10)", "log2": "log({}, 2)"}
     style = notation.PYTHON._replace(whole="Integer({})", real="Float({})".format, special=special)
     functions = sorted(best.formula.tree.kinds & FUNCTIONS.keys() - {"log", *special})
     tables: Mapping[str, object] = listed(model, names)
@@ -190,8 +191,8 @@ def onnx_value(
 def _call(function: str, u: Tensor) -> Tensor:
     """A function that runtimes lack in double precision."""
     match function:
-        case "log10":
-            return u.op("Log") / np.log(10)
+        case "log10" | "log2":
+            return u.op("Log") / np.log(int(function.removeprefix("log")))
         case "cos":
             return (u + np.pi / 2).op("Sin")
         case "tan":

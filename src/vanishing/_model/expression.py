@@ -34,6 +34,7 @@ FUNCTIONS = {
     "exp": Primitive(np.exp, (lambda f, _: f,)),
     "log": Primitive(np.log, (lambda _, u: 1 / u,)),
     "log10": Primitive(np.log10, (lambda _, u: 1 / (u * np.log(10)),)),
+    "log2": Primitive(np.log2, (lambda _, u: 1 / (u * np.log(2)),)),
     "sqrt": Primitive(np.sqrt, (lambda f, _: 0.5 / f,)),
     "abs": Primitive(np.abs, (lambda _, u: np.sign(u),)),
     "sin": Primitive(np.sin, (lambda _, u: np.cos(u),)),

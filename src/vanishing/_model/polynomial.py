@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from decimal import Context, Decimal
 from fractions import Fraction
 from itertools import product
 from math import comb, lcm
 from typing import Any, TypeAlias
 
-from vanishing._digits import Coefficient
+from vanishing._digits import Coefficient, as_decimal
 from vanishing._monomials import Monomial, column_of
 
 #: As it is written: a Fraction is a number that the data single out, and a Decimal a measurement.
@@ -15,7 +16,9 @@ Polynomial: TypeAlias = dict[Monomial, Coefficient]
 Exact: TypeAlias = dict[Monomial, Fraction]
 Order: TypeAlias = Callable[[Monomial], tuple[float, ...]]
 
-_MAX_COMMON_DENOMINATOR = 100
+#: Those of logarithms besides e, as in decibels and fold changes.
+BASES = 10, 2
+_MAX_COMMON_DENOMINATOR, _MOST_DIGITS = 100, 8
 
 
 def substituted(factors: Monomial, offset: Any, slope: Any) -> Iterator[tuple[Monomial, Any]]:
@@ -49,6 +52,27 @@ def multiplied(polynomials: Iterable[Mapping[Monomial, Any]]) -> Exact:
         for (left, a), (right, b) in product(before.items(), polynomial.items()):
             total[tuple(sorted(left + right))] += a * Fraction(b)
     return dict(total)
+
+
+def from_base(terms: Polynomial, base: int) -> Polynomial:
+    """With natural logarithms in place of those to this `base`, to the digits of a float."""
+    divide, factor = Context(prec=17).divide, Decimal(base).ln(Context(prec=30))
+    return {m: divide(as_decimal(c), factor) if is_log(m) else c for m, c in terms.items()}
+
+
+def in_own_base(terms: Polynomial) -> tuple[Polynomial, str]:
+    """The terms that `from_base` made these from, if it did, and the name of their logarithm."""
+    multiply, logs = Context(prec=15).multiply, [*filter(is_log, terms)]
+    for base in BASES if logs else ():
+        factor = Decimal(base).ln(Context(prec=30))
+        own = {m: multiply(as_decimal(terms[m]), factor).normalize(Context()) for m in logs}
+        if all(len(each.as_tuple().digits) <= _MOST_DIGITS for each in own.values()):
+            return terms | own, f"log{base}"
+    return terms, "log"
+
+
+def is_log(monomial: Monomial) -> bool:
+    return min(monomial, default=0) < 0
 
 
 def writing_order(factors: Monomial) -> tuple[float, ...]:

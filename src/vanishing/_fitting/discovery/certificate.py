@@ -20,7 +20,7 @@ from vanishing._fitting.evidence.score import SHARP, discerning_rows, savings, s
 from vanishing._fitting.evidence.table import SEARCH_ROWS, SINGLE, SINGLE_DIGITS, ScaledTable, block
 from vanishing._linalg import EPS
 from vanishing._model.law import FINEST, LIMIT, ROUNDINGS
-from vanishing._model.polynomial import Polynomial
+from vanishing._model.polynomial import Polynomial, in_own_base
 from vanishing._monomials import Monomial, column_of
 from vanishing._typing import Array, Floats, Indices
 
@@ -191,9 +191,8 @@ class Identity:
     def cost(self) -> float:
         """The nats that name its columns and state its coefficients."""
         naming = log(len(self.table.precision)) * sum(len(set(each)) for each in self.terms)
-        return (
-            naming + sum(map(_length, self.terms.values())) + self.form.degree + self.is_log.sum()
-        )
+        digits = sum(map(_length, in_own_base(self.terms)[0].values()))
+        return naming + digits + self.form.degree + self.is_log.sum()
 
     @cached_property
     def length(self) -> float:
@@ -266,7 +265,8 @@ class Identity:
     def _is_tested(self) -> bool:
         """Whether it could have failed, unlike a series or an interpolation of a few settings."""
         n_settings, n_columns = self.holds[self._distinct].sum(), len(self.columns)
-        if self.n_measured > 1 and not (self.is_log.all() or (self.is_sum and not self.is_rounded)):
+        is_rigid = self.is_log.all() or (self.form.degree == 1 and not self.is_rounded)
+        if self.n_measured > 1 and not is_rigid:
             return False  # They can bend to a smooth function, which takes a test of the noise.
         if self.n_measured > 1 and self.is_rounded and self._has_trend:
             return False

@@ -15,7 +15,7 @@ from vanishing._fitting.discovery.paths import (
     row_sizes,
     significant,
 )
-from vanishing._fitting.discovery.rounding import Coefficients, rounded
+from vanishing._fitting.discovery.rounding import Coefficients, in_other_bases, rounded
 from vanishing._fitting.discovery.selection import LEAST_ANGLE, fullest, novelty
 from vanishing._fitting.evidence.regression import cauchy_regression
 from vanishing._fitting.evidence.score import MOST_ROWS, ROBUST_SHARE, SHARP
@@ -182,7 +182,8 @@ def _checked(
     if not fit:
         return None
     # Rounding errors need not average out, so simple numbers are also tried from further off.
-    options = (rounded(fit.widened(each)) for each in (np.sqrt(len(rows)) / LIMIT, 1))
+    fits = [fit.widened(each) for each in (np.sqrt(len(rows)) / LIMIT, 1)]
+    options = [*map(rounded, fits), *((terms, True) for f in fits for terms in in_other_bases(f))]
     found = [
         Identity(fit, terms, target, is_simple)
         for terms, is_simple in options

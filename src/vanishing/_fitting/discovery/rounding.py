@@ -1,6 +1,7 @@
 """Write a fit's coefficients with only the digits that the rows support, and with their errors."""
 
 from collections import Counter
+from collections.abc import Iterator
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from math import prod
@@ -15,7 +16,15 @@ from vanishing._fitting.evidence.rounding import written
 from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._linalg import EPS, impose, triangular_factor
 from vanishing._model.law import Factor
-from vanishing._model.polynomial import Polynomial, substituted, tidied, writing_order
+from vanishing._model.polynomial import (
+    BASES,
+    Polynomial,
+    from_base,
+    is_log,
+    substituted,
+    tidied,
+    writing_order,
+)
 from vanishing._monomials import Monomial, renumbered
 from vanishing._typing import Floats
 
@@ -70,6 +79,17 @@ def rounded(fit: Coefficients) -> tuple[Polynomial, bool]:
         if simple := list(filter(None, options)):
             return _in_one_style(min(simple, key=_length)), True
         return _settled(fit, state, leads[0], if_simple=False), False
+
+
+def in_other_bases(fit: Coefficients) -> Iterator[Polynomial]:
+    """The polynomial, for each base of its logarithms in which its coefficients are simple."""
+    has_log = np.array([*map(is_log, fit.form.monomials)])
+    for base in BASES if 0 < has_log.sum() < sum(map(bool, fit.form.monomials)) else ():
+        factors = np.log(base) ** has_log
+        own = fit._replace(mean=factors * fit.mean, spread=factors[:, None] * fit.spread)
+        terms, is_simple = rounded(own)
+        if is_simple:
+            yield from_base(terms, base)
 
 
 def _settled(fit: Coefficients, state: Floats, lead: int, *, if_simple: bool) -> Polynomial:

@@ -174,6 +174,13 @@ def test_a_standardised_logarithm(rng):
     assert float(law.solve("z")[0].subs("price", 1)) == pytest.approx(-logs.mean() / logs.std())
 
 
+@seeds
+def test_halves_that_are_all_rounded_up_leave_a_whole_coefficient(rng):
+    wins = rng.integers(1, 17, 32)
+    table = pd.DataFrame({"wins": wins, "share": np.floor(1000 * wins / 16 + 0.5) / 1000})
+    assert printed(table) in (["share = wins/16"], ["wins = 16*share"])
+
+
 def test_a_real_power_is_stated_in_logarithms(rng):
     x = money(rng)
     (law,) = VCA().fit(pd.DataFrame({"x": x, "y": 3 * x**0.286})).laws_

@@ -182,7 +182,7 @@ def _checked(
     if not fit:
         return None
     # Rounding errors need not average out, so simple numbers are also tried from further off.
-    fits = [fit.widened(each) for each in (np.sqrt(len(rows)) / LIMIT, 1)]
+    fits = [fit.widened(each) for each in (max(np.sqrt(len(rows)) / LIMIT, 2), 1)]
     options = [*map(rounded, fits), *((terms, True) for f in fits for terms in in_other_bases(f))]
     found = [
         Identity(fit, terms, target, is_simple)

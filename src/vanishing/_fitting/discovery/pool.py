@@ -5,6 +5,7 @@ A multiple of the law vanishes there, and so cannot pass for an improvement.
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import combinations
 from math import comb
 
@@ -86,10 +87,12 @@ class Pool:
     def _simplified(self, found: CandidateLaw) -> CandidateLaw | None:
         for forms in self._simpler_forms(found):
             rivals = [each for form in forms if (each := self.fit(form, found.fit))]
-            rivals = [each for each in rivals if each is not found and each.is_sharp]
-            advantages = {each: each.advantage(found) for each in rivals}
-            if advantages and max(advantages.values()) > 0:
-                return max(advantages, key=advantages.__getitem__)
+            better = [each for each in rivals if each is not found and each.is_sharp]
+            better = [each for each in better if each.advantage(found) > 0]
+            # Each advantage counts the rows in its own way, so the winners meet each other.
+            if better:
+                better.sort(key=CandidateLaw.cost)
+                return reduce(lambda best, each: each if each.advantage(best) > 0 else best, better)
         return None
 
     def _simpler_forms(self, found: CandidateLaw) -> Iterator[list[Form]]:

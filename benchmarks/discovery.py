@@ -53,6 +53,7 @@ SECTIONS = {
     "shapes": Section("Shapes, by noise", trials.of_shapes, False, summary=up_to_two_percent),
     "ledgers": Section("Ledgers", trials.of_ledgers),
     "laws": Section("Textbook laws, by where the noise is", trials.of_laws),
+    "responses": Section("Smooth functions with no polynomial law", trials.of_responses, False),
     "idle": Section(
         "One law among idle columns", trials.among_idle_columns, summary=where_found_alone
     ),

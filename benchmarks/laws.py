@@ -12,7 +12,7 @@ NOISE_KINDS = ("in every column", "in the result", "proportional to the result")
 
 class Law(NamedTuple):
     formula: str
-    #: Its polynomial, in which y is the result.
+    #: Its polynomial, in which y is the result. Empty if it has none.
     equation: str
     ranges: list[tuple[float, float]] | None = None
 
@@ -24,7 +24,7 @@ class Law(NamedTuple):
         else:
             size = exact.y.std(ddof=0) if kind == NOISE_KINDS[1] else exact.y
             noisy = exact.assign(y=exact.y + noise * size * rng.normal(size=n_rows))
-        return noisy, Laws((self.equation,), noisy, exact)
+        return noisy, Laws((self.equation,) if self.equation else (), noisy, exact)
 
     def over_decades(self, decades, noise, n_rows, rng):
         """The same, with inputs log-uniform about 1 and proportional noise in every column."""
@@ -101,3 +101,21 @@ SECOND_OVER_DECADES = [
     Law("3*a + 0.8*a**3", "3*a + 0.8*a**3 - y"),
     Law("a*b + c", "a*b + c - y"),
 ]
+
+
+def _responses(*formulas):
+    counts = (len(sympy.sympify(each).free_symbols) for each in formulas)
+    return [Law(f, "", [(0.5, 4)] * count) for f, count in zip(formulas, counts, strict=True)]
+
+
+#: Smooth functions that satisfy no polynomial, split in the same way.
+TUNING_RESPONSES = _responses(
+    *("b*log(a)", "log(a/(a + b))", "atan(a/b)", "b*sin(a)", "1/(1 + exp(a - b))", "a**(b/3)"),
+    *("log(exp(a) + exp(b))", "c*tanh(a - b)", "sin(a/2)*cos(b/2)", "a*exp(-a)", "a*log(a/2)"),
+    "c*a/(1 - (1 + a/10)**(-5*b))",
+)
+SECOND_RESPONSES = _responses(
+    *("b*(1 - exp(-a))", "(a - b/10)/log(10*a/b)", "a*cosh(b/2)", "sin(a + b)", "exp(-(a - 2)**2)"),
+    *("a**2*sin(b/2)/c", "b*log(1 + a)", "sin(a)/a + 2", "a*cos(b) + c", "exp(-a*b/4) + a/5"),
+    *("b/(exp(a/2) - 1)", "atan(a - 2)"),
+)

@@ -62,6 +62,14 @@ def of_laws(is_second, runs):
             yield Trial(name, kind, f"{noise:.1%}, {n_rows} rows", *case)
 
 
+def of_responses(is_second, runs):
+    cases = laws.SECOND_RESPONSES if is_second else laws.TUNING_RESPONSES
+    for (i, law), (j, kind) in product(enumerate(cases), enumerate(laws.NOISE_KINDS)):
+        for (k, noise), run in product(enumerate(LAW_NOISES), range(runs)):
+            case = law.measured(kind, noise, LAW_ROWS[0], default_rng([SEED, i, j, k, run]))
+            yield Trial(f"`{law.formula}`", kind, f"{noise:.1%}, run {run}", *case)
+
+
 def among_idle_columns(is_second, runs):
     def widened(name, run, table, judge, rng):
         for count in IDLE_COUNTS:

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import gammaln
+from scipy.stats import special_ortho_group
 from sklearn.datasets import load_iris, load_wine
 from test_discovery import circle
 
@@ -118,3 +120,47 @@ def test_a_plane_may_have_a_minor_column(rng):
 def test_a_loose_ratio_across_decades(rng):
     earlier = 10 ** rng.normal(9, 1.1, 300)
     assert firm(np.column_stack([earlier, earlier * rng.lognormal(0.7, 0.25, 300)])) == []
+
+
+@pytest.mark.parametrize("rng", range(100, 104), indirect=True)
+@pytest.mark.parametrize(
+    "response",
+    [
+        lambda a, b: b * np.sin(a),
+        lambda a, b: a ** (b / 3),
+        lambda a, b: 10 * np.arctan2(a, b),
+        lambda a, b: gammaln(a) + b,
+    ],
+    ids=["wave", "power", "angle", "gamma"],
+)
+def test_no_ratio_of_polynomials_stands_in_for_a_response(rng, response):
+    a, b = rng.uniform(0.5, 4, (2, 300)).round(3)
+    assert firm(np.column_stack([a, b, response(a, b).round(2)])) == []
+
+
+@seeds
+def test_a_helix_lies_on_a_cylinder_and_on_nothing_else(rng):
+    z = rng.uniform(0.5, 4, 400).round(2)
+    laws = firm(np.column_stack([np.cos(2 * z), np.sin(2 * z), z]).round(2))
+    assert [str(law.expression) for law in laws] == ["x1**2 + x2**2 - 1"]
+
+
+@seeds
+def test_a_tilted_saddle_is_no_response(rng):
+    u, v = rng.uniform(-1, 1, (2, 400))
+    X = rng.normal(np.column_stack([u, v, u * v]), 0.005) @ special_ortho_group.rvs(3, 1, rng)
+    (law,) = firm(X)
+    assert law.expression.as_poly().total_degree() == 2
+
+
+@seeds
+def test_a_price_that_is_never_under_another_is_not_equal_to_it(rng):
+    low = rng.uniform(500, 2000, 500)
+    assert firm(np.column_stack([low, low + rng.exponential(10, 500)])) == []
+
+
+@seeds
+def test_a_flag_that_marks_the_exceptions_is_no_term(rng):
+    relapse, has_relapsed = rng.uniform(10, 3000, 600).round(), rng.random(600) < 0.25
+    death = relapse + has_relapsed * rng.exponential(100, 600).round()
+    assert firm(np.column_stack([relapse, has_relapsed, death])) == []

@@ -107,7 +107,7 @@ def _members(
         reduced = pool.fit(own, found.fit)
         options = [reduced, found] if reduced and reduced.is_sharp else [found]
         pruned = (replace(pool.pruned(each), is_alone=False) for each in options)
-        if best := next((each for each in pruned if each.leaves_noise and each.is_law), None):
+        if best := next((each for each in pruned if each.has_its_form and each.is_law), None):
             shortest[best.form] = best
     members: dict[CandidateLaw, bool] = {}
     for best in sorted(shortest.values(), key=CandidateLaw.cost):

@@ -131,7 +131,7 @@ class CandidateLaw:
     @cached_property
     def leaves_noise(self) -> bool:
         fit = self.fit
-        if self.form.degree > 1 and median(np.abs(fit.deviations)) < _SPIKE and not self.is_exact:
+        if median(np.abs(fit.deviations)) < _SPIKE and not self.is_exact:
             return False  # Most rows keep a simpler law exactly, and this bends towards the rest.
         if fit.sharpness > COMPUTED and self.n_constants <= 1:
             return True

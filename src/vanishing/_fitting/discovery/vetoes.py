@@ -4,16 +4,18 @@
 """
 
 from collections.abc import Callable, Iterator
+from itertools import compress
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from vanishing._fitting.discovery.estimate import COMPUTED, NEAR_ROUNDING, Fit, Problem
 from vanishing._fitting.discovery.form import Form
+from vanishing._fitting.discovery.links import linked_columns
 from vanishing._fitting.evidence.noise import TINY, median, quantile
 from vanishing._fitting.evidence.score import MAX_APPROXIMATE_TERMS, MOST_ROWS, SHARE, SHARP
 from vanishing._fitting.evidence.table import Patch, block
-from vanishing._fitting.evidence.verdict import PATTERN, is_hollow
+from vanishing._fitting.evidence.verdict import PATTERN, is_hollow, is_skewed
 from vanishing._linalg import triangular_factor
 from vanishing._model.law import Verdict
 from vanishing._monomials import n_monomials
@@ -36,6 +38,10 @@ _SHARP_APPROXIMATION = np.log(6.5)
 _BLURRED, _BLURRED_ROWS = 0.39, 200
 #: A zero set with more sheets than this is no graph of a function.
 _CLOSED = 1.5
+#: The share of a graph's rows that may lie where its fitted surface folds over.
+_FOLDED = 0.02
+#: A polynomial nearly fits within this share of the spread. It is sought with at most so many terms.
+_NEARLY, _MOST_TERMS = 0.018, 125
 _ROWS_PER_CONSTANT, _ROWS_OF_A_GRAPH = 4, 60
 #: Fewer constants than this bend too little to pass for a curve that they are not.
 _FEWEST_CONSTANTS = 3
@@ -121,13 +127,25 @@ def _held_out(
 
 def is_the_edge_of_a_solid(law: "CandidateLaw") -> bool:
     """A ball in nine columns: most rows are near its surface, but all the others are inside."""
-    fit, clipped = law.fit, np.clip(law.fit.deviations, -4, 4)
+    fit = law.fit
     if fit.sharpness >= TIGHT or law.dependence.correlation > PATTERN or law.is_exact:
         return False
-    skewness = np.mean((clipped - clipped.mean()) ** 3) / (clipped.std() ** 3 + TINY)
     # Wild rows are apart from the others, and a solid's are not.
     trails_off = np.mean(np.abs(fit.deviations) > 8) < 0.3 * (1 - fit.share)
-    return bool(trails_off and abs(skewness) > 0.5 + 4 / np.sqrt(len(clipped)))
+    return bool(trails_off and is_skewed(fit.deviations))
+
+
+def lacks_a_positive_term(law: "CandidateLaw") -> bool:
+    """A day's closing price and its lowest: they are close, but all the misses are to one side."""
+    fit = law.fit
+    return fit.sharpness < COMPUTED and not law.is_exact and is_skewed(fit.deviations[fit.inliers])
+
+
+def fails_where_a_column_varies(law: "CandidateLaw") -> bool:
+    """a = b unless a flag is set: a term in the flag takes in a few of the other rows by chance."""
+    fit = law.fit
+    is_unusual = median(fit.patch.X)[:, None] != fit.patch.X
+    return bool(np.any(2 * is_unusual @ fit.kept < fit.share * is_unusual.sum(axis=1)))
 
 
 def runs_between_two_sheets(law: "CandidateLaw") -> bool:
@@ -212,6 +230,47 @@ def stands_in_for_a_power(law: "CandidateLaw") -> bool:
     return is_nearly_flat or bool(is_monotone and law.is_alone)
 
 
+def stands_in_for_a_response(law: "CandidateLaw") -> bool:
+    """y = b*sin(a), or a loan's instalment: a ratio of polynomials follows any smooth function.
+
+    Such a surface has one sheet over its inputs. A tilted saddle has too, but its other columns are
+    not independent, as inputs are.
+    """
+    fit = law.fit
+    if not (law.is_alone and len(fit.columns) > 2 and _is_pliable(law)):
+        return False
+    rising = np.mean(fit.residuals.gradient[:, fit.inliers] > 0, axis=1)
+    results = compress(fit.columns, np.minimum(rising, 1 - rising) <= _FOLDED)
+    inputs = ([j for j in fit.columns if j != result] for result in results)
+    return any(law.form.degree > 2 or not linked_columns(fit.table, each) for each in inputs)
+
+
+def continues_a_series(law: "CandidateLaw") -> bool:
+    """A helix: each degree comes nearer than the last, until one is lost in the noise.
+
+    A shape that has an equation is far from all polynomials of a lower degree.
+    """
+    fit, lower = law.fit, range(1, law.form.degree)
+    if not _is_pliable(law):
+        return False
+    degree = max((d for d in lower if n_monomials(len(fit.columns), d) <= _MOST_TERMS), default=1)
+    patch = fit.patch.at(fit.inliers[:MOST_ROWS])
+    problem = Problem(fit.table, Form.dense(fit.columns, degree), patch)
+    best = problem.solve(np.ones(len(patch.rows)), patch.spread**2)
+    chance = problem.form.terms.gradient(problem.partials, best) * patch.spread
+    return bool(np.linalg.norm(best @ problem.values) < _NEARLY * np.linalg.norm(chance))
+
+
+def _is_pliable(law: "CandidateLaw") -> bool:
+    """Whether it has constants enough to bend to the rows, and no column to be solved for."""
+    fit, form = law.fit, law.form
+    if form.degree == 1 or form.is_round or fit.factors or fit.sharpness > NEAR_ROUNDING:
+        return False
+    uses = ([each for each in form.monomials if j in each] for j in fit.columns)
+    is_solvable = any(len(own) == 1 and (law.is_short or len(own[0]) == 1) for own in uses)
+    return not is_solvable and form.n_free >= _FEWEST_CONSTANTS and law.n_constants > 1
+
+
 def stands_in_for_a_wave(law: "CandidateLaw") -> bool:
     """A sine or an exponential: it fits as well as the polynomial, with no more constants."""
     fit = law.fit
@@ -270,13 +329,19 @@ def _best_rate(
 #: The search builds on no fit that one of these turns down.
 OF_SHARPNESS: list[Veto] = [owes_it_to_few_rows, folds_through_a_cloud]
 #: These make a law approximate, and count when two forms are compared.
-OF_FORM: list[Veto] = [stands_in_for_a_power, stands_in_for_a_wave]
+OF_FORM: list[Veto] = [
+    stands_in_for_a_power,
+    stands_in_for_a_response,
+    continues_a_series,
+    stands_in_for_a_wave,
+]
 #: These make it approximate too.
-OF_FIRMNESS: list[Veto] = [has_too_few_rows, is_a_correlation]
+OF_FIRMNESS: list[Veto] = [has_too_few_rows, lacks_a_positive_term, is_a_correlation]
 #: These keep it from being reported.
 OF_REPORTING: list[Veto] = [
     follows_a_drift,
     is_the_edge_of_a_solid,
+    fails_where_a_column_varies,
     runs_between_two_sheets,
     is_a_loose_approximation,
 ]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vanishing._fitting.evidence.noise import ROUNDING_VARIANCE, Misfit, quantile
+from vanishing._fitting.evidence.noise import ROUNDING_VARIANCE, TINY, Misfit, quantile
 from vanishing._model.law import LIMIT, Verdict
 from vanishing._typing import Floats, Indices
 
@@ -105,6 +105,13 @@ def is_hollow(deviations: Floats) -> bool:
     """Whether the rows all miss by about as much, as they do a law that runs between two sheets."""
     low, middle, slack = _quantiles(deviations, 0.2, 0.5)
     return low > 0.55 * slack * middle  # It is 0.38 for normal noise.
+
+
+def is_skewed(deviations: Floats) -> bool:
+    """Whether the rows trail off to one side, by more than chance and a mild curvature explain."""
+    clipped = np.clip(deviations, -4, 4)
+    skewness = np.mean((clipped - clipped.mean()) ** 3) / (clipped.std() ** 3 + TINY)
+    return bool(abs(skewness) > 0.5 + 4 / np.sqrt(len(clipped)))
 
 
 def _quantiles(deviations: Floats, lower: float, upper: float) -> tuple[float, float, float]:

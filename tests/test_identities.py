@@ -147,6 +147,8 @@ def test_logarithms_and_squares_in_any_precision(rng, stored):
         (lambda a, b: np.log10(a), "y = log10(a)"),
         (lambda a, b: 7 - np.log10(a), "log10(a) + y = 7"),
         (lambda a, b: 20 * np.log10(a / b), "y = 20*log10(a) - 20*log10(b)"),
+        (lambda a, b: 2 / 3 * np.log10(a) - 6, "y = (2*log10(a) - 18)/3"),
+        (lambda a, b: np.log2(a) / 3, "y = log2(a)/3"),
         (lambda a, b: np.log2(a / b), "y = log2(a) - log2(b)"),
     ],
 )
@@ -179,6 +181,17 @@ def test_halves_that_are_all_rounded_up_leave_a_whole_coefficient(rng):
     wins = rng.integers(1, 17, 32)
     table = pd.DataFrame({"wins": wins, "share": np.floor(1000 * wins / 16 + 0.5) / 1000})
     assert printed(table) in (["share = wins/16"], ["wins = 16*share"])
+
+
+def test_a_fraction_that_divides_is_in_brackets():
+    terms = {(1,): Fraction(3, 2), (0,): Fraction(-1)}
+    assert stated(Equation(terms, result=1), "xy") == "y = x/(3/2)"
+
+
+def test_latex_keeps_the_base_of_a_logarithm(rng, tmp_path):
+    table = pd.DataFrame({"a": (a := money(rng)), "y": 20 * np.log10(a)})
+    export(VCA().fit(table), path := tmp_path / "law.tex", to="latex")
+    assert r"20 \, \log_{10}\left(a\right)" in path.read_text()
 
 
 def test_a_real_power_is_stated_in_logarithms(rng):

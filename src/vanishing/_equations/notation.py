@@ -116,6 +116,8 @@ def _is_whole(number: float) -> bool:
 
 def _numeral(text: str) -> _Phrase:
     size, n_signs = re.subn(r"^(\(?)-", r"\1", text)
+    if "/" in size:
+        return _Phrase(size, _Binding.PRODUCT, n_signs > 0)
     has_exponent = re.search(r"[\d)]e[-+]?\d|\\cdot", size)
     return _Phrase(size, _Binding.POWER if has_exponent else _Binding.ATOM, n_signs > 0)
 

@@ -62,6 +62,9 @@ def column_names(names: Iterable[object] | None, n_columns: int) -> list[str]:
 
 def as_text(equation: Equation, names: Sequence[str], style: Notation = TEXT) -> str:
     """Such as ``x^2 + y^2 - 25``."""
+    if equation.has_logs and style in (TEXT, LATEX):  # Code keeps natural logarithms.
+        terms, log = in_own_base(equation.terms)
+        return _written([terms], names, style, log=log)
     return _written(equation.parts, names, style)
 
 

@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from decimal import Context, Decimal
+from decimal import Context, Decimal, localcontext
 from fractions import Fraction
 from itertools import product
 from math import comb, lcm
 from typing import Any, TypeAlias
 
-from vanishing._digits import Coefficient, as_decimal
+from vanishing._digits import Coefficient, as_decimal, precise, simplest
 from vanishing._monomials import Monomial, column_of
 
 #: As it is written: a Fraction is a number that the data single out, and a Decimal a measurement.
@@ -16,9 +16,9 @@ Polynomial: TypeAlias = dict[Monomial, Coefficient]
 Exact: TypeAlias = dict[Monomial, Fraction]
 Order: TypeAlias = Callable[[Monomial], tuple[float, ...]]
 
-#: Those of logarithms besides e, as in decibels and fold changes.
+#: The bases of logarithms besides e, as in decibels and fold changes.
 BASES = 10, 2
-_MAX_COMMON_DENOMINATOR, _MOST_DIGITS = 100, 8
+_MAX_COMMON_DENOMINATOR = 100
 
 
 def substituted(factors: Monomial, offset: Any, slope: Any) -> Iterator[tuple[Monomial, Any]]:
@@ -56,17 +56,18 @@ def multiplied(polynomials: Iterable[Mapping[Monomial, Any]]) -> Exact:
 
 def from_base(terms: Polynomial, base: int) -> Polynomial:
     """With natural logarithms in place of those to this `base`, to the digits of a float."""
-    divide, factor = Context(prec=17).divide, Decimal(base).ln(Context(prec=30))
+    divide, factor = Context(prec=17).divide, Decimal(base).ln(precise(0))
     return {m: divide(as_decimal(c), factor) if is_log(m) else c for m, c in terms.items()}
 
 
 def in_own_base(terms: Polynomial) -> tuple[Polynomial, str]:
     """The terms that `from_base` made these from, if it did, and the name of their logarithm."""
-    multiply, logs = Context(prec=15).multiply, [*filter(is_log, terms)]
+    logs = [*filter(is_log, terms)]
     for base in BASES if logs else ():
-        factor = Decimal(base).ln(Context(prec=30))
-        own = {m: multiply(as_decimal(terms[m]), factor).normalize(Context()) for m in logs}
-        if all(len(each.as_tuple().digits) <= _MOST_DIGITS for each in own.values()):
+        with localcontext(precise(0)):
+            values = {m: as_decimal(terms[m]) * Decimal(base).ln() for m in logs}
+            own = {m: simplest(each, abs(each).scaleb(-16)) for m, each in values.items()}
+        if all(isinstance(c, Fraction) or len(c.as_tuple().digits) < 9 for c in own.values()):
             return terms | own, f"log{base}"
     return terms, "log"
 

@@ -30,6 +30,8 @@ _SLIP = 7
 _NEAR_MISSES = 0.02
 #: How fast the share that may break it falls with the chance of keeping it.
 _STRICTNESS = 7
+#: The nats for a base other than e, in which a measured slope may be short by chance.
+_BASE = 3
 _TREND_TERMS = 5
 
 
@@ -191,7 +193,8 @@ class Identity:
     def cost(self) -> float:
         """The nats that name its columns and state its coefficients."""
         naming = log(len(self.table.precision)) * sum(len(set(each)) for each in self.terms)
-        digits = sum(map(_length, in_own_base(self.terms)[0].values()))
+        terms, logarithm = in_own_base(self.terms)
+        digits = sum(map(_length, terms.values())) + _BASE * (logarithm != "log")
         return naming + digits + self.form.degree + self.is_log.sum()
 
     @cached_property
@@ -252,7 +255,7 @@ class Identity:
         """Whether it gives one column on every row. ``(a - b) * flag = 0`` only lists cases."""
         sizes = np.abs(self.own(self.table.X)) + self.table.extent[list(self.columns), None]
         is_given: Array = np.all((np.abs(self.gradient) * sizes > self.bound)[:, self.holds], 1)
-        # A column in both factors has a slope in either case, so one of degree 1 is asked first.
+        # A column in both factors has a slope in either case, so those of degree 1 decide, if any.
         is_linear = [all(m.count(j) < 2 for m in self.terms) for j in self.form.columns]
         return bool(is_given[is_linear].any() if any(is_linear) else is_given.any())
 

@@ -84,12 +84,13 @@ def rounded(fit: Coefficients) -> tuple[Polynomial, bool]:
 def in_other_bases(fit: Coefficients) -> Iterator[Polynomial]:
     """The polynomial, for each base of its logarithms in which its coefficients are simple."""
     has_log = np.array([*map(is_log, fit.form.monomials)])
-    for base in BASES if 0 < has_log.sum() < sum(map(bool, fit.form.monomials)) else ():
+    is_mixed = 0 < has_log.sum() < sum(map(bool, fit.form.monomials))
+    for base in BASES if is_mixed else ():  # Otherwise the base changes only the constant.
         factors = np.log(base) ** has_log
         own = fit._replace(mean=factors * fit.mean, spread=factors[:, None] * fit.spread)
         terms, is_simple = rounded(own)
         if is_simple:
-            yield from_base(terms, base)
+            yield from_base(tidied(terms, writing_order), base)
 
 
 def _settled(fit: Coefficients, state: Floats, lead: int, *, if_simple: bool) -> Polynomial:

@@ -4,14 +4,12 @@
 """
 
 from collections.abc import Callable, Iterator
-from itertools import compress
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from vanishing._fitting.discovery.estimate import COMPUTED, NEAR_ROUNDING, Fit, Problem
 from vanishing._fitting.discovery.form import Form
-from vanishing._fitting.discovery.links import linked_columns
 from vanishing._fitting.evidence.noise import TINY, median, quantile
 from vanishing._fitting.evidence.score import MAX_APPROXIMATE_TERMS, MOST_ROWS, SHARE, SHARP
 from vanishing._fitting.evidence.table import Patch, block
@@ -40,8 +38,12 @@ _BLURRED, _BLURRED_ROWS = 0.39, 200
 _CLOSED = 1.5
 #: The share of a graph's rows that may lie where its fitted surface folds over.
 _FOLDED = 0.02
-#: A polynomial nearly fits within this share of the spread. It is sought with at most so many terms.
-_NEARLY, _MOST_TERMS = 0.018, 125
+#: A polynomial nearly fits if it comes within this share of the spread.
+_NEARLY = 0.018
+#: Only degrees with up to this many terms are tried for that.
+_MOST_TERMS = 125
+#: A law this sharp is firm even if its noise is skewed, as a delay is.
+_VERY_TIGHT = np.log(200)
 _ROWS_PER_CONSTANT, _ROWS_OF_A_GRAPH = 4, 60
 #: Fewer constants than this bend too little to pass for a curve that they are not.
 _FEWEST_CONSTANTS = 3
@@ -135,10 +137,10 @@ def is_the_edge_of_a_solid(law: "CandidateLaw") -> bool:
     return bool(trails_off and is_skewed(fit.deviations))
 
 
-def lacks_a_positive_term(law: "CandidateLaw") -> bool:
-    """A day's closing price and its lowest: they are close, but all the misses are to one side."""
-    fit = law.fit
-    return fit.sharpness < COMPUTED and not law.is_exact and is_skewed(fit.deviations[fit.inliers])
+def misses_to_one_side(law: "CandidateLaw") -> bool:
+    """A day's closing price and its lowest: they are close, but their gap is a quantity itself."""
+    is_loose = law.fit.sharpness < _VERY_TIGHT and not law.is_exact
+    return is_loose and is_skewed(law.fit.deviations[law.fit.inliers])
 
 
 def fails_where_a_column_varies(law: "CandidateLaw") -> bool:
@@ -233,23 +235,17 @@ def stands_in_for_a_power(law: "CandidateLaw") -> bool:
 def stands_in_for_a_response(law: "CandidateLaw") -> bool:
     """y = b*sin(a), or a loan's instalment: a ratio of polynomials follows any smooth function.
 
-    Such a surface has one sheet over its inputs. A tilted saddle has too, but its other columns are
-    not independent, as inputs are.
+    Such a surface has one sheet over its inputs. Quadrics are spared, as scans of pipes and domes.
     """
     fit = law.fit
-    if not (law.is_alone and len(fit.columns) > 2 and _is_pliable(law)):
+    if not (law.is_alone and len(fit.columns) > 2 and law.form.degree > 2 and _is_pliable(law)):
         return False
     rising = np.mean(fit.residuals.gradient[:, fit.inliers] > 0, axis=1)
-    results = compress(fit.columns, np.minimum(rising, 1 - rising) <= _FOLDED)
-    inputs = ([j for j in fit.columns if j != result] for result in results)
-    return any(law.form.degree > 2 or not linked_columns(fit.table, each) for each in inputs)
+    return bool(np.minimum(rising, 1 - rising).min() <= _FOLDED)
 
 
 def continues_a_series(law: "CandidateLaw") -> bool:
-    """A helix: each degree comes nearer than the last, until one is lost in the noise.
-
-    A shape that has an equation is far from all polynomials of a lower degree.
-    """
+    """A helix: each degree comes nearer than the last, until one is lost in the noise."""
     fit, lower = law.fit, range(1, law.form.degree)
     if not _is_pliable(law):
         return False
@@ -262,7 +258,7 @@ def continues_a_series(law: "CandidateLaw") -> bool:
 
 
 def _is_pliable(law: "CandidateLaw") -> bool:
-    """Whether it has constants enough to bend to the rows, and no column to be solved for."""
+    """Whether it has constants enough to bend to the rows, and no column to give as a formula."""
     fit, form = law.fit, law.form
     if form.degree == 1 or form.is_round or fit.factors or fit.sharpness > NEAR_ROUNDING:
         return False
@@ -336,7 +332,7 @@ OF_FORM: list[Veto] = [
     stands_in_for_a_wave,
 ]
 #: These make it approximate too.
-OF_FIRMNESS: list[Veto] = [has_too_few_rows, lacks_a_positive_term, is_a_correlation]
+OF_FIRMNESS: list[Veto] = [has_too_few_rows, misses_to_one_side, is_a_correlation]
 #: These keep it from being reported.
 OF_REPORTING: list[Veto] = [
     follows_a_drift,

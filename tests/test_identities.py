@@ -231,6 +231,10 @@ class TestALawWithALogarithm:
         save(VCA().fit(table), tmp_path / "model")
         return load(tmp_path / "model")
 
+    def test_is_no_generator_in_the_spectrum(self, table):
+        spectra = VCA().fit(table[["price", "lprice"]])._model.spectra
+        assert [each.n_vanishing for each in spectra] == [0, 0]
+
     def test_is_solved_for_either_column(self, vca):
         (law,) = (each for each in vca.laws_ if "lprice" in each.columns)
         price, lprice = sympy.symbols("price lprice")

@@ -165,13 +165,13 @@ def _conserved_columns(
 def _spectra(
     laws: list[Law], X: Floats, dtype: np.dtype[np.generic], units: Floats
 ) -> tuple[Spectrum, ...]:
-    """VCA on the laws' columns and the rows of `X` that keep them, cut where the laws are."""
+    """VCA on the laws' columns and the rows of `X` that keep them, cut at the polynomial ones."""
     used = sorted(set().union(*(law.columns.tolist() for law in laws))) or list(range(X.shape[1]))
     X = X[: 4 * _SPECTRUM_ROWS]
     usable = (np.abs(X[:, used]) < 1e300).all(axis=1)
     for law in laws:
         usable &= ~law.is_broken(X)
-    degrees = [law.expression.degree for law in laws]
+    degrees = [law.expression.degree for law in laws if not law.expression.logged]
     wanted = range(min(max(degrees, default=2), DEFAULT_DEGREE) + 1)
     top = max(each for each in wanted if n_monomials(len(used), each) <= _SPECTRUM_TERMS)
     if usable.sum() < 2 or not top:

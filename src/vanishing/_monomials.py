@@ -16,6 +16,10 @@ def column_of(variable: int) -> int:
     return max(variable, ~variable)
 
 
+def has_log(monomial: Monomial) -> bool:
+    return min(monomial, default=0) < 0
+
+
 def columns_of(monomials: Iterable[Monomial]) -> list[int]:
     """The columns that occur, as they are or in a logarithm."""
     return sorted({column_of(each) for monomial in monomials for each in monomial})

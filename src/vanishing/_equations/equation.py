@@ -17,7 +17,7 @@ import numpy as np
 from vanishing._digits import Coefficient, as_decimal, precise
 from vanishing._model.law import Law, Verdict
 from vanishing._model.polynomial import Polynomial
-from vanishing._monomials import column_of, columns_of, divisors
+from vanishing._monomials import column_of, columns_of, divisors, has_log
 from vanishing._typing import Floats
 
 Product: TypeAlias = Sequence[Polynomial]
@@ -57,7 +57,7 @@ class Equation:
 
     @property
     def has_logs(self) -> bool:
-        return any(j < 0 for each in self.terms for j in each)
+        return any(map(has_log, self.terms))
 
     @property
     def columns(self) -> list[int]:

@@ -9,15 +9,15 @@ from math import comb, lcm
 from typing import Any, TypeAlias
 
 from vanishing._digits import Coefficient, as_decimal, precise, simplest
-from vanishing._monomials import Monomial, column_of
+from vanishing._monomials import Monomial, column_of, has_log
 
 #: As it is written: a Fraction is a number that the data single out, and a Decimal a measurement.
 Polynomial: TypeAlias = dict[Monomial, Coefficient]
 Exact: TypeAlias = dict[Monomial, Fraction]
 Order: TypeAlias = Callable[[Monomial], tuple[float, ...]]
 
-#: The bases of logarithms besides e, as in decibels and fold changes.
-BASES = 10, 2
+#: The bases of logarithms besides e, as in decibels and fold changes, and the logarithm of each.
+BASES = {base: Decimal(base).ln(precise(0)) for base in (10, 2)}
 _MAX_COMMON_DENOMINATOR = 100
 
 
@@ -56,24 +56,20 @@ def multiplied(polynomials: Iterable[Mapping[Monomial, Any]]) -> Exact:
 
 def from_base(terms: Polynomial, base: int) -> Polynomial:
     """With natural logarithms in place of those to this `base`, to the digits of a float."""
-    divide, factor = Context(prec=17).divide, Decimal(base).ln(precise(0))
-    return {m: divide(as_decimal(c), factor) if is_log(m) else c for m, c in terms.items()}
+    divide = Context(prec=17).divide
+    return {m: divide(as_decimal(c), BASES[base]) if has_log(m) else c for m, c in terms.items()}
 
 
 def in_own_base(terms: Polynomial) -> tuple[Polynomial, str]:
     """The terms that `from_base` made these from, if it did, and the name of their logarithm."""
-    logs = [*filter(is_log, terms)]
+    logs = [*filter(has_log, terms)]
     for base in BASES if logs else ():
         with localcontext(precise(0)):
-            values = {m: as_decimal(terms[m]) * Decimal(base).ln() for m in logs}
+            values = {m: as_decimal(terms[m]) * BASES[base] for m in logs}
             own = {m: simplest(each, abs(each).scaleb(-16)) for m, each in values.items()}
         if all(isinstance(c, Fraction) or len(c.as_tuple().digits) < 9 for c in own.values()):
             return terms | own, f"log{base}"
     return terms, "log"
-
-
-def is_log(monomial: Monomial) -> bool:
-    return min(monomial, default=0) < 0
 
 
 def writing_order(factors: Monomial) -> tuple[float, ...]:

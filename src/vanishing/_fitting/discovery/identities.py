@@ -22,7 +22,7 @@ from vanishing._fitting.evidence.score import MOST_ROWS, ROBUST_SHARE, SHARP
 from vanishing._fitting.evidence.table import SINGLE, ScaledTable, block
 from vanishing._linalg import EPS, inverse_factor
 from vanishing._model.law import FINEST, LIMIT, ROUNDINGS
-from vanishing._monomials import Monomial, columns_of, renumbered
+from vanishing._monomials import Monomial, columns_of, has_log, renumbered
 from vanishing._progress import track
 from vanishing._typing import Floats, Indices
 
@@ -236,7 +236,7 @@ def _mending(table: ScaledTable, found: Identity, max_degree: int) -> Monomial |
         [np.flatnonzero(each)[:MOST_ROWS] for each in (found.holds, ~found.holds)]
     )
     X, misses = table.X[:, found.rows[places]], found.values[places]
-    factors = [m for m in {(), *found.terms} if len(m) < max_degree and min(m, default=0) >= 0]
+    factors = [m for m in {(), *found.terms} if len(m) < max_degree and not has_log(m)]
     terms = {tuple(sorted((*each, j))) for each in factors for j in range(table.n_columns)}
     offered = sorted(terms - found.terms.keys())
     values = np.array([X[list(each)].prod(axis=0) for each in offered])

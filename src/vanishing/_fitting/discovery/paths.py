@@ -18,7 +18,7 @@ from vanishing._fitting.evidence.regression import cauchy_regression, gains
 from vanishing._fitting.evidence.score import MOST_ROWS, SHARP, constant_cost
 from vanishing._fitting.evidence.table import ScaledTable
 from vanishing._linalg import EPS, impose, inverse_factor
-from vanishing._monomials import Monomial, column_of, columns_of, renumbered
+from vanishing._monomials import Monomial, column_of, columns_of, has_log, renumbered
 from vanishing._typing import Floats, Indices
 
 #: The most terms on one side of a sum, and on one side of any other form.
@@ -105,7 +105,7 @@ def _offered(
     # The target times a flag that is set wherever it is not 0 would be the target itself.
     terms -= {tuple(sorted((target, j))) for j in others if table.n_levels[j] == 2}
     terms |= {(j, j) for j in others} | {(~j,) for j in others if table.bounds[0][j] > 0}
-    return sorted(terms, key=lambda each: (len(each), min(each) < 0, each))
+    return sorted(terms, key=lambda each: (len(each), has_log(each), each))
 
 
 def among(found: list[Proposal], columns: tuple[int, ...]) -> list[Proposal]:

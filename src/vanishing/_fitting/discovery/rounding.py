@@ -20,12 +20,11 @@ from vanishing._model.polynomial import (
     BASES,
     Polynomial,
     from_base,
-    is_log,
     substituted,
     tidied,
     writing_order,
 )
-from vanishing._monomials import Monomial, renumbered
+from vanishing._monomials import Monomial, has_log, renumbered
 from vanishing._typing import Floats
 
 _MAX_LEADS, _ZEROS = 5, 100
@@ -83,10 +82,10 @@ def rounded(fit: Coefficients) -> tuple[Polynomial, bool]:
 
 def in_other_bases(fit: Coefficients) -> Iterator[Polynomial]:
     """The polynomial, for each base of its logarithms in which its coefficients are simple."""
-    has_log = np.array([*map(is_log, fit.form.monomials)])
-    is_mixed = 0 < has_log.sum() < sum(map(bool, fit.form.monomials))
+    is_log = np.array([*map(has_log, fit.form.monomials)])
+    is_mixed = 0 < is_log.sum() < sum(map(bool, fit.form.monomials))
     for base in BASES if is_mixed else ():  # Otherwise the base changes only the constant.
-        factors = np.log(base) ** has_log
+        factors = np.log(base) ** is_log
         own = fit._replace(mean=factors * fit.mean, spread=factors[:, None] * fit.spread)
         terms, is_simple = rounded(own)
         if is_simple:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import gammaln
 from scipy.stats import special_ortho_group
 from sklearn.datasets import load_iris, load_wine
 from test_discovery import circle
@@ -128,8 +129,12 @@ def test_a_loose_ratio_across_decades(rng):
         lambda a, b: b * np.sin(a),
         lambda a, b: a ** (b / 3),
         lambda a, b: 10 * np.arctan2(a, b),
+        pytest.param(
+            lambda a, b: gammaln(a) + b,
+            marks=pytest.mark.xfail(reason="A quadric still passes for it.", raises=AssertionError),
+        ),
     ],
-    ids=["wave", "power", "angle"],
+    ids=["wave", "power", "angle", "gamma"],
 )
 def test_no_ratio_of_polynomials_stands_in_for_a_response(rng, response):
     a, b = rng.uniform(0.5, 4, (2, 300)).round(3)
